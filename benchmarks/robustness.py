@@ -14,11 +14,11 @@ import numpy as np
 
 import erl
 from erl.assembly import assemble
-from erl.config_file import stored_settings
 from erl.rollout.lockstep import LocalRunner
-from erl.run_folder import RunFolder
-from erl.session import Session
-from erl.stopping import Stopper
+from erl.runs.folder import RunFolder
+from erl.runs.session import Session
+from erl.runs.stopping import Stopper
+from erl.settings.stored import stored_settings
 
 BUFFER_STEPS, SECONDS = 1_000_000, 90
 USUAL_FRAMES = 30_000

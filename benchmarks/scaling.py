@@ -18,8 +18,8 @@ import numpy as np
 
 import erl
 from erl.assembly import assemble
-from erl.engine import Engine
-from erl.rollout.choice import open_runner
+from erl.assembly.runner import open_runner
+from erl.loops.hybrid import Engine
 from tests.ray_cluster import IsolatedCluster, can_isolate, run_isolated
 
 STEP_SECONDS = 0.005

@@ -6,7 +6,7 @@ from typing import Any
 
 import erl
 from benchmarks.scoring import score
-from erl.engine import Engine
+from erl.loops.hybrid import Engine
 
 # The last generation and the choice of the last champion have to fit in the time too.
 _WIND_DOWN = 0.94

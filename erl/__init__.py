@@ -5,25 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 import erl.envs  # noqa: F401  (registers the built-in tasks)
 from erl.errors import InputError, RunError
+from erl.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from erl.config import Config
-    from erl.policy import Policy, load_policy
-    from erl.scoring import evaluate
-    from erl.training import Run, resume, train
+    from erl.deploy.scoring import evaluate
+    from erl.policies.policy import Policy, load_policy
+    from erl.runs.training import Run, resume, train
+    from erl.settings.config import Config
 
 __all__ = ["Config", "InputError", "Policy", "Run", "RunError", "evaluate", "load_policy", "resume", "train"]
-__version__ = "0.1.0"
 
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
 _HOMES = {
-    "Config": "config",
-    "Policy": "policy",
-    "load_policy": "policy",
-    "evaluate": "scoring",
-    "Run": "training",
-    "resume": "training",
-    "train": "training",
+    "Config": "settings.config",
+    "Policy": "policies.policy",
+    "load_policy": "policies.policy",
+    "evaluate": "deploy.scoring",
+    "Run": "runs.training",
+    "resume": "runs.training",
+    "train": "runs.training",
 }
 
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-import erl
-from erl.config import FORMER_NAMES
 from erl.errors import InputError, RunError, suggestion
+from erl.settings.config import FORMER_NAMES
+from erl.version import __version__
 from trackers.reading import LogError
 
 COMMANDS = ("train", "resume", "evaluate", "export", "plot", "compare", "operators")
@@ -22,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _overview() -> str:
-    lines = ["commands (each has its own --help):"]
+    lines = [sys.modules["erl"].__doc__ or "", "", "commands (each has its own --help):"]
     for name in COMMANDS:
         summary = importlib.import_module(f"erl.commands.{name}").__doc__ or ""
         lines.append(f"  {name:<11}{summary.splitlines()[0]}")
@@ -49,12 +49,12 @@ def _dispatch(words: list[str]) -> int:
     parser = _Parser(
         prog=f"erl {name}" if named else "erl",
         usage=None if name not in ("train", "compare") else "%(prog)s --env ENV [options]",
-        description=command.__doc__ if named else f"{erl.__doc__}\n\n{_overview()}",
+        description=command.__doc__ if named else _overview(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     if not named:
-        parser.add_argument("--version", action="version", version=f"erl-engine {erl.__version__}")
+        parser.add_argument("--version", action="version", version=f"erl-engine {__version__}")
     command.add_arguments(parser)
     arguments, unknown = parser.parse_known_args(words[named:] if words else ["--help"])
     if unknown:

@@ -2,6 +2,6 @@
 
 from populations import crossover, mutation, selection
 from populations.context import Context
-from populations.layout import Layout, Segment
+from populations.networks.layout import Layout, Segment
 
 __all__ = ["Context", "Layout", "Segment", "crossover", "mutation", "selection"]

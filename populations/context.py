@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from populations.networks import Network
+from populations.networks.protocol import Network
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from populations import backprop
-from populations.acting import greedy_actions
 from populations.context import Context
-from populations.layout import Layout
+from populations.networks import backprop
+from populations.networks.acting import greedy_actions
+from populations.networks.layout import Layout
 
 __all__ = ["distillation", "ssne"]
 

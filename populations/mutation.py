@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from populations import backprop
 from populations.context import Context
-from populations.layout import Layout
+from populations.networks import backprop
+from populations.networks.layout import Layout
 
 __all__ = ["gaussian", "proximal", "ssne"]
 

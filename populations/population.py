@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from populations.acting import Actor
 from populations.breeding import Breeder, Child, Parents
 from populations.context import Context
-from populations.normaliser import Scaling
+from populations.networks.acting import Actor
+from populations.networks.normaliser import Scaling
 from populations.species import BOLTZMANN, NETWORK, Species
 
 

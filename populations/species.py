@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from populations.acting import Actor, Exploration
-from populations.layout import Layout
-from populations.networks import Network, Table, outputs_on
-from populations.normaliser import Scaling
+from populations.networks.acting import Actor, Exploration
+from populations.networks.layout import Layout
+from populations.networks.normaliser import Scaling
+from populations.networks.protocol import Network, outputs_on
+from populations.networks.table import Table
 
 NETWORK, BOLTZMANN = "network", "boltzmann"
 LOG_TEMPERATURE_BOUNDS = (-5.0, 1.0)

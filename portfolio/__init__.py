@@ -1,1 +1,1 @@
-"""Replay, stacked learners and the allocators. Nothing here is public."""
+"""Replay, stacked learners and the allocator. Nothing here is public."""

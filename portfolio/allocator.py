@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from portfolio.records import Records
+from portfolio.plateaus import Plateaus
 
 _RECENT_RETURNS = 40
 
@@ -38,7 +38,7 @@ class Ucb:
             )
         self._exploration, self._recency = exploration, recency
         self._temperature, self._floor, self._stall = temperature, floor, stall
-        self._records = Records(learners)
+        self._plateaus = Plateaus(learners)
         self.values = np.full(learners, np.nan)
         self._visits = np.zeros(learners)
         self._credit = np.zeros(learners)
@@ -55,15 +55,15 @@ class Ucb:
                 # A learner that has not played for a while has changed, so its old value counts for less.
                 old, weight = self.values[learner], max(self._recency, 1 / self._visits[learner])
                 self.values[learner] = value if np.isnan(old) else old + weight * (value - old)
-                self._records.note(learner, self.values[learner])
+                self._plateaus.note(learner, self.values[learner])
 
     def charge(self, updates: np.ndarray) -> None:
         """Take in the number of updates that each learner has been given."""
-        self._records.charge(updates)
+        self._plateaus.charge(updates)
 
     def forget(self, learner: int) -> None:
         self.values[learner], self._visits[learner] = np.nan, 0
-        self._records.forget(learner)
+        self._plateaus.forget(learner)
 
     def _normalised(self) -> np.ndarray:
         """Values from 0 to 1. An untried learner is taken to be as good as the best."""
@@ -100,7 +100,7 @@ class Ucb:
 
     def update_shares(self) -> np.ndarray:
         """Each learner's share of the gradient updates."""
-        promise = self._normalised() - self._stall * self._records.fruitless_shares() ** 2
+        promise = self._normalised() - self._stall * self._plateaus.fruitless_shares() ** 2
         # The first few returns say little, however they are spread.
         promise *= len(self._returns) / _RECENT_RETURNS
         weights = np.exp((promise - promise.max()) / self._temperature)
@@ -112,13 +112,13 @@ class Ucb:
             "visits": self._visits,
             "credit": self._credit,
             "returns": [*self._returns],
-            "records": self._records.state(),
+            "records": self._plateaus.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.values, self._visits, self._credit = state["values"], state["visits"], state["credit"]
         self._returns = deque(state["returns"], maxlen=_RECENT_RETURNS)
-        self._records.restore(state["records"])
+        self._plateaus.restore(state["records"])
 
 
 class Uniform(Ucb):

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from populations.acting import Actor
-from populations.networks import Network
-from populations.normaliser import Scaling
+from populations.networks.acting import Actor
+from populations.networks.normaliser import Scaling
+from populations.networks.protocol import Network
 from portfolio.allocator import Ucb
-from portfolio.hindsight import Goals
-from portfolio.learners.base import Learners, Settings
-from portfolio.replay import Replay
-from portfolio.stack import Stack
-from portfolio.stacked import Blueprints
+from portfolio.learner import Settings
+from portfolio.learners.fast.algorithm import Algorithm
+from portfolio.learners.fast.blueprints import Blueprints
+from portfolio.learners.fast.stack import Stack
+from portfolio.replay.hindsight import Goals
+from portfolio.replay.store import Replay
 
 # Maps a learner's index to its own generator.
 Streams = Callable[[int], np.random.Generator]
@@ -23,17 +24,17 @@ Played = tuple[np.ndarray, np.ndarray, np.ndarray, bool, int]
 
 
 @dataclass(frozen=True)
-class Learner:
+class LearnerSpec:
     name: str
     algorithm_name: str
-    algorithm: type[Learners[Any]]
+    algorithm: type[Algorithm[Any]]
     settings: Settings
 
 
 class Portfolio:
     def __init__(
         self,
-        learners: Sequence[Learner],
+        learners: Sequence[LearnerSpec],
         network: Network,
         blueprints: Blueprints,
         replay: Replay,

@@ -6,9 +6,9 @@ import pytest
 
 import erl
 import populations
+from erl.assembly.defaults import CONTINUOUS_LEARNERS
 from erl.commands.flags import flag, shown_default
-from erl.defaults import CONTINUOUS_LEARNERS
-from erl.specs import parse_spec
+from erl.settings.specs import parse_spec
 from tests.runs import ROOT, log, tiny
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

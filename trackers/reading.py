@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trackers.text import decode
+from trackers.decoding import decode
 
 if TYPE_CHECKING:
     import pandas as pd

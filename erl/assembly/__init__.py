@@ -3,23 +3,23 @@
 from typing import Any
 
 from erl.assembly.checks import build
+from erl.assembly.defaults import defaults_for
 from erl.assembly.population import make_population
 from erl.assembly.portfolio import make_portfolio
 from erl.assembly.tasks import open_tasks, provenance
-from erl.best_action import BestAction
-from erl.config import AUTO, Config
-from erl.defaults import defaults_for
-from erl.engine import Engine
+from erl.champion.best_action import BestAction
+from erl.champion.evaluator import Evaluator
+from erl.champion.schedule import Schedule
 from erl.errors import InputError
-from erl.evaluation import Evaluator
-from erl.networks import policy_network
-from erl.policy import Policy, fitted, load_policy, parts_of
+from erl.loops.hybrid import Engine
+from erl.loops.split import SPLITS
+from erl.policies.kinds import policy_network
+from erl.policies.policy import Policy, fitted, load_policy, parts_of
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import TRAIN
-from erl.schedule import Schedule
 from erl.seeds import Seeds
-from populations.normaliser import Normaliser
-from portfolio.split import SPLITS
+from erl.settings.config import AUTO, Config
+from populations.networks.normaliser import Normaliser
 
 
 def assemble(config: Config) -> Engine:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError
-from erl.specs import Spec, choose, complete_options, parse_spec
+from erl.settings.specs import Spec, choose, complete_options, parse_spec
 
 
 def build(kind: str, text: str, table: Mapping[str, Any], settled: dict[str, Any], *arguments: Any) -> Any:

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from erl.assembly.checks import build, require_memory
-from erl.config import AUTO, Config
+from erl.assembly.operators import Crossover, Mutation, load_selection
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.networks import boltzmann_species
-from erl.operators import Crossover, Mutation, load_selection
+from erl.policies.kinds import boltzmann_species
 from erl.seeds import Seeds
-from populations.acting import Actor
+from erl.settings.config import AUTO, Config
 from populations.breeding import Breeder, Child, CrossEntropy, Genetic
 from populations.context import Context
-from populations.networks import Mlp, Network
+from populations.networks.acting import Actor
+from populations.networks.mlp import Mlp
+from populations.networks.protocol import Network
 from populations.population import Population
 from populations.species import NETWORK, Species
 

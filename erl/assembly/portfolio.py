@@ -5,30 +5,30 @@ from typing import Any
 from pydantic import ValidationError
 
 from erl.assembly.checks import build, require_memory
-from erl.config import AUTO, Config, explain
-from erl.envs.goals import goals_of
+from erl.assembly.goals import goals_of
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.networks import learner_blueprints
+from erl.policies.kinds import learner_blueprints
 from erl.seeds import Seeds
-from erl.specs import Spec, choose, parse_spec
-from populations.acting import Actor
-from populations.networks import Network
-from portfolio import learners as algorithms
+from erl.settings.config import AUTO, Config, explain
+from erl.settings.specs import Spec, choose, parse_spec
+from populations.networks.acting import Actor
+from populations.networks.protocol import Network
 from portfolio.allocator import ALLOCATORS
 from portfolio.backend import backend_for
-from portfolio.portfolio import Learner, Portfolio
-from portfolio.priorities import Priorities
-from portfolio.replay import Replay
-from portfolio.stacked import Blueprints
+from portfolio.learners.fast.blueprints import Blueprints
+from portfolio.learners.table import CONTINUOUS, DISCRETE
+from portfolio.portfolio import LearnerSpec, Portfolio
+from portfolio.replay.priorities import Priorities
+from portfolio.replay.store import Replay
 
 MAX_BUFFER_STEPS = 10**9
 _AUTO_BUFFER_STEPS, _AUTO_BUFFER_BYTES = 1_000_000, 2 * 10**9
 
 
-def _learners(config: Config, task: Task) -> list[Learner]:
+def _learners(config: Config, task: Task) -> list[LearnerSpec]:
     discrete = task.actions.head.discrete
-    table, other = (algorithms.DISCRETE, algorithms.CONTINUOUS)[:: 1 if discrete else -1]
+    table, other = (DISCRETE, CONTINUOUS) if discrete else (CONTINUOUS, DISCRETE)
     learners = []
     for index, text in enumerate(config.learners):
         spec = parse_spec(text)
@@ -42,7 +42,7 @@ def _learners(config: Config, task: Task) -> list[Learner]:
             settings = algorithm.settings_type(**spec.options)
         except ValidationError as error:
             raise InputError(explain(error, algorithm.settings_type, f"{spec.name} option")) from None
-        learners.append(Learner(f"{spec.name}-{index}", spec.name, algorithm, settings))
+        learners.append(LearnerSpec(f"{spec.name}-{index}", spec.name, algorithm, settings))
     return learners
 
 
@@ -92,7 +92,7 @@ def make_portfolio(
     return portfolio
 
 
-def _weight_count(learner: Learner, blueprints: Blueprints) -> int:
+def _weight_count(learner: LearnerSpec, blueprints: Blueprints) -> int:
     try:
         parts = learner.algorithm.parts(learner.settings, blueprints)
     except ValueError as error:

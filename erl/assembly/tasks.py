@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from erl.config import Config
-from erl.config_file import storable_keywords
 from erl.envs.task import Task, open_task
 from erl.errors import InputError
-from erl.policy import Policy, fitted
+from erl.policies.policy import Policy, fitted
 from erl.rollout.jobs import TEST, TRAIN
-from erl.specs import parse_spec, reference_to
+from erl.settings.config import Config
+from erl.settings.specs import parse_spec
+from erl.settings.stored import storable_keywords
+from erl.user_code import reference_to
 
 
 def open_tasks(config: Config, start: Policy | None) -> dict[str, Task]:

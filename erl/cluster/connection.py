@@ -12,8 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from typing import Any
 
-from erl.errors import InputError, RunError
-from erl.extras import require_extra
+from erl.errors import InputError, RunError, require_extra
 
 _AUTO = "auto"
 _HOST_AND_PORT = re.compile(r"(?P<host>[\w.-]+|\[[\da-fA-F:]+\]):(?P<port>\d{1,5})")

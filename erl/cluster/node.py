@@ -11,9 +11,9 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-import erl
 from erl.cluster.parcel import Parcel
 from erl.errors import InputError, RunError
+from erl.version import __version__
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Refusal:
 
 def versions() -> dict[str, str]:
     """Of what decides an episode's bits."""
-    found = {"erl-engine": erl.__version__}
+    found = {"erl-engine": __version__}
     for package in ("numpy", "gymnasium", "mujoco", "box2d", "ale-py"):
         try:
             found[package] = importlib.metadata.version(package)

@@ -22,9 +22,8 @@ from typing import Any
 
 import cloudpickle
 
-from erl.cluster.mirror import mirrored, use_mirror
 from erl.errors import InputError
-from erl.specs import SOURCES, file_of, import_source
+from erl.user_code import SOURCES, file_of, import_source, mirrored, use_mirror
 
 MAX_BYTES = 100 << 20
 _ENGINE = ("erl", "populations", "portfolio", "trackers")

@@ -6,7 +6,7 @@ from typing import Any
 
 from erl.commands.flags import add_setting_flags, given_settings, user_path
 from erl.errors import InputError
-from erl.toml_files import read_settings
+from erl.settings.toml_files import read_settings
 
 _OWN_FLAGS = ("env", "selection", "out", "time_limit")
 _OWN_DEFAULTS = {"workers": "0", "founders": "plain", "eval_every": "a tenth of the frames"}
@@ -74,9 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     execute = executor_for(study, arguments.jobs)
     comparison = conduct(study, execute, console, rerun_changed=arguments.rerun_changed)
 
-    from trackers.comparison_text import (
-        print_comparison,
-    )  # slow to import, so it waits until the runs are over
+    from trackers.studies.text import print_comparison  # slow to import, so it waits until the runs are over
 
     print_comparison(comparison, console)
     console.print(Text(f"\nCharts and every seed: {study.out / 'report.html'}"), soft_wrap=True)

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from erl.config import Config
+from erl.settings.config import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.scoring import evaluate
+    from erl.deploy.scoring import evaluate
 
     keywords = Config(env="", env_kwargs=arguments.env_kwargs).env_kwargs
     result = evaluate(

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from erl.commands.flags import user_path
-from erl.errors import InputError
-from erl.extras import require_extra
+from erl.errors import InputError, require_extra
 
 
 def _onnx(source: Path, target: Path) -> str:
     require_extra("onnx", "Exporting to ONNX", "onnx", "onnxruntime")
-    from erl.onnx_export import PROBES, write_onnx
-    from erl.policy import load_policy
+    from erl.deploy.onnx_export import PROBES, write_onnx
+    from erl.policies.policy import load_policy
 
     difference = write_onnx(load_policy(source), target)
     return (
@@ -22,7 +21,7 @@ def _onnx(source: Path, target: Path) -> str:
 
 
 def _placement(source: Path, target: Path) -> str:
-    from erl.placing import best_map
+    from erl.deploy.placement_map import best_map
 
     best = best_map(source)
     best.write(target)
@@ -44,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.run_folder import RunFolder
+    from erl.runs.folder import RunFolder
 
     source: Path = arguments.policy
     if not source.exists():

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from erl.config import Config
-from erl.toml_files import read_settings
+from erl.settings.config import Config
+from erl.settings.toml_files import read_settings
 
 
 def flag(name: str) -> str:

@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _draw_any_map(folder: Path, target: Path) -> None:
-    from erl.placing import best_map
-    from erl.policy import GRAPH_POLICY_FILE
+    from erl.deploy.placement_map import best_map
+    from erl.policies.policy import GRAPH_POLICY_FILE
 
     if (folder / GRAPH_POLICY_FILE).is_file():
         try:

@@ -4,7 +4,7 @@ import argparse
 
 from erl.commands.flags import add_setting_flags, given_settings, user_path
 from erl.commands.train import watch
-from erl.config import ADJUSTABLE, TRANSIENT, Config
+from erl.settings.config import ADJUSTABLE, TRANSIENT, Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.run_folder import RunFolder
-    from erl.training import resume
+    from erl.runs.folder import RunFolder
+    from erl.runs.training import resume
 
     folder, changes = arguments.folder, given_settings(arguments)
     frames = RunFolder(folder).read_config().replace(**changes).frames

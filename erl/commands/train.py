@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl.commands.flags import add_setting_flags, given_settings
-from erl.config import Config
 from erl.errors import RunError
+from erl.settings.config import Config
 
 if TYPE_CHECKING:
-    from erl.training import Run
+    from erl.runs.training import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.run_folder import RunFolder
-    from erl.training import train
+    from erl.runs.folder import RunFolder
+    from erl.runs.training import train
 
     config = Config(**given_settings(arguments))
     folder = RunFolder.unused(config).path
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def watch(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
     """Show a run's progress, then say how it ended and what to type next."""
-    from erl.run_folder import CONFIG_FILE
+    from erl.runs.folder import CONFIG_FILE
     from trackers.console import Console
 
     program = f"python {shlex.quote(sys.argv[0])}" if sys.argv[0].endswith("run_erl.py") else "erl"

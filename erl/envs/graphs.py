@@ -9,7 +9,7 @@ from gymnasium import Env, spaces
 from gymnasium.vector.utils import batch_space
 
 from erl.errors import InputError
-from populations.graph import Topology
+from populations.networks.graph import Topology
 
 
 @dataclass(frozen=True)

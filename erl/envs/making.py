@@ -16,7 +16,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 
 from erl.envs.results import step_parts
 from erl.errors import InputError, suggestion
-from erl.specs import file_of, import_module, load_object
+from erl.user_code import file_of, import_module, load_object
 
 Env = gymnasium.Env[Any, Any]
 

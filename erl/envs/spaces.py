@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from erl.envs.graphs import GraphShape
 from erl.errors import InputError
-from populations.networks import ActionHead
+from populations.networks.protocol import ActionHead
 
 MAX_OBSERVATION_SIZE = 100_000
 _SUPPORTED = (

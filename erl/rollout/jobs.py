@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from populations.acting import Actor
+from populations.networks.acting import Actor
 
 TRAIN, TEST = "train", "test"
 

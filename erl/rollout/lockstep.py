@@ -12,7 +12,7 @@ from erl.envs.results import first_observation, number, step_parts
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.rollout.jobs import Episode, Job, Steps
-from populations.acting import ActorBatch
+from populations.networks.acting import ActorBatch
 
 # More live episodes than this gain nothing and hold more simulators in memory.
 MOST_LIVE = 32

@@ -15,7 +15,7 @@ from typing import IO
 
 from erl.errors import RunError
 from erl.rollout.lockstep import LocalRunner
-from erl.specs import import_source
+from erl.user_code import import_source
 
 _PR_SET_PDEATHSIG = 1
 

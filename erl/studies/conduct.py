@@ -10,19 +10,19 @@ from rich.text import Text
 from erl.assembly import assemble
 from erl.errors import InputError
 from erl.rollout.jobs import TEST, TRAIN
-from erl.run_folder import RunFolder
+from erl.runs.folder import RunFolder
 from erl.studies.display import StudyDisplay
 from erl.studies.execution import Event, Executor, Failed, Finished
 from erl.studies.fingerprints import file_fingerprints, object_fingerprints
 from erl.studies.ledger import Ledger, Recipe, lasting_settings
 from erl.studies.on_ray import OnRay
-from erl.studies.processes import SideBySide
+from erl.studies.side_by_side import SideBySide
 from erl.studies.study import PlannedRun, Study
 from trackers.reading import LogError, read_log
 from trackers.text_table import TextTable
 
 if TYPE_CHECKING:
-    from trackers.comparison import Comparison
+    from trackers.studies.tables import Comparison
 
 __all__ = ["compare", "conduct", "executor_for"]
 
@@ -131,8 +131,8 @@ def _write_results(
     recipes: Recipes,
 ) -> "Comparison":
     # Child processes import this package too, and must not pay for scipy and matplotlib.
-    from trackers.comparison import RunResult, compare_runs
-    from trackers.report import write_report
+    from trackers.studies.page import write_report
+    from trackers.studies.tables import RunResult, compare_runs
 
     results = []
     for run in sorted(

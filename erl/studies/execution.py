@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from erl.config import ADJUSTABLE, Config
-from erl.config_file import CALLABLE_SETTINGS, stored_settings
 from erl.errors import InputError, RunError
-from erl.run_folder import CONFIG_FILE
-from erl.specs import is_placeholder
-from erl.training import resume, train
+from erl.runs.folder import CONFIG_FILE
+from erl.runs.training import resume, train
+from erl.settings.config import ADJUSTABLE, Config
+from erl.settings.stored import CALLABLE_SETTINGS, stored_settings
+from erl.user_code import is_placeholder
 
 __all__ = ["Event", "Executor", "Failed", "Finished", "Progressed", "complete_run"]
 

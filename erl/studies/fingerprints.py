@@ -9,11 +9,12 @@ from typing import Any
 
 import cloudpickle
 
-from erl.config import Config
-from erl.config_file import CALLABLE_SETTINGS, storable_keywords
 from erl.errors import InputError
-from erl.policy import POLICY_FILE
-from erl.specs import file_of, parse_spec
+from erl.policies.policy import POLICY_FILE
+from erl.settings.config import Config
+from erl.settings.specs import parse_spec
+from erl.settings.stored import CALLABLE_SETTINGS, storable_keywords
+from erl.user_code import file_of
 
 __all__ = ["file_fingerprints", "object_fingerprints"]
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from erl import storage
-from erl.config import ADJUSTABLE, Config
-from erl.config_file import map_files, stored_settings
 from erl.errors import InputError
-from erl.run_folder import CONFIG_FILE
+from erl.runs.folder import CONFIG_FILE
+from erl.settings.config import ADJUSTABLE, Config
+from erl.settings.stored import map_files, stored_settings
 from erl.studies.execution import Failed
 from erl.studies.study import PlannedRun
 

@@ -15,17 +15,17 @@ from typing import Any
 
 import gymnasium
 
-from erl.cluster.folders import Changes, File, Listing
 from erl.cluster.parcel import pack
 from erl.cluster.slots import ATTEMPTS, Needs, Slot, SlotLost, Slots, open_slots
-from erl.config import AUTO, Config
-from erl.config_file import map_files
 from erl.envs.making import EnvSource
 from erl.errors import InputError, RunError
-from erl.policy import POLICY_FILE
-from erl.run_folder import RunFolder
+from erl.policies.policy import POLICY_FILE
+from erl.runs.folder import RunFolder
+from erl.settings.config import AUTO, Config
+from erl.settings.stored import map_files
 from erl.studies.execution import Event, Failed, Finished, Progressed, complete_run
-from erl.studies.processes import checked_jobs, registered_ids
+from erl.studies.folders import Changes, File, Listing
+from erl.studies.side_by_side import checked_jobs, registered_ids
 
 __all__ = ["OnRay"]
 

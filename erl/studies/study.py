@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from erl.config import AUTO, Config
-from erl.config_file import map_files
 from erl.errors import InputError
+from erl.settings.config import AUTO, Config
+from erl.settings.stored import map_files
 
 __all__ = ["METRICS", "PlannedRun", "Study", "overridden"]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError
-from erl.toml_files import read_toml
+from erl.settings.toml_files import read_toml
 
 _PREFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "p": 10**15}
 _PREFIXES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}

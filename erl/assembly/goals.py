@@ -1,0 +1,84 @@
+"""Goal environments, in Gymnasium-Robotics' convention, as hindsight relabelling needs them."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from erl.envs.making import Env
+from erl.envs.task import Task
+from erl.errors import InputError, RunError
+from portfolio.replay.hindsight import Goals, Judge
+
+_NEEDS = (
+    "Hindsight needs a Dict observation with achieved_goal and desired_goal from one space, and a "
+    "method compute_reward(achieved_goal, desired_goal, info) that takes batches"
+)
+
+
+def goals_of(task: Task, reward_scale: float) -> Goals:
+    """The task's goals. They keep one instance of the environment, which is reset once and never stepped."""
+    name, codec = task.source.name, task.observations
+    places = {tuple(leaf["path"]): place for place, leaf in enumerate(codec.leaves)}
+    achieved, desired = places.get(("achieved_goal",)), places.get(("desired_goal",))
+    if achieved is None or desired is None:
+        raise InputError(f"{_NEEDS}. {name} has no such entries. Leave hindsight_share out.")
+    leaf = codec.leaves[achieved]
+    if leaf | {"path": None} != codec.leaves[desired] | {"path": None}:
+        raise InputError(f"{_NEEDS}. In {name} their spaces differ. Give them the same one.")
+    if task.source.frame_skip > 1:
+        raise InputError("Hindsight cannot recompute the rewards of skipped frames. Leave --frame-skip out.")
+    env = task.source.make()
+    if not env.has_wrapper_attr("compute_reward"):
+        env.close()
+        raise InputError(f"{_NEEDS}. {name} has no such method. Add it, or leave hindsight_share out.")
+
+    reward = _judge(env, name, "compute_reward", leaf)
+    ends = (
+        _judge(env, name, "compute_terminated", leaf) if env.has_wrapper_attr("compute_terminated") else None
+    )
+    goals = Goals(
+        codec.slices[achieved],
+        codec.slices[desired],
+        lambda reached, wanted: reward(reached, wanted) * reward_scale,
+        (lambda reached, wanted: ends(reached, wanted) != 0) if ends else None,
+    )
+    weakref.finalize(goals, env.close)
+    trial = codec.encode(env.reset(seed=0)[0], batched=False).repeat(3, axis=0)
+    try:
+        for judge in filter(None, (reward, ends)):
+            judge(trial[:, goals.achieved], trial[:, goals.desired])
+    except RunError as error:
+        raise InputError(str(error)) from error
+    return goals
+
+
+def _judge(env: Env, name: str, method: str, leaf: dict[str, Any]) -> Judge:
+    function, dtype = env.get_wrapper_attr(method), env.observation_space["achieved_goal"].dtype  # type: ignore[index]
+
+    def judge(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        count = len(achieved)
+        arguments = [_decoded(goals, leaf).astype(dtype) for goals in (achieved, desired)]
+        try:
+            values = np.asarray(function(*arguments, [{}] * count), np.float32)
+            # Tasks that never terminate answer with one False. One reward is a sum over the batch.
+            if values.size != count and (values.any() or method == "compute_reward"):
+                raise ValueError(f"it gave {values.size} values for {count} pairs of goals")
+            if not np.isfinite(values).all():
+                raise ValueError("it gave NaN or infinity")
+        except Exception as error:
+            raise RunError(
+                f"{method} of {name} failed with {type(error).__name__}: {error}. For hindsight it must map "
+                "N achieved goals, N desired goals and N empty infos to N finite values."
+            ) from error
+        return values.ravel() if values.size == count else np.zeros(count, np.float32)
+
+    return judge
+
+
+def _decoded(encoded: np.ndarray, leaf: dict[str, Any]) -> np.ndarray:
+    """`[N, *shape]` in the environment's units."""
+    if leaf["kind"] == "one_hot":
+        factors = np.split(encoded, np.cumsum(leaf["choices"])[:-1], axis=1)
+        encoded = np.stack([factor.argmax(axis=1) for factor in factors], axis=1) + leaf["start"]
+    return encoded.reshape(len(encoded), *leaf["shape"])

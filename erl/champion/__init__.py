@@ -1,0 +1,1 @@
+"""Choosing the best policy so far, and scoring it without bias."""

@@ -1,0 +1,166 @@
+"""Choosing the champion on validation episodes, and reporting it on separate test episodes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from erl.champion.racing import Candidate, race
+from erl.envs.task import Task
+from erl.errors import RunError
+from erl.policies.policy import Policy, fitted, parts_of, policy_from_tree, policy_tree
+from erl.rollout.jobs import TEST, TRAIN, Episode, Job, Runner
+from erl.seeds import Seeds
+from populations.networks.acting import Actor
+from populations.networks.table import Table
+
+KEPT_CHAMPIONS = 3
+_REIGNING = "champion"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`validation` has each candidate's mean over the episodes that it played."""
+
+    champion: Policy
+    validation: dict[str, float]
+    transfer: list[dict[str, Any]] = field(default_factory=list)
+
+
+def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """The mean and deviation of the returns, and the mean of each tracked info sum."""
+    totals = [episode.total for episode in episodes]
+    keys = dict.fromkeys(key for episode in episodes for key in episode.info)
+    info = {key: float(np.mean([episode.info.get(key, 0.0) for episode in episodes])) for key in keys}
+    return {"mean": float(np.mean(totals)), "std": float(np.std(totals)), "info": info}
+
+
+def _defending(champion: Policy) -> Candidate:
+    return Candidate(_REIGNING, "", parts_of(champion)[0])
+
+
+class Evaluator:
+    """It reads the learners and the population and never touches them, so training is unaffected."""
+
+    def __init__(
+        self,
+        tasks: Mapping[str, Task],
+        seeds: Seeds,
+        validation_episodes: int,
+        test_episodes: int,
+        info: dict[str, Any],
+    ) -> None:
+        self._tasks, self._seeds, self._most, self._info = tasks, seeds, validation_episodes, info
+        self._test_seeds = [seeds.episode("test", index) for index in range(test_episodes)]
+        self.champions: list[Policy] = []
+        # On a graph the champion may be a table, so the best network is kept too, to play other graphs.
+        self.on_graphs = tasks[TRAIN].observations.graph is not None
+        self.graph_champion: Policy | None = None
+        # The policy that a fine-tuning run starts from. It is a candidate until there is a champion.
+        self.incumbent: Actor | None = None
+        self.frames = self.count = self.faults = 0
+        self._last_fault = ""
+
+    def evaluate(
+        self, runner: Runner, candidates: Sequence[Candidate], frames: int, allowance: float
+    ) -> Evaluation | None:
+        """Race the candidates and the reigning champion. None if no policy has ever played soundly."""
+        reigning = [_defending(policy) for policy in self.champions[-1:]]
+        if not reigning and self.incumbent is not None:
+            reigning = [Candidate("the initial policy", "initial policy", self.incumbent)]
+        winner, means = self._race(runner, [*reigning, *candidates], allowance)
+        self.count += 1
+        if winner and winner.name != _REIGNING:
+            self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
+        elif self.champions and not math.isfinite((info := self.champions[-1].info)["test_return"]):
+            # Its test was faulty, and the environment may have been mended since.
+            again = Candidate("the champion", info["origin"], reigning[0].actor)
+            self.champions = [*self.champions[:-1], self._tested(runner, again, info["frames"])]
+        if not self.champions:
+            return None
+        if self.on_graphs:
+            self._choose_graph_champion(runner, candidates, frames, allowance)
+        return Evaluation(self.champions[-1], means, self._transfer(runner))
+
+    def _choose_graph_champion(
+        self, runner: Runner, candidates: Sequence[Candidate], frames: int, allowance: float
+    ) -> None:
+        if not isinstance(parts_of(self.champions[-1])[0].network, Table):
+            self.graph_champion = self.champions[-1]
+            return
+        reigning = [_defending(self.graph_champion)] if self.graph_champion else []
+        networks = [each for each in candidates if not isinstance(each.actor.network, Table)]
+        winner = self._race(runner, [*reigning, *networks], allowance)[0]
+        if winner and winner.name != _REIGNING:
+            self.graph_champion = self._tested(runner, winner, frames)
+
+    def _play(self, runner: Runner, jobs: list[Job]) -> list[Episode]:
+        episodes = runner.start(jobs)()
+        self.frames += sum(episode.length for episode in episodes)
+        for episode in episodes:
+            self.faults += bool(episode.fault)
+            self._last_fault = episode.fault or self._last_fault
+        return episodes
+
+    def _race(
+        self, runner: Runner, candidates: Sequence[Candidate], allowance: float
+    ) -> tuple[Candidate | None, dict[str, float]]:
+        """The seeds are new at each evaluation, so a champion cannot stay on by one lucky score."""
+
+        def play(entrants: Sequence[Candidate], heat: range) -> list[Episode]:
+            seeds = [self._seeds.episode("validation", self.count, index) for index in heat]
+            cap = self._tasks[TRAIN].step_cap
+            return self._play(
+                runner, [Job(each.name, each.actor, seed, cap) for each in entrants for seed in seeds]
+            )
+
+        return race(candidates, play, self._most, allowance)
+
+    def _score(self, runner: Runner, name: str, actor: Actor, task: str) -> dict[str, Any]:
+        cap = self._tasks[task].step_cap
+        return summary(self._play(runner, [Job(name, actor, seed, cap, task) for seed in self._test_seeds]))
+
+    def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
+        train = self._tasks[TRAIN]
+        score = self._score(runner, winner.name, winner.actor, TEST if TEST in self._tasks else TRAIN)
+        info = self._info | {
+            "origin": winner.origin,
+            "frames": frames,
+            "test_seeds": self._test_seeds,
+            "test_return": score["mean"],
+            "test_std": score["std"],
+            "test_info": score["info"],
+        }
+        return Policy(winner.actor, train.observations, train.actions, info)
+
+    def _transfer(self, runner: Runner) -> list[dict[str, Any]]:
+        rows, policy = [], self.graph_champion if self.on_graphs else self.champions[-1]
+        for name, task in self._tasks.items():
+            if policy and name not in (TRAIN, TEST):
+                score = self._score(runner, "the champion", fitted(policy, task)[0], name)
+                rows.append({"env": name, "origin": policy.info["origin"], **score})
+        return rows
+
+    def require_score(self) -> None:
+        """A finished run has a champion with a test score."""
+        if not self.champions or not math.isfinite(self.champions[-1].info["test_return"]):
+            cause = self._last_fault or "an episode held NaN or infinity"
+            raise RunError(f"The run has no test score, because {cause}. Mend the environment, then resume.")
+
+    def state(self) -> dict[str, Any]:
+        champions = [policy_tree(policy) for policy in self.champions]
+        counts = {"frames": self.frames, "count": self.count, "faults": self.faults}
+        return {
+            "champions": champions,
+            "graph": self.graph_champion and policy_tree(self.graph_champion),
+            **counts,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.champions = [policy_from_tree(tree) for tree in state["champions"]]
+        self.graph_champion = state["graph"] and policy_from_tree(state["graph"])
+        for champion in filter(None, [*self.champions, self.graph_champion]):
+            champion.info |= self._info  # the environment's file may have moved
+        self.frames, self.count, self.faults = state["frames"], state["count"], state["faults"]

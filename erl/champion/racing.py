@@ -1,0 +1,80 @@
+"""Finding the best of several policies in few episodes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from erl.rollout.jobs import Episode
+from populations.networks.acting import Actor
+
+_FIRST_HEAT = 2
+# A candidate this many standard errors behind the leader leaves the race; more, after few episodes.
+_CLEARLY_BEHIND = 2.0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    origin: str
+    actor: Actor
+
+
+# Plays the numbered episodes with each candidate in turn.
+Heat = Callable[[Sequence[Candidate], range], list[Episode]]
+
+
+def race(
+    candidates: Sequence[Candidate], play: Heat, most_episodes: int, allowance: float
+) -> tuple[Candidate | None, dict[str, float]]:
+    """The winner, unless all were faulty, and each candidate's mean over the episodes that it played.
+
+    Heats go on until one candidate is left or the episodes are used up. Past `allowance` frames,
+    each heat halves the field. Of candidates that act alike, only the first plays and can win.
+    """
+    twins = {each.name: _twin(each, candidates) for each in candidates}
+    entrants = [each for each in candidates if twins[each.name] is each]
+    means: dict[str, float] = {}
+    returns, frames = np.zeros((len(entrants), 0)), 0
+    while entrants:
+        played = returns.shape[1]
+        heat = range(played, min(most_episodes, played + max(_FIRST_HEAT, played // 2)))
+        episodes = play(entrants, heat)
+        frames += sum(episode.length for episode in episodes)
+        returns = np.hstack([returns, np.reshape([each.total for each in episodes], (len(entrants), -1))])
+        means |= {each.name: float(row.mean()) for each, row in zip(entrants, returns, strict=True)}
+        racing = sorted(np.flatnonzero(still_racing(returns)), key=lambda row: -returns[row].mean())
+        if frames >= allowance:
+            racing = racing[: max(1, len(entrants) // 2)]
+        entrants, returns = [entrants[row] for row in racing], returns[racing]
+        if len(entrants) == 1 or heat.stop == most_episodes:
+            break
+    return next(iter(entrants), None), {name: means[twin.name] for name, twin in twins.items()}
+
+
+def still_racing(returns: np.ndarray) -> np.ndarray:
+    """Which rows of `[candidates, episodes]` could yet be the best. Columns share their start seeds."""
+    finite = np.isfinite(returns).all(axis=1)
+    if finite.sum() < 2 or returns.shape[1] < 2:
+        return finite
+    scores = returns[finite]
+    gaps = scores[scores.mean(axis=1).argmax()] - scores
+    variances = gaps.var(axis=1, ddof=1)
+    # A few equal gaps prove little, so no candidate is credited with less than the typical variance.
+    errors = np.sqrt(np.maximum(variances, np.median(np.sort(variances)[1:])) / gaps.shape[1])
+    finite[finite] = gaps.mean(axis=1) <= _CLEARLY_BEHIND * (1 + 1 / (gaps.shape[1] - 1)) * errors
+    return finite
+
+
+def _twin(candidate: Candidate, others: Sequence[Candidate]) -> Candidate:
+    """The first of `others` that acts exactly as `candidate` does."""
+    own = candidate.actor
+    for other in others:
+        pairs = zip(
+            (own.weights, *vars(own.scaling).values()),
+            (other.actor.weights, *vars(other.actor.scaling).values()),
+            strict=True,
+        )
+        if all(np.array_equal(first, second) for first, second in pairs):
+            return other
+    return candidate

@@ -1,0 +1,1 @@
+"""Using a saved policy: scores, videos and exports."""

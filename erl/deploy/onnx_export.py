@@ -1,0 +1,97 @@
+"""Writing a policy as one ONNX file, once onnxruntime has been seen to act as the engine does."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from erl import storage
+from erl.deploy.onnx_model import OUTPUT, build_model, input_name, input_type
+from erl.envs.spaces import ActionCodec, ObservationCodec
+from erl.errors import RunError
+from erl.policies.policy import Policy, parts_of
+from populations.networks.normaliser import Scaling
+from populations.networks.protocol import outputs_on
+
+TOLERANCE = 1e-5
+PROBES = 256
+
+
+def write_onnx(policy: Policy, path: Path) -> float:
+    """Returns the largest difference from the engine, as a share of the action range or of the logits."""
+    actor, observations, actions = parts_of(policy)
+    model = build_model(policy).SerializeToString()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    parts = _probes(observations, actor.scaling)
+    feeds = {input_name(leaf): part for leaf, part in zip(observations.leaves, parts, strict=True)}
+    exported = session.run([OUTPUT], feeds)[0].reshape(PROBES, -1)
+
+    inputs = actor.scaling(_encode(observations, parts))
+    outputs = outputs_on(actor.network, actor.weights, inputs)
+    # Very large weights cancel, and then the engine's own float32 sums are no closer than this.
+    precise = outputs_on(actor.network, actor.weights.astype(float), inputs.astype(float))
+    if actions.head.discrete:
+        difference, rounding = _choice_difference(actions, outputs, exported), 0.0
+    else:
+        difference = _action_difference(actions, outputs, exported)
+        rounding = np.abs(np.tanh(outputs) - np.tanh(precise)).max() / 2
+    if not difference <= max(TOLERANCE, 10 * rounding):
+        raise RunError(
+            f"onnxruntime {onnxruntime.__version__} differs from the engine by {difference:.2g} of the "
+            f"action range, so {path} was not written. Try another onnxruntime, or use erl.load_policy."
+        )
+    storage.write_atomically(path, model)
+    return difference
+
+
+def _probes(observations: ObservationCodec, scaling: Scaling) -> list[np.ndarray]:
+    """Observations like those seen in training, and some far enough out to be clipped."""
+    rng, parts = np.random.default_rng(0), []
+    for leaf, columns in zip(observations.leaves, observations.slices, strict=True):
+        if leaf["kind"] == "one_hot":
+            values = leaf["start"] + rng.integers(leaf["choices"], size=(PROBES, len(leaf["choices"])))
+        elif leaf["kind"] == "binary":
+            values = rng.integers(2, size=(PROBES, columns.stop - columns.start))
+        else:
+            noise = rng.standard_normal((PROBES, columns.stop - columns.start))
+            noise[::16] *= 10
+            centre = (
+                np.ravel(observations.graph.first_nodes) if observations.graph else scaling.shift[columns]
+            )
+            values = centre + noise / scaling.scale[columns]
+        parts.append(values.reshape(PROBES, *leaf["shape"]).astype(input_type(leaf)))
+    return parts
+
+
+def _encode(observations: ObservationCodec, parts: list[np.ndarray]) -> np.ndarray:
+    if observations.graph:
+        graphs = (observations.graph.first_observation._replace(nodes=nodes) for nodes in parts[0])
+        return np.concatenate([observations.encode(graph, batched=False) for graph in graphs])
+    root: dict[Any, Any] = {}
+    for leaf, part in zip(observations.leaves, parts, strict=True):
+        branch, keys = root, ["observation", *leaf["path"]]
+        for key in keys[:-1]:
+            branch = branch.setdefault(key, {})
+        branch[keys[-1]] = part
+    return observations.encode(root["observation"], batched=True)
+
+
+def _choice_difference(actions: ActionCodec, outputs: np.ndarray, exported: np.ndarray) -> float:
+    """How far the exported choice's logit is below the best one. A near tie may go either way."""
+    logits = outputs.reshape(PROBES, actions.head.size, -1) + actions.head.padding
+    choices = exported.astype(np.int64) - actions.start
+    if ((choices < 0) | (choices >= actions.head.choices)).any():
+        return 1.0
+    behind = logits.max(axis=2) - np.take_along_axis(logits, choices[..., None], axis=2)[..., 0]
+    return float((behind / np.maximum(np.abs(outputs).max(axis=1, keepdims=True), 1)).max())
+
+
+def _action_difference(actions: ActionCodec, outputs: np.ndarray, exported: np.ndarray) -> float:
+    """The largest gap as a share of the range, beyond what rounding to the action's type explains."""
+    wanted = np.tanh(outputs) * actions.half + actions.middle
+    rounding = np.spacing(np.abs(exported)) if actions.dtype.kind == "f" else 0.5
+    gaps = np.maximum(np.abs(exported - wanted) - rounding, 0)
+    return float((gaps / np.where(actions.half > 0, 2 * actions.half, 1)).max())

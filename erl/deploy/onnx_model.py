@@ -1,0 +1,149 @@
+"""A policy as an ONNX graph, from raw observations to actions in the environment's units."""
+
+import json
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from erl.envs.spaces import ActionCodec, ObservationCodec
+from erl.errors import InputError
+from erl.policies.policy import Policy, parts_of
+from erl.version import __version__
+from populations.networks.acting import Actor
+from populations.networks.graph import GraphNetwork, SparseMatrix
+from populations.networks.mlp import Mlp
+from populations.networks.table import Table
+
+# Pinned, because onnx's own defaults are often newer than any released runtime reads.
+_OPSET, _IR_VERSION = 17, 8
+OUTPUT = "action"
+
+
+class _Graph:
+    """Collects nodes. An input is the name of an earlier value, or an array to store as a constant."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        name = name or f"{operator.lower()}{len(self.nodes)}"
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def _constant(self, values: Any) -> str:
+        array = np.array(values, np.int64) if isinstance(values, list) else np.asarray(values)
+        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
+        return str(self.constants[-1].name)
+
+    def cast(self, value: str, dtype: Any) -> str:
+        return self("Cast", value, to=_element_type(dtype))
+
+
+def _element_type(dtype: Any) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+
+def input_name(leaf: dict[str, Any]) -> str:
+    return ".".join(["observation", *map(str, leaf["path"])])
+
+
+def input_type(leaf: dict[str, Any]) -> type:
+    return np.int64 if leaf["kind"] == "one_hot" else np.float32
+
+
+def _encoded(add: _Graph, observations: ObservationCodec) -> str:
+    pieces = []
+    for leaf in observations.leaves:
+        values = add("Flatten", input_name(leaf), axis=1)
+        if leaf["kind"] == "one_hot":
+            factors = np.repeat(np.arange(len(leaf["choices"]), dtype=np.int64), leaf["choices"])
+            ranges = zip(leaf["start"], leaf["choices"], strict=True)
+            meanings = [start + choice for start, choices in ranges for choice in range(choices)]
+            values = add.cast(add("Equal", add("Gather", values, factors, axis=1), meanings), np.float32)
+        pieces.append(values)
+    return add("Concat", *pieces, axis=1)
+
+
+def _outputs(add: _Graph, actor: Actor, values: str) -> str:
+    network, parts = actor.network, actor.network.layout.views(actor.weights)
+    if isinstance(network, Table):
+        if network.rows > 1:
+            return add("MatMul", values, parts[0])
+        return add("Expand", parts[0], add("Concat", add("Shape", values, end=1), [1], axis=0))
+    if isinstance(network, GraphNetwork):
+        return _graph_outputs(add, network, parts, values)
+    if not isinstance(network, Mlp):
+        raise InputError(f"A {network.describe()['kind']} policy has no ONNX form. Use erl.load_policy.")
+    for index in range(0, len(parts), 2):
+        values = add("Relu", values) if index else values
+        values = add("Add", add("MatMul", values, parts[index]), parts[index + 1])
+    return values
+
+
+def _graph_outputs(add: _Graph, network: GraphNetwork, parts: list[np.ndarray], values: str) -> str:
+    shift, scale = network.standardisation
+    by_node = [0, network.topology.nodes, -1]
+    values = add("Mul", add("Sub", add("Reshape", values, by_node), shift), scale)
+    for index in range(0, len(parts), 2):
+        values = add("Relu", values) if index else values
+        if 0 < index < len(parts) - 2:
+            values = add("Reshape", _sparse_product(add, network.topology.gather, values), by_node)
+        values = add("Add", add("MatMul", values, parts[index]), parts[index + 1])
+    return add("Flatten", values, axis=1)
+
+
+def _sparse_product(add: _Graph, matrix: SparseMatrix, dense: str) -> str:
+    dense = add("Transpose", dense, perm=[1, 0, 2])  # ScatterND indexes the first axis
+
+    def terms(columns: np.ndarray, shares: np.ndarray) -> str:
+        return add("Mul", add("Gather", dense, columns, axis=0), shares[..., None])
+
+    product = terms(*matrix.first)
+    for rows, columns, shares in matrix.later:
+        product = add("ScatterND", product, rows[:, None], terms(columns, shares), reduction="add")
+    return add("Transpose", product, perm=[1, 0, 2])
+
+
+def _decoded(add: _Graph, actions: ActionCodec, outputs: str) -> str:
+    head = actions.head
+    if head.discrete:
+        logits = add("Add", add("Reshape", outputs, [0, head.size, head.widest]), head.padding)
+        values = add("Add", add("ArgMax", logits, axis=2, keepdims=0), actions.start.astype(np.int64))
+    else:
+        # Doubles only where the action needs them, since many runtimes for devices have none.
+        real = np.float32 if actions.dtype in (np.float16, np.float32) else np.float64
+        values = add("Mul", add.cast(add("Tanh", outputs), real), actions.half.astype(real))
+        values = add("Add", values, actions.middle.astype(real))
+        values = add("Min", add("Max", values, actions.low.astype(real)), actions.high.astype(real))
+        values = values if actions.dtype.kind == "f" else add("Round", values)
+    return add("Reshape", add.cast(values, actions.dtype), [0, *actions.shape], name=OUTPUT)
+
+
+def build_model(policy: Policy) -> onnx.ModelProto:
+    """One input per part of the observation and one output, each with a leading batch axis."""
+    actor, observations, actions = parts_of(policy)
+    add, scaling = _Graph(), actor.scaling
+    values = add("Mul", add("Sub", _encoded(add, observations), scaling.shift), scaling.scale)
+    values = add("Max", add("Min", values, scaling.limit), -scaling.limit)
+    _decoded(add, actions, _outputs(add, actor, values))
+
+    def port(name: str, dtype: Any, shape: Any) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, _element_type(dtype), ["batch", *shape])
+
+    inputs = [port(input_name(leaf), input_type(leaf), leaf["shape"]) for leaf in observations.leaves]
+    model = helper.make_model(
+        helper.make_graph(
+            add.nodes, "policy", inputs, [port(OUTPUT, actions.dtype, actions.shape)], add.constants
+        ),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="erl-engine",
+        producer_version=__version__,
+    )
+    helper.set_model_props(model, {"erl": json.dumps(policy.info)})
+    onnx.checker.check_model(model, full_check=True)
+    return model

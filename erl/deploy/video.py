@@ -1,0 +1,105 @@
+"""Filming one episode."""
+
+import contextlib
+import itertools
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from erl.envs.making import Env
+from erl.envs.task import Task
+from erl.errors import InputError, require_extra
+from populations.networks.acting import Actor, ActorBatch
+
+# Viewers slow down a GIF that is faster than 50 frames a second, so faster episodes lose frames.
+_FASTEST = {".gif": 50, ".mp4": 60}
+_WITHOUT_A_DISPLAY = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}
+
+
+def require_video_format(path: Path) -> None:
+    if path.suffix.lower() not in _FASTEST or path.is_dir():
+        raise InputError(f"Cannot write a video as {path}. Name a file that ends with .gif or .mp4.")
+    if path.suffix.lower() == ".mp4":
+        require_extra("video", "An MP4 video", "imageio_ffmpeg")
+
+
+def record(actor: Actor, task: Task, seed: int, path: Path) -> None:
+    """Write the episode that starts from `seed`, at the environment's own speed."""
+    suffix = path.suffix.lower()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f"{path.stem}.partial{suffix}")
+    try:
+        with contextlib.closing(_drawing_env(task)) as env:
+            rate = (env.metadata.get("render_fps") or 30) / task.source.frame_skip
+            stride = math.ceil(rate / _FASTEST[suffix])
+            steps = itertools.islice(_steps(actor, task, env, seed), None, None, stride)
+            frames = (_picture(task, env) for _ in steps)
+            (_write_gif if suffix == ".gif" else _write_mp4)(frames, rate / stride, scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _drawing_env(task: Task) -> Env:
+    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        for name, value in _WITHOUT_A_DISPLAY.items():
+            os.environ.setdefault(name, value)
+    try:
+        return task.source.make(render_mode="rgb_array")
+    except Exception as error:
+        raise _cannot_draw(task, error) from error
+
+
+def _steps(actor: Actor, task: Task, env: Env, seed: int) -> Iterator[None]:
+    """Pauses after the reset and after each step."""
+    actors, observation = ActorBatch([actor], [0]), env.reset(seed=seed)[0]
+    yield
+    for _ in range(task.step_cap):
+        actions = actors.act(task.observations.encode(observation, batched=False))[0]
+        observation, _, terminated, truncated, _ = env.step(task.actions.each(actions)[0])
+        yield
+        if terminated or truncated:
+            return
+
+
+def _picture(task: Task, env: Env) -> np.ndarray:
+    try:
+        picture = np.array(env.render())
+        if picture.ndim != 3 or picture.shape[2] not in (3, 4):
+            raise ValueError(f"render() returned the shape {picture.shape}")
+    except Exception as error:
+        raise _cannot_draw(task, error) from error
+    return np.ascontiguousarray(picture[..., :3], np.uint8)
+
+
+def _cannot_draw(task: Task, error: Exception) -> InputError:
+    remedy = 'It must accept render_mode="rgb_array", and render() must return [height, width, 3] bytes.'
+    if "pygame" in str(error):
+        remedy = "In the project's folder, run: pip install '.[video]'"
+    elif "mujoco" in str(task.source.registered):
+        remedy = "Without a display, install EGL, or install OSMesa and set MUJOCO_GL=osmesa."
+    return InputError(f"{task.source.name} cannot be drawn ({type(error).__name__}: {error}). {remedy}")
+
+
+def _write_gif(frames: Iterator[np.ndarray], rate: float, path: Path) -> None:
+    from PIL import Image
+
+    images = (Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE) for frame in frames)
+    next(images).save(path, save_all=True, append_images=images, duration=round(100 / rate) * 10, loop=0)
+
+
+def _write_mp4(frames: Iterator[np.ndarray], rate: float, path: Path) -> None:
+    import imageio_ffmpeg
+
+    # H.264 needs even sides.
+    even = (np.pad(frame, [(0, side % 2) for side in frame.shape[:2]] + [(0, 0)], "edge") for frame in frames)
+    first = next(even)
+    writer = imageio_ffmpeg.write_frames(str(path), first.shape[1::-1], fps=rate, macro_block_size=1)
+    with contextlib.closing(writer):
+        writer.send(None)
+        for frame in itertools.chain([first], even):
+            writer.send(frame)

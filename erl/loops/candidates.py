@@ -1,0 +1,33 @@
+"""Who may become the champion."""
+
+from collections.abc import Iterator, Sequence
+
+from erl.champion.racing import Candidate
+from erl.loops.record import GenerationRecord
+from populations.networks.acting import Actor
+from populations.networks.normaliser import Scaling
+from populations.population import rank
+from populations.species import NETWORK
+from portfolio.portfolio import Portfolio
+
+
+def learner_candidates(portfolio: Portfolio | None, scaling: Scaling) -> Iterator[Candidate]:
+    if portfolio:
+        for index, learner in enumerate(portfolio.learners):
+            yield Candidate(learner.name, learner.name, portfolio.actor(index, scaling).greedy())
+
+
+def member_candidates(
+    record: GenerationRecord, actors: Sequence[Actor], on_graphs: bool
+) -> Iterator[Candidate]:
+    ranking = rank(record.fitness).tolist()
+    chosen = ranking[:1]
+    if not record.all_scored:
+        chosen.append(0)  # the last winner stands in for the members that the limit cut off
+    if on_graphs:
+        # Only a network can play other graphs, so the best one is wanted even when a table leads.
+        chosen += [index for index in ranking if record.members[index].species == NETWORK][:1]
+    for index in dict.fromkeys(chosen):
+        member = record.members[index]
+        origin = f"{member.species} from {member.ancestor}" if member.ancestor else member.species
+        yield Candidate(f"member {member.number}", origin, actors[index].greedy())

@@ -1,0 +1,277 @@
+"""The generation loop. It knows roles, and nothing of files, flags or particular algorithms."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from erl.champion.best_action import BestAction
+from erl.champion.evaluator import Evaluator
+from erl.champion.schedule import Schedule
+from erl.envs.task import Task
+from erl.errors import RunError
+from erl.loops.candidates import learner_candidates, member_candidates
+from erl.loops.record import GenerationRecord
+from erl.loops.split import FixedSplit, Outcome, Plan
+from erl.rollout.budget import FrameBudget
+from erl.rollout.jobs import TRAIN, Episode, Job, Runner
+from erl.seeds import Seeds
+from erl.settings.config import Config
+from populations.context import Context
+from populations.networks.acting import Actor
+from populations.networks.normaliser import Normaliser
+from populations.population import Population, rank
+from portfolio.portfolio import Portfolio
+from portfolio.replay.store import POPULATION
+
+FAULTY_GENERATIONS = 3
+_CONTEXT_STATES = 256
+_log = logging.getLogger("erl")
+
+
+@dataclass
+class Counters:
+    generation: int = 0
+    faults: int = 0
+    faulty_generations: int = 0
+    winner_was_migrant: bool = False
+    migrant_fates: dict[str, int] = field(default_factory=lambda: {"elite": 0, "selected": 0, "discarded": 0})
+
+
+@dataclass
+class Engine:
+    config: Config
+    tasks: Mapping[str, Task]
+    seeds: Seeds
+    normaliser: Normaliser
+    population: Population | None
+    portfolio: Portfolio | None
+    split: FixedSplit
+    evaluator: Evaluator
+    schedule: Schedule
+    budget: FrameBudget
+    best_action: BestAction
+    operators_want_context: bool = False
+    counters: Counters = field(default_factory=Counters)
+
+    def generation(self, runner: Runner) -> GenerationRecord:
+        self.counters.generation += 1
+        plan, spent = self._plan(), self.update_cost()
+        record = GenerationRecord(self.counters.generation)
+        actors = self.population.actors(self.normaliser.scaling) if self.population else []
+        if self.population:
+            record.members = self.population.members
+            record.diversity = self.population.diversity()
+            record.boltzmann_share = self.population.boltzmann_share()
+
+        for index in range(plan.rounds):
+            if self.budget.left:
+                self._round(runner, record, plan, index, actors)
+        if not self.budget.left:
+            self._train(record, plan.rounds)
+        self._check_faults(record)
+        self.best_action.consider(record.episodes)
+        fitness = record.settle_fitness(self.config.fitness_episodes)
+        record.update_cost = self.update_cost() - spent
+
+        if not self.budget.left or self.schedule.due(self.budget.frames, self.cost()):
+            self._evaluate(runner, record, actors)
+        if self.population and record.all_scored:
+            self._record_outcome(record)
+            self._evolve(self.population, record, fitness)
+        return record
+
+    def _plan(self) -> Plan:
+        if self.portfolio is None:
+            return Plan(1, 0)
+        per_frame = self.config.updates_per_frame * self.portfolio.update_cost()
+        return self.split.plan(self.config.rollouts, self.config.frame_cost, per_frame)
+
+    def _round(
+        self, runner: Runner, record: GenerationRecord, plan: Plan, index: int, actors: list[Actor]
+    ) -> None:
+        """A share of the members and one deal of learner rollouts play; then their steps are stored."""
+        config, portfolio, generation = self.config, self.portfolio, record.generation
+        members = [
+            (member, episode)
+            for member in range(len(actors))
+            if member * plan.rounds // len(actors) == index
+            for episode in range(config.fitness_episodes)
+        ]
+        learners = portfolio.deal(plan.rollouts) if portfolio else []
+        jobs = [
+            self._job(
+                f"member {record.members[member].number}",
+                actors[member],
+                ("fitness", generation, episode),
+                member,
+            )
+            for member, episode in members
+        ]
+        if portfolio:
+            jobs += [
+                self._job(
+                    f"learner {portfolio.learners[learner].name}",
+                    portfolio.actor(
+                        learner, self.normaliser.scaling, self.seeds.rng("weights", generation, index, slot)
+                    ),
+                    ("rollout", generation, index, slot),
+                )
+                for slot, learner in enumerate(learners)
+            ]
+
+        resets_before = len(record.diverged)
+        before, collect = self.budget.frames, self.budget.start(runner, jobs)
+        if config.overlap:
+            self._train(record, index)
+        results = collect()
+
+        producers = [POPULATION] * len(members) + learners
+        played = [(episode, producer) for (episode, _), producer in zip(results, producers, strict=False)]
+        self._store(record, index, played)
+        record.add(results, [member for member, _ in members], learners)
+        if portfolio:
+            rollouts = zip(learners, results[len(members) :], strict=False)
+            # A learner that was just reset is not the one that earned these returns.
+            lost = record.diverged[resets_before:]
+            portfolio.allocator.record(
+                [(each, episode.total) for each, (episode, whole) in rollouts if whole and each not in lost]
+            )
+            if len(portfolio.replay) >= min(max(config.warmup_frames, 1), portfolio.replay.capacity):
+                portfolio.earn((self.budget.frames - before) * config.updates_per_frame * plan.intensity)
+        if not config.overlap:
+            self._train(record, index)
+
+    def _job(self, policy: str, actor: Actor, start: tuple[Any, ...], member: int = 0) -> Job:
+        """Members share their start seeds, and each has its own noise."""
+        seed, noise_seed = self.seeds.episode(*start), self.seeds.key(*start, member)
+        return Job(policy, actor, seed, self.tasks[TRAIN].step_cap, noise_seed=noise_seed, record=True)
+
+    def _store(self, record: GenerationRecord, index: int, episodes: list[tuple[Episode, int]]) -> None:
+        scale = self.config.reward_scale
+        sound = [
+            (steps.observations, steps.actions, steps.rewards * scale, episode.terminated, producer)
+            for episode, producer in episodes
+            if (steps := episode.steps)
+        ]
+        # The normaliser moves last, so that on-policy learners see the steps as they did when playing.
+        if self.portfolio:
+            self._learn(self.portfolio, record, index, partial(self.portfolio.take_in, sound))
+        if sound:
+            self.normaliser.update(np.concatenate([observations for observations, *_ in sound]))
+
+    def _train(self, record: GenerationRecord, index: int) -> None:
+        if self.portfolio:
+            self._learn(self.portfolio, record, index, self.portfolio.train)
+
+    def _learn(
+        self, portfolio: Portfolio, record: GenerationRecord, index: int, updates: Callable[..., Any]
+    ) -> None:
+        resets = portfolio.resets.copy()
+        record.measurements |= updates(
+            self.normaliser.scaling,
+            lambda learner: self.seeds.rng("updates", record.generation, index, learner),
+        )
+        for learner in np.flatnonzero(portfolio.resets > resets).tolist():
+            name = portfolio.learners[learner].name
+            record.diverged.append(learner)
+            _log.warning("The learner %s diverged in generation %d and was reset.", name, record.generation)
+
+    def _check_faults(self, record: GenerationRecord) -> None:
+        counters, faults = self.counters, [episode.fault for episode in record.episodes if episode.fault]
+        if faults and not counters.faults:
+            _log.warning("An episode was set aside: %s. The column faults counts such episodes.", faults[0])
+        counters.faults += len(faults)
+        counters.faulty_generations = (
+            counters.faulty_generations + 1 if len(faults) == len(record.episodes) else 0
+        )
+        if counters.faulty_generations >= FAULTY_GENERATIONS:
+            raise RunError(
+                f"Every episode of {FAULTY_GENERATIONS} generations in a row was faulty: {faults[0]}. "
+                "Mend the environment, then resume."
+            )
+
+    def update_cost(self) -> float:
+        """Estimated milliseconds of all gradient updates so far."""
+        return self.portfolio.spent() if self.portfolio else 0.0
+
+    def cost(self) -> float:
+        """Estimated milliseconds of all training so far."""
+        return self.budget.frames * self.config.frame_cost + self.update_cost()
+
+    def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor]) -> None:
+        scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
+        candidates = [
+            *learner_candidates(self.portfolio, scaling),
+            *member_candidates(record, actors, evaluator.on_graphs),
+            *self.best_action.take(scaling),
+        ]
+        before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last=not self.budget.left)
+        record.evaluation = evaluator.evaluate(runner, candidates, frames, allowance)
+        self.schedule.note(frames, self.cost(), evaluator.frames - before)
+        if not self.budget.left:
+            evaluator.require_score()
+
+    def _record_outcome(self, record: GenerationRecord) -> None:
+        if self.portfolio is None:
+            return
+        rollouts = [episode for episodes in record.rollouts.values() for episode in episodes]
+        best = self.portfolio.ranking()[:1]
+        self.split.record(
+            Outcome(
+                evolution_level=float(record.fitness[0]),
+                imported=self.counters.winner_was_migrant,
+                gradient_level=float(self.portfolio.allocator.values[best[0]]) if best else math.nan,
+                member_frames=record.member_frames,
+                rollout_length=float(np.mean([episode.length for episode in rollouts])) if rollouts else 0.0,
+                evolution_cost=record.member_frames * self.config.frame_cost,
+                gradient_cost=record.gradient_cost(self.config.frame_cost),
+            )
+        )
+
+    def _evolve(self, population: Population, record: GenerationRecord, fitness: np.ndarray) -> None:
+        config, portfolio, migrants = self.config, self.portfolio, {}
+        if portfolio and record.generation % config.migration_period == 0:
+            trained = [i for i in portfolio.ranking() if portfolio.updates[i] and i not in record.diverged]
+            migrants = {
+                portfolio.learners[i].name: portfolio.genome(i) for i in trained[: int(config.migrants)]
+            }
+        self.counters.winner_was_migrant = record.members[rank(fitness)[0]].origin == "migrant"
+        contexts = self._contexts(population, record) if self.operators_want_context else {}
+        record.turnover = population.advance(
+            fitness, migrants, contexts, self.seeds.rng("breeding", record.generation)
+        )
+        for member, fate in zip(record.members, record.turnover.fates, strict=True):
+            if member.origin == "migrant":
+                self.counters.migrant_fates[fate] += 1
+
+    def _contexts(self, population: Population, record: GenerationRecord) -> dict[str, Context]:
+        seen = [episode.steps.observations for episode in record.episodes if episode.steps]
+        states = np.concatenate(seen or [self.normaliser.scaling.shift[None]])
+        rng = self.seeds.rng("context", record.generation)
+        states = self.normaliser.scaling(states[rng.integers(len(states), size=_CONTEXT_STATES)])
+        critic = self.portfolio.critic if self.portfolio else None
+        return {
+            name: Context(species.network, states, critic) for name, species in population.species.items()
+        }
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "frames": self.budget.frames,
+            "counters": asdict(self.counters),
+            **{name: part.state() for name, part in self._parts().items()},
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.budget.frames, self.counters = state["frames"], Counters(**state["counters"])
+        for name, part in self._parts().items():
+            if name in state:  # a part that a later release added starts afresh
+                part.restore(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        names = ("normaliser", "population", "portfolio", "split", "evaluator", "schedule", "best_action")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

@@ -1,0 +1,144 @@
+"""The columns of the CSV logs, and a generation's rows. docs/logs.md explains each column."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from erl.champion.evaluator import summary
+from erl.loops.hybrid import Engine
+from erl.loops.record import GenerationRecord
+from erl.rollout.jobs import TEST, TRAIN
+
+Row = dict[str, Any]
+
+_COLUMNS = {
+    "learners": "generation frames learner algorithm gamma rollouts updates update_share value ucb entropy "
+    "policy_q critic_loss rollout_return validation_return resets",
+    "population": "generation frames member species origin parents ancestor fitness episode_length fate",
+    "transfer": "generation frames env origin test_return test_std",
+    "progress": "generation frames updates seconds frames_per_second fitness_best fitness_mean diversity "
+    "selection_intensity boltzmann_share migrant_elite_rate migrant_selection_rate gradient_share faults "
+    "evaluation_frames test_return test_std champion_origin",
+}
+
+
+def columns(engine: Engine) -> dict[str, list[str]]:
+    """Each log's columns. Progress is written last, so that its row vouches for the others."""
+    tasks = engine.tasks
+    transfers = [task for name, task in tasks.items() if name not in (TRAIN, TEST)]
+    tracked = {
+        "learners": [f"info_{key}" for key in tasks[TRAIN].info_keys],
+        "population": [f"info_{key}" for key in tasks[TRAIN].info_keys],
+        "transfer": [*dict.fromkeys(f"info_{key}" for task in transfers for key in task.info_keys)],
+        "progress": [f"info_{key}" for key in tasks.get(TEST, tasks[TRAIN]).info_keys],
+    }
+    return {
+        name: text.split() + tracked[name]
+        for name, text in _COLUMNS.items()
+        if transfers or name != "transfer"
+    }
+
+
+def rows(engine: Engine, record: GenerationRecord, seconds: float) -> dict[str, list[Row]]:
+    stamp = {"generation": record.generation, "frames": engine.budget.frames}
+    transfer = [
+        {"env": row["env"], "origin": row["origin"], "test_return": row["mean"], "test_std": row["std"]}
+        | _info(row["info"])
+        for row in (record.evaluation.transfer if record.evaluation else ())
+    ]
+    tables = {
+        "learners": _learner_rows(engine, record),
+        "population": _member_rows(record),
+        "transfer": transfer,
+        "progress": [_progress_row(engine, record, seconds)],
+    }
+    return {
+        name: [{column: _measured((stamp | row).get(column)) for column in names} for row in tables[name]]
+        for name, names in columns(engine).items()
+    }
+
+
+def _measured(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _info(sums: dict[str, float]) -> Row:
+    return {f"info_{key}": value for key, value in sums.items()}
+
+
+def _progress_row(engine: Engine, record: GenerationRecord, seconds: float) -> Row:
+    fitness, fates = record.fitness[np.isfinite(record.fitness)], engine.counters.migrant_fates
+    gradient_cost = record.gradient_cost(engine.config.frame_cost)
+    cost = gradient_cost + record.member_frames * engine.config.frame_cost
+    row: Row = {
+        "updates": engine.portfolio.updates.sum() if engine.portfolio else 0,
+        "seconds": round(seconds, 3),
+        "frames_per_second": round(engine.budget.frames / max(seconds, 1e-9), 1),
+        "diversity": record.diversity,
+        "selection_intensity": record.turnover.intensity if record.turnover else None,
+        "boltzmann_share": record.boltzmann_share,
+        "gradient_share": gradient_cost / cost if cost else None,
+        "faults": engine.counters.faults + engine.evaluator.faults,
+        "evaluation_frames": engine.evaluator.frames,
+    }
+    if len(fitness):
+        row |= {"fitness_best": fitness.max(), "fitness_mean": fitness.mean()}
+    if judged := sum(fates.values()):
+        row["migrant_elite_rate"] = fates["elite"] / judged
+        row["migrant_selection_rate"] = (fates["elite"] + fates["selected"]) / judged
+    if record.evaluation:
+        info = record.evaluation.champion.info
+        row |= {
+            "test_return": info["test_return"],
+            "test_std": info["test_std"],
+            "champion_origin": info["origin"],
+        }
+        row |= _info(info["test_info"])
+    return row
+
+
+def _learner_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
+    portfolio, table = engine.portfolio, []
+    if portfolio is None:
+        return []
+    scores, shares = portfolio.allocator.scores(), portfolio.update_shares()
+    for index, learner in enumerate(portfolio.learners):
+        played = record.rollouts.get(index, [])
+        row: Row = {
+            "learner": learner.name,
+            "algorithm": learner.algorithm_name,
+            "gamma": learner.settings.gamma,
+            "rollouts": len(played),
+            "updates": portfolio.updates[index],
+            "update_share": shares[index],
+            "value": portfolio.allocator.values[index],
+            "ucb": scores[index],
+            "validation_return": record.evaluation.validation[learner.name] if record.evaluation else None,
+            "resets": portfolio.resets[index],
+        }
+        if sound := [episode for episode in played if not episode.fault]:
+            score = summary(sound)
+            row |= {"rollout_return": score["mean"]} | _info(score["info"])
+        table.append(row | record.measurements.get(index, {}))
+    return table
+
+
+def _member_rows(record: GenerationRecord) -> list[Row]:
+    table = []
+    for index, member in enumerate(record.members):
+        row: Row = {
+            "member": member.number,
+            "species": member.species,
+            "origin": member.origin,
+            "parents": " ".join(map(str, member.parents)),
+            "ancestor": member.ancestor,
+            "fitness": record.fitness[index],
+            "fate": record.turnover.fates[index] if record.turnover else None,
+        }
+        if played := record.scored.get(index):
+            row["episode_length"] = sum(episode.length for episode in played) / len(played)
+            row |= _info(summary(played)["info"]) if any(episode.info for episode in played) else {}
+        table.append(row)
+    return table

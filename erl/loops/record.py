@@ -1,0 +1,57 @@
+"""What happened in one generation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from erl.champion.evaluator import Evaluation
+from erl.rollout.jobs import Episode
+from populations.population import Member, Turnover
+
+
+@dataclass
+class GenerationRecord:
+    """`episodes` has all that were played; `scored` and `rollouts` only those that the limit left whole."""
+
+    generation: int
+    members: Sequence[Member] = ()
+    diversity: float | None = None
+    boltzmann_share: float | None = None
+    episodes: list[Episode] = field(default_factory=list)
+    scored: dict[int, list[Episode]] = field(default_factory=dict)
+    rollouts: dict[int, list[Episode]] = field(default_factory=dict)
+    member_frames: int = 0
+    fitness: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    all_scored: bool = False
+    measurements: dict[int, dict[str, float]] = field(default_factory=dict)
+    diverged: list[int] = field(default_factory=list)
+    update_cost: float = 0.0
+    evaluation: Evaluation | None = None
+    turnover: Turnover | None = None
+
+    def add(
+        self, results: Sequence[tuple[Episode, bool]], members: Sequence[int], learners: Sequence[int]
+    ) -> None:
+        """A round's results, in job order: the members' episodes, then the learners'."""
+        homes = [(self.scored, member) for member in members] + [
+            (self.rollouts, learner) for learner in learners
+        ]
+        for (episode, whole), (home, index) in zip(results, homes, strict=False):
+            self.episodes.append(episode)
+            if whole:
+                home.setdefault(index, []).append(episode)
+        self.member_frames += sum(episode.length for episode, _ in results[: len(members)])
+
+    def settle_fitness(self, episodes_each: int) -> np.ndarray:
+        """Mean returns. A member with a faulty or an unplayed episode gets NaN, which ranks last."""
+        self.scored = {index: played for index, played in self.scored.items() if len(played) == episodes_each}
+        self.all_scored = len(self.scored) == len(self.members)
+        self.fitness = np.full(len(self.members), np.nan)
+        for index, played in self.scored.items():
+            self.fitness[index] = sum(episode.total for episode in played) / episodes_each
+        return self.fitness
+
+    def gradient_cost(self, frame_cost: float) -> float:
+        learner_frames = sum(episode.length for episode in self.episodes) - self.member_frames
+        return learner_frames * frame_cost + self.update_cost

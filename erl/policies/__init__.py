@@ -1,0 +1,1 @@
+"""Saved policies, and the kinds of network behind them."""

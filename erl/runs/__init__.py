@@ -1,0 +1,1 @@
+"""A run on the disk: starting it, stopping it and resuming it."""

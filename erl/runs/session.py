@@ -1,0 +1,155 @@
+"""One process's stretch of a run: the engine, with its logs, checkpoints and runner."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from erl.errors import InputError
+from erl.loops import log_rows
+from erl.loops.hybrid import Engine
+from erl.loops.record import GenerationRecord
+from erl.rollout.jobs import TRAIN, Runner
+from erl.runs.checkpoints import Checkpoints
+from erl.runs.folder import RunFolder
+from erl.runs.stopping import Stopper
+from erl.settings.config import ADJUSTABLE, AUTO
+from erl.settings.stored import require_same_settings
+from trackers.csv_log import CsvLog
+
+OnGeneration = Callable[[dict[str, Any]], None]
+
+# Automatic checkpoints go by the clock, as only it knows how slow the simulator and the disk are.
+# When they fall changes no result.
+_CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT = 5, 50
+_CAP_WARNING = "%s has no time limit, so its episodes are cut at %d steps. --max-episode-steps changes that."
+_EDIT_WARNING = "%s was edited, or saved by a spreadsheet. It is restored, and that version is now %s."
+_INFO_WARNING = "No episode so far has had %r in its info, so the column info_%s is empty. Is the name right?"
+_log = logging.getLogger("erl")
+
+
+class Session:
+    """`settings` are those of config.toml. A checkpoint is only used with those that made it."""
+
+    def __init__(self, engine: Engine, folder: RunFolder, settings: dict[str, Any]) -> None:
+        self._engine, self._folder = engine, folder
+        self._settings = {name: value for name, value in settings.items() if name not in ADJUSTABLE}
+        self._logs = {
+            name: CsvLog(folder.path / f"{name}.csv", folder.spare_log(name), names)
+            for name, names in log_rows.columns(engine).items()
+        }
+        self._checkpoints = Checkpoints(folder.path / "checkpoints", engine.config.keep_checkpoints)
+        self._replay = engine.portfolio.replay if engine.portfolio else None
+        task = engine.tasks[TRAIN]
+        self._spaces = {"observations": task.observations.leaves, "actions": task.actions.description}
+        self._origin = self._next_checkpoint = time.monotonic()
+        self._log_starts = {name: (log.contents_at(None), 0) for name, log in self._logs.items()}
+
+    def load(self) -> None:
+        """Take up the newest whole checkpoint, if any. Nothing on the disk changes."""
+        state = self._checkpoints.latest()
+        if state is None:
+            return
+        require_same_settings(state["settings"], self._settings)
+        for name, description in state["spaces"].items():
+            if self._spaces[name] != description:
+                raise InputError(
+                    f"The space of the environment's {name} has changed since this run began. Change it "
+                    "back, or start a new run."
+                )
+        if state["engine"]["frames"] >= self._engine.budget.limit:
+            raise too_few_frames(state["engine"]["frames"])
+        self._log_starts |= {
+            name: (log.contents_at(mark), mark[0])
+            for name, log in self._logs.items()
+            if (mark := state["logs"].get(name))
+        }
+        try:
+            self._engine.restore(state["engine"])
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The checkpoint in {self._folder.path} does not fit this erl-engine ({error!r}). Resume it "
+                "with the version that its versions.json names."
+            ) from error
+        if self._replay is not None:
+            self._checkpoints.fill(self._replay)
+        self._origin = time.monotonic() - state["seconds"]
+
+    def rewind(self) -> None:
+        """Make the folder as it was at the loaded checkpoint."""
+        # Progress goes first, since its last row is what marks a run as finished.
+        for name, log in reversed(self._logs.items()):
+            contents, rows = self._log_starts.pop(name)
+            if kept := log.set_aside_edits(contents):
+                _log.warning(_EDIT_WARNING, log.path, kept.name)
+            log.restart(contents, rows)
+        self._checkpoints.rewind()
+        self._folder.save_policies(self._engine.evaluator.champions, self._engine.evaluator.graph_champion)
+
+    def run(self, runner: Runner, stopper: Stopper, on_generation: OnGeneration | None) -> None:
+        engine, budget, task = self._engine, self._engine.budget, self._engine.tasks[TRAIN]
+        saved_frames, should_warn = budget.frames, task.guessed_cap
+        mirror = self._folder.mirror_logs() if engine.config.tensorboard else None
+        self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
+        with threadpool_limits(1):
+            while budget.left:
+                before, record = budget.frames, engine.generation(runner)
+                if should_warn and any(
+                    each.capped and each.length == task.step_cap for each in record.episodes
+                ):
+                    _log.warning(_CAP_WARNING, task.source.name, task.step_cap)
+                    should_warn = False
+                if record.generation == 1:
+                    _warn_of_unseen_info(engine.config.track_info, record)
+                self._folder.save_policies(engine.evaluator.champions, engine.evaluator.graph_champion)
+                rows = log_rows.rows(engine, record, time.monotonic() - self._origin)
+                for name, log in self._logs.items():
+                    log.append(rows[name])
+                if mirror:
+                    mirror.append(rows)
+
+                # The limit shapes the last generation, so a longer run must start before it.
+                may_be_last_but_one = budget.left <= 2 * (budget.frames - before)
+                stopping = stopper.due
+                if budget.left and (stopping or may_be_last_but_one or self._due(saved_frames)):
+                    self._save()
+                    saved_frames = budget.frames
+                if on_generation:
+                    on_generation(rows["progress"][0])
+                if stopping:
+                    return
+
+    def _due(self, saved_frames: int) -> bool:
+        engine, every = self._engine, self._engine.config.checkpoint_every
+        if every == AUTO:
+            return time.monotonic() >= self._next_checkpoint
+        return engine.budget.frames - saved_frames >= every
+
+    def _save(self) -> None:
+        start = time.monotonic()
+        state = {
+            "settings": self._settings,
+            "spaces": self._spaces,
+            "seconds": start - self._origin,
+            "logs": {name: log.mark() for name, log in self._logs.items()},
+            "engine": self._engine.state(),
+        }
+        self._checkpoints.save(self._engine.counters.generation, state, self._replay)
+        now = time.monotonic()
+        self._next_checkpoint = now + max(_CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT * (now - start))
+
+
+def _warn_of_unseen_info(keys: tuple[str, ...], record: GenerationRecord) -> None:
+    """Only a warning, since an entry may come with an event that early policies never reach."""
+    seen = {key for episode in record.episodes for key in episode.info}
+    if record.evaluation:
+        seen.update(record.evaluation.champion.info["test_info"])
+    for key in dict.fromkeys(keys):
+        if key not in seen:
+            _log.warning(_INFO_WARNING, key, key)
+
+
+def too_few_frames(taken: int) -> InputError:
+    return InputError(f"The run has taken {taken:,} frames already. Give --frames a larger number.")

@@ -1,0 +1,182 @@
+"""Starting and resuming runs."""
+
+import errno
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from erl import storage
+from erl.assembly import assemble
+from erl.assembly.runner import open_runner
+from erl.errors import InputError, RunError, require_extra
+from erl.policies.policy import POLICY_FILE, Policy, load_policy
+from erl.runs.folder import RunFolder
+from erl.runs.session import OnGeneration, Session, too_few_frames
+from erl.runs.stopping import Interrupted, Stopper
+from erl.settings.config import ADJUSTABLE, TRANSIENT, Config
+from erl.settings.stored import CALLABLE_SETTINGS, map_files, stored_settings, with_additions
+from erl.user_code import is_placeholder
+from trackers.reading import LogError, read_log, read_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_log = logging.getLogger("erl")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run as it stands. `test_return` is None until the first evaluation."""
+
+    folder: Path
+    config: Config
+    frames: int
+    test_return: float | None
+
+    @property
+    def finished(self) -> bool:
+        return self.frames >= self.config.frames
+
+    @property
+    def policy(self) -> Policy:
+        return load_policy(self.folder)
+
+    def log(self, name: str = "progress") -> "pd.DataFrame":
+        """One of progress, learners, population and transfer."""
+        return read_log(self.folder / f"{name}.csv")
+
+
+def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
+    """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict."""
+    with Stopper(config.time_limit) as stopper:
+        folder = RunFolder.unused(config)
+        _require_extras(config)
+        engine = assemble(map_files(config, Path.resolve))
+        config = engine.config
+        if config.init_policy:
+            config = config.replace(init_policy=Path(config.init_policy).resolve())
+        with closing(open_runner(config, engine.tasks)) as runner, folder.locked(), _clear_errors(folder):
+            session = Session(engine, folder, stored_settings(config))
+            folder.create(config)
+            session.rewind()
+            session.run(runner, stopper, on_generation)
+    return _outcome(folder, config, engine.budget.frames, stopper)
+
+
+def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **changes: Any) -> Run:
+    """Continue a run, to the result that it would have had unbroken. A larger `frames` extends it.
+
+    `changes` may hold the settings that do not affect results, and any Python callable that
+    config.toml could not store.
+    """
+    run_folder = RunFolder(Path(folder).expanduser())
+    stored = run_folder.read_config()
+    changes = {name: value for name, value in changes.items() if value is not None}
+    config = _with_changes(stored, changes)
+    _require_extras(config)
+    adjusted = stored.replace(**{name: changes[name] for name in ADJUSTABLE if name in changes})
+    settings = {
+        name: value for name, value in stored_settings(adjusted).items() if name in adjusted.model_fields_set
+    }
+    with Stopper(config.time_limit) as stopper, run_folder.locked(), _clear_errors(run_folder):
+        logged, has_score = _logged_frames(run_folder)
+        if config.frames < logged or (config.frames == logged != stored.frames):
+            raise too_few_frames(logged)
+        if config.frames == logged and has_score and _has_sound_policy(run_folder):
+            if config.tensorboard:
+                run_folder.mirror_logs()
+            return _outcome(run_folder, config, logged, stopper)
+        _require_callables(config, run_folder)
+        engine = assemble(run_folder.localised(config))
+        settings = with_additions(settings, stored_settings(engine.config))
+        session = Session(engine, run_folder, settings)
+        session.load()
+        if logged and not engine.budget.frames:
+            _log.warning("%s has no checkpoint, so the run is repeated from its start.", run_folder.path)
+        with closing(open_runner(engine.config, engine.tasks)) as runner:
+            run_folder.write_settings(settings)
+            session.rewind()
+            session.run(runner, stopper, on_generation)
+    return _outcome(run_folder, config, engine.budget.frames, stopper)
+
+
+def _require_extras(config: Config) -> None:
+    if config.tensorboard:
+        require_extra("tensorboard", "--tensorboard", "tensorboard")
+
+
+def _with_changes(stored: Config, changes: dict[str, Any]) -> Config:
+    config = stored.replace(**changes)
+    free = (
+        {*ADJUSTABLE, *TRANSIENT, "env_kwargs", "test_env_kwargs"}
+        if _placeholders(stored)
+        else {*ADJUSTABLE, *TRANSIENT}
+    )
+    for name, value in changes.items():
+        if name not in free and not (
+            name in CALLABLE_SETTINGS and (callable(value) or name in _placeholders(stored))
+        ):
+            raise InputError(
+                f"{name} cannot change when a run resumes. Only these can: {', '.join(ADJUSTABLE)}."
+            )
+    return config
+
+
+def _placeholders(config: Config) -> list[str]:
+    return [name for name in CALLABLE_SETTINGS if is_placeholder(getattr(config, name))]
+
+
+def _require_callables(config: Config, folder: RunFolder) -> None:
+    if missing := _placeholders(config):
+        arguments = ", ".join(f"{name}=..." for name in missing)
+        raise InputError(
+            f"This run's {' and '.join(missing)} came from Python objects that no file can hold. "
+            f"Resume it from Python: erl.resume({str(folder.path)!r}, {arguments})."
+        )
+
+
+def _logged_frames(folder: RunFolder) -> tuple[int, bool]:
+    """The frames in the last row of progress.csv, and whether that row is whole and has a test score."""
+    path = folder.path / "progress.csv"
+    try:
+        header, *rows = read_rows(path)
+        last = dict(zip(header, rows[-1], strict=True))
+        is_whole = path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
+        return int(last["frames"]), is_whole and bool(last["test_return"])
+    except (ValueError, LookupError):
+        return 0, False  # the checkpoint decides whether the log can be used
+
+
+def _has_sound_policy(folder: RunFolder) -> bool:
+    """If not, playing the last generation again brings it back."""
+    try:
+        storage.load(folder.path / POLICY_FILE, "policy")
+    except storage.DamagedFile as error:
+        _log.warning("%s It is made again.", error)
+        return False
+    return True
+
+
+@contextmanager
+def _clear_errors(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except LogError as error:
+        raise InputError(str(error)) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO):
+            raise
+        raise RunError(
+            f"Cannot write to {folder.path}: {error.strerror}. If the disk is full, free some space. "
+            "The last checkpoint is intact."
+        ) from error
+
+
+def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper) -> Run:
+    if stopper.signal is not None and frames < config.frames:
+        raise Interrupted(stopper.signal)
+    score = load_policy(folder.path).info["test_return"] if (folder.path / POLICY_FILE).is_file() else None
+    return Run(folder.path, config.replace(out=folder.path), frames, score)

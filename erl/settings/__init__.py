@@ -1,0 +1,1 @@
+"""Settings as people type them, and as runs store them."""

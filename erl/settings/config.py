@@ -1,0 +1,245 @@
+"""The settings of a run. Flags, TOML files and Python all arrive here."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from erl.errors import InputError, suggestion
+from erl.settings import quantities
+from erl.settings.presets import PRESETS
+from erl.settings.specs import choose
+
+AUTO: Literal["auto"] = "auto"
+# These belong to one invocation, so a run folder does not store them.
+TRANSIENT = ("out", "ray", "ray_wait", "time_limit")
+# These may change when a run is resumed.
+ADJUSTABLE = (
+    "frames",
+    "workers",
+    "device",
+    "episode_timeout",
+    "checkpoint_every",
+    "keep_checkpoints",
+    "tensorboard",
+)
+# Flags of the ERL and CERL research code, with what replaces each.
+FORMER_NAMES = {
+    "total_steps": "frames (a count, so 2 becomes 2M)",
+    "popsize": "population",
+    "pop_size": "population",
+    "rollsize": "rollouts",
+    "rollout_size": "rollouts",
+    "gradperstep": "updates_per_frame (summed over the learners)",
+    "savetag": "out",
+    "portfolio": "learners",
+}
+
+
+def _json_object(value: Any) -> Any:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise ValueError(f"""it is not JSON ({error}); write it as '{{"g": 9.81}}'""") from None
+
+
+def _texts(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _learners(value: Any) -> Any:
+    specs = _texts(value)
+    return [] if specs in (None, ["none"], ("none",)) else specs
+
+
+Count = Annotated[int, BeforeValidator(quantities.count), Field(ge=1, le=10**12)]
+Auto = Literal["auto"]
+AutoCount = Annotated[Annotated[int, Field(ge=1, le=10**12)] | Auto, BeforeValidator(quantities.count)]
+Seconds = Annotated[float, BeforeValidator(quantities.seconds), Field(gt=0, le=10**9)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Widths = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=8192)], ...],
+    BeforeValidator(quantities.widths),
+    Field(min_length=1, max_length=16),
+]
+Keywords = Annotated[dict[str, Any], BeforeValidator(_json_object)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Named = str | Callable[..., Any]
+
+
+def _setting(default: Any, group: str, metavar: str, text: str, **bounds: Any) -> Any:
+    return Field(default, description=text, json_schema_extra={"group": group, "metavar": metavar}, **bounds)
+
+
+class Config(BaseModel):
+    """Frozen settings. A preset fills in what is not given; `auto` is settled when the run starts."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    env: Named = _setting(..., "run", "ENV", "A Gymnasium id, module:Id-v0, or my_env.py:MyEnv.")
+    frames: Count = _setting(
+        1_000_000, "run", "N", "Exactly this many training steps: 200000, 200k, 2e5 or 1.5M."
+    )
+    seed: int = _setting(0, "run", "N", "Keys every random stream.", ge=0, lt=2**63)
+    out: Path | None = _setting(None, "run", "FOLDER", "The run folder. By default a new one under runs/.")
+    preset: str = _setting("default", "run", "NAME", f"One of: {', '.join(PRESETS)}.")
+    init_policy: str = _setting("", "run", "PATH", "A run folder or policy file to start from.")
+    time_limit: Seconds | None = _setting(None, "run", "TIME", "Stop, resumably, after 90s, 15m or 2h.")
+
+    env_kwargs: Keywords = _setting({}, "environment", "JSON", "Keyword arguments for the environment.")
+    max_episode_steps: AutoCount = _setting(
+        AUTO, "environment", "N", "Truncate episodes here. auto: the environment's own limit, else 1000."
+    )
+    frame_skip: int = _setting(1, "environment", "N", "Repeat each action; the repeats are one frame.", ge=1)
+    reward_scale: float = _setting(
+        1.0, "environment", "X", "Multiplies what learners see; logs stay unscaled.", gt=0
+    )
+    normalize_observations: bool = _setting(True, "environment", "", "Standardise Box observations.")
+    track_info: Texts = _setting((), "environment", "KEY", "Log each episode's sum of these info entries.")
+    reuse_envs: bool = _setting(
+        False, "environment", "", "Promise that a seeded reset erases all history, so instances are reused."
+    )
+
+    population: int = _setting(10, "population", "N", "Members; 0 is pure policy gradient.", ge=0, le=10_000)
+    boltzmann_share: Share = _setting(0.2, "population", "X", "Share of Boltzmann members at the start.")
+    elite_share: Share = _setting(
+        0.2, "population", "X", "Share carried over unchanged; at least one member."
+    )
+    fitness_episodes: int = _setting(1, "population", "N", "Episodes averaged for a fitness.", ge=1, le=1000)
+    founders: Literal["auto", "plain", "linear"] = _setting(
+        AUTO,
+        "population",
+        "KIND",
+        "First members: plain or linear. auto: linear for Box actions, no learners.",
+    )
+    evolution: str = _setting("genetic", "population", "SPEC", "genetic, or cem (the cross-entropy method).")
+    selection: Named = _setting("tournament", "population", "SPEC", "Selection operator, or my_ops.py:pick.")
+    mutation: Named = _setting("ssne", "population", "SPEC", "ssne, gaussian, proximal, or your own.")
+    crossover: Named = _setting("ssne", "population", "SPEC", "ssne, distillation, or your own.")
+    mutation_rate: Share = _setting(0.9, "population", "X", "Chance that a child is mutated.")
+    crossover_rate: Share = _setting(0.2, "population", "X", "Chance that a child has two parents.")
+    migrants: Annotated[int, Field(ge=0)] | Auto = _setting(
+        AUTO, "population", "N", "Best learners copied in per migration. auto: 1, if there is room."
+    )
+    migration_period: int = _setting(1, "population", "N", "Generations between migrations.", ge=1)
+    hidden: Widths = _setting((64, 64), "population", "WIDTH", "Hidden layers of every policy.")
+
+    learners: Annotated[tuple[str, ...], BeforeValidator(_learners)] = _setting(
+        (AUTO,),
+        "learners",
+        "SPEC",
+        "Such as sac td3,gamma=0.997; or none. auto: by action space.",
+        max_length=256,
+    )
+    rollouts: int = _setting(3, "learners", "N", "Learner episodes per round.", ge=1, le=10_000)
+    allocator: str = _setting(
+        "ucb", "learners", "SPEC", "Shares rollouts and updates among learners: ucb, uniform."
+    )
+    split: str = _setting("adaptive", "learners", "SPEC", "Shares compute with evolution: adaptive, fixed.")
+    updates_per_frame: float = _setting(
+        0.4, "learners", "X", "Summed over the learners. The adaptive split may take fewer.", ge=0, le=1000
+    )
+    frame_cost: float = _setting(
+        0.1, "learners", "MS", "Milliseconds that the split assumes for a frame.", gt=0
+    )
+    overlap: bool = _setting(True, "learners", "", "Take a round's updates while the next round plays.")
+    warmup_frames: Annotated[int, BeforeValidator(quantities.count)] = _setting(
+        1000, "learners", "N", "Steps in replay before the first update.", ge=0
+    )
+    critic_hidden: Widths = _setting((64, 64), "learners", "WIDTH", "Hidden layers of the critics.")
+    batch_size: int = _setting(128, "learners", "N", "Samples per update.", ge=1, le=65_536)
+    buffer_size: AutoCount = _setting(
+        AUTO, "learners", "N", "Steps kept in replay. auto: 1M, or what 2 GB hold."
+    )
+
+    eval_every: AutoCount = _setting(
+        AUTO, "evaluation", "N", "Frames between evaluations. auto: by their cost."
+    )
+    validation_episodes: int = _setting(
+        40, "evaluation", "N", "Most episodes per candidate when choosing the champion.", ge=1, le=10_000
+    )
+    test_episodes: int = _setting(10, "evaluation", "N", "Episodes behind test_return.", ge=1, le=100_000)
+    test_env: Named = _setting(
+        "", "evaluation", "ENV", "Test on this environment instead of the training one."
+    )
+    test_env_kwargs: Keywords = _setting(
+        {}, "evaluation", "JSON", "Keyword arguments for the test environment."
+    )
+    transfer_env: Texts = _setting(
+        (), "evaluation", "SPEC", "Also score on ENV[,keyword=value], in transfer.csv."
+    )
+
+    workers: Annotated[int, Field(ge=0, le=1024)] | Auto = _setting(
+        AUTO, "machine", "N", "Rollout processes; 0 plays in this one. auto: by the cores."
+    )
+    ray: str = _setting(
+        "", "machine", "ADDRESS", "Join this Ray cluster, HOST:PORT or auto. --workers then counts its slots."
+    )
+    ray_wait: Seconds = _setting(120.0, "machine", "TIME", "How long to wait for the cluster, or for a slot.")
+    device: str = _setting("cpu", "machine", "D", "Where learners and replay live: cpu, cuda, cuda:1.")
+    episode_timeout: Seconds = _setting(600.0, "machine", "TIME", "Per episode, before a worker is replaced.")
+    checkpoint_every: AutoCount = _setting(
+        AUTO, "machine", "N", "Frames between checkpoints. auto: about every 5 s."
+    )
+    keep_checkpoints: int = _setting(3, "machine", "N", "Checkpoints kept.", ge=1, le=1000)
+    tensorboard: bool = _setting(False, "machine", "", "Mirror the logs for TensorBoard.")
+
+    def __init__(self, /, **settings: Any) -> None:
+        preset = choose("preset", str(settings.get("preset", "default")), PRESETS)
+        try:
+            super().__init__(**(preset | settings))
+        except ValidationError as error:
+            raise InputError(explain(error, type(self), "setting")) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _plain(cls, value: Any, info: ValidationInfo) -> Any:
+        name = str(info.field_name)
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
+            raise ValueError("it is not an on/off setting")
+        if name in ("env", "test_env") and hasattr(value, "step") and not callable(value):
+            raise ValueError("give an id, a class or a function that makes a new one, not an instance")
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        return os.path.expanduser(value) if name == "init_policy" and isinstance(value, str) else value
+
+    def replace(self, **changes: Any) -> "Config":
+        """A copy with these settings changed, checked again."""
+        return Config(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+def unknown_name(name: str, known: Any, kind: str) -> str:
+    if name in FORMER_NAMES:
+        return f"There is no {kind} {name!r}. Use {FORMER_NAMES[name]}."
+    return (
+        f"There is no {kind} {name!r}.{suggestion(name, known) or ' Choose from: ' + ', '.join(known) + '.'}"
+    )
+
+
+def explain(error: ValidationError, model: type[BaseModel], kind: str) -> str:
+    """One sentence for each field that is wrong."""
+    sentences: dict[str, str] = {}
+    for problem in error.errors():
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            sentence = unknown_name(name, model.model_fields, kind)
+        elif problem["type"] == "missing":
+            sentence = f"The {kind} {name} is required: {model.model_fields[name].description}"
+        else:
+            reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+            sentence = f"The {kind} {name} cannot be {problem['input']!r:.80}: {reason}."
+        sentences.setdefault(name, sentence)
+    return " ".join(sentences.values())

@@ -1,0 +1,81 @@
+"""SPECs (`NAME[,key=value...]`)."""
+
+import inspect
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from erl.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return ",".join([self.name, *(f"{key}={json.dumps(value)}" for key, value in self.options.items())])
+
+
+def parse_spec(text: str) -> Spec:
+    # A comma ends a part only where `key=` follows, so paths and lists may hold commas.
+    name, *parts = re.split(r",\s*(?=[\w-]+\s*=)", text.strip())
+    if not name or ("," in name and ":" not in name.rsplit(",", 1)[1]):
+        raise InputError(f"Cannot read {text!r}. Write NAME,key=value, as in tournament,size=5.")
+    options: dict[str, Any] = {}
+    for part in parts:
+        key, value = (piece.strip() for piece in part.split("=", 1))
+        key = key.replace("-", "_")
+        if key in options:
+            raise InputError(f"{text!r} gives {key} twice. Give it once.")
+        options[key] = _literal(value)
+    return Spec(name.strip(), options)
+
+
+def _literal(text: str) -> Any:
+    readers: list[Callable[[str], Any]] = [json.loads, int, float]
+    for read in readers:
+        try:
+            return read(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            continue
+    return text
+
+
+def choose(kind: str, name: str, table: Mapping[str, Any]) -> Any:
+    if name not in table:
+        raise InputError(
+            f"There is no {kind} called {name!r}.{suggestion(name, table)} Choose from: {', '.join(table)}."
+        )
+    return table[name]
+
+
+def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given: int) -> dict[str, Any]:
+    """The spec's options with the defaults filled in. The engine passes the first `given` arguments."""
+    parameters = list(inspect.signature(function).parameters.values())
+    try:
+        inspect.signature(function).bind_partial(*[None] * given)
+    except TypeError:
+        raise InputError(
+            f"The {kind} {spec.name} must take {given} positional arguments; see docs/api.md."
+        ) from None
+    named = [each for each in parameters[given:] if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+    defaults = {each.name: each.default for each in named if each.name != "context"}
+    open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    for key, value in spec.options.items():
+        if key not in defaults and not open_ended:
+            known = f"Its options: {', '.join(defaults)}." if defaults else "It has no options."
+            raise InputError(
+                f"The {kind} {spec.name} has no option {key!r}.{suggestion(key, defaults)} {known}"
+            )
+        if type(defaults.get(key)) in (int, float) and type(value) not in (int, float):
+            raise InputError(f"The option {key} of the {kind} {spec.name} must be a number, not {value!r}.")
+    options = defaults | spec.options
+    for key, value in options.items():
+        if value is inspect.Parameter.empty:
+            raise InputError(
+                f"The {kind} {spec.name} needs a value for {key}: write {spec.name},{key}=VALUE."
+            )
+    return options

@@ -1,0 +1,129 @@
+"""Importing and naming the user's files and callables, here and on a cluster's nodes."""
+
+import hashlib
+import importlib
+import importlib.util
+import re
+import sys
+import sysconfig
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from erl.errors import InputError, suggestion
+
+FILE_MODULE_PREFIX = "erl_user_"
+# The user's files as they were read, by module name.
+SOURCES: dict[str, tuple[Path, bytes]] = {}
+_MAIN_GUARD = re.compile(r"""^if __name__ == ["']__main__["']""", re.MULTILINE)
+# Where a node keeps its copies. Settings name the originals, so that it stores what a local run would.
+_root: Path | None = None
+
+
+def use_mirror(root: Path) -> None:
+    global _root
+    _root = root
+
+
+def mirrored(root: Path, original: Path) -> Path:
+    """The place under `root` for an absolute path. Relative paths between files keep their meaning."""
+    return root.joinpath(*original.parts[1:])
+
+
+def located(path: Path) -> Path:
+    """This process's copy of `path`, or `path` itself if it has none."""
+    if _root is not None and path.is_absolute() and (copy := mirrored(_root, path)).exists():
+        return copy
+    return path
+
+
+def original_of(path: Path) -> Path:
+    """The reverse of `located`."""
+    return Path(path.anchor, path.relative_to(_root)) if _root and path.is_relative_to(_root) else path
+
+
+def file_of(reference: str) -> Path | None:
+    """The file in `path.py:name`, or None for any other text."""
+    source = reference.rpartition(":")[0]
+    return Path(source).expanduser() if source.endswith(".py") else None
+
+
+def with_file(reference: str, path: Path) -> str:
+    return f"{path}:{reference.rpartition(':')[2]}"
+
+
+def load_object(reference: str) -> Any:
+    """The object that `path.py:name` or `package.module:name` names."""
+    source, _, name = reference.rpartition(":")
+    path = file_of(reference)
+    if not source or not name:
+        raise InputError(
+            f"{reference!r} does not name an object. Write my_file.py:name or package.module:name."
+        )
+    if path is not None and not located(path).is_file():
+        raise InputError(f"There is no file {path} (from {reference!r}). Check the path.")
+    try:
+        module = import_module(source) if path is None else _import_file(path.resolve())
+    except Exception as error:
+        raise InputError(
+            f"Importing {source} failed with {type(error).__name__}: {error}. Mend or install it."
+        ) from error
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise InputError(f"{source} has nothing called {name!r}.{suggestion(name, dir(module))}") from None
+
+
+def import_module(name: str) -> Any:
+    """Import a module, from the current folder too, as `python -m` would."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> Any:
+    return import_source(path, located(path).read_bytes())
+
+
+def import_source(path: Path, source: bytes) -> Any:
+    """The module that `source` makes as the file `path`."""
+    name = FILE_MODULE_PREFIX + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
+    SOURCES[name] = (path, source)
+    path = located(path)  # after the name, which a Ray node must share with the machine that sent the file
+    if name not in sys.modules:
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            # Compiled here, since cached bytecode can miss an edit made within the same second.
+            exec(compile(source, path, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def reference_to(target: Any) -> str:
+    """Text from which `load_object` finds `target` again, or `<its name>` if there is none."""
+    if isinstance(target, str):
+        return target
+    name = getattr(target, "__qualname__", type(target).__name__)
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    file = getattr(module, "__file__", None)
+    if (
+        module is None
+        or file is None
+        or getattr(module, name, None) is not target
+        or not Path(file).is_file()
+    ):
+        return f"<{name}>"
+    if module.__name__ == "__main__" and not _MAIN_GUARD.search(Path(file).read_text(errors="replace")):
+        return f"<{name}>"  # importing that script would start its run again
+    installed = module.__package__ or file.startswith(sysconfig.get_path("purelib"))
+    return f"{module.__name__ if installed else original_of(Path(file).resolve())}:{name}"
+
+
+def is_placeholder(target: Any) -> bool:
+    return isinstance(target, str) and target.startswith("<")

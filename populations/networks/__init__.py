@@ -1,0 +1,1 @@
+"""The functions that a genome can describe, and acting with them."""

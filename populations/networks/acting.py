@@ -1,0 +1,175 @@
+"""Choosing actions for many policies at once.
+
+Every product here is `(P, 1, in) @ (P, in, out)`, so an actor's bits do not depend on its company.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from populations.networks.normaliser import Scaling
+from populations.networks.protocol import ActionHead, Network
+
+LOG_SPREAD_LOW, LOG_SPREAD_HIGH = -5.0, 2.0
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """Noise of two kinds, which may be combined.
+
+    The spread, `exp(log_spread + features @ spread_weights)` per decision, is the deviation of a
+    Gaussian before squashing, or the temperature of a softmax. `action_noise` is the deviation of
+    a Gaussian after squashing, or the chance of a random choice. `correlation` carries Gaussian
+    noise from step to step (AR(1)); for choices, it is the chance that a draw is kept.
+    """
+
+    log_spread: np.ndarray | None = None
+    spread_weights: np.ndarray | None = None
+    action_noise: float = 0.0
+    correlation: float = 0.0
+
+
+@dataclass(frozen=True)
+class Actor:
+    """All that is needed to turn observations into actions in the engine's units."""
+
+    network: Network
+    weights: np.ndarray
+    scaling: Scaling
+    exploration: Exploration | None = None
+
+    def greedy(self) -> "Actor":
+        return replace(self, exploration=None)
+
+
+def greedy_actions(head: ActionHead, outputs: np.ndarray) -> np.ndarray:
+    """Actions `[N, size]` for outputs `[N, outputs]`."""
+    if head.discrete:
+        return (outputs.reshape(len(outputs), head.size, -1) + head.padding).argmax(axis=2)
+    return np.tanh(outputs)
+
+
+@lru_cache
+def _ar1_matrix(correlation: float, steps: int) -> np.ndarray:
+    """Maps (the previous value, `steps` white draws) to `steps` values of unit variance."""
+    lags = np.arange(1, steps + 1)[:, None] - np.arange(steps + 1)
+    matrix = np.where(lags >= 0, correlation ** np.abs(lags), 0)
+    matrix[:, 1:] *= np.sqrt(1 - correlation**2)
+    return matrix.astype(np.float32)
+
+
+class _NoiseStream:
+    """One episode's noise, drawn a block of steps at a time."""
+
+    def __init__(self, head: ActionHead, exploration: Exploration, seed: int) -> None:
+        self._head, self._exploration = head, exploration
+        self._rng = np.random.default_rng(seed)
+        self._last = (
+            self._rng.standard_normal((1, head.outputs), np.float32) if exploration.correlation else None
+        )
+
+    def block(self, steps: int) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """What the spread multiplies, and what is added as it is. Each `[steps, outputs]`."""
+        exploration, head = self._exploration, self._head
+        if head.discrete:
+            sampled = exploration.log_spread is not None
+            gumbel = self._kept(self._rng.gumbel(size=(steps, head.outputs))) if sampled else 0.0
+            return gumbel, self._random_choices(steps) if exploration.action_noise else 0.0
+        noise = self._rng.standard_normal((steps, head.outputs), np.float32)
+        if self._last is not None:
+            noise = _ar1_matrix(exploration.correlation, steps) @ np.concatenate([self._last, noise])
+            self._last = noise[-1:]
+        return (0.0 if exploration.log_spread is None else noise), exploration.action_noise * noise
+
+    def _random_choices(self, steps: int) -> np.ndarray:
+        """A bonus that outweighs any logit, on a random choice of the factors that explore."""
+        head = self._head
+        chosen = self._rng.integers(head.choices, size=(steps, head.size))
+        chosen[self._rng.random(chosen.shape) >= self._exploration.action_noise] = -1
+        return 1e20 * (self._kept(chosen)[..., None] == np.arange(head.widest)).reshape(steps, -1)
+
+    def _kept(self, draws: np.ndarray) -> np.ndarray:
+        """Each step's draw, or with the chance `correlation` that of the step before."""
+        if not self._exploration.correlation:
+            return draws
+        fresh = self._rng.random(len(draws)) >= self._exploration.correlation
+        return draws[np.maximum.accumulate(np.arange(len(draws)) * fresh)]
+
+
+class ActorBatch:
+    """Actors of one network that take their steps together."""
+
+    def __init__(self, actors: Sequence[Actor], noise_seeds: Sequence[int]) -> None:
+        self._network = actors[0].network
+        self._head = head = self._network.head
+        self._parts = self._network.layout.views(np.stack([actor.weights for actor in actors]))
+        scalings = [(actor.scaling.shift, actor.scaling.scale, actor.scaling.limit) for actor in actors]
+        self._scaling = Scaling(*(np.stack(arrays) for arrays in zip(*scalings, strict=True)))
+        explorations = [actor.exploration or Exploration() for actor in actors]
+        self._streams = [
+            actor.exploration and _NoiseStream(head, actor.exploration, seed)
+            for actor, seed in zip(actors, noise_seeds, strict=True)
+        ]
+        self._noisy = any(self._streams)
+        self._adds_noise = any(each.action_noise for each in explorations)
+        self._log_spread = _stack_or_zeros([each.log_spread for each in explorations])
+        self._spread_weights = _stack_or_zeros([each.spread_weights for each in explorations])
+        self._block = max(1, min(64, 1024 // head.outputs))
+        self._noise = np.zeros((2, self._block, len(actors), head.outputs), np.float32)
+        self._step = 0
+
+    def act(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Actions `[P, size]`, and the outputs behind them, in which a NaN cannot hide."""
+        outputs, features = self._network.forward(self._parts, self._scaling(observations)[:, None])
+        outputs = outputs[:, 0]
+        if not self._noisy:
+            return greedy_actions(self._head, outputs), outputs
+        inner, outer = self._next_noise()
+        if self._spread_weights is not None:
+            inner = inner * self._spread(self._log_spread + (features @ self._spread_weights)[:, 0])
+        outputs += inner
+        if not self._adds_noise:
+            return greedy_actions(self._head, outputs), outputs
+        if self._head.discrete:
+            return greedy_actions(self._head, outputs + outer), outputs
+        actions = np.tanh(outputs)
+        actions += outer
+        np.minimum(actions, 1, out=actions)
+        return np.maximum(actions, -1, out=actions), outputs
+
+    def _spread(self, log_spread: np.ndarray) -> np.ndarray:
+        spread = np.exp(np.minimum(np.maximum(log_spread, LOG_SPREAD_LOW), LOG_SPREAD_HIGH))
+        return spread.repeat(self._head.widest, axis=1) if self._head.discrete else spread
+
+    def _next_noise(self) -> tuple[np.ndarray, np.ndarray]:
+        position = self._step % self._block
+        self._step += 1
+        if position == 0:
+            for row, stream in enumerate(self._streams):
+                if stream:
+                    self._noise[0, :, row], self._noise[1, :, row] = stream.block(self._block)
+            if self._log_spread is not None and self._spread_weights is None:
+                self._noise[0] *= self._spread(self._log_spread)
+        return self._noise[0, position], self._noise[1, position]
+
+    def keep(self, rows: list[int]) -> None:
+        """Drop every actor but these."""
+        scaling = self._scaling
+        self._parts = [part[rows] for part in self._parts]
+        self._scaling = Scaling(scaling.shift[rows], scaling.scale[rows], scaling.limit[rows])
+        self._streams = [self._streams[row] for row in rows]
+        self._noisy = any(self._streams)
+        self._noise = self._noise[:, :, rows]
+        if self._log_spread is not None:
+            self._log_spread = self._log_spread[rows]
+        if self._spread_weights is not None:
+            self._spread_weights = self._spread_weights[rows]
+
+
+def _stack_or_zeros(arrays: list[np.ndarray | None]) -> np.ndarray | None:
+    present = next((array for array in arrays if array is not None), None)
+    if present is None:
+        return None
+    return np.stack([np.zeros_like(present) if array is None else array for array in arrays])

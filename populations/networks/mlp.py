@@ -1,0 +1,66 @@
+"""The default network."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from populations.networks.layout import Layout
+from populations.networks.protocol import ActionHead
+
+_HIGHEST_GAIN = 6
+# NumPy would convert a Python 0 at every call.
+_ZERO = np.zeros((), np.float32)
+
+
+@dataclass(frozen=True)
+class Mlp:
+    """Fully connected layers with ReLU between them."""
+
+    inputs: int
+    hidden: tuple[int, ...]
+    head: ActionHead
+
+    @cached_property
+    def layout(self) -> Layout:
+        layout = Layout()
+        for index, (before, after) in enumerate(pairwise((self.inputs, *self.hidden, self.head.outputs))):
+            layout = layout.extended(
+                [(f"weight{index}", "weight", (before, after)), (f"bias{index}", "bias", (1, after))]
+            )
+        return layout
+
+    def initial(self, rng: np.random.Generator) -> np.ndarray:
+        genome = np.zeros(self.layout.size, np.float32)
+        for weight in self.layout.views(genome)[::2]:
+            weight[:] = rng.normal(0, len(weight) ** -0.5, weight.shape)
+        return genome
+
+    def linearise(self, genome: np.ndarray, rng: np.random.Generator) -> None:
+        """Turn fresh weights, in place, into a linear controller of random gain.
+
+        Mirrored pairs of ReLU units make the network linear until mutation parts them. Plain random
+        ReLU networks are lopsided, and mostly drive a body to a joint limit and hold it there.
+        """
+        weights = self.layout.views(genome)[::2]
+        for incoming, outgoing in pairwise(weights):
+            pairs = len(outgoing) // 2
+            incoming[:, pairs : 2 * pairs] = -incoming[:, :pairs]
+            outgoing[pairs : 2 * pairs] = -outgoing[:pairs]
+            outgoing *= 2**0.5
+        weights[-1] *= np.exp(rng.uniform(0, np.log(_HIGHEST_GAIN)))
+
+    def forward(self, parts: list[np.ndarray], observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        features = observations
+        for index in range(0, len(parts) - 2, 2):
+            features = features @ parts[index]
+            features += parts[index + 1]
+            np.maximum(features, _ZERO, out=features)
+        outputs = features @ parts[-2]
+        outputs += parts[-1]
+        return outputs, features
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "mlp", "hidden": list(self.hidden)}

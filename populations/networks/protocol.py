@@ -1,0 +1,62 @@
+"""What every kind of network offers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from populations.networks.layout import Layout
+
+
+@dataclass(frozen=True)
+class ActionHead:
+    """How outputs become an action: `size` values in [-1, 1], or one of `choices[i]` per factor."""
+
+    size: int
+    choices: tuple[int, ...] = ()
+
+    @cached_property
+    def discrete(self) -> bool:
+        return bool(self.choices)
+
+    @cached_property
+    def widest(self) -> int:
+        return max(self.choices, default=1)
+
+    @property
+    def outputs(self) -> int:
+        return self.size * self.widest
+
+    @cached_property
+    def padding(self) -> np.ndarray:
+        """`[factors, widest]`, added to logits to rule out the choices that a factor lacks."""
+        lacking = np.arange(self.widest) >= np.array(self.choices)[:, None]
+        return np.where(lacking, -1e30, 0).astype(np.float32)
+
+
+class Network(Protocol):
+    """A hashable description of a policy's function. The weights live elsewhere."""
+
+    @property
+    def head(self) -> ActionHead: ...
+
+    @property
+    def layout(self) -> Layout: ...
+
+    def initial(self, rng: np.random.Generator) -> np.ndarray:
+        """Fresh weights, `[genes]`."""
+
+    def forward(self, parts: list[np.ndarray], observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Outputs `[P, 1, outputs]` and last features `[P, 1, features]` for observations `[P, 1, inputs]`.
+
+        `parts` is `layout.views` of `[P, genes]`. A row's bits must not depend on the other rows.
+        """
+
+    def describe(self) -> dict[str, Any]:
+        """JSON from which `erl.policies` rebuilds this network, given the spaces."""
+
+
+def outputs_on(network: Network, weights: np.ndarray, observations: np.ndarray) -> np.ndarray:
+    """One policy's outputs `[N, outputs]` on observations `[N, inputs]`."""
+    return network.forward(network.layout.views(weights[None]), observations[:, None])[0][:, 0]

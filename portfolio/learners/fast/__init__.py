@@ -1,0 +1,1 @@
+"""Learners with hand-written passes, several to a stack."""

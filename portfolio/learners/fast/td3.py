@@ -1,0 +1,121 @@
+"""TD3 (Fujimoto et al. 2018), and DDPG as TD3 without its three tricks.
+
+Departures: n-step targets, and exploration noise that may be correlated in time.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from populations.networks.acting import Exploration
+from portfolio.backend import Array
+from portfolio.learner import ReplaySettings
+from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
+from portfolio.learners.fast.blueprints import Blueprints
+
+
+class Td3Settings(ReplaySettings):
+    structure: ClassVar[tuple[str, ...]] = ("critics", "policy_delay")
+
+    actor_learning_rate: float = Field(
+        1e-3, gt=0, description="The actor's step size; by default learning_rate."
+    )
+    noise: float = Field(0.1, ge=0, description="Deviation of the exploration noise, for actions in [-1, 1].")
+    critics: int = Field(2, ge=1, le=10, description="Critics whose minimum is the target.")
+    policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
+    target_noise: float = Field(0.2, ge=0, description="Deviation of the noise on target actions.")
+    target_noise_clip: float = Field(0.5, ge=0, description="Bound of the noise on target actions.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_rate_unless_told(cls, options: dict[str, Any]) -> dict[str, Any]:
+        return (
+            {"actor_learning_rate": options["learning_rate"]} | options
+            if "learning_rate" in options
+            else options
+        )
+
+
+class DdpgSettings(Td3Settings):
+    critics: int = Field(1, ge=1, le=10, description="Critics whose minimum is the target.")
+    policy_delay: int = Field(1, ge=1, le=16, description="Critic steps per actor and target step.")
+    target_noise: float = Field(0.0, ge=0, description="Deviation of the noise on target actions.")
+
+
+class Td3(Algorithm[Td3Settings]):
+    settings_type = Td3Settings
+
+    @classmethod
+    def parts(cls, settings: Td3Settings, blueprints: Blueprints) -> dict[str, Part]:
+        return {
+            "actor": Part(blueprints.policy(), has_target=True),
+            "critic": Part(blueprints.critic(1, blueprints.head.size), settings.critics, has_target=True),
+        }
+
+    @classmethod
+    def passes(cls, settings: Td3Settings) -> dict[str, float]:
+        return {
+            "actor": 1 + 3 / settings.policy_delay,
+            "critic": 4 * settings.critics + 2 / settings.policy_delay,
+        }
+
+    @classmethod
+    def cycle(cls, settings: Td3Settings) -> int:
+        return settings.policy_delay
+
+    @classmethod
+    def exploration(
+        cls, settings: Td3Settings, blueprints: Blueprints, row: dict[str, np.ndarray]
+    ) -> Exploration:
+        # Until its first update it tries all actions; a critic that has seen few drives the actor to a bound.
+        noise = settings.noise if row["critic_steps"] else max(settings.noise, 1.0)
+        return Exploration(action_noise=noise, correlation=settings.correlation)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        state = self.state
+        self.actor_optimiser = self.optimiser("actor", "actor_learning_rate")
+        self.critic_optimiser = self.optimiser("critic")
+        self.actor = self.bind("actor", state["actor"], self.actor_optimiser.gradient)
+        self.critic = self.bind("critic", state["critic"], self.critic_optimiser.gradient)
+        self.target_actor = self.bind("actor", state["actor_target"], share=self.actor)
+        self.target_critic = self.bind("critic", state["critic_target"], share=self.critic)
+        self.first_critic = self.bind("critic", state["critic"][:, :1], share=self.critic)
+        self.tau = self.column("tau", axes=3)
+        self.ascent = self.xp.zeros(len(self.settings), 1, 1, self.batch) - 1 / self.batch
+
+    def noise(self, updates: int, rngs: Sequence[np.random.Generator]) -> Array:
+        bound = self.column("target_noise_clip")
+        noise = self.normal(updates, rngs, self.head.size) * self.column("target_noise")
+        return self.xp.maximum(self.xp.minimum(noise, bound), -bound)
+
+    def update(self, batch: Batch, noise: Array, step: int) -> dict[str, Array]:
+        xp, size = self.xp, self.head.size
+        noise += xp.tanh(self.target_actor.forward(batch.next_inputs[..., :-size, :]))
+        xp.clip(noise, -1, 1, out=batch.next_inputs[..., -size:, :])
+        target = batch.returns + batch.discounts * xp.min(self.target_critic.forward(batch.next_inputs), 1)
+
+        error = self.critic.forward(batch.inputs) - target
+        self.critic.backward(error * batch.weights)
+        self.critic_optimiser.step()
+        if (step + 1) % self.settings[0].policy_delay:
+            return {"critic_loss": error * error}
+
+        actions = xp.tanh(self.actor.forward(batch.inputs[..., :-size, :]))
+        batch.inputs[..., -size:, :] = actions
+        policy_q = self.first_critic.forward(batch.inputs)
+        self.actor.backward(self.first_critic.input_slope(self.ascent, size) * (1 - actions * actions))
+        self.actor_optimiser.step()
+
+        self.actor_optimiser.pull(self.state["actor_target"], self.tau)
+        self.critic_optimiser.pull(self.state["critic_target"], self.tau)
+        return {"critic_loss": error * error, "policy_q": policy_q}
+
+    def value(self, inputs: Array) -> Array:
+        return self.xp.min(self.critic.forward(inputs), 1)
+
+
+class Ddpg(Td3):
+    settings_type = DdpgSettings

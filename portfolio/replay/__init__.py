@@ -1,0 +1,1 @@
+"""The shared store of steps, and the ways to draw from it."""

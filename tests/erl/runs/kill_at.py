@@ -1,0 +1,52 @@
+"""`python -m tests.erl.runs.kill_at FOLDER COUNT`: runs killed at each delicate write, and COUNT others.
+
+The runs are forks of this process, so that each costs no imports.
+"""
+
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import erl
+from tests.faulty_envs import drift
+
+train = erl.train
+DELICATE = re.compile(r"^os.*(generation|replay|policy|config)|(progress|population)\.csv$")
+
+
+def changes_the_disk(event, arguments):
+    writes = event == "open" and any(letter in str(arguments[1]) for letter in "wa")
+    return (writes or event in ("os.rename", "os.remove")) and str(arguments[0]).startswith(sys.argv[1])
+
+
+def run(out, fatal):
+    """The exit code of a run that is killed just before its change number `fatal`."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    changes = []
+
+    def watch(event, arguments):
+        if changes_the_disk(event, arguments):
+            if len(changes) == fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+            changes.append(f"{event} {Path(arguments[0]).name}")
+
+    sys.addaudithook(watch)
+    train(erl.Config(**drift(out)))
+    (out / "changes.txt").write_text("\n".join(changes))
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    folder, count = Path(sys.argv[1]), int(sys.argv[2])
+    assert run(folder / "unbroken", None) == 0
+    changes = (folder / "unbroken" / "changes.txt").read_text().splitlines()
+    # The last change of each kind, such as the rename that completes a checkpoint.
+    last = {
+        "".join(letter for letter in change if not letter.isdigit()): i for i, change in enumerate(changes)
+    }
+    spread = range(4, len(changes), len(changes) // count)
+    for moment in {*spread, *(i for kind, i in last.items() if DELICATE.search(kind))}:
+        assert run(folder / f"killed-{moment}", moment) == -signal.SIGKILL

@@ -1,0 +1,130 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+import erl
+from erl.champion.racing import still_racing
+from erl.loops.split import AdaptiveSplit, Outcome
+from portfolio.allocator import Ucb, Uniform
+from tests.envs import Sampled
+from tests.runs import log, tiny
+
+
+def slot_shares(allocator, means, deviation, rounds=200):
+    rng, dealt = np.random.default_rng(0), Counter()
+    for _ in range(rounds):
+        learners = allocator.deal(10)
+        dealt.update(learners)
+        allocator.record([(each, rng.normal(means[each], deviation)) for each in learners])
+    return [dealt[each] / (10 * rounds) for each in range(len(means))]
+
+
+def test_slots_and_updates_move_to_the_better_learner_and_back():
+    allocator = Ucb(2, temperature=0.1, floor=0.3)
+    assert 0.65 < slot_shares(allocator, [-500, -100], 10)[1] < 0.95
+    assert allocator.update_shares() == pytest.approx([0.15, 0.85], abs=0.01)
+    assert slot_shares(allocator, [0, -100], 10, rounds=30)[0] > 0.6
+    assert allocator.update_shares()[0] > 0.8
+
+
+def test_a_lead_far_below_the_noise_earns_nothing():
+    assert slot_shares(Ucb(2), [1000, 1002], 50)[1] == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_control_shares_equally():
+    allocator = Uniform(3)
+    assert slot_shares(allocator, [0, 0, 100], 1) == pytest.approx([1 / 3] * 3, abs=0.01)
+    assert allocator.update_shares() == pytest.approx([1 / 3] * 3)
+
+
+def test_untried_learners_go_first():
+    allocator = Ucb(4)
+    allocator.record([(0, 100.0), (2, 50.0)])
+    assert allocator.deal(2) == [1, 3]
+
+
+def test_a_settled_value_weighs_the_newest_return_by_the_recency():
+    allocator = Ucb(1, recency=0.2)
+    allocator.record([(0, 10.0)] * 20)
+    allocator.record([(0, 20.0)])
+    assert allocator.values[0] == pytest.approx(12)
+
+
+def test_in_a_run_a_hopeless_learner_loses_slots_and_updates(tmp_path):
+    learners = ["td3,learning_rate=1e-9", "td3,learning_rate=0.003,gamma=0"]
+    settings = {"population": 0, "learners": learners, "updates_per_frame": 0.4, "frames": 3000}
+    settings["warmup_frames"] = 300
+    erl.train(tiny(tmp_path, env=lambda: Sampled(spaces.Box(0, 1, (2,))), **settings))
+    by_learner = log(tmp_path, "learners").groupby("learner")
+    for hopeless, good in (by_learner.rollouts.sum(), by_learner.updates.max()):
+        assert 0 < 1.5 * hopeless < good
+
+
+def share_after(split, evolution, gradients, imported=False):
+    for evolution_level, gradient_level in zip(evolution, gradients, strict=True):
+        split.record(Outcome(evolution_level, imported, gradient_level, 10_000, 1000, 1000, 1000))
+    return split.share
+
+
+def test_compute_follows_the_side_that_gains_and_a_slow_starter_recovers():
+    split, rising = AdaptiveSplit(low=0.2, high=0.9), np.arange(20.0)
+    assert share_after(split, rising, 0 * rising) == pytest.approx(0.2, abs=0.01)
+    assert share_after(split, [19] * 20, rising) == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_migrants_lead_is_not_evolutions_gain():
+    rising = np.arange(20.0)
+    assert share_after(AdaptiveSplit(high=0.9), 9 * rising, rising, imported=True) == pytest.approx(
+        0.9, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5, 0.7, 0.9])
+def test_a_plan_spends_its_share(share):
+    split = AdaptiveSplit(start=share, low=0.1)
+    split.record(
+        Outcome(0, False, 0, member_frames=10_000, rollout_length=1000, evolution_cost=0, gradient_cost=0)
+    )
+    plan = split.plan(rollouts=3, frame_cost=0.1, update_cost_per_frame=0.2)
+    frames = 1000 * plan.rounds * plan.rollouts
+    cost = 0.1 * frames + 0.2 * plan.intensity * (frames + 10_000)
+    assert cost / (cost + 0.1 * 10_000) == pytest.approx(share, abs=0.02)
+
+
+def test_the_race_drops_only_candidates_that_are_clearly_behind_or_faulty():
+    returns = np.array([[100, 90, 110], [105, 80, 100], [10, 5, 15], [500, np.nan, 500]])
+    assert still_racing(returns).tolist() == [True, True, False, False]
+
+
+def shares_after(allocator, returns):
+    """Each round, every learner earns its entry of `returns` and 1000 updates are shared out."""
+    for each in returns:
+        allocator.record(list(enumerate(each)))
+        allocator.charge(1000 * allocator.update_shares())
+    return allocator.update_shares()
+
+
+def test_a_leader_on_a_plateau_hands_its_updates_to_a_learner_that_is_rising():
+    plateau, both_rising = ([(1000 + gain * i, 100 + 5 * i) for i in range(40)] for gain in (0, 50))
+    assert shares_after(Ucb(2), plateau)[1] > 0.5
+    assert shares_after(Ucb(2, stall=0), plateau)[1] < 0.15
+    assert shares_after(Ucb(2), both_rising)[1] < 0.15
+
+
+def test_the_first_returns_hardly_move_the_updates():
+    assert shares_after(Ucb(3), [(-300, -301, -302)]) == pytest.approx([1 / 3] * 3, abs=0.07)
+
+
+def test_a_reset_learner_is_not_charged_with_its_former_plateau():
+    allocator = Ucb(2)
+    shares_after(allocator, [(100, 100)] * 40)
+    allocator.forget(0)
+    assert shares_after(allocator, [(100, 100)])[0] > 0.8
+
+
+def test_crumbs_gained_by_evolution_on_a_plateau_do_not_starve_the_learners():
+    climb = [0, 0, 500, 1000]
+    split = AdaptiveSplit(high=0.9)
+    assert share_after(split, [*climb, *range(1000, 1040)], [*climb, *[1000] * 40]) > 0.85

@@ -1,0 +1,146 @@
+"""Learners on a torch device. `cpu:0` takes the path that a GPU takes; the CUDA cases need a real one."""
+
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+
+import erl
+from erl.assembly import assemble
+from erl.cli import main
+from portfolio.learners.table import CONTINUOUS, DISCRETE
+from tests.runs import assert_same_run, log, tiny
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+on_each_device = pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
+LEARNERS = [("Pendulum-v1", name) for name in CONTINUOUS] + [("CartPole-v1", name) for name in DISCRETE]
+OFF_POLICY = [(env, name) for env, name in LEARNERS if not (CONTINUOUS | DISCRETE)[name].on_policy]
+# What makes the host wait for a GPU.
+READS = {"cpu", "item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__array__", "nonzero"}
+
+
+class Watch(TorchFunctionMode):
+    """Counts reads of the device, and notes NumPy operands, which only a tensor on the CPU would accept."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.reads, self.mixed = 0, 0, set()
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = getattr(function, "__name__", "")
+        operands = [*args, *(kwargs or {}).values()]
+        operands += [part for each in operands if isinstance(each, tuple) for part in each]
+        masked = name == "__getitem__" and any(
+            getattr(each, "dtype", None) is torch.bool for each in operands[1:]
+        )
+        self.calls += 1
+        self.reads += name in READS or masked
+        if name == "__array__" or any(isinstance(each, np.ndarray) for each in operands):
+            self.mixed.add(name)
+        return function(*args, **kwargs or {})
+
+
+def small(out, **changes):
+    return tiny(out, **{"frames": 500, "split": "fixed", "rollouts": 2, "buffer_size": 400} | changes)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {
+            "env": "Pendulum-v1",
+            "learners": list(CONTINUOUS),
+            "mutation": "proximal",
+            "crossover": "distillation",
+        },
+        {"env": "CartPole-v1", "learners": list(DISCRETE)},
+        {"env": "erl/BitFlip-v0", "learners": ["dqn,hindsight_share=0.5"]},
+    ],
+    ids=["continuous", "discrete", "hindsight"],
+)
+def test_every_learner_trains_with_no_host_array_among_its_tensors(tmp_path, device, settings):
+    with Watch() as watch:
+        run = erl.train(small(tmp_path, device=device, allocator="uniform", rollouts=5, **settings))
+    assert watch.calls and not watch.mixed
+    learners = log(tmp_path, "learners").groupby("learner")
+    assert learners["updates"].max().gt(0).all() and np.isfinite(learners["critic_loss"].mean()).all()
+    assert np.isfinite(run.test_return)
+
+
+def filled_portfolio(env, learner, device):
+    engine = assemble(small(None, env=env, learners=[learner] * 2, allocator="uniform", device=device))
+    replay, rng = engine.portfolio.replay, np.random.default_rng(0)
+    observations = rng.normal(size=(101, replay.observation_size))
+    replay.add(observations, rng.integers(2, size=(100, replay.action_size)), rng.normal(size=100), False, -1)
+
+    def update(count):
+        before = engine.portfolio.updates.copy()
+        engine.portfolio.earn(2 * count)
+        engine.portfolio.train(engine.normaliser.scaling, lambda _: rng)
+        assert (engine.portfolio.updates - before == count).all()
+
+    return update
+
+
+@on_each_device
+@pytest.mark.parametrize(("env", "name"), OFF_POLICY)
+def test_more_updates_wait_for_the_device_no_more_often(device, env, name):
+    reads = {}
+    for priorities in (0, 1):
+        update = filled_portfolio(env, f"{name},priority_exponent={priorities}", device)
+        for count in (16, 96):
+            with Watch() as watch:
+                update(count)
+            reads[priorities, count] = watch.reads
+    assert reads[0, 96] == reads[0, 16] > 0
+    # Priorities live on the host, and are refreshed once for many updates.
+    assert reads[1, 96] - reads[1, 16] <= 2
+
+
+@on_each_device
+def test_a_stopped_run_resumes_to_the_same_bytes(tmp_path, device):
+    erl.train(small(tmp_path / "whole", device=device))
+    assert not erl.train(small(tmp_path / "broken", device=device, time_limit=1e-9)).finished
+    assert not erl.resume(tmp_path / "broken", time_limit=1e-9).finished
+    erl.resume(tmp_path / "broken")
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+@on_each_device
+@pytest.mark.parametrize("direction", [1, -1], ids=["to the device", "from the device"])
+def test_a_checkpoint_moves_between_devices(tmp_path, device, direction):
+    first, second = ("cpu", device)[::direction]
+    stays, moves = tmp_path / "stays", tmp_path / "moves"
+    erl.train(small(stays, device=first, learners=["sac", "td3"], allocator="uniform", time_limit=1e-9))
+    assert not erl.resume(stays, time_limit=1e-9).finished
+    assert log(stays)["updates"].iloc[-1] > 0
+    shutil.copytree(stays, moves)
+    erl.resume(stays, time_limit=1e-9)
+    assert erl.resume(moves, device=second).config.device == second
+
+    # The next generation's updates show the weights, the optimisers and the buffer, up to rounding.
+    expected = log(stays, "learners").query("generation == 3")
+    found = log(moves, "learners").query("generation == 3")
+    for column in ("critic_loss", "policy_q"):
+        assert expected[column].notna().all()
+        np.testing.assert_allclose(found[column], expected[column], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "gpu", "meta"])
+def test_a_device_that_is_not_there_is_refused(tmp_path, capsys, device):
+    assert main(["--env", "Pendulum-v1", "--device", device, "--out", str(tmp_path / "run")]) == 2
+    message = capsys.readouterr().err
+    assert f"{device!r} is not available" in message and "--device cpu" in message
+    assert not (tmp_path / "run").exists()
+
+
+def test_without_torch_the_extra_is_named_and_a_run_still_moves_to_the_cpu(tmp_path, monkeypatch):
+    erl.train(small(tmp_path, device="cpu:0", time_limit=1e-9))
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(erl.InputError, match=r"needs torch.*\[cuda\]"):
+        erl.resume(tmp_path)
+    assert erl.resume(tmp_path, device="cpu").finished

@@ -1,0 +1,92 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from trackers.studies import statistics
+
+
+def coverage(estimates, truth):
+    return np.mean([estimate.low <= truth <= estimate.high for estimate in estimates])
+
+
+def test_the_interval_and_p_value_agree_with_scipy():
+    a, b = np.random.default_rng(0).normal([[1.0], [0.0]], size=(2, 7))
+    expected = stats.ttest_rel(a, b)
+    assert statistics.mean_interval(a - b) == pytest.approx((np.mean(a - b), *expected.confidence_interval()))
+    assert statistics.paired_p_value(a - b) == pytest.approx(expected.pvalue)
+
+
+def test_t_intervals_cover_95_percent_with_five_seeds():
+    samples = np.random.default_rng(0).normal(30, 90, (3000, 5))
+    assert 0.93 <= coverage(map(statistics.mean_interval, samples), 30) <= 0.97
+
+
+def test_interquartile_mean_intervals_cover_95_percent_with_five_seeds(monkeypatch):
+    monkeypatch.setattr(statistics, "RESAMPLES", 200)
+    studies = np.random.default_rng(0).normal([[0.0], [0.5], [1.0]], size=(1500, 3, 5))
+    assert 0.93 <= coverage(map(statistics.interquartile_mean, studies), 0.5) <= 0.97
+
+
+def test_improvement_intervals_cover_95_percent_with_five_seeds(monkeypatch):
+    monkeypatch.setattr(statistics, "RESAMPLES", 200)
+    studies = np.random.default_rng(0).normal(size=(1500, 2, 3, 5))
+    estimates = [statistics.probability_of_improvement(a + 0.7, b) for a, b in studies]
+    assert 0.93 <= coverage(estimates, stats.norm.cdf(0.7 / math.sqrt(2))) <= 0.97
+
+
+def test_one_seed_gives_a_value_and_no_interval():
+    for estimate, value in [
+        (statistics.mean_interval([3.0]), 3),
+        (statistics.interquartile_mean([[3.0], [5.0]]), 4),
+        (statistics.probability_of_improvement([[3.0]], [[1.0]]), 1),
+    ]:
+        assert estimate.value == value and math.isnan(estimate.low) and math.isnan(estimate.high)
+    assert math.isnan(statistics.paired_p_value([3.0]))
+
+
+def test_equal_scores_give_exact_answers_not_nan():
+    assert statistics.mean_interval([0.0] * 5) == (0, 0, 0)
+    assert statistics.paired_p_value([0.0] * 5) == 1
+    assert statistics.seeds_needed([0.0] * 5) == math.inf
+    assert statistics.interquartile_mean([[2.0] * 4, [2.0] * 4]) == (2, 2, 2)
+    assert statistics.probability_of_improvement([[1, 5, 2]], [[1, 5, 2]]) == (0.5, 0.5, 0.5)
+
+
+def test_a_constant_difference_falls_back_on_the_sign_test():
+    assert statistics.paired_p_value([0.1] * 3) == stats.binomtest(3, 3).pvalue
+    assert statistics.seeds_needed([0.1] * 3) == 6
+
+
+def test_holm_steps_down_keeps_order_and_ignores_untested_rows():
+    corrected = statistics.holm([0.04, math.nan, 0.01, 0.03, 0.9, 0.6])
+    assert corrected == pytest.approx([0.12, math.nan, 0.05, 0.12, 1, 1], nan_ok=True)
+
+
+@pytest.mark.parametrize(("effect", "seeds"), [(0.2, 199), (0.5, 34), (0.8, 15), (1.0, 10)])
+def test_seeds_needed_matches_power_tables_for_the_paired_t_test(effect, seeds):
+    differences = effect + np.array([-1.0, 0.0, 1.0])
+    assert statistics.seeds_needed(differences) == statistics.seeds_needed(-differences) == seeds
+    assert statistics.seeds_needed(differences, tests=10) > 1.4 * seeds
+
+
+def test_the_interquartile_mean_drops_a_quarter_at_each_end():
+    scores = np.random.default_rng(0).exponential(size=(2, 6))
+    assert statistics.interquartile_mean(scores).value == pytest.approx(stats.trim_mean(scores.ravel(), 0.25))
+    assert statistics.interquartile_mean([[-99, 0, 1, 10, 99]]).value == pytest.approx((1 + 0.75 * 10) / 2.5)
+
+
+def test_the_bootstrap_resamples_within_environments():
+    assert statistics.interquartile_mean([[0.0] * 4, [1.0] * 4]) == (0.5, 0.5, 0.5)
+
+
+def test_probability_of_improvement_is_mann_whitney_averaged_over_environments():
+    a, b = np.random.default_rng(0).integers(5, size=(2, 3, 6))
+    expected = np.mean([stats.mannwhitneyu(x, y).statistic / 36 for x, y in zip(a, b, strict=True)])
+    assert statistics.probability_of_improvement(a, b).value == pytest.approx(expected)
+
+
+def test_winning_every_time_with_few_seeds_is_not_certainty():
+    estimate = statistics.probability_of_improvement([[5, 6, 7]], [[1, 2, 3]])
+    assert estimate.value == 1 and estimate.low < 0.5
