@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from erl.rollout.pool import usable_cores
+from erl.rollout.child import usable_cores
 
 
 def each(run: Callable[..., dict[str, Any]], cases: Iterable[tuple[Any, ...]]) -> list[dict[str, Any]]:

@@ -16,15 +16,9 @@ if TYPE_CHECKING:
 __all__ = ["Config", "InputError", "Policy", "Run", "RunError", "evaluate", "load_policy", "resume", "train"]
 
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
-_HOMES = {
-    "Config": "settings.config",
-    "Policy": "policies.policy",
-    "load_policy": "policies.policy",
-    "evaluate": "deploy.scoring",
-    "Run": "runs.training",
-    "resume": "runs.training",
-    "train": "runs.training",
-}
+_HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring"}
+_HOMES |= dict.fromkeys(["Policy", "load_policy"], "policies.policy")
+_HOMES |= dict.fromkeys(["Run", "resume", "train"], "runs.training")
 
 
 def __getattr__(name: str) -> Any:

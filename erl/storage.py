@@ -89,11 +89,9 @@ def load(path: Path, kind: str) -> Any:
 
     def join(node: Any) -> Any:
         if isinstance(node, dict):
-            return (
-                arrays[node["$array"]]
-                if "$array" in node
-                else {key: join(value) for key, value in node.items()}
-            )
+            if "$array" in node:
+                return arrays[node["$array"]]
+            return {key: join(value) for key, value in node.items()}
         return [join(value) for value in node] if isinstance(node, list) else node
 
     return join(header["tree"])

@@ -1,1 +1,14 @@
+"""The versions of the engine, and of the packages that decide a run's bits."""
+
+import contextlib
+import importlib.metadata
+
 __version__ = "0.1.0"
+
+
+def installed_versions() -> dict[str, str]:
+    found = {"erl-engine": __version__}
+    for package in ("numpy", "gymnasium", "mujoco", "box2d", "ale-py", "torch"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    return found

@@ -11,8 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Profile", "characterise", "check_conditions", "takeover_limit"]
-
 Selection = Callable[[NDArray[np.float64], int, np.random.Generator], NDArray[np.int64]]
 
 # Budgets are in members, so that a large population costs about what a small one does.

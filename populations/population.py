@@ -52,13 +52,10 @@ class Population:
 
     def _settle(self, members: list[Member], genomes: Sequence[np.ndarray]) -> None:
         self.members = members
-        self.genomes = {
-            name: np.array(
-                [genome for genome, member in zip(genomes, members, strict=True) if member.species == name],
-                np.float32,
-            ).reshape(-1, species.layout.size)
-            for name, species in self.species.items()
-        }
+        self.genomes = {}
+        for name, species in self.species.items():
+            own = [genome for genome, member in zip(genomes, members, strict=True) if member.species == name]
+            self.genomes[name] = np.array(own, np.float32).reshape(-1, species.layout.size)
 
     def _in_order(self) -> list[np.ndarray]:
         rows = {name: iter(array) for name, array in self.genomes.items()}
@@ -121,12 +118,8 @@ class Population:
 
     def state(self) -> dict[str, Any]:
         members = [asdict(member) for member in self.members]
-        return {
-            "members": members,
-            "genomes": self.genomes,
-            "born": self._born,
-            "breeder": self._breeder.state(),
-        }
+        breeder = self._breeder.state()
+        return {"members": members, "genomes": self.genomes, "born": self._born, "breeder": breeder}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.members = [Member(**each | {"parents": tuple(each["parents"])}) for each in state["members"]]

@@ -111,13 +111,7 @@ def random(fitness: ArrayLike, count: int, rng: np.random.Generator) -> Indices:
 
 
 OPERATORS: dict[str, Callable[..., Indices]] = {
-    "tournament": tournament,
-    "truncation": truncation,
-    "rank": rank,
-    "proportional": proportional,
-    "universal": universal,
-    "softmax": softmax,
-    "random": random,
+    each.__name__: each for each in (tournament, truncation, rank, proportional, universal, softmax, random)
 }
 
 

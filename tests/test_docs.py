@@ -11,7 +11,7 @@ from erl.commands.flags import flag, shown_default
 from erl.settings.specs import parse_spec
 from tests.runs import ROOT, log, tiny
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def page(name):

@@ -8,8 +8,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-__all__ = ["TextTable"]
-
 
 @dataclass(frozen=True)
 class TextTable:

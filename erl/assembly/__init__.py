@@ -10,7 +10,7 @@ from erl.assembly.tasks import open_tasks, provenance
 from erl.champion.best_action import BestAction
 from erl.champion.evaluator import Evaluator
 from erl.champion.schedule import Schedule
-from erl.errors import InputError
+from erl.errors import InputError, require_extra
 from erl.loops.hybrid import Engine
 from erl.loops.split import SPLITS
 from erl.policies.kinds import policy_network
@@ -24,6 +24,8 @@ from populations.networks.normaliser import Normaliser
 
 def assemble(config: Config) -> Engine:
     """A new engine. Its `config` has every default settled and spelt out, so it reruns the run."""
+    if config.tensorboard:
+        require_extra("tensorboard", "--tensorboard", "tensorboard")
     start = load_policy(config.init_policy) if config.init_policy else None
     tasks = open_tasks(config, start)
     task = tasks[TRAIN]
@@ -41,7 +43,7 @@ def assemble(config: Config) -> Engine:
     settled: dict[str, Any] = {}
     seeds = Seeds(config.seed)
     first = fitted(start, task)[0] if start else None
-    network = first.network if first else policy_network(task.observations, task.actions, config.hidden)
+    network = first.network if first else policy_network(task.observations, task.actions.head, config.hidden)
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
     population, wants_context = make_population(config, task, network, seeds, first, settled)
     split = build("split", config.split, SPLITS, settled)

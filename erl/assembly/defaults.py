@@ -29,11 +29,13 @@ LISTED_STATES: dict[str, Any] = {
     "updates_per_frame": 0.2,
     "validation_episodes": 200,
 }
-GRAPH: dict[str, Any] = {
-    "learners": ("sac,gamma=0.99,n_step=3", "sac,gamma=0.997,n_step=8"),
-    "hidden": (16, 16),
-    "critic_hidden": (16, 16),
-    "batch_size": 16,
+BY_NETWORK_KIND: dict[str, dict[str, Any]] = {
+    "graph": {
+        "learners": ("sac,gamma=0.99,n_step=3", "sac,gamma=0.997,n_step=8"),
+        "hidden": (16, 16),
+        "critic_hidden": (16, 16),
+        "batch_size": 16,
+    }
 }
 # Steps are few and dear, as when each one times a device, and no episode differs from the next.
 ONE_DECISION: dict[str, Any] = {
@@ -52,8 +54,8 @@ ONE_DECISION: dict[str, Any] = {
 
 def defaults_for(task: Task) -> dict[str, Any]:
     """Settings that replace `Config`'s own defaults. A preset or the user's word overrides them."""
-    if task.observations.graph:
-        return GRAPH | (ONE_DECISION if task.is_one_decision else {})
+    if own := BY_NETWORK_KIND.get(task.observations.network_kind):
+        return own | (ONE_DECISION if task.is_one_decision else {})
     if task.actions.head.discrete:
         return LISTED_STATES if task.observations.states else DISCRETE
     return {"learners": CONTINUOUS_LEARNERS}

@@ -23,11 +23,8 @@ from populations.species import NETWORK, Species
 def make_population(
     config: Config, task: Task, network: Network, seeds: Seeds, start: Actor | None, settled: dict[str, Any]
 ) -> tuple[Population | None, bool]:
-    select, cross, mutate = (
-        load_selection(config.selection),
-        Crossover(config.crossover),
-        Mutation(config.mutation),
-    )
+    select = load_selection(config.selection)
+    cross, mutate = Crossover(config.crossover), Mutation(config.mutation)
     operators = {"selection": select, "crossover": cross, "mutation": mutate}
     settled |= {
         name: str(each.spec) for name, each in operators.items() if isinstance(getattr(config, name), str)

@@ -52,11 +52,8 @@ def make_portfolio(
     learners = _learners(config, task)
     settled["learners"] = [str(Spec(each.algorithm_name, each.settings.model_dump())) for each in learners]
     step_bytes = Replay.bytes_per_step(task.observations.size, network.head.size)
-    capacity = (
-        min(_AUTO_BUFFER_STEPS, _AUTO_BUFFER_BYTES // step_bytes)
-        if config.buffer_size == AUTO
-        else config.buffer_size
-    )
+    automatic = min(_AUTO_BUFFER_STEPS, _AUTO_BUFFER_BYTES // step_bytes)
+    capacity = automatic if config.buffer_size == AUTO else config.buffer_size
     settled["buffer_size"] = capacity
     prioritised = sum(bool(getattr(each.settings, "priority_exponent", 0)) for each in learners)
     step_bytes += prioritised * Priorities.MOST_BYTES_PER_STEP

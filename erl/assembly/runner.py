@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from erl.envs.task import Task
+from erl.rollout.child import usable_cores
 from erl.rollout.jobs import Runner
 from erl.rollout.lockstep import LocalRunner
-from erl.rollout.pool import ProcessRunner, usable_cores
+from erl.rollout.pool import ProcessRunner
 from erl.settings.config import AUTO, Config
 
 

@@ -33,7 +33,7 @@ def open_tasks(config: Config, start: Policy | None) -> dict[str, Task]:
     if config.test_env or config.test_env_kwargs:
         inherited = {} if config.test_env else config.env_kwargs
         others[TEST] = opened(config.test_env or config.env, inherited | config.test_env_kwargs)
-        if others[TEST].observations.has_other_graph(train.observations):
+        if others[TEST].observations.resized_from(train.observations):
             raise InputError(
                 "The test environment has another graph than the training one. Use --transfer-env."
             )

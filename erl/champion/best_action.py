@@ -1,4 +1,4 @@
-"""In a task that is one decision about one graph, any action tried is a policy, however it came about."""
+"""Where a task is one decision on one observation, any action tried is a policy, however it came about."""
 
 from typing import Any
 

@@ -14,7 +14,6 @@ from erl.policies.policy import Policy, fitted, parts_of, policy_from_tree, poli
 from erl.rollout.jobs import TEST, TRAIN, Episode, Job, Runner
 from erl.seeds import Seeds
 from populations.networks.acting import Actor
-from populations.networks.table import Table
 
 KEPT_CHAMPIONS = 3
 _REIGNING = "champion"
@@ -55,9 +54,9 @@ class Evaluator:
         self._tasks, self._seeds, self._most, self._info = tasks, seeds, validation_episodes, info
         self._test_seeds = [seeds.episode("test", index) for index in range(test_episodes)]
         self.champions: list[Policy] = []
-        # On a graph the champion may be a table, so the best network is kept too, to play other graphs.
-        self.on_graphs = tasks[TRAIN].observations.graph is not None
-        self.graph_champion: Policy | None = None
+        # Where observations come in other sizes, the best policy that can play those is kept too.
+        self.wants_portable = tasks[TRAIN].observations.resizable
+        self.portable_champion: Policy | None = None
         # The policy that a fine-tuning run starts from. It is a candidate until there is a champion.
         self.incumbent: Actor | None = None
         self.frames = self.count = self.faults = 0
@@ -80,21 +79,21 @@ class Evaluator:
             self.champions = [*self.champions[:-1], self._tested(runner, again, info["frames"])]
         if not self.champions:
             return None
-        if self.on_graphs:
-            self._choose_graph_champion(runner, candidates, frames, allowance)
+        if self.wants_portable:
+            self._choose_portable_champion(runner, candidates, frames, allowance)
         return Evaluation(self.champions[-1], means, self._transfer(runner))
 
-    def _choose_graph_champion(
+    def _choose_portable_champion(
         self, runner: Runner, candidates: Sequence[Candidate], frames: int, allowance: float
     ) -> None:
-        if not isinstance(parts_of(self.champions[-1])[0].network, Table):
-            self.graph_champion = self.champions[-1]
+        if parts_of(self.champions[-1])[0].network.portable:
+            self.portable_champion = self.champions[-1]
             return
-        reigning = [_defending(self.graph_champion)] if self.graph_champion else []
-        networks = [each for each in candidates if not isinstance(each.actor.network, Table)]
+        reigning = [_defending(self.portable_champion)] if self.portable_champion else []
+        networks = [each for each in candidates if each.actor.network.portable]
         winner = self._race(runner, [*reigning, *networks], allowance)[0]
         if winner and winner.name != _REIGNING:
-            self.graph_champion = self._tested(runner, winner, frames)
+            self.portable_champion = self._tested(runner, winner, frames)
 
     def _play(self, runner: Runner, jobs: list[Job]) -> list[Episode]:
         episodes = runner.start(jobs)()
@@ -136,7 +135,7 @@ class Evaluator:
         return Policy(winner.actor, train.observations, train.actions, info)
 
     def _transfer(self, runner: Runner) -> list[dict[str, Any]]:
-        rows, policy = [], self.graph_champion if self.on_graphs else self.champions[-1]
+        rows, policy = [], self.portable_champion if self.wants_portable else self.champions[-1]
         for name, task in self._tasks.items():
             if policy and name not in (TRAIN, TEST):
                 score = self._score(runner, "the champion", fitted(policy, task)[0], name)
@@ -152,15 +151,12 @@ class Evaluator:
     def state(self) -> dict[str, Any]:
         champions = [policy_tree(policy) for policy in self.champions]
         counts = {"frames": self.frames, "count": self.count, "faults": self.faults}
-        return {
-            "champions": champions,
-            "graph": self.graph_champion and policy_tree(self.graph_champion),
-            **counts,
-        }
+        portable = self.portable_champion and policy_tree(self.portable_champion)
+        return {"champions": champions, "graph": portable, **counts}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.champions = [policy_from_tree(tree) for tree in state["champions"]]
-        self.graph_champion = state["graph"] and policy_from_tree(state["graph"])
-        for champion in filter(None, [*self.champions, self.graph_champion]):
+        self.portable_champion = state["graph"] and policy_from_tree(state["graph"])
+        for champion in filter(None, [*self.champions, self.portable_champion]):
             champion.info |= self._info  # the environment's file may have moved
         self.frames, self.count, self.faults = state["frames"], state["count"], state["faults"]

@@ -68,13 +68,12 @@ def still_racing(returns: np.ndarray) -> np.ndarray:
 
 def _twin(candidate: Candidate, others: Sequence[Candidate]) -> Candidate:
     """The first of `others` that acts exactly as `candidate` does."""
-    own = candidate.actor
     for other in others:
-        pairs = zip(
-            (own.weights, *vars(own.scaling).values()),
-            (other.actor.weights, *vars(other.actor.scaling).values()),
-            strict=True,
-        )
+        pairs = zip(_arrays(candidate.actor), _arrays(other.actor), strict=True)
         if all(np.array_equal(first, second) for first, second in pairs):
             return other
     return candidate
+
+
+def _arrays(actor: Actor) -> list[np.ndarray]:
+    return [actor.weights, *vars(actor.scaling).values()]

@@ -1,6 +1,5 @@
 """The Ray actor behind a slot. It unpacks a service in a scratch folder, and passes calls on to it."""
 
-import importlib.metadata
 import platform
 import shutil
 import tempfile
@@ -13,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from erl.cluster.parcel import Parcel
 from erl.errors import InputError, RunError
-from erl.version import __version__
+from erl.version import installed_versions
 
 
 @dataclass(frozen=True)
@@ -23,24 +22,13 @@ class Refusal:
     message: str
 
 
-def versions() -> dict[str, str]:
-    """Of what decides an episode's bits."""
-    found = {"erl-engine": __version__}
-    for package in ("numpy", "gymnasium", "mujoco", "box2d", "ale-py"):
-        try:
-            found[package] = importlib.metadata.version(package)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return found
-
-
 class Host:
     def __init__(self) -> None:
         self._service: Any = None
         self._scratch = Path(tempfile.mkdtemp(prefix="erl-slot-")).resolve()
 
     def identify(self) -> tuple[str, dict[str, str]]:
-        return platform.node(), versions()
+        return platform.node(), installed_versions()
 
     def open(self, parcel: Parcel) -> Refusal | None:
         """The parcel holds a function from a scratch folder to the service."""

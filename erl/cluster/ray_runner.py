@@ -22,7 +22,7 @@ from erl.cluster.parcel import pack
 from erl.cluster.slots import ATTEMPTS, Needs, SlotLost, SlotTimedOut, open_slots
 from erl.envs.task import Task
 from erl.errors import RunError
-from erl.rollout.jobs import Episode, Job
+from erl.rollout.jobs import Episode, Job, lost_for_good
 from erl.rollout.lockstep import LocalRunner
 from erl.rollout.pool import shares
 
@@ -114,11 +114,8 @@ class RayRunner:
 
     def _blame(self, job: Job, lost: SlotLost) -> RunError:
         late = f"it took longer than --episode-timeout, {self._timeout:g} s"
-        return RunError(
-            f"The environment {self._tasks[job.task].source.name} failed {ATTEMPTS} times, playing "
-            f"{job.policy} with seed {job.seed}: {late if isinstance(lost, SlotTimedOut) else lost}. "
-            "To debug it, play in this process: leave out --ray, and use --workers 0."
-        )
+        reason = late if isinstance(lost, SlotTimedOut) else lost
+        return lost_for_good(job, self._tasks[job.task].source.name, reason, " and without --ray")
 
     def close(self) -> None:
         self._stored.clear()

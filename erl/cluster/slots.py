@@ -15,11 +15,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from erl.cluster.connection import connected_ray, joined
-from erl.cluster.node import Host, Refusal, versions
+from erl.cluster.node import Host, Refusal
 from erl.cluster.parcel import Parcel
 from erl.errors import RunError
+from erl.rollout.jobs import ATTEMPTS
+from erl.version import installed_versions
 
-ATTEMPTS = 3
 _POLL_SECONDS = 0.2
 _CLOSING_SECONDS = 5
 _STRAGGLER_SECONDS = 20
@@ -109,7 +110,7 @@ class Slots:
 
     def __init__(self, parcel: Parcel, count: int, needs: Needs, patience: float) -> None:
         self._parcel, self._needs, self._patience = connected_ray().put(parcel), needs, patience
-        self._versions, self._warnings = versions(), set[str]()
+        self._versions, self._warnings = installed_versions(), set[str]()
         self._orders: queue.SimpleQueue[_Order] = queue.SimpleQueue()
         self._closing, self._lock = threading.Event(), threading.Lock()
         self._failure: Future[None] = Future()
@@ -179,7 +180,7 @@ class Slots:
     def _open(self, slot: Slot) -> None:
         slot.node, found = slot.ask("identify")
         for package, version in self._versions.items():
-            if found.get(package, version) != version:
+            if found.get(package, version) != version and package != "torch":  # episodes need no torch
                 difference = f"The Ray node {slot.node} has {package} {found[package]}, not {version}"
                 if package == "erl-engine":
                     raise RunError(f"{difference}. Install the same version on every node.")

@@ -21,13 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", dest="config_file", type=user_path, metavar="FILE", help="the same, as a flag"
     )
     study.add_argument("--env", dest="envs", nargs="+", action="extend", metavar="ENV", help="environments")
+    text = "selection operators, each a variant: tournament,size=5 or my_ops.py:pick"
     study.add_argument(
-        "--selection",
-        dest="selections",
-        nargs="+",
-        action="extend",
-        metavar="SPEC",
-        help="selection operators, each a variant: tournament,size=5 or my_ops.py:pick",
+        "--selection", dest="selections", nargs="+", action="extend", metavar="SPEC", help=text
     )
     study.add_argument(
         "--seeds", type=int, metavar="N", help="how many seeds, counted from --seed (default: 5)"
@@ -35,11 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     study.add_argument(
         "--out", dest="folder", metavar="FOLDER", help="for the runs and results (default: studies/study)"
     )
-    study.add_argument(
-        "--metric",
-        choices=("test_return", "auc"),
-        help="compare the final test return (the default) or the area under its curve",
-    )
+    text = "compare the final test return (the default) or the area under its curve"
+    study.add_argument("--metric", choices=("test_return", "auc"), help=text)
     study.add_argument(
         "--threshold",
         nargs="+",
@@ -49,11 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: the task's registered threshold, else the median final score)",
     )
     study.add_argument("--jobs", type=int, metavar="N", help="runs at a time (default: as the cores allow)")
-    study.add_argument(
-        "--rerun-changed",
-        action="store_true",
-        help="delete and redo runs whose settings or code have changed, which are otherwise refused",
-    )
+    text = "delete and redo runs whose settings or code have changed, which are otherwise refused"
+    study.add_argument("--rerun-changed", action="store_true", help=text)
     add_setting_flags(parser, skip=_OWN_FLAGS, own_defaults=_OWN_DEFAULTS)
 
 

@@ -25,14 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.scoring import evaluate
 
     keywords = Config(env="", env_kwargs=arguments.env_kwargs).env_kwargs
-    result = evaluate(
-        arguments.policy,
-        episodes=arguments.episodes,
-        seed=arguments.seed,
-        env=arguments.env,
-        env_kwargs=keywords,
-        video=arguments.video,
-    )
+    options = {name: getattr(arguments, name) for name in ("episodes", "seed", "env", "video")}
+    result = evaluate(arguments.policy, env_kwargs=keywords, **options)
     if arguments.json:
         print(json.dumps(result))
         return 0

@@ -21,11 +21,9 @@ def _onnx(source: Path, target: Path) -> str:
 
 
 def _placement(source: Path, target: Path) -> str:
-    from erl.deploy.placement_map import best_map
+    from erl.deploy.placement_map import write_map
 
-    best = best_map(source)
-    best.write(target)
-    return f"Its speed-up over the heuristic is {best.speedup:.4g}."
+    return write_map(source, target)
 
 
 # By the suffix of --to. Each takes a run folder or policy file and the target, and returns a remark.
@@ -34,12 +32,8 @@ WRITERS: dict[str, Callable[[Path, Path], str]] = {".onnx": _onnx, ".csv": _plac
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", type=user_path, help="A run folder or a policy file.")
-    parser.add_argument(
-        "--to",
-        type=user_path,
-        metavar="FILE",
-        help=f"Its ending picks the format: {', '.join(WRITERS)}. Default: policy.onnx beside the policy.",
-    )
+    text = f"Its ending picks the format: {', '.join(WRITERS)}. Default: policy.onnx beside the policy."
+    parser.add_argument("--to", type=user_path, metavar="FILE", help=text)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from erl.settings.config import Config
-from erl.settings.toml_files import read_settings
+from erl.settings.config import Config, role_of
 
 
 def flag(name: str) -> str:
@@ -40,22 +39,26 @@ def add_setting_flags(
     for name, field in Config.model_fields.items():
         if name in skip:
             continue
-        extra = typing.cast(dict[str, str], field.json_schema_extra)
-        if extra["group"] not in groups:
-            groups[extra["group"]] = parser.add_argument_group(extra["group"])
-        options: dict[str, Any] = {"metavar": extra["metavar"]}
+        role = role_of(name)
+        if role.group not in groups:
+            groups[role.group] = parser.add_argument_group(role.group)
+        options: dict[str, Any] = {"metavar": role.metavar}
         if field.annotation is bool:
             options = {"action": argparse.BooleanOptionalAction}
         elif typing.get_origin(field.annotation) is tuple:
             options |= {"nargs": "+", "action": "extend"}
         default = (own_defaults or {}).get(name, shown_default(name)) if defaults else ""
         text = f"{field.description} (default: {default})" if default else field.description
-        groups[extra["group"]].add_argument(
+        groups[role.group].add_argument(
             flag(name), dest=name, default=argparse.SUPPRESS, help=text, **options
         )
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The settings in any `--config` file, overridden by the flags that were typed."""
-    from_file = read_settings(arguments.config) if getattr(arguments, "config", None) else {}
+    from_file = {}
+    if file := getattr(arguments, "config", None):
+        from erl.runs.folder import read_config_file
+
+        from_file = read_config_file(user_path(file))
     return from_file | {name: value for name, value in vars(arguments).items() if name in Config.model_fields}

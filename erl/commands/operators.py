@@ -17,29 +17,15 @@ best takes over: how often that member is the truly best one."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--selection",
-        nargs="+",
-        action="extend",
-        metavar="SPEC",
-        help="operators, such as tournament,size=5 or my_ops.py:pick (default: all that are built in)",
-    )
+    text = "operators, such as tournament,size=5 or my_ops.py:pick (default: all that are built in)"
+    parser.add_argument("--selection", nargs="+", action="extend", metavar="SPEC", help=text)
     parser.add_argument("--population", type=int, default=100, metavar="N", help="members (default: 100)")
+    text = "levels of noise, relative to the spread of true fitness (default: 0 0.5 1 2)"
     parser.add_argument(
-        "--noise",
-        nargs="+",
-        type=float,
-        default=[0.0, 0.5, 1.0, 2.0],
-        metavar="SD",
-        help="levels of noise, relative to the spread of true fitness (default: 0 0.5 1 2)",
+        "--noise", nargs="+", type=float, default=[0.0, 0.5, 1.0, 2.0], metavar="SD", help=text
     )
-    parser.add_argument(
-        "--mean",
-        type=float,
-        default=0.0,
-        metavar="X",
-        help="mean fitness, which matters to operators such as proportional (default: 0)",
-    )
+    text = "mean fitness, which matters to operators such as proportional (default: 0)"
+    parser.add_argument("--mean", type=float, default=0.0, metavar="X", help=text)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="seed of the fitness (default: 0)")
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
 

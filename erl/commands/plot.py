@@ -1,7 +1,6 @@
 """Draw one or more runs: score, fitness, allocation, migrants and the champion's origin."""
 
 import argparse
-from pathlib import Path
 
 from erl.commands.flags import user_path
 from erl.errors import InputError
@@ -15,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from erl.deploy.placement_map import draw_any_map
     from trackers.plots import plot_runs
 
     target = arguments.to or arguments.runs[0] / "plot.png"
@@ -25,18 +25,6 @@ def run(arguments: argparse.Namespace) -> int:
     figure.savefig(target, dpi=110)
     print(f"Wrote {target}")
     for number, folder in enumerate(arguments.runs, 1):
-        label = "placement" if len(arguments.runs) == 1 else f"placement-{number}"
-        _draw_any_map(folder, target.with_stem(f"{target.stem}-{label}"))
+        if remark := draw_any_map(folder, target, "" if len(arguments.runs) == 1 else f"-{number}"):
+            print(remark)
     return 0
-
-
-def _draw_any_map(folder: Path, target: Path) -> None:
-    from erl.deploy.placement_map import best_map
-    from erl.policies.policy import GRAPH_POLICY_FILE
-
-    if (folder / GRAPH_POLICY_FILE).is_file():
-        try:
-            best_map(folder).draw(target)
-            print(f"Wrote {target}")
-        except InputError as reason:
-            print(f"No map is drawn: {reason}")

@@ -4,12 +4,13 @@ import argparse
 
 from erl.commands.flags import add_setting_flags, given_settings, user_path
 from erl.commands.train import watch
-from erl.settings.config import ADJUSTABLE, TRANSIENT, Config
+from erl.settings.config import Config, settings_with
+from erl.settings.traits import Trait
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=user_path, help="The run folder.")
-    changeable = {*ADJUSTABLE, *TRANSIENT} - {"out"}
+    changeable = set(settings_with(Trait.ADJUSTABLE | Trait.TRANSIENT)) - {"out"}
     add_setting_flags(parser, skip=Config.model_fields.keys() - changeable, defaults=False)
 
 

@@ -1,7 +1,6 @@
 """Writing a policy as one ONNX file, once onnxruntime has been seen to act as the engine does."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -29,7 +28,7 @@ def write_onnx(policy: Policy, path: Path) -> float:
     feeds = {input_name(leaf): part for leaf, part in zip(observations.leaves, parts, strict=True)}
     exported = session.run([OUTPUT], feeds)[0].reshape(PROBES, -1)
 
-    inputs = actor.scaling(_encode(observations, parts))
+    inputs = actor.scaling(observations.encode_parts(parts, batched=True))
     outputs = outputs_on(actor.network, actor.weights, inputs)
     # Very large weights cancel, and then the engine's own float32 sums are no closer than this.
     precise = outputs_on(actor.network, actor.weights.astype(float), inputs.astype(float))
@@ -58,25 +57,9 @@ def _probes(observations: ObservationCodec, scaling: Scaling) -> list[np.ndarray
         else:
             noise = rng.standard_normal((PROBES, columns.stop - columns.start))
             noise[::16] *= 10
-            centre = (
-                np.ravel(observations.graph.first_nodes) if observations.graph else scaling.shift[columns]
-            )
-            values = centre + noise / scaling.scale[columns]
+            values = observations.typical(scaling.shift)[columns] + noise / scaling.scale[columns]
         parts.append(values.reshape(PROBES, *leaf["shape"]).astype(input_type(leaf)))
     return parts
-
-
-def _encode(observations: ObservationCodec, parts: list[np.ndarray]) -> np.ndarray:
-    if observations.graph:
-        graphs = (observations.graph.first_observation._replace(nodes=nodes) for nodes in parts[0])
-        return np.concatenate([observations.encode(graph, batched=False) for graph in graphs])
-    root: dict[Any, Any] = {}
-    for leaf, part in zip(observations.leaves, parts, strict=True):
-        branch, keys = root, ["observation", *leaf["path"]]
-        for key in keys[:-1]:
-            branch = branch.setdefault(key, {})
-        branch[keys[-1]] = part
-    return observations.encode(root["observation"], batched=True)
 
 
 def _choice_difference(actions: ActionCodec, outputs: np.ndarray, exported: np.ndarray) -> float:

@@ -8,10 +8,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from erl.envs.spaces import ActionCodec, ObservationCodec
-from erl.errors import InputError
 from erl.policies.policy import Policy, parts_of
 from erl.version import __version__
-from populations.networks.acting import Actor
 from populations.networks.graph import GraphNetwork, SparseMatrix
 from populations.networks.mlp import Mlp
 from populations.networks.table import Table
@@ -21,7 +19,7 @@ _OPSET, _IR_VERSION = 17, 8
 OUTPUT = "action"
 
 
-class _Graph:
+class _Nodes:
     """Collects nodes. An input is the name of an earlier value, or an array to store as a constant."""
 
     def __init__(self) -> None:
@@ -55,7 +53,7 @@ def input_type(leaf: dict[str, Any]) -> type:
     return np.int64 if leaf["kind"] == "one_hot" else np.float32
 
 
-def _encoded(add: _Graph, observations: ObservationCodec) -> str:
+def _encoded(add: _Nodes, observations: ObservationCodec) -> str:
     pieces = []
     for leaf in observations.leaves:
         values = add("Flatten", input_name(leaf), axis=1)
@@ -68,23 +66,20 @@ def _encoded(add: _Graph, observations: ObservationCodec) -> str:
     return add("Concat", *pieces, axis=1)
 
 
-def _outputs(add: _Graph, actor: Actor, values: str) -> str:
-    network, parts = actor.network, actor.network.layout.views(actor.weights)
-    if isinstance(network, Table):
-        if network.rows > 1:
-            return add("MatMul", values, parts[0])
-        return add("Expand", parts[0], add("Concat", add("Shape", values, end=1), [1], axis=0))
-    if isinstance(network, GraphNetwork):
-        return _graph_outputs(add, network, parts, values)
-    if not isinstance(network, Mlp):
-        raise InputError(f"A {network.describe()['kind']} policy has no ONNX form. Use erl.load_policy.")
+def _table_outputs(add: _Nodes, network: Table, parts: list[np.ndarray], values: str) -> str:
+    if network.rows > 1:
+        return add("MatMul", values, parts[0])
+    return add("Expand", parts[0], add("Concat", add("Shape", values, end=1), [1], axis=0))
+
+
+def _mlp_outputs(add: _Nodes, network: Mlp, parts: list[np.ndarray], values: str) -> str:
     for index in range(0, len(parts), 2):
         values = add("Relu", values) if index else values
         values = add("Add", add("MatMul", values, parts[index]), parts[index + 1])
     return values
 
 
-def _graph_outputs(add: _Graph, network: GraphNetwork, parts: list[np.ndarray], values: str) -> str:
+def _graph_outputs(add: _Nodes, network: GraphNetwork, parts: list[np.ndarray], values: str) -> str:
     shift, scale = network.standardisation
     by_node = [0, network.topology.nodes, -1]
     values = add("Mul", add("Sub", add("Reshape", values, by_node), shift), scale)
@@ -96,7 +91,7 @@ def _graph_outputs(add: _Graph, network: GraphNetwork, parts: list[np.ndarray], 
     return add("Flatten", values, axis=1)
 
 
-def _sparse_product(add: _Graph, matrix: SparseMatrix, dense: str) -> str:
+def _sparse_product(add: _Nodes, matrix: SparseMatrix, dense: str) -> str:
     dense = add("Transpose", dense, perm=[1, 0, 2])  # ScatterND indexes the first axis
 
     def terms(columns: np.ndarray, shares: np.ndarray) -> str:
@@ -108,7 +103,10 @@ def _sparse_product(add: _Graph, matrix: SparseMatrix, dense: str) -> str:
     return add("Transpose", product, perm=[1, 0, 2])
 
 
-def _decoded(add: _Graph, actions: ActionCodec, outputs: str) -> str:
+_FORMS: dict[str, Any] = {"table": _table_outputs, "mlp": _mlp_outputs, "graph": _graph_outputs}
+
+
+def _decoded(add: _Nodes, actions: ActionCodec, outputs: str) -> str:
     head = actions.head
     if head.discrete:
         logits = add("Add", add("Reshape", outputs, [0, head.size, head.widest]), head.padding)
@@ -126,19 +124,19 @@ def _decoded(add: _Graph, actions: ActionCodec, outputs: str) -> str:
 def build_model(policy: Policy) -> onnx.ModelProto:
     """One input per part of the observation and one output, each with a leading batch axis."""
     actor, observations, actions = parts_of(policy)
-    add, scaling = _Graph(), actor.scaling
+    add, scaling = _Nodes(), actor.scaling
     values = add("Mul", add("Sub", _encoded(add, observations), scaling.shift), scaling.scale)
     values = add("Max", add("Min", values, scaling.limit), -scaling.limit)
-    _decoded(add, actions, _outputs(add, actor, values))
+    form = _FORMS[actor.network.describe()["kind"]]
+    _decoded(add, actions, form(add, actor.network, actor.network.layout.views(actor.weights), values))
 
     def port(name: str, dtype: Any, shape: Any) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, _element_type(dtype), ["batch", *shape])
 
     inputs = [port(input_name(leaf), input_type(leaf), leaf["shape"]) for leaf in observations.leaves]
+    output = port(OUTPUT, actions.dtype, actions.shape)
     model = helper.make_model(
-        helper.make_graph(
-            add.nodes, "policy", inputs, [port(OUTPUT, actions.dtype, actions.shape)], add.constants
-        ),
+        helper.make_graph(add.nodes, "policy", inputs, [output], add.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="erl-engine",

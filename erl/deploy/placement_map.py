@@ -1,7 +1,7 @@
-"""The map that a saved policy makes of its placement task, for `export` and `plot`."""
+"""The map that a saved policy makes of its placement task. Only this file knows that task."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,27 +10,20 @@ from erl.envs.placement.env import MemoryPlacementEnv
 from erl.envs.placement.report import draw_placement, write_placement
 from erl.envs.placement.simulator import Simulator
 from erl.errors import InputError
-from erl.policies.policy import load_policy, parts_of
+from erl.policies.policy import PORTABLE_POLICY_FILE, load_policy, parts_of
 
 
-@dataclass(frozen=True)
-class BestMap:
+class BestMap(NamedTuple):
     simulator: Simulator
     placement: np.ndarray
     speedup: float
-
-    def write(self, path: Path) -> None:
-        write_placement(self.simulator, self.placement, path)
-
-    def draw(self, path: Path) -> None:
-        draw_placement(self.simulator, self.placement, self.speedup, path)
 
 
 def best_map(path: str | Path) -> BestMap:
     """The champion's map in a run folder or policy file, with the speed-up that its test measured."""
     policy = load_policy(path)
     refusal = InputError(f"{path} was not trained on erl/MemoryPlacement-v0, so it has no placement.")
-    if parts_of(policy)[1].graph is None or "speedup" not in policy.info["test_info"]:
+    if not parts_of(policy)[1].resizable or "speedup" not in policy.info["test_info"]:
         raise refusal
     # Nothing is timed here, so the user's device need not be attached.
     offline = {"latency": None} if "latency" in policy.info["env_kwargs"] else {}
@@ -44,3 +37,20 @@ def best_map(path: str | Path) -> BestMap:
             "train again; otherwise train on with `erl resume` and a larger --frames."
         )
     return BestMap(simulator, placement, policy.info["test_info"]["speedup"])
+
+
+def draw_any_map(folder: Path, beside: Path, number: str) -> str:
+    """Draw the run's map, if it has one, and say what came of it."""
+    if not (folder / PORTABLE_POLICY_FILE).is_file():
+        return ""
+    try:
+        draw_placement(*best_map(folder), target := beside.with_stem(f"{beside.stem}-placement{number}"))
+    except InputError as reason:
+        return f"No map is drawn: {reason}"
+    return f"Wrote {target}"
+
+
+def write_map(source: Path, target: Path) -> str:
+    simulator, placement, speedup = best_map(source)
+    write_placement(simulator, placement, target)
+    return f"Its speed-up over the heuristic is {speedup:.4g}."

@@ -34,7 +34,7 @@ def open_policy(
                 f"This policy's environment was the Python object {env}. Name it with --env, or env=."
             )
         if not isinstance(policy, Policy):
-            folder = RunFolder.holding(Path(policy).expanduser())
+            folder = RunFolder.holding(Path(policy).expanduser()).code
             env, recorded = folder.findable(env), folder.findable_keywords(recorded)
         env_kwargs = recorded | (env_kwargs or {})
     options = {name: info[name] for name in ("max_episode_steps", "frame_skip")}

@@ -38,13 +38,8 @@ class BitFlipEnv(gymnasium.Env[dict[str, np.ndarray], int]):
         self._bits[action] ^= 1
         self._steps += 1
         success = bool(self.compute_terminated(self._bits, self._goal, {}))
-        return (
-            self._observation(),
-            success - 1.0,
-            success,
-            self._steps >= self._count,
-            {"is_success": success},
-        )
+        truncated = self._steps >= self._count
+        return self._observation(), success - 1.0, success, truncated, {"is_success": success}
 
     def compute_terminated(
         self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any

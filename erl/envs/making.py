@@ -42,11 +42,7 @@ class EnvSource:
 
     @property
     def name(self) -> str:
-        return (
-            self.target
-            if isinstance(self.target, str)
-            else getattr(self.target, "__name__", repr(self.target))
-        )
+        return getattr(self.target, "__name__", str(self.target))
 
     def make(self, **more: Any) -> Env:
         kwargs = copy.deepcopy(self.kwargs) | more

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from erl.envs.graphs import GraphShape
 from erl.errors import InputError
 from populations.networks.protocol import ActionHead
 
@@ -21,7 +20,7 @@ _SUPPORTED = (
 )
 
 
-def _integer_space(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> dict[str, Any]:
+def integer_space(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> dict[str, Any]:
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return {
         "shape": list(space.shape or ()),
@@ -36,7 +35,7 @@ def _leaves(space: spaces.Space[Any], path: list[Any]) -> Iterator[dict[str, Any
         for key, part in parts:
             yield from _leaves(part, [*path, key])
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        yield {"kind": "one_hot", "path": path, **_integer_space(space)}
+        yield {"kind": "one_hot", "path": path, **integer_space(space)}
     elif isinstance(space, spaces.MultiBinary):
         yield {"kind": "binary", "path": path, "shape": list(space.shape)}
     elif isinstance(space, spaces.Box):
@@ -60,7 +59,13 @@ def _width(leaf: dict[str, Any]) -> int:
 
 
 class ObservationCodec:
-    """`leaves` lists the parts in the order in which they are laid side by side."""
+    """`leaves` lists the parts in the order in which they are laid side by side.
+
+    `network_kind` names the network that suits them. `resizable` says that such a network also plays
+    observations of other sizes, and `constant` that the observation never changes.
+    """
+
+    network_kind, resizable, constant = "mlp", False, False
 
     def __init__(self, leaves: list[dict[str, Any]]) -> None:
         self.leaves = leaves
@@ -73,10 +78,7 @@ class ObservationCodec:
                 f"{MAX_OBSERVATION_SIZE:,}. Reduce it with an observation wrapper."
             )
         first = leaves[0]
-        self.graph = GraphShape.from_description(first["graph"]) if "graph" in first else None
-        self.is_vector = (
-            not (first["path"] or self.graph) and first["kind"] != "one_hot" and len(first["shape"]) == 1
-        )
+        self.is_vector = not first["path"] and first["kind"] != "one_hot" and len(first["shape"]) == 1
         self.states: int | None = (
             self.size if not first["path"] and first.get("choices") == [self.size] else None
         )
@@ -85,26 +87,30 @@ class ObservationCodec:
     def of(cls, space: spaces.Space[Any]) -> "ObservationCodec":
         return cls(list(_leaves(space, [])))
 
-    @classmethod
-    def of_graph(cls, space: spaces.Graph, graph: GraphShape) -> "ObservationCodec":
-        nodes = graph.nodes_space(space)
-        if isinstance(nodes, spaces.MultiDiscrete):
-            leaf = {"kind": "one_hot", **_integer_space(nodes)}
-        else:
-            leaf = {"kind": "box", "shape": list(nodes.shape or ())}
-        return cls([leaf | {"path": [], "graph": graph.describe()}])
+    def misfit(self, head: ActionHead, policy: "ObservationCodec", policy_head: ActionHead) -> str:
+        """Why a policy for other spaces cannot play these, if so. Equal Dicts may differ in order."""
+        same = len(self.leaves) == len(policy.leaves) and all(leaf in self.leaves for leaf in policy.leaves)
+        if same and head == policy_head:
+            return ""
+        return (
+            f"it has {self.size} observation entries and {head.outputs} action outputs, laid out differently "
+            f"from the policy's {policy.size} and {policy_head.outputs}. Use one with the same spaces."
+        )
 
-    def aligned(self, other: "ObservationCodec") -> bool:
-        """Whether the other has the same parts. Equal Dict spaces may order their keys differently."""
-        return len(self.leaves) == len(other.leaves) and all(leaf in self.leaves for leaf in other.leaves)
+    def resized_from(self, other: "ObservationCodec") -> bool:
+        """Whether a table for the other's observations would be meaningless here."""
+        return False
 
-    def has_other_graph(self, other: "ObservationCodec") -> bool:
-        return bool(self.graph and other.graph and self.graph.topology != other.graph.topology)
+    def listed(self) -> np.ndarray | None:
+        """Every observation that there can be, encoded, if they can be listed."""
+        return np.eye(self.states, dtype=np.float32) if self.states else None
+
+    def typical(self, shift: np.ndarray) -> np.ndarray:
+        """An ordinary encoded observation, given the normaliser's shift."""
+        return shift
 
     def continuous(self) -> np.ndarray:
         """Which entries are real-valued, and so worth normalising."""
-        if self.graph:  # a graph network standardises each feature alike at every node
-            return np.zeros(self.size, bool)
         return np.concatenate([np.full(_width(leaf), leaf["kind"] == "box") for leaf in self.leaves])
 
     def write(self, observation: Any, out: np.ndarray, row: int) -> None:
@@ -115,15 +121,16 @@ class ObservationCodec:
             out[row] = self.encode(observation, batched=False)[0]
 
     def is_batch(self, observations: Any) -> bool:
-        return not self.graph and _numbers(observations, self.leaves[0]).ndim > len(self.leaves[0]["shape"])
+        return _numbers(observations, self.leaves[0]).ndim > len(self.leaves[0]["shape"])
 
     def encode(self, observations: Any, batched: bool) -> np.ndarray:
         """`[N, size]` for a batch as vector environments make it, or `[1, size]` for one observation."""
+        return self.encode_parts([_numbers(observations, leaf) for leaf in self.leaves], batched)
+
+    def encode_parts(self, parts: list[np.ndarray], batched: bool) -> np.ndarray:
+        """The same, from one array per leaf."""
         pieces = []
-        if self.graph:
-            observations = self.graph.nodes_of(observations)
-        for leaf in self.leaves:
-            values = _numbers(observations, leaf)
+        for leaf, values in zip(self.leaves, parts, strict=True):
             count = len(values) if batched else 1
             if values.size != count * math.prod(leaf["shape"]):
                 raise InputError(
@@ -188,7 +195,7 @@ class ActionCodec:
     @classmethod
     def of(cls, space: spaces.Space[Any]) -> "ActionCodec":
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            described = _integer_space(space)
+            described = integer_space(space)
         elif isinstance(space, spaces.MultiBinary):
             size = math.prod(space.shape)
             described = {"shape": list(space.shape), "choices": [2] * size, "start": [0] * size}
@@ -198,17 +205,14 @@ class ActionCodec:
                 abs(bound) < (1e30 if space.dtype.kind == "f" else 2**53) for bound in low + high
             ):
                 raise InputError(
-                    f"The action space {space} has no usable bounds: they must be finite. "
-                    "Give the Box the real "
-                    "limits, or wrap the environment in gymnasium.wrappers.TransformAction with "
-                    "a bounded Box."
+                    f"The action space {space} has no usable bounds: they must be finite. Give the Box the "
+                    "real limits, or use gymnasium.wrappers.TransformAction with a bounded Box."
                 )
             described = {"shape": list(space.shape), "low": low, "high": high}
         else:
             raise InputError(
-                f"The action space {type(space).__name__} is not supported. Supported: "
-                "a bounded Box, Discrete, "
-                "MultiDiscrete and MultiBinary. Convert it with gymnasium.wrappers.TransformAction."
+                f"The action space {type(space).__name__} is not supported. Supported: a bounded Box, "
+                "Discrete, MultiDiscrete and MultiBinary. Convert it with gymnasium.wrappers.TransformAction."
             )
         return cls(described | {"dtype": np.dtype(space.dtype).name})
 

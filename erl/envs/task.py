@@ -5,10 +5,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gymnasium import spaces
-
-from erl.envs.graphs import GraphShape
-from erl.envs.making import Env, EnvSource, forgets_on_reset, own_step_limit
+from erl.envs.codecs import codec_of
+from erl.envs.making import EnvSource, forgets_on_reset, own_step_limit
 from erl.envs.spaces import ActionCodec, ObservationCodec
 from erl.errors import InputError
 
@@ -29,46 +27,14 @@ class Task:
 
     @property
     def is_one_decision(self) -> bool:
-        """Whether every episode is one action on the same graph."""
-        return self.step_cap == 1 and self.observations.graph is not None and self.observations.graph.constant
+        """Whether every episode is one action on the same observation."""
+        return self.step_cap == 1 and self.observations.constant
 
     def as_seen_by(self, observations: ObservationCodec, actions: ActionCodec) -> "Task":
         """This task for a policy that was made for those spaces."""
-        if observations.graph and self.observations.graph:
-            own, wanted = _node_layout(self.observations, self.actions), _node_layout(observations, actions)
-            if own != wanted:
-                raise InputError(
-                    f"{self.source.name} does not fit the policy: its nodes have {own}, and the "
-                    f"policy's have {wanted}. Use a graph with the same kind of node."
-                )
-            return self
-        if not observations.aligned(self.observations) or actions.head != self.actions.head:
-            raise InputError(
-                f"{self.source.name} does not fit the policy: "
-                f"it has {self.observations.size} observation entries "
-                f"and {self.actions.head.outputs} action outputs, laid out differently from the policy's "
-                f"{observations.size} and {actions.head.outputs}. Use an environment with the same spaces."
-            )
-        return replace(self, observations=observations, actions=actions)
-
-
-def _node_layout(observations: ObservationCodec, actions: ActionCodec) -> str:
-    assert observations.graph is not None
-    nodes, head = observations.graph.topology.nodes, actions.head
-    features, decisions = observations.size // nodes, head.size // nodes
-    return f"{features} features and {decisions} decisions among {head.widest} choices"
-
-
-def _codecs(env: Env) -> tuple[ObservationCodec, ActionCodec]:
-    if not isinstance(env.observation_space, spaces.Graph):
-        return ObservationCodec.of(env.observation_space), ActionCodec.of(env.action_space)
-    graph, actions = GraphShape.of(env), ActionCodec.of(env.action_space)
-    if not actions.head.discrete or actions.shape[:1] != (graph.topology.nodes,):
-        raise InputError(
-            "A Graph observation needs discrete actions per node: a MultiDiscrete or MultiBinary space whose "
-            f"first axis is the {graph.topology.nodes} nodes. This one has {env.action_space}."
-        )
-    return ObservationCodec.of_graph(env.observation_space, graph), actions
+        if misfit := self.observations.misfit(self.actions.head, observations, actions.head):
+            raise InputError(f"{self.source.name} does not fit the policy: {misfit}")
+        return self if observations.resizable else replace(self, observations=observations, actions=actions)
 
 
 def open_task(
@@ -100,7 +66,8 @@ def open_task(
                 source = replace(source, registered=replace(source.registered, max_episode_steps=None))
         return Task(
             source,
-            *_codecs(env),
+            codec_of(env),
+            ActionCodec.of(env.action_space),
             step_cap=cap,
             guessed_cap=own_limit is None and not isinstance(max_episode_steps, int),
             reusable=reuse or forgets_on_reset(env),

@@ -18,14 +18,13 @@ def learner_candidates(portfolio: Portfolio | None, scaling: Scaling) -> Iterato
 
 
 def member_candidates(
-    record: GenerationRecord, actors: Sequence[Actor], on_graphs: bool
+    record: GenerationRecord, actors: Sequence[Actor], wants_portable: bool
 ) -> Iterator[Candidate]:
     ranking = rank(record.fitness).tolist()
     chosen = ranking[:1]
     if not record.all_scored:
         chosen.append(0)  # the last winner stands in for the members that the limit cut off
-    if on_graphs:
-        # Only a network can play other graphs, so the best one is wanted even when a table leads.
+    if wants_portable:
         chosen += [index for index in ranking if record.members[index].species == NETWORK][:1]
     for index in dict.fromkeys(chosen):
         member = record.members[index]

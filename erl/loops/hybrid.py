@@ -96,33 +96,18 @@ class Engine:
     ) -> None:
         """A share of the members and one deal of learner rollouts play; then their steps are stored."""
         config, portfolio, generation = self.config, self.portfolio, record.generation
-        members = [
-            (member, episode)
-            for member in range(len(actors))
-            if member * plan.rounds // len(actors) == index
-            for episode in range(config.fitness_episodes)
-        ]
+        playing = [member for member in range(len(actors)) if member * plan.rounds // len(actors) == index]
+        members = [(member, episode) for member in playing for episode in range(config.fitness_episodes)]
         learners = portfolio.deal(plan.rollouts) if portfolio else []
-        jobs = [
-            self._job(
-                f"member {record.members[member].number}",
-                actors[member],
-                ("fitness", generation, episode),
-                member,
-            )
-            for member, episode in members
-        ]
+        jobs = []
+        for member, episode in members:
+            name = f"member {record.members[member].number}"
+            jobs.append(self._job(name, actors[member], ("fitness", generation, episode), member))
         if portfolio:
-            jobs += [
-                self._job(
-                    f"learner {portfolio.learners[learner].name}",
-                    portfolio.actor(
-                        learner, self.normaliser.scaling, self.seeds.rng("weights", generation, index, slot)
-                    ),
-                    ("rollout", generation, index, slot),
-                )
-                for slot, learner in enumerate(learners)
-            ]
+            for slot, learner in enumerate(learners):
+                name, start = f"learner {portfolio.learners[learner].name}", (generation, index, slot)
+                actor = portfolio.actor(learner, self.normaliser.scaling, self.seeds.rng("weights", *start))
+                jobs.append(self._job(name, actor, ("rollout", *start)))
 
         resets_before = len(record.diverged)
         before, collect = self.budget.frames, self.budget.start(runner, jobs)
@@ -207,7 +192,7 @@ class Engine:
         scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
         candidates = [
             *learner_candidates(self.portfolio, scaling),
-            *member_candidates(record, actors, evaluator.on_graphs),
+            *member_candidates(record, actors, evaluator.wants_portable),
             *self.best_action.take(scaling),
         ]
         before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last=not self.budget.left)
@@ -260,11 +245,8 @@ class Engine:
         }
 
     def state(self) -> dict[str, Any]:
-        return {
-            "frames": self.budget.frames,
-            "counters": asdict(self.counters),
-            **{name: part.state() for name, part in self._parts().items()},
-        }
+        parts = {name: part.state() for name, part in self._parts().items()}
+        return {"frames": self.budget.frames, "counters": asdict(self.counters), **parts}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.budget.frames, self.counters = state["frames"], Counters(**state["counters"])

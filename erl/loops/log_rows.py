@@ -33,11 +33,8 @@ def columns(engine: Engine) -> dict[str, list[str]]:
         "transfer": [*dict.fromkeys(f"info_{key}" for task in transfers for key in task.info_keys)],
         "progress": [f"info_{key}" for key in tasks.get(TEST, tasks[TRAIN]).info_keys],
     }
-    return {
-        name: text.split() + tracked[name]
-        for name, text in _COLUMNS.items()
-        if transfers or name != "transfer"
-    }
+    names = [name for name in _COLUMNS if transfers or name != "transfer"]
+    return {name: _COLUMNS[name].split() + tracked[name] for name in names}
 
 
 def rows(engine: Engine, record: GenerationRecord, seconds: float) -> dict[str, list[Row]]:
@@ -90,11 +87,7 @@ def _progress_row(engine: Engine, record: GenerationRecord, seconds: float) -> R
         row["migrant_selection_rate"] = (fates["elite"] + fates["selected"]) / judged
     if record.evaluation:
         info = record.evaluation.champion.info
-        row |= {
-            "test_return": info["test_return"],
-            "test_std": info["test_std"],
-            "champion_origin": info["origin"],
-        }
+        row.update(test_return=info["test_return"], test_std=info["test_std"], champion_origin=info["origin"])
         row |= _info(info["test_info"])
     return row
 

@@ -1,66 +1,72 @@
-"""Which networks suit a task's spaces."""
+"""The table of network kinds, and which of them suits a task's spaces."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from erl.envs.spaces import ActionCodec, ObservationCodec
+from erl.envs.graphs import GraphCodec
+from erl.envs.spaces import ObservationCodec
 from erl.errors import InputError
-from populations.networks.acting import Actor
 from populations.networks.graph import GraphNetwork
 from populations.networks.mlp import Mlp
-from populations.networks.normaliser import Normaliser
-from populations.networks.protocol import Network
+from populations.networks.protocol import ActionHead, Network
 from populations.networks.table import Table
 from populations.species import BOLTZMANN, Species
 from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
 from portfolio.learners.fast.graph_blueprints import GraphBlueprints
 
 
-def policy_network(observations: ObservationCodec, actions: ActionCodec, hidden: tuple[int, ...]) -> Network:
+@dataclass(frozen=True)
+class Kind:
+    """`build` is the reverse of `Network.describe`. `blueprints` gives a network's trainable counterparts."""
+
+    build: Callable[[dict[str, Any], Any, ActionHead], Network]
+    blueprints: Callable[[Any, tuple[int, ...]], Blueprints] | None = None
+
+
+def _mlp(description: dict[str, Any], observations: ObservationCodec, head: ActionHead) -> Network:
+    return Mlp(observations.size, tuple(description["hidden"]), head)
+
+
+def _graph(description: dict[str, Any], observations: GraphCodec, head: ActionHead) -> Network:
+    topology, hidden = observations.topology, tuple(description["hidden"])
+    if "shift" in description:
+        return GraphNetwork(topology, tuple(description["shift"]), tuple(description["scale"]), hidden, head)
+    return GraphNetwork.standardised_on(
+        observations.first.reshape(topology.nodes, -1), topology, hidden, head
+    )
+
+
+KINDS = {
+    "mlp": Kind(_mlp, MlpBlueprints),
+    "graph": Kind(_graph, GraphBlueprints),
+    "table": Kind(lambda description, _, head: Table(description["rows"], head)),
+}
+
+
+def described_network(
+    description: dict[str, Any], observations: ObservationCodec, head: ActionHead
+) -> Network:
+    if description["kind"] not in KINDS:
+        raise InputError(
+            f"This erl-engine does not know the network kind {description['kind']!r}. Upgrade it."
+        )
+    return KINDS[description["kind"]].build(description, observations, head)
+
+
+def policy_network(observations: ObservationCodec, head: ActionHead, hidden: tuple[int, ...]) -> Network:
     """The network that members and learners share."""
-    if graph := observations.graph:
-        nodes = observations.encode(graph.first_observation, batched=False).reshape(graph.topology.nodes, -1)
-        return GraphNetwork.standardised_on(nodes, graph.topology, hidden, actions.head)
-    return Mlp(observations.size, hidden, actions.head)
-
-
-def on_graph(actor: Actor, observations: ObservationCodec, actions: ActionCodec) -> Actor:
-    """A graph network's actor as it plays in these spaces. Any other actor is left as it is."""
-    if observations.graph is None or not isinstance(actor.network, GraphNetwork):
-        return actor
-    network = replace(actor.network, topology=observations.graph.topology, head=actions.head)
-    return Actor(network, actor.weights, Normaliser(observations.continuous()).scaling)
+    return described_network({"kind": observations.network_kind, "hidden": hidden}, observations, head)
 
 
 def learner_blueprints(network: Network, critic_hidden: tuple[int, ...]) -> Blueprints:
-    """The trainable counterparts of `network`."""
-    if isinstance(network, GraphNetwork):
-        return GraphBlueprints(network, critic_hidden)
-    assert isinstance(network, Mlp)
-    return MlpBlueprints(network, critic_hidden)
+    blueprints = KINDS[network.describe()["kind"]].blueprints
+    assert blueprints is not None
+    return blueprints(network, critic_hidden)
 
 
 def boltzmann_species(observations: ObservationCodec, network: Network) -> Species:
     """Table form where the states can be listed and the actions are discrete; else network form."""
-    if (graph := observations.graph) and graph.constant:
-        return Species(BOLTZMANN, Table(1, network.head), observations.encode(graph.first_observation, False))
-    if observations.states and network.head.discrete:
-        states = np.eye(observations.states, dtype=np.float32)
-        return Species(BOLTZMANN, Table(observations.states, network.head), states)
+    if network.head.discrete and (states := observations.listed()) is not None:
+        return Species(BOLTZMANN, Table(len(states), network.head), states)
     return Species(BOLTZMANN, network)
-
-
-def described_network(
-    description: dict[str, Any], observations: ObservationCodec, actions: ActionCodec
-) -> Network:
-    """The reverse of `Network.describe`."""
-    if description["kind"] == "table":
-        return Table(description["rows"], actions.head)
-    if description["kind"] == "graph" and observations.graph:
-        shift, scale, hidden = (tuple(description[name]) for name in ("shift", "scale", "hidden"))
-        return GraphNetwork(observations.graph.topology, shift, scale, hidden, actions.head)
-    if description["kind"] == "mlp":
-        return policy_network(observations, actions, tuple(description["hidden"]))
-    raise InputError(f"This erl-engine does not know the network kind {description['kind']!r}. Upgrade it.")

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from erl import storage
+from erl.envs.codecs import described_codec
 from erl.envs.spaces import ActionCodec, ObservationCodec
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.policies.kinds import described_network, on_graph
+from erl.policies.kinds import described_network
 from erl.user_code import located
 from populations.networks.acting import Actor, greedy_actions
-from populations.networks.normaliser import Scaling
+from populations.networks.normaliser import Normaliser, Scaling
 from populations.networks.protocol import outputs_on
-from populations.networks.table import Table
 
 POLICY_FILE = "policy.safetensors"
-GRAPH_POLICY_FILE = "graph-policy.safetensors"
+PORTABLE_POLICY_FILE = "graph-policy.safetensors"
 
 
 class Policy:
@@ -68,13 +68,15 @@ def fitted(policy: Policy, task: Task) -> tuple[Actor, Task]:
     """The policy as it acts in `task`, and the task as the policy sees it."""
     actor, observations, actions = parts_of(policy)
     task = task.as_seen_by(observations, actions)
-    if isinstance(actor.network, Table) and observations.has_other_graph(task.observations):
+    if actor.network.portable:
+        network = described_network(actor.network.describe(), task.observations, task.actions.head)
+        return Actor(network, actor.weights, Normaliser(task.observations.continuous()).scaling), task
+    if observations.resized_from(task.observations):
         raise InputError(
-            "This policy is a table with a row for each node of the graph that it was trained "
-            "on, so it cannot "
-            f"play another. Use {GRAPH_POLICY_FILE} in its run folder, which is the run's best graph network."
+            "This policy is a table with a row for each node of its own graph, so it cannot play another. "
+            f"Use {PORTABLE_POLICY_FILE} in its run folder, which is the run's best graph network."
         )
-    return on_graph(actor, task.observations, task.actions), task
+    return actor, task
 
 
 def policy_tree(policy: Policy) -> dict[str, Any]:
@@ -90,8 +92,8 @@ def policy_tree(policy: Policy) -> dict[str, Any]:
 
 
 def policy_from_tree(tree: dict[str, Any]) -> Policy:
-    observations, actions = ObservationCodec(tree["observations"]), ActionCodec(tree["actions"])
-    network = described_network(tree["network"], observations, actions)
+    observations, actions = described_codec(tree["observations"]), ActionCodec(tree["actions"])
+    network = described_network(tree["network"], observations, actions.head)
     return Policy(
         Actor(network, tree["weights"], Scaling(**tree["scaling"])), observations, actions, tree["info"]
     )

@@ -6,9 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
+from erl.errors import RunError
 from populations.networks.acting import Actor
 
 TRAIN, TEST = "train", "test"
+ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,10 @@ class Runner(Protocol):
         """Begin the jobs. The result is a function that waits for their episodes, in job order."""
 
     def close(self) -> None: ...
+
+
+def lost_for_good(job: Job, env: str, reason: object, remedy: str = "") -> RunError:
+    return RunError(
+        f"The environment {env} failed {ATTEMPTS} times, playing {job.policy} with seed {job.seed}: "
+        f"{reason}. To debug it, play in this process with --workers 0{remedy}."
+    )

@@ -3,30 +3,21 @@
 import contextlib
 import logging
 import math
-import os
 import pickle
 import queue
-import signal
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import cloudpickle
 
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
-from erl.rollout.jobs import Episode, Job
-from erl.rollout.worker import receive, send
+from erl.rollout.child import SECONDS_TO_STOP, Child
+from erl.rollout.jobs import ATTEMPTS, Episode, Job, lost_for_good
 from erl.user_code import SOURCES
 
-ATTEMPTS = 3
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
 # Importing a simulator on a busy machine takes a while, and is not the episode's fault.
 _START_SECONDS = 60
 # Each extra batch makes network calls of its own. Only beside steps this slow do they cost less than waiting.
@@ -35,50 +26,33 @@ _FIRST_DEAL = 0.75
 _log = logging.getLogger("erl")
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class _Lost(Exception):
     """A worker died or ran out of time."""
 
 
-class _Worker:
+class _Worker(Child):
     def __init__(self, tasks: bytes) -> None:
-        path = os.pathsep.join(
-            [str(Path(__file__).parents[2]), *(entry or os.getcwd() for entry in sys.path)]
-        )
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "erl.rollout.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | ONE_THREAD | {"PYTHONPATH": path},
-            process_group=None if sys.platform == "win32" else 0,  # out of Ctrl-C's reach
-        )
+        super().__init__("erl.rollout.worker")
         self._greeting: bytes | None = tasks
         self._timed_out = False
         self.seconds, self.steps = 0.0, 0
 
     def play(self, jobs: Sequence[Job], timeout: float) -> list[Episode]:
-        assert self.process.stdin and self.process.stdout
+        if greeting := self._greeting:
+            self._greeting = None
+            self.send(greeting)
+            self.play([], _START_SECONDS)  # its answer shows that the worker has started
         watchdog = threading.Timer(min(timeout * max(len(jobs), 1), threading.TIMEOUT_MAX), self._time_out)
         watchdog.daemon = True
+        watchdog.start()
+        start = time.perf_counter()
         try:
-            if self._greeting is not None:
-                self._greet(self._greeting)
-            watchdog.start()
-            start = time.perf_counter()
-            send(self.process.stdin, pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL))
-            reply = pickle.loads(receive(self.process.stdout))
-        except (EOFError, OSError, ValueError):
-            if self._timed_out:
-                raise _Lost(f"it took longer than --episode-timeout, {timeout:g} s") from None
-            self.kill()
-            code = self.process.wait()
-            cause = (
-                f"from signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"with exit code {code}"
-            )
-            raise _Lost(f"its worker died {cause}") from None
+            self.send(pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL))
+            reply = self.receive()
+        except EOFError:
+            late = f"it took longer than --episode-timeout, {timeout:g} s"
+            ending = self.end(patience=1)
+            raise _Lost(late if self._timed_out else f"its worker {ending}") from None
         finally:
             watchdog.cancel()
         if isinstance(reply, RunError):
@@ -88,35 +62,9 @@ class _Worker:
             self.steps += sum(episode.length for episode in reply)
         return list(reply)
 
-    def _greet(self, tasks: bytes) -> None:
-        """Send the tasks, and an empty batch whose answer shows that the worker has started."""
-        assert self.process.stdin
-        self._greeting = None
-        send(self.process.stdin, tasks)
-        self.play([], _START_SECONDS)
-
     def _time_out(self) -> None:
         self._timed_out = True
         self.kill()
-
-    def kill(self) -> None:
-        """End the worker, and any process that its environment started."""
-        if sys.platform != "win32" and self.process.returncode is None:
-            with contextlib.suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.kill()
-
-    def stop(self, politely: bool = False) -> None:
-        assert self.process.stdin and self.process.stdout
-        if politely and self._greeting is None:
-            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                send(self.process.stdin, b"stop")  # lets the environments close
-                self.process.wait(5)
-        self.kill()
-        self.process.wait()
-        with contextlib.suppress(OSError):
-            self.process.stdin.close()
-        self.process.stdout.close()
 
 
 def shares(count: int, workers: int, fine: bool) -> list[range]:
@@ -187,11 +135,7 @@ class ProcessRunner:
                 return self._attempt(place, [job])[0]
             except _Lost as lost:
                 reason = str(lost)
-        raise RunError(
-            f"The environment {self._tasks[job.task].source.name} failed {ATTEMPTS} times, playing "
-            f"{job.policy} with seed {job.seed}: {reason}. To debug it, play in this process with "
-            "--workers 0."
-        )
+        raise lost_for_good(job, self._tasks[job.task].source.name, reason)
 
     def _attempt(self, place: int, jobs: list[Job]) -> list[Episode]:
         try:
@@ -201,18 +145,15 @@ class ProcessRunner:
                 if self._closed:
                     raise RunError("The runner was closed.") from None
                 _log.warning("An episode was lost: %s. The worker is replaced.", lost)
-                self._workers[place].stop()
                 self._workers[place] = _Worker(self._message)
             raise
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        idle = self._free.qsize() == len(self._workers)
-        if not idle:
+        if self._free.qsize() < len(self._workers):
             for worker in self._workers:
                 worker.kill()
-            self._threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)
         for worker in self._workers:
-            worker.stop(politely=idle)
-        self._threads.shutdown()
+            worker.end(SECONDS_TO_STOP)  # lets the environments close

@@ -1,15 +1,10 @@
-"""The files of a run: its config, versions, copies of the user's code, and its best policies."""
+"""The files of a run: its config, its versions and its best policies."""
 
-import importlib.metadata
 import itertools
 import json
-import os
 import platform
 import re
 import shlex
-import shutil
-import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,37 +13,31 @@ from typing import TYPE_CHECKING, Any
 import filelock
 
 from erl import storage
-from erl.errors import InputError
-from erl.policies.policy import GRAPH_POLICY_FILE, POLICY_FILE, Policy, load_policy
+from erl.assembly.earlier import as_it_began
+from erl.errors import InputError, require_extra
+from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, Policy
+from erl.runs.code_copies import CodeCopies
 from erl.settings.config import Config
-from erl.settings.stored import map_files, stored_settings, to_toml
+from erl.settings.stored import stored_settings, to_toml
 from erl.settings.toml_files import read_settings
-from erl.user_code import file_of, located, original_of, reference_to, with_file
-from erl.version import __version__
+from erl.user_code import reference_to
+from erl.version import installed_versions
+from trackers.reading import read_rows
 
 if TYPE_CHECKING:
     from trackers.tensorboard_mirror import TensorBoardMirror
 
 CONFIG_FILE = "config.toml"
-_START_FOLDER = "started-in.txt"
-_INITIAL_POLICY = "initial-policy.safetensors"
-_OWN_FILES = (
-    CONFIG_FILE,
-    POLICY_FILE,
-    "progress.csv",
-    "learners.csv",
-    "population.csv",
-    "checkpoints",
-    "policies",
-)
-_PACKAGES = ("numpy", "gymnasium", "mujoco", "box2d", "ale-py", "torch")
+_VERSIONS_FILE = "versions.json"
+_LOGS = ("progress.csv", "learners.csv", "population.csv")
+_OWN_FILES = (CONFIG_FILE, POLICY_FILE, *_LOGS, "checkpoints", "policies")
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.code = path, CodeCopies(path)
         self._saved: list[Policy] | None = None
-        self._saved_graph_champion: Policy | None = None
+        self._saved_portable_champion: Policy | None = None
 
     @classmethod
     def unused(cls, config: Config) -> "RunFolder":
@@ -104,40 +93,31 @@ class RunFolder:
     def create(self, config: Config) -> None:
         """The config comes last: from the moment that it exists, the run can be resumed."""
         self.require_unused()
-        settings = stored_settings(config)
-        map_files(Config(**settings), self._keep_copy)
-        if config.init_policy:
-            load_policy(config.init_policy).save(self.path / _INITIAL_POLICY)
+        self.code.keep(config)
         versions = {
-            "erl-engine": __version__,
             "format": storage.FORMAT_VERSION,
             "python": platform.python_version(),
-        }
-        versions |= {name: version for name in _PACKAGES if (version := _installed(name))}
-        storage.write_atomically(self.path / "versions.json", json.dumps(versions, indent=2).encode())
-        storage.write_atomically(self.path / _START_FOLDER, bytes(original_of(Path.cwd())))
-        self.write_settings(settings)
+        } | installed_versions()
+        storage.write_atomically(self.path / _VERSIONS_FILE, json.dumps(versions, indent=2).encode())
+        self.write_settings(stored_settings(config))
         storage.sync_folder(self.path)
 
-    def _keep_copy(self, file: Path) -> Path:
-        copy, namesake = self._copies(file)
-        copy = namesake if copy.is_file() and copy.read_bytes() != located(file).read_bytes() else copy
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if copy.resolve() != file.resolve():
-            shutil.copyfile(located(file), copy)
-        return file
-
-    def _copies(self, file: Path) -> tuple[Path, Path]:
-        """Where a code file's copy goes, and where it goes if another file has the same name."""
-        return (
-            self.path / "code" / file.name,
-            self.path / "code" / f"{zlib.crc32(bytes(file)):08x}" / file.name,
-        )
+    def logged_frames(self) -> tuple[int, bool]:
+        """The frames in the last row of progress.csv, and whether that row is whole and has a test score."""
+        path = self.path / "progress.csv"
+        try:
+            header, *rows = read_rows(path)
+            last = dict(zip(header, rows[-1], strict=True))
+            is_whole = path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
+            return int(last["frames"]), is_whole and bool(last["test_return"])
+        except (ValueError, LookupError):
+            return 0, False  # the checkpoint decides whether the log can be used
 
     def spare_log(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.rows"
 
     def mirror_logs(self) -> "TensorBoardMirror":
+        require_extra("tensorboard", "--tensorboard", "tensorboard")
         from trackers.tensorboard_mirror import TensorBoardMirror
 
         logs = (spare.stem for spare in sorted(self.spare_log("*").parent.glob("*.rows")))
@@ -151,56 +131,13 @@ class RunFolder:
             raise InputError(
                 f"{self.path} holds no run: it has no {CONFIG_FILE}. Give a folder that training made."
             )
-        return Config(**read_settings(self.path / CONFIG_FILE))
+        return Config(**as_it_began(read_settings(self.path / CONFIG_FILE)))
 
-    def localised(self, config: Config) -> Config:
-        """The config with this folder's copies standing in for the initial policy and for lost code."""
-        config = map_files(config, self._findable)
-        for name in {"env_kwargs", "test_env_kwargs"} & config.model_fields_set:
-            config = config.replace(**{name: self.findable_keywords(getattr(config, name))})
-        self._find_local_modules()
-        return config.replace(init_policy=self.path / _INITIAL_POLICY) if config.init_policy else config
-
-    def findable(self, reference: str) -> str:
-        self._find_local_modules()
-        file = file_of(reference)
-        return reference if file is None else with_file(reference, self._findable(file))
-
-    def _findable(self, file: Path) -> Path:
-        # The original comes first, so that a mended environment is the one that resumes.
-        copies = (copy.resolve() for copy in reversed(self._copies(file)) if copy.is_file())
-        return file if located(file).is_file() else next(copies, file)
-
-    def _start_folder(self) -> Path:
-        note = self.path / _START_FOLDER
-        return located(Path(os.fsdecode(note.read_bytes()))) if note.is_file() else Path.cwd()
-
-    def _find_local_modules(self) -> None:
-        """`module:Id-v0` may have named a module in the folder that the run was started from."""
-        if (start := str(self._start_folder())) not in sys.path:
-            sys.path.append(start)
-
-    def findable_keywords(self, keywords: dict[str, Any]) -> dict[str, Any]:
-        """The keywords, with relative file names read from the folder that the run was started in."""
-        start = self._start_folder()
-
-        def found(value: Any) -> Any:
-            if not isinstance(value, str) or start == Path.cwd():
-                return value
-            file = file_of(value) or Path(value)
-            # A bare word such as "data" is more likely an option than the folder of that name.
-            is_relative_path = not file.is_absolute() and (file.suffix or len(file.parts) > 1)
-            if not is_relative_path or not os.path.exists(start / file):
-                return value
-            return with_file(value, start / file) if file_of(value) else str(start / file)
-
-        return {name: found(value) for name, value in keywords.items()}
-
-    def save_policies(self, champions: Sequence[Policy], graph_champion: Policy | None = None) -> None:
+    def save_policies(self, champions: Sequence[Policy], portable_champion: Policy | None = None) -> None:
         """Make the folder hold these champions, the last one reigning, and no others."""
-        if graph_champion and graph_champion is not self._saved_graph_champion:
-            graph_champion.save(self.path / GRAPH_POLICY_FILE)
-            self._saved_graph_champion = graph_champion
+        if portable_champion and portable_champion is not self._saved_portable_champion:
+            portable_champion.save(self.path / PORTABLE_POLICY_FILE)
+            self._saved_portable_champion = portable_champion
         if self._saved == list(champions):
             return
         folder = self.path / "policies"
@@ -217,8 +154,7 @@ class RunFolder:
         self._saved = list(champions)
 
 
-def _installed(package: str) -> str | None:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return None
+def read_config_file(path: Path) -> dict[str, Any]:
+    """A typed file leaves the rest to today's defaults. A run's own gets what its release did not have."""
+    is_stored = path.name == CONFIG_FILE and path.with_name(_VERSIONS_FILE).is_file()
+    return as_it_began(read_settings(path)) if is_stored else read_settings(path)

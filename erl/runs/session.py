@@ -7,6 +7,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from erl.assembly.earlier import as_it_began
 from erl.errors import InputError
 from erl.loops import log_rows
 from erl.loops.hybrid import Engine
@@ -15,8 +16,9 @@ from erl.rollout.jobs import TRAIN, Runner
 from erl.runs.checkpoints import Checkpoints
 from erl.runs.folder import RunFolder
 from erl.runs.stopping import Stopper
-from erl.settings.config import ADJUSTABLE, AUTO
-from erl.settings.stored import require_same_settings
+from erl.settings.config import AUTO, settings_with
+from erl.settings.stored import same_setting
+from erl.settings.traits import Trait
 from trackers.csv_log import CsvLog
 
 OnGeneration = Callable[[dict[str, Any]], None]
@@ -35,7 +37,9 @@ class Session:
 
     def __init__(self, engine: Engine, folder: RunFolder, settings: dict[str, Any]) -> None:
         self._engine, self._folder = engine, folder
-        self._settings = {name: value for name, value in settings.items() if name not in ADJUSTABLE}
+        self._settings = {
+            name: value for name, value in settings.items() if name not in settings_with(Trait.ADJUSTABLE)
+        }
         self._logs = {
             name: CsvLog(folder.path / f"{name}.csv", folder.spare_log(name), names)
             for name, names in log_rows.columns(engine).items()
@@ -52,7 +56,12 @@ class Session:
         state = self._checkpoints.latest()
         if state is None:
             return
-        require_same_settings(state["settings"], self._settings)
+        for name, old in as_it_began(state["settings"]).items():
+            if name in self._settings and not same_setting(name, old, self._settings[name]):
+                raise InputError(
+                    f"config.toml has {name} = {self._settings[name]!r}, but the run was made with {old!r}. "
+                    "Put that back, or start a new run with --config and another --out."
+                )
         for name, description in state["spaces"].items():
             if self._spaces[name] != description:
                 raise InputError(
@@ -61,11 +70,9 @@ class Session:
                 )
         if state["engine"]["frames"] >= self._engine.budget.limit:
             raise too_few_frames(state["engine"]["frames"])
-        self._log_starts |= {
-            name: (log.contents_at(mark), mark[0])
-            for name, log in self._logs.items()
-            if (mark := state["logs"].get(name))
-        }
+        for name, log in self._logs.items():
+            if mark := state["logs"].get(name):
+                self._log_starts[name] = log.contents_at(mark), mark[0]
         try:
             self._engine.restore(state["engine"])
         except (LookupError, TypeError, ValueError) as error:
@@ -86,7 +93,7 @@ class Session:
                 _log.warning(_EDIT_WARNING, log.path, kept.name)
             log.restart(contents, rows)
         self._checkpoints.rewind()
-        self._folder.save_policies(self._engine.evaluator.champions, self._engine.evaluator.graph_champion)
+        self._folder.save_policies(self._engine.evaluator.champions, self._engine.evaluator.portable_champion)
 
     def run(self, runner: Runner, stopper: Stopper, on_generation: OnGeneration | None) -> None:
         engine, budget, task = self._engine, self._engine.budget, self._engine.tasks[TRAIN]
@@ -103,7 +110,7 @@ class Session:
                     should_warn = False
                 if record.generation == 1:
                     _warn_of_unseen_info(engine.config.track_info, record)
-                self._folder.save_policies(engine.evaluator.champions, engine.evaluator.graph_champion)
+                self._folder.save_policies(engine.evaluator.champions, engine.evaluator.portable_champion)
                 rows = log_rows.rows(engine, record, time.monotonic() - self._origin)
                 for name, log in self._logs.items():
                     log.append(rows[name])

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 from erl import storage
 from erl.assembly import assemble
 from erl.assembly.runner import open_runner
-from erl.errors import InputError, RunError, require_extra
+from erl.errors import InputError, RunError
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
 from erl.runs.folder import RunFolder
 from erl.runs.session import OnGeneration, Session, too_few_frames
 from erl.runs.stopping import Interrupted, Stopper
-from erl.settings.config import ADJUSTABLE, TRANSIENT, Config
-from erl.settings.stored import CALLABLE_SETTINGS, map_files, stored_settings, with_additions
-from erl.user_code import is_placeholder
-from trackers.reading import LogError, read_log, read_rows
+from erl.settings.config import Config, settings_with
+from erl.settings.stored import map_files, placeholders, stored_settings
+from erl.settings.traits import Trait
+from trackers.reading import LogError, read_log
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +53,6 @@ def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
     """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict."""
     with Stopper(config.time_limit) as stopper:
         folder = RunFolder.unused(config)
-        _require_extras(config)
         engine = assemble(map_files(config, Path.resolve))
         config = engine.config
         if config.init_policy:
@@ -76,13 +75,10 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
     stored = run_folder.read_config()
     changes = {name: value for name, value in changes.items() if value is not None}
     config = _with_changes(stored, changes)
-    _require_extras(config)
-    adjusted = stored.replace(**{name: changes[name] for name in ADJUSTABLE if name in changes})
-    settings = {
-        name: value for name, value in stored_settings(adjusted).items() if name in adjusted.model_fields_set
-    }
+    adjusted = {name: changes[name] for name in settings_with(Trait.ADJUSTABLE) if name in changes}
+    settings = stored_settings(stored.replace(**adjusted))
     with Stopper(config.time_limit) as stopper, run_folder.locked(), _clear_errors(run_folder):
-        logged, has_score = _logged_frames(run_folder)
+        logged, has_score = run_folder.logged_frames()
         if config.frames < logged or (config.frames == logged != stored.frames):
             raise too_few_frames(logged)
         if config.frames == logged and has_score and _has_sound_policy(run_folder):
@@ -90,8 +86,7 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
                 run_folder.mirror_logs()
             return _outcome(run_folder, config, logged, stopper)
         _require_callables(config, run_folder)
-        engine = assemble(run_folder.localised(config))
-        settings = with_additions(settings, stored_settings(engine.config))
+        engine = assemble(run_folder.code.localised(config))
         session = Session(engine, run_folder, settings)
         session.load()
         if logged and not engine.budget.frames:
@@ -103,51 +98,25 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
     return _outcome(run_folder, config, engine.budget.frames, stopper)
 
 
-def _require_extras(config: Config) -> None:
-    if config.tensorboard:
-        require_extra("tensorboard", "--tensorboard", "tensorboard")
-
-
 def _with_changes(stored: Config, changes: dict[str, Any]) -> Config:
-    config = stored.replace(**changes)
-    free = (
-        {*ADJUSTABLE, *TRANSIENT, "env_kwargs", "test_env_kwargs"}
-        if _placeholders(stored)
-        else {*ADJUSTABLE, *TRANSIENT}
+    config, missing = stored.replace(**changes), placeholders(dict(stored))
+    free = missing + settings_with(
+        Trait.ADJUSTABLE | Trait.TRANSIENT | (Trait.KEYWORDS if missing else Trait.NONE)
     )
     for name, value in changes.items():
-        if name not in free and not (
-            name in CALLABLE_SETTINGS and (callable(value) or name in _placeholders(stored))
-        ):
-            raise InputError(
-                f"{name} cannot change when a run resumes. Only these can: {', '.join(ADJUSTABLE)}."
-            )
+        if name not in free and not callable(value):
+            adjustable = ", ".join(settings_with(Trait.ADJUSTABLE))
+            raise InputError(f"{name} cannot change when a run resumes. Only these can: {adjustable}.")
     return config
 
 
-def _placeholders(config: Config) -> list[str]:
-    return [name for name in CALLABLE_SETTINGS if is_placeholder(getattr(config, name))]
-
-
 def _require_callables(config: Config, folder: RunFolder) -> None:
-    if missing := _placeholders(config):
+    if missing := placeholders(dict(config)):
         arguments = ", ".join(f"{name}=..." for name in missing)
         raise InputError(
             f"This run's {' and '.join(missing)} came from Python objects that no file can hold. "
             f"Resume it from Python: erl.resume({str(folder.path)!r}, {arguments})."
         )
-
-
-def _logged_frames(folder: RunFolder) -> tuple[int, bool]:
-    """The frames in the last row of progress.csv, and whether that row is whole and has a test score."""
-    path = folder.path / "progress.csv"
-    try:
-        header, *rows = read_rows(path)
-        last = dict(zip(header, rows[-1], strict=True))
-        is_whole = path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
-        return int(last["frames"]), is_whole and bool(last["test_return"])
-    except (ValueError, LookupError):
-        return 0, False  # the checkpoint decides whether the log can be used
 
 
 def _has_sound_policy(folder: RunFolder) -> bool:

@@ -21,20 +21,11 @@ from erl.errors import InputError, suggestion
 from erl.settings import quantities
 from erl.settings.presets import PRESETS
 from erl.settings.specs import choose
+from erl.settings.traits import Role, Trait
 
 AUTO: Literal["auto"] = "auto"
-# These belong to one invocation, so a run folder does not store them.
-TRANSIENT = ("out", "ray", "ray_wait", "time_limit")
-# These may change when a run is resumed.
-ADJUSTABLE = (
-    "frames",
-    "workers",
-    "device",
-    "episode_timeout",
-    "checkpoint_every",
-    "keep_checkpoints",
-    "tensorboard",
-)
+_SPEC, _CODE, _KEYWORDS, _TRANSIENT = Trait.SPEC, Trait.CODE, Trait.KEYWORDS, Trait.TRANSIENT
+_FREE = Trait.ADJUSTABLE | Trait.NEUTRAL
 # Flags of the ERL and CERL research code, with what replaces each.
 FORMER_NAMES = {
     "total_steps": "frames (a count, so 2 becomes 2M)",
@@ -59,7 +50,7 @@ def _texts(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _learners(value: Any) -> Any:
+def _learner_specs(value: Any) -> Any:
     specs = _texts(value)
     return [] if specs in (None, ["none"], ("none",)) else specs
 
@@ -79,8 +70,17 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Named = str | Callable[..., Any]
 
 
-def _setting(default: Any, group: str, metavar: str, text: str, **bounds: Any) -> Any:
-    return Field(default, description=text, json_schema_extra={"group": group, "metavar": metavar}, **bounds)
+def _group(name: str) -> Callable[..., Any]:
+    def setting(default: Any, metavar: str, text: str, traits: Trait = Trait.NONE, **bounds: Any) -> Any:
+        field = Field(default, description=text, **bounds)
+        field.metadata.append(Role(name, metavar, traits))
+        return field
+
+    return setting
+
+
+_run, _environment, _population = _group("run"), _group("environment"), _group("population")
+_learners, _evaluation, _machine = _group("learners"), _group("evaluation"), _group("machine")
 
 
 class Config(BaseModel):
@@ -88,113 +88,101 @@ class Config(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    env: Named = _setting(..., "run", "ENV", "A Gymnasium id, module:Id-v0, or my_env.py:MyEnv.")
-    frames: Count = _setting(
-        1_000_000, "run", "N", "Exactly this many training steps: 200000, 200k, 2e5 or 1.5M."
+    env: Named = _run(..., "ENV", "A Gymnasium id, module:Id-v0, or my_env.py:MyEnv.", _CODE)
+    frames: Count = _run(
+        1_000_000, "N", "Exactly this many training steps: 200000, 200k, 2e5 or 1.5M.", Trait.ADJUSTABLE
     )
-    seed: int = _setting(0, "run", "N", "Keys every random stream.", ge=0, lt=2**63)
-    out: Path | None = _setting(None, "run", "FOLDER", "The run folder. By default a new one under runs/.")
-    preset: str = _setting("default", "run", "NAME", f"One of: {', '.join(PRESETS)}.")
-    init_policy: str = _setting("", "run", "PATH", "A run folder or policy file to start from.")
-    time_limit: Seconds | None = _setting(None, "run", "TIME", "Stop, resumably, after 90s, 15m or 2h.")
+    seed: int = _run(0, "N", "Keys every random stream.", ge=0, lt=2**63)
+    out: Path | None = _run(None, "FOLDER", "The run folder. By default a new one under runs/.", _TRANSIENT)
+    preset: str = _run("default", "NAME", f"One of: {', '.join(PRESETS)}.")
+    init_policy: str = _run("", "PATH", "A run folder or policy file to start from.")
+    time_limit: Seconds | None = _run(None, "TIME", "Stop, resumably, after 90s, 15m or 2h.", _TRANSIENT)
 
-    env_kwargs: Keywords = _setting({}, "environment", "JSON", "Keyword arguments for the environment.")
-    max_episode_steps: AutoCount = _setting(
-        AUTO, "environment", "N", "Truncate episodes here. auto: the environment's own limit, else 1000."
+    env_kwargs: Keywords = _environment({}, "JSON", "Keyword arguments for the environment.", _KEYWORDS)
+    max_episode_steps: AutoCount = _environment(
+        AUTO, "N", "Truncate episodes here. auto: the environment's own limit, else 1000."
     )
-    frame_skip: int = _setting(1, "environment", "N", "Repeat each action; the repeats are one frame.", ge=1)
-    reward_scale: float = _setting(
-        1.0, "environment", "X", "Multiplies what learners see; logs stay unscaled.", gt=0
-    )
-    normalize_observations: bool = _setting(True, "environment", "", "Standardise Box observations.")
-    track_info: Texts = _setting((), "environment", "KEY", "Log each episode's sum of these info entries.")
-    reuse_envs: bool = _setting(
-        False, "environment", "", "Promise that a seeded reset erases all history, so instances are reused."
+    frame_skip: int = _environment(1, "N", "Repeat each action; the repeats are one frame.", ge=1)
+    reward_scale: float = _environment(1.0, "X", "Multiplies what learners see; logs stay unscaled.", gt=0)
+    normalize_observations: bool = _environment(True, "", "Standardise Box observations.")
+    track_info: Texts = _environment((), "KEY", "Log each episode's sum of these info entries.")
+    reuse_envs: bool = _environment(
+        False, "", "Promise that a seeded reset erases all history, so instances are reused."
     )
 
-    population: int = _setting(10, "population", "N", "Members; 0 is pure policy gradient.", ge=0, le=10_000)
-    boltzmann_share: Share = _setting(0.2, "population", "X", "Share of Boltzmann members at the start.")
-    elite_share: Share = _setting(
-        0.2, "population", "X", "Share carried over unchanged; at least one member."
+    population: int = _population(10, "N", "Members; 0 is pure policy gradient.", ge=0, le=10_000)
+    boltzmann_share: Share = _population(0.2, "X", "Share of Boltzmann members at the start.")
+    elite_share: Share = _population(0.2, "X", "Share carried over unchanged; at least one member.")
+    fitness_episodes: int = _population(1, "N", "Episodes averaged for a fitness.", ge=1, le=1000)
+    founders: Literal["auto", "plain", "linear"] = _population(
+        AUTO, "KIND", "First members: plain or linear. auto: linear for Box actions, no learners."
     )
-    fitness_episodes: int = _setting(1, "population", "N", "Episodes averaged for a fitness.", ge=1, le=1000)
-    founders: Literal["auto", "plain", "linear"] = _setting(
-        AUTO,
-        "population",
-        "KIND",
-        "First members: plain or linear. auto: linear for Box actions, no learners.",
+    evolution: str = _population("genetic", "SPEC", "genetic, or cem (the cross-entropy method).", _SPEC)
+    selection: Named = _population(
+        "tournament", "SPEC", "Selection operator, or my_ops.py:pick.", _CODE | _SPEC
     )
-    evolution: str = _setting("genetic", "population", "SPEC", "genetic, or cem (the cross-entropy method).")
-    selection: Named = _setting("tournament", "population", "SPEC", "Selection operator, or my_ops.py:pick.")
-    mutation: Named = _setting("ssne", "population", "SPEC", "ssne, gaussian, proximal, or your own.")
-    crossover: Named = _setting("ssne", "population", "SPEC", "ssne, distillation, or your own.")
-    mutation_rate: Share = _setting(0.9, "population", "X", "Chance that a child is mutated.")
-    crossover_rate: Share = _setting(0.2, "population", "X", "Chance that a child has two parents.")
-    migrants: Annotated[int, Field(ge=0)] | Auto = _setting(
-        AUTO, "population", "N", "Best learners copied in per migration. auto: 1, if there is room."
+    mutation: Named = _population("ssne", "SPEC", "ssne, gaussian, proximal, or your own.", _CODE | _SPEC)
+    crossover: Named = _population("ssne", "SPEC", "ssne, distillation, or your own.", _CODE | _SPEC)
+    mutation_rate: Share = _population(0.9, "X", "Chance that a child is mutated.")
+    crossover_rate: Share = _population(0.2, "X", "Chance that a child has two parents.")
+    migrants: Annotated[int, Field(ge=0)] | Auto = _population(
+        AUTO, "N", "Best learners copied in per migration. auto: 1, if there is room."
     )
-    migration_period: int = _setting(1, "population", "N", "Generations between migrations.", ge=1)
-    hidden: Widths = _setting((64, 64), "population", "WIDTH", "Hidden layers of every policy.")
+    migration_period: int = _population(1, "N", "Generations between migrations.", ge=1)
+    hidden: Widths = _population((64, 64), "WIDTH", "Hidden layers of every policy.")
 
-    learners: Annotated[tuple[str, ...], BeforeValidator(_learners)] = _setting(
-        (AUTO,),
-        "learners",
-        "SPEC",
-        "Such as sac td3,gamma=0.997; or none. auto: by action space.",
-        max_length=256,
+    learners: Annotated[tuple[str, ...], BeforeValidator(_learner_specs)] = _learners(
+        (AUTO,), "SPEC", "Such as sac td3,gamma=0.997; or none. auto: by action space.", _SPEC, max_length=256
     )
-    rollouts: int = _setting(3, "learners", "N", "Learner episodes per round.", ge=1, le=10_000)
-    allocator: str = _setting(
-        "ucb", "learners", "SPEC", "Shares rollouts and updates among learners: ucb, uniform."
+    rollouts: int = _learners(3, "N", "Learner episodes per round.", ge=1, le=10_000)
+    allocator: str = _learners(
+        "ucb", "SPEC", "Shares rollouts and updates among learners: ucb, uniform.", _SPEC
     )
-    split: str = _setting("adaptive", "learners", "SPEC", "Shares compute with evolution: adaptive, fixed.")
-    updates_per_frame: float = _setting(
-        0.4, "learners", "X", "Summed over the learners. The adaptive split may take fewer.", ge=0, le=1000
+    split: str = _learners("adaptive", "SPEC", "Shares compute with evolution: adaptive, fixed.", _SPEC)
+    updates_per_frame: float = _learners(
+        0.4, "X", "Summed over the learners. The adaptive split may take fewer.", ge=0, le=1000
     )
-    frame_cost: float = _setting(
-        0.1, "learners", "MS", "Milliseconds that the split assumes for a frame.", gt=0
+    frame_cost: float = _learners(0.1, "MS", "Milliseconds that the split assumes for a frame.", gt=0)
+    overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
+    warmup_frames: Annotated[int, BeforeValidator(quantities.count)] = _learners(
+        1000, "N", "Steps in replay before the first update.", ge=0
     )
-    overlap: bool = _setting(True, "learners", "", "Take a round's updates while the next round plays.")
-    warmup_frames: Annotated[int, BeforeValidator(quantities.count)] = _setting(
-        1000, "learners", "N", "Steps in replay before the first update.", ge=0
-    )
-    critic_hidden: Widths = _setting((64, 64), "learners", "WIDTH", "Hidden layers of the critics.")
-    batch_size: int = _setting(128, "learners", "N", "Samples per update.", ge=1, le=65_536)
-    buffer_size: AutoCount = _setting(
-        AUTO, "learners", "N", "Steps kept in replay. auto: 1M, or what 2 GB hold."
-    )
+    critic_hidden: Widths = _learners((64, 64), "WIDTH", "Hidden layers of the critics.")
+    batch_size: int = _learners(128, "N", "Samples per update.", ge=1, le=65_536)
+    buffer_size: AutoCount = _learners(AUTO, "N", "Steps kept in replay. auto: 1M, or what 2 GB hold.")
 
-    eval_every: AutoCount = _setting(
-        AUTO, "evaluation", "N", "Frames between evaluations. auto: by their cost."
+    eval_every: AutoCount = _evaluation(AUTO, "N", "Frames between evaluations. auto: by their cost.")
+    validation_episodes: int = _evaluation(
+        40, "N", "Most episodes per candidate when choosing the champion.", ge=1, le=10_000
     )
-    validation_episodes: int = _setting(
-        40, "evaluation", "N", "Most episodes per candidate when choosing the champion.", ge=1, le=10_000
+    test_episodes: int = _evaluation(10, "N", "Episodes behind test_return.", ge=1, le=100_000)
+    test_env: Named = _evaluation("", "ENV", "Test on this environment instead of the training one.", _CODE)
+    test_env_kwargs: Keywords = _evaluation(
+        {}, "JSON", "Keyword arguments for the test environment.", _KEYWORDS
     )
-    test_episodes: int = _setting(10, "evaluation", "N", "Episodes behind test_return.", ge=1, le=100_000)
-    test_env: Named = _setting(
-        "", "evaluation", "ENV", "Test on this environment instead of the training one."
-    )
-    test_env_kwargs: Keywords = _setting(
-        {}, "evaluation", "JSON", "Keyword arguments for the test environment."
-    )
-    transfer_env: Texts = _setting(
-        (), "evaluation", "SPEC", "Also score on ENV[,keyword=value], in transfer.csv."
+    transfer_env: Texts = _evaluation(
+        (), "SPEC", "Also score on ENV[,keyword=value], in transfer.csv.", _CODE | _SPEC
     )
 
-    workers: Annotated[int, Field(ge=0, le=1024)] | Auto = _setting(
-        AUTO, "machine", "N", "Rollout processes; 0 plays in this one. auto: by the cores."
+    workers: Annotated[int, Field(ge=0, le=1024)] | Auto = _machine(
+        AUTO, "N", "Rollout processes; 0 plays in this one. auto: by the cores.", _FREE
     )
-    ray: str = _setting(
-        "", "machine", "ADDRESS", "Join this Ray cluster, HOST:PORT or auto. --workers then counts its slots."
+    ray: str = _machine(
+        "",
+        "ADDRESS",
+        "Join this Ray cluster, HOST:PORT or auto. --workers then counts its slots.",
+        _TRANSIENT,
     )
-    ray_wait: Seconds = _setting(120.0, "machine", "TIME", "How long to wait for the cluster, or for a slot.")
-    device: str = _setting("cpu", "machine", "D", "Where learners and replay live: cpu, cuda, cuda:1.")
-    episode_timeout: Seconds = _setting(600.0, "machine", "TIME", "Per episode, before a worker is replaced.")
-    checkpoint_every: AutoCount = _setting(
-        AUTO, "machine", "N", "Frames between checkpoints. auto: about every 5 s."
+    ray_wait: Seconds = _machine(
+        120.0, "TIME", "How long to wait for the cluster, or for a slot.", _TRANSIENT
     )
-    keep_checkpoints: int = _setting(3, "machine", "N", "Checkpoints kept.", ge=1, le=1000)
-    tensorboard: bool = _setting(False, "machine", "", "Mirror the logs for TensorBoard.")
+    device: str = _machine("cpu", "D", "Where learners and replay live: cpu, cuda, cuda:1.", Trait.ADJUSTABLE)
+    episode_timeout: Seconds = _machine(600.0, "TIME", "Per episode, before a worker is replaced.", _FREE)
+    checkpoint_every: AutoCount = _machine(
+        AUTO, "N", "Frames between checkpoints. auto: about every 5 s.", _FREE
+    )
+    keep_checkpoints: int = _machine(3, "N", "Checkpoints kept.", _FREE, ge=1, le=1000)
+    tensorboard: bool = _machine(False, "", "Mirror the logs for TensorBoard.", _FREE)
 
     def __init__(self, /, **settings: Any) -> None:
         preset = choose("preset", str(settings.get("preset", "default")), PRESETS)
@@ -219,6 +207,15 @@ class Config(BaseModel):
     def replace(self, **changes: Any) -> "Config":
         """A copy with these settings changed, checked again."""
         return Config(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+def role_of(name: str) -> Role:
+    return next(each for each in Config.model_fields[name].metadata if isinstance(each, Role))
+
+
+def settings_with(traits: Trait) -> list[str]:
+    """The settings that have any of these traits."""
+    return [name for name in Config.model_fields if role_of(name).traits & traits]
 
 
 def unknown_name(name: str, known: Any, kind: str) -> str:

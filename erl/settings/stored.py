@@ -3,21 +3,18 @@
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tomli_w
 
-from erl.errors import InputError
-from erl.settings.config import TRANSIENT, Config
+from erl.settings.config import Config, role_of, settings_with
 from erl.settings.specs import Spec, parse_spec
-from erl.user_code import file_of, reference_to, with_file
+from erl.settings.traits import Trait
+from erl.user_code import file_of, is_placeholder, reference_to, with_file
 
-_ENVS = {"env": "env_kwargs", "test_env": "test_env_kwargs"}
-_SPECS = ("selection", "mutation", "crossover")
-CALLABLE_SETTINGS = (*_ENVS, *_SPECS)
-_WITH_OPTIONS = (*_SPECS, "evolution", "learners", "allocator", "split")
 _FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]*\.py:)")
 
 
@@ -36,69 +33,57 @@ def storable_keywords(keywords: dict[str, Any]) -> tuple[dict[str, Any], bool]:
 
 def stored_settings(config: Config) -> dict[str, Any]:
     """Every lasting setting as a JSON value. What only Python can supply is a `<placeholder>`."""
-    settings = {name: getattr(config, name) for name in Config.model_fields if name not in TRANSIENT}
-    settings |= {name: reference_to(settings[name]) for name in CALLABLE_SETTINGS}
-    for env, keywords in _ENVS.items():
-        settings[keywords], storable = storable_keywords(settings[keywords])
+    settings = {name: value for name, value in config if not role_of(name).traits & Trait.TRANSIENT}
+    settings |= {name: each_of(settings[name], reference_to) for name in settings_with(Trait.CODE)}
+    for name in settings_with(Trait.KEYWORDS):
+        settings[name], storable = storable_keywords(settings[name])
         if not storable:
-            settings[env] = f"<{settings[env]}>"
+            settings[name.removesuffix("_kwargs")] = f"<{settings[name.removesuffix('_kwargs')]}>"
     return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
 
 
-def require_same_settings(made_with: dict[str, Any], present: dict[str, Any]) -> None:
-    """Settings and SPEC options that a later release added are not compared, and code files may move."""
-    for name, old in made_with.items():
-        if name in present and not _same(name, old, present[name]):
-            raise InputError(
-                f"config.toml has {name} = {present[name]!r}, but the run was made with {old!r}. "
-                "Put that back, or start a new run with --config and another --out."
-            )
+def each_of(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`change` applied to a setting's value, or to each of its values."""
+    return type(value)(map(change, value)) if isinstance(value, list | tuple) else change(value)
 
 
-def _same(name: str, old: Any, new: Any) -> bool:
-    if old == new or name not in (*CALLABLE_SETTINGS, *_WITH_OPTIONS, "transfer_env"):
+def placeholders(settings: dict[str, Any]) -> list[str]:
+    """The stored settings that stand for Python objects."""
+    return [name for name in settings_with(Trait.CODE) if is_placeholder(settings[name])]
+
+
+def same_setting(name: str, old: Any, new: Any) -> bool:
+    """Code files may move, and a SPEC's options may come in any order."""
+    traits = role_of(name).traits
+
+    def meaning(text: str) -> Any:
+        text = _FOLDERS.sub("", text)
+        return parse_spec(text) if traits & Trait.SPEC and not is_placeholder(text) else text
+
+    if old == new or not traits & (Trait.CODE | Trait.SPEC):
         return bool(old == new)
-    if isinstance(old, list):
-        return len(old) == len(new) and all(_same(name, *pair) for pair in zip(old, new, strict=True))
-    if name not in _WITH_OPTIONS or ":" in old + new:
-        return _FOLDERS.sub("", old) == _FOLDERS.sub("", new)
-    before, after = parse_spec(old), parse_spec(new)
-    return before.name == after.name and before.options.items() <= after.options.items()
-
-
-def with_additions(stored: dict[str, Any], settled: dict[str, Any]) -> dict[str, Any]:
-    """`stored`, plus the settings and options that the run's own release lacked, so that they stay fixed."""
-    completed = {
-        name: settled[name]
-        for name in _WITH_OPTIONS
-        if ":" not in str(settled[name]) and name in stored and _same(name, stored[name], settled[name])
-    }
-    return settled | stored | completed
+    return bool(each_of(old, meaning) == each_of(new, meaning))
 
 
 def to_toml(settings: dict[str, Any]) -> str:
     # TOML has no null, so keywords that hold one are kept as JSON text, which `Config` also reads.
-    as_text = {
-        name: json.dumps(settings[name]) for name in _ENVS.values() if "null" in json.dumps(settings[name])
-    }
-    return tomli_w.dumps(settings | as_text)
+    texts = {name: json.dumps(settings[name]) for name in settings_with(Trait.KEYWORDS)}
+    return tomli_w.dumps(settings | {name: text for name, text in texts.items() if "null" in text})
 
 
 def map_files(config: Config, move: Callable[[Path], Path]) -> Config:
     """The config with `move` applied to the path of each code file that it names."""
 
-    def moved(reference: Any) -> Any:
-        path = file_of(reference) if isinstance(reference, str) else None
-        return reference if path is None else with_file(reference, move(path))
-
-    def moved_spec(text: Any) -> Any:
-        if not isinstance(text, str) or file_of((spec := parse_spec(text)).name) is None:
+    def moved(name: str, text: Any) -> Any:
+        if not isinstance(text, str):
             return text
-        return str(Spec(moved(spec.name), spec.options))
+        spec = parse_spec(text) if role_of(name).traits & Trait.SPEC else Spec(text)
+        path = file_of(spec.name)
+        return text if path is None else str(Spec(with_file(spec.name, move(path)), spec.options))
 
-    changes = {name: moved(getattr(config, name)) for name in _ENVS}
-    changes |= {name: moved_spec(getattr(config, name)) for name in _SPECS}
-    changes["transfer_env"] = tuple(map(moved_spec, config.transfer_env))
+    changes = {
+        name: each_of(getattr(config, name), partial(moved, name)) for name in settings_with(Trait.CODE)
+    }
     return config.replace(
         **{name: value for name, value in changes.items() if value != getattr(config, name)}
     )

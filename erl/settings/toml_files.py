@@ -29,9 +29,8 @@ def read_toml(path: str | Path) -> dict[str, Any]:
         number = str(error).partition("at line ")[2].partition(",")[0]
         line = f" The line reads: {text.split(chr(10))[int(number) - 1].strip()[:100]}" if number else ""
         raise InputError(
-            f"{path} is not valid TOML: {error}. Write name = value, "
-            "with text in straight quotes, a point in "
-            f"decimals and forward slashes in paths.{line}"
+            f"{path} is not valid TOML: {error}. Write name = value, with text in straight quotes, a point "
+            f"in decimals and forward slashes in paths.{line}"
         ) from None
 
 

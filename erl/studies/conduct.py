@@ -1,7 +1,6 @@
 """A study from start to end: check it, execute what is missing, and write the results."""
 
-import contextlib
-from pathlib import Path
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -14,19 +13,16 @@ from erl.runs.folder import RunFolder
 from erl.studies.display import StudyDisplay
 from erl.studies.execution import Event, Executor, Failed, Finished
 from erl.studies.fingerprints import file_fingerprints, object_fingerprints
-from erl.studies.ledger import Ledger, Recipe, lasting_settings
+from erl.studies.former_defaults import kept_defaults
+from erl.studies.ledger import Ledger, Recipes, lasting_settings
 from erl.studies.on_ray import OnRay
 from erl.studies.side_by_side import SideBySide
 from erl.studies.study import PlannedRun, Study
-from trackers.reading import LogError, read_log
+from trackers.reading import read_log
 from trackers.text_table import TextTable
 
 if TYPE_CHECKING:
     from trackers.studies.tables import Comparison
-
-__all__ = ["compare", "conduct", "executor_for"]
-
-Recipes = dict[tuple[str, str], Recipe]
 
 
 def compare(*, jobs: int | None = None, rerun_changed: bool = False, **settings: Any) -> "Comparison":
@@ -49,8 +45,16 @@ def conduct(
     recipes, registered_thresholds = _rehearse(runs)
     with RunFolder(study.out).locked():
         ledger = Ledger(study.out)
+        if kept := kept_defaults(runs, recipes, ledger):
+            runs = [
+                replace(run, config=run.config.replace(**kept.get((run.variant, run.env), {})))
+                for run in runs
+            ]
+            given = {key: recipe["given"] for key, recipe in recipes.items()}
+            recipes = {key: recipe | {"given": given[key]} for key, recipe in _rehearse(runs)[0].items()}
         ledger.admit(runs, recipes, rerun_changed)
-        pending = [run for run in runs if not _is_finished(study.out / run.folder, run.config.frames)]
+        logged = {run.folder: RunFolder(study.out / run.folder).logged_frames() for run in runs}
+        pending = [run for run in runs if logged[run.folder] != (run.config.frames, True)]
         console.print(
             Text(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do.")
         )
@@ -80,22 +84,15 @@ def _rehearse(runs: list[PlannedRun]) -> tuple[Recipes, dict[str, float]]:
             raise InputError(f"Variant {run.variant!r} on {run.env}: {error}") from error
         settings = lasting_settings(engine.config.replace(device=run.config.device))
         files = file_fingerprints(run.config)
-        recipes[run.variant, run.env] = {"settings": settings, "files": files, "objects": objects}
+        given = {name: value for name, value in lasting_settings(run.config).items() if name in run.given}
+        recipe = {"settings": settings, "given": given, "files": files, "objects": objects}
+        recipes[run.variant, run.env] = recipe
         task = engine.tasks.get(TEST, engine.tasks[TRAIN])
         spec = task.source.registered
         as_registered = spec and spec.max_episode_steps == task.step_cap and not task.source.kwargs
         thresholds.setdefault(run.env, set()).add(spec.reward_threshold if spec and as_registered else None)
     agreed = {env: values.pop() for env, values in thresholds.items() if len(values) == 1}
     return recipes, {env: value for env, value in agreed.items() if value is not None}
-
-
-def _is_finished(folder: Path, frames: int) -> bool:
-    if (folder / "progress.csv").is_file():
-        # A log that cannot be read is left to `resume`, which mends it or says what is wrong.
-        with contextlib.suppress(LogError, LookupError):
-            last = read_log(folder / "progress.csv").dropna(subset="test_return").iloc[-1]
-            return bool(last["frames"] == frames)
-    return False
 
 
 def _execute(

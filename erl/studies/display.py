@@ -10,8 +10,6 @@ from rich.text import Text
 from erl.studies.execution import Event, Failed, Progressed
 from erl.studies.study import PlannedRun
 
-__all__ = ["StudyDisplay"]
-
 
 class StudyDisplay:
     def __init__(self, runs: Sequence[PlannedRun], console: Console) -> None:

@@ -8,11 +8,9 @@ from typing import Any, Protocol
 from erl.errors import InputError, RunError
 from erl.runs.folder import CONFIG_FILE
 from erl.runs.training import resume, train
-from erl.settings.config import ADJUSTABLE, Config
-from erl.settings.stored import CALLABLE_SETTINGS, stored_settings
-from erl.user_code import is_placeholder
-
-__all__ = ["Event", "Executor", "Failed", "Finished", "Progressed", "complete_run"]
+from erl.settings.config import Config, settings_with
+from erl.settings.stored import placeholders, stored_settings
+from erl.settings.traits import Trait
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,6 @@ def complete_run(config: Config, report: Callable[[Event], None]) -> None:
 
 def _settings_to_resume_with(config: Config) -> dict[str, Any]:
     """This machine's settings, and the Python objects that the run's config.toml could not hold."""
-    stored = stored_settings(config)
-    objects = [name for name in CALLABLE_SETTINGS if is_placeholder(stored[name])]
-    if objects:
-        objects += ["env_kwargs", "test_env_kwargs"]
-    return {name: getattr(config, name) for name in (*ADJUSTABLE, *objects)}
+    objects = placeholders(stored_settings(config))
+    names = objects + settings_with(Trait.ADJUSTABLE | (Trait.KEYWORDS if objects else Trait.NONE))
+    return {name: getattr(config, name) for name in names}

@@ -11,18 +11,17 @@ import cloudpickle
 
 from erl.errors import InputError
 from erl.policies.policy import POLICY_FILE
-from erl.settings.config import Config
+from erl.settings.config import Config, settings_with
 from erl.settings.specs import parse_spec
-from erl.settings.stored import CALLABLE_SETTINGS, storable_keywords
+from erl.settings.stored import storable_keywords
+from erl.settings.traits import Trait
 from erl.user_code import file_of
-
-__all__ = ["file_fingerprints", "object_fingerprints"]
 
 
 def file_fingerprints(config: Config) -> dict[str, str]:
     """For each setting that names the user's files, a digest of what it uses of them."""
     digests = {}
-    for setting in (*CALLABLE_SETTINGS, "transfer_env"):
+    for setting in settings_with(Trait.CODE):
         value = getattr(config, setting)
         targets = value if isinstance(value, tuple) else (value,)
         if code := "".join(_code_behind(target) for target in targets if target):
@@ -35,9 +34,9 @@ def file_fingerprints(config: Config) -> dict[str, str]:
 
 def object_fingerprints(config: Config) -> dict[str, str]:
     """For each setting that holds a Python object, a digest that covers its state."""
-    settings = [name for name in CALLABLE_SETTINGS if callable(getattr(config, name))]
+    settings = [name for name in settings_with(Trait.CODE) if callable(getattr(config, name))]
     settings += [
-        name for name in ("env_kwargs", "test_env_kwargs") if not storable_keywords(getattr(config, name))[1]
+        name for name in settings_with(Trait.KEYWORDS) if not storable_keywords(getattr(config, name))[1]
     ]
     digests = {}
     for name in settings:

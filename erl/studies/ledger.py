@@ -2,36 +2,48 @@
 
 import json
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from erl import storage
+from erl.assembly.earlier import as_it_began
 from erl.errors import InputError
 from erl.runs.folder import CONFIG_FILE
-from erl.settings.config import ADJUSTABLE, Config
-from erl.settings.stored import map_files, stored_settings
+from erl.settings.config import Config, settings_with
+from erl.settings.stored import map_files, same_setting, stored_settings
+from erl.settings.traits import Trait
 from erl.studies.execution import Failed
 from erl.studies.study import PlannedRun
-
-__all__ = ["Ledger", "Recipe", "lasting_settings"]
 
 FORMAT_VERSION = 1
 LEDGER_FILE = "study.json"
 ERROR_FILE = "error.txt"
 
 _RESULTS = ("runs", "runs.csv", "summary.csv", "pairs.csv", "report.html", CONFIG_FILE)
-_NO_EFFECT_ON_RESULTS = set(ADJUSTABLE) - {"frames", "device"}
 
 Recipe = dict[str, dict[str, Any]]
-"""All that decides a run's result but its seed: `settings`, and digests of `files` and `objects`."""
+"""All that decides a run's result but its seed: `settings`, and digests of `files` and `objects`.
+
+`given` has the settings that the command named. The first release did not record it.
+"""
+Recipes = dict[tuple[str, str], Recipe]
 
 
 def lasting_settings(settled: Config) -> dict[str, Any]:
     """The settings that decide a result. Files go by name, so that a project may move."""
     settings = stored_settings(map_files(settled, lambda path: Path(path.name)))
     settings["init_policy"] = Path(settled.init_policy).name
-    return {name: value for name, value in settings.items() if name not in {"seed", *_NO_EFFECT_ON_RESULTS}}
+    return _deciding(settings)
+
+
+def _deciding(settings: dict[str, Any]) -> dict[str, Any]:
+    left_out = {"seed", *settings_with(Trait.NEUTRAL | Trait.TRANSIENT)}
+    return {name: value for name, value in settings.items() if name not in left_out}
+
+
+def _upgraded(recipe: Recipe) -> Recipe:
+    digests = {part: dict(recipe[part]) for part in ("files", "objects")}
+    return recipe | digests | {"settings": _deciding(as_it_began(recipe["settings"]))}
 
 
 class Ledger:
@@ -50,10 +62,7 @@ class Ledger:
         try:
             stored = json.loads(self._path.read_bytes())
             if (version := stored["format"]) <= FORMAT_VERSION:
-                return {
-                    folder: {part: dict(recipe[part]) for part in ("settings", "files", "objects")}
-                    for folder, recipe in stored["runs"].items()
-                }
+                return {folder: _upgraded(recipe) for folder, recipe in stored["runs"].items()}
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{self._path} is damaged ({error!r}). Restore it, or choose another --out."
@@ -67,18 +76,22 @@ class Ledger:
         text = json.dumps({"format": FORMAT_VERSION, "runs": self._recipes}, indent=1)
         storage.write_atomically(self._path, text.encode())
 
-    def admit(
-        self, runs: list[PlannedRun], recipes: Mapping[tuple[str, str], Recipe], rerun_changed: bool
-    ) -> None:
+    def recipe_of(self, run: PlannedRun) -> Recipe | None:
+        """What this run's variant was made from on its environment, with any seed."""
+        variant = run.folder.rpartition("/")[0] + "/"
+        stored = (name for name in self._recipes if name.startswith(variant))
+        return next((self._recipes[name] for name in stored if (self._folder / name).exists()), None)
+
+    def admit(self, runs: list[PlannedRun], recipes: Recipes, rerun_changed: bool) -> None:
         """Record what these runs are made from. Outdated ones are refused, or deleted if that is allowed.
 
         A failed run has no result to lose, so mending its cause needs no permission.
         """
         outdated = {}
         for run in runs:
-            recipe = recipes[run.variant, run.env]
-            if (self._folder / run.folder).exists() and self._recipes.get(run.folder) != recipe:
-                outdated[run.folder] = f"{run}: {_difference(self._recipes.get(run.folder), recipe)}"
+            change = difference(self._recipes.get(run.folder), recipes[run.variant, run.env])
+            if change and (self._folder / run.folder).exists():
+                outdated[run.folder] = f"{run}: {change}"
         kept = [why for folder, why in outdated.items() if not (self._folder / folder / ERROR_FILE).exists()]
         if kept and not rerun_changed:
             raise InputError(
@@ -108,11 +121,13 @@ class Ledger:
         self._write()
 
 
-def _difference(old: Recipe | None, new: Recipe) -> str:
+def difference(old: Recipe | None, new: Recipe) -> str:
     if old is None:
         return f"{LEDGER_FILE} has no record of it"
-    for name in new["settings"] | old["settings"]:
-        if (before := old["settings"].get(name)) != (after := new["settings"].get(name)):
+    # What the command changed comes before any default that has changed.
+    typed = [name for name in new["settings"] if old.get("given", {}).get(name) != new["given"].get(name)]
+    for name in [*typed, *new["settings"]]:
+        if not same_setting(name, before := old["settings"].get(name, ""), after := new["settings"][name]):
             return f"{name} was {before!r} and is now {after!r}"
     changed = {name for part in ("files", "objects") for name, _ in old[part].items() ^ new[part].items()}
-    return f"the code or file behind its {' and '.join(sorted(changed))} has changed"
+    return f"the code or file behind its {' and '.join(sorted(changed))} has changed" if changed else ""

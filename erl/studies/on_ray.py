@@ -27,8 +27,6 @@ from erl.studies.execution import Event, Failed, Finished, Progressed, complete_
 from erl.studies.folders import Changes, File, Listing
 from erl.studies.side_by_side import checked_jobs, registered_ids
 
-__all__ = ["OnRay"]
-
 _SECONDS_BETWEEN_REPORTS = 0.5
 # Logs travel whole, so a copy at every checkpoint would cost long runs too much.
 _SECONDS_BETWEEN_COPIES = 30

@@ -1,41 +1,19 @@
-"""Executes runs side by side on this machine, in child processes that each take one run after another.
-
-A child is started afresh, not forked, so it is safe after torch, and the user's script needs no main guard.
-It lasts for many runs, so imports are paid once per child.
-"""
+"""Executes runs side by side on this machine. A child takes many, so imports are paid once per child."""
 
 import contextlib
-import os
-import pickle
 import queue
-import subprocess
-import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import cloudpickle
 import gymnasium
 
 from erl.assembly.runner import automatic_workers
 from erl.errors import InputError
-from erl.rollout.pool import ONE_THREAD, usable_cores
-from erl.rollout.worker import receive, send
+from erl.rollout.child import SECONDS_TO_STOP, Child, usable_cores
 from erl.settings.config import AUTO, Config
 from erl.studies.execution import Event, Failed, Progressed
-from erl.studies.serving import SECONDS_TO_STOP
-
-__all__ = ["SideBySide", "checked_jobs", "registered_ids"]
-
-# The parent's import path comes first, so that the child finds the same engine and the same user's modules.
-_BOOTSTRAP = (
-    "import os, sys; sys.path[:] = sys.argv[1:]; "
-    # The user's code may print or read, and a library may print on import: the pipes move aside first.
-    "pipes = os.dup(0), os.dup(1); os.dup2(os.open(os.devnull, os.O_RDONLY), 0); os.dup2(2, 1); "
-    "from erl.studies.child import serve; serve(*pipes)"
-)
 
 
 def checked_jobs(jobs: int | None) -> int | None:
@@ -58,17 +36,18 @@ class SideBySide:
 
     def __call__(self, configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:
         waiting = deque(enumerate(configs))
-        inbox: queue.SimpleQueue[tuple[_Child, Event | None]] = queue.SimpleQueue()
-        children: list[_Child] = []
-        busy: dict[_Child, int] = {}
+        inbox: queue.SimpleQueue[tuple[Child, Event | None]] = queue.SimpleQueue()
+        children: list[Child] = []
+        busy: dict[Child, int] = {}
 
-        def hand_out(idle: _Child | None) -> None:
+        def hand_out(idle: Child | None) -> None:
             if not waiting:
                 return
             if idle is None:
-                children.append(idle := _Child(inbox))
+                children.append(idle := Child("erl.studies.serving"))
+                threading.Thread(target=_relay, args=(idle, inbox), daemon=True).start()
             busy[idle], config = waiting.popleft()
-            idle.send(config)
+            idle.send(cloudpickle.dumps((config, registered_ids(config))))
 
         try:
             for _ in range(min(self._jobs or _jobs_that_fit(configs), len(configs))):
@@ -81,59 +60,27 @@ class SideBySide:
                 if isinstance(event, Progressed):
                     report(busy[child], event)
                 elif child in busy:
-                    report(busy.pop(child), event or Failed(child.cause_of_death()))
+                    ending = event or Failed(
+                        f"Its process {child.end(1)}. If memory ran out, use fewer --jobs."
+                    )
+                    report(busy.pop(child), ending)
                     hand_out(child if event else None)
         finally:
             for child in children:
                 child.dismiss()
-            deadline = time.monotonic() + SECONDS_TO_STOP + 1
-            try:
+            with contextlib.ExitStack() as endings:
                 for child in children:
-                    with contextlib.suppress(subprocess.TimeoutExpired):
-                        child.process.wait(max(0.0, deadline - time.monotonic()))
-            finally:
-                for child in children:
-                    child.process.kill()
-                    child.process.wait()
+                    endings.callback(child.end, SECONDS_TO_STOP + 1)
 
 
-class _Child:
-    """A process that gets configs on its standard input and answers with events; None marks its end."""
-
-    def __init__(self, inbox: "queue.SimpleQueue[tuple[_Child, Event | None]]") -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path), str(Path(__file__).parents[2])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | ONE_THREAD,
-            start_new_session=True,  # Ctrl-C reaches the parent alone, which dismisses each child once
-        )
-        assert self.process.stdin and self.process.stdout
-        self._orders, self._events = self.process.stdin, self.process.stdout
-        threading.Thread(target=self._relay, args=(inbox,), daemon=True).start()
-
-    def send(self, config: Config) -> None:
-        order = cloudpickle.dumps((config, registered_ids(config)))
-        with contextlib.suppress(OSError):  # a dead child is reported by its relay
-            send(self._orders, order)
-
-    def dismiss(self) -> None:
-        """The end of its input tells a child to stop. It sees the same if this process is killed."""
-        with contextlib.suppress(OSError):
-            self._orders.close()
-
-    def cause_of_death(self) -> str:
-        code = self.process.wait()
-        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        return f"Its process {how}. If memory ran out, use fewer --jobs."
-
-    def _relay(self, inbox: "queue.SimpleQueue[tuple[_Child, Event | None]]") -> None:
-        try:
-            with self._events, contextlib.suppress(EOFError):
-                while True:
-                    inbox.put((self, pickle.loads(receive(self._events))))
-        finally:
-            inbox.put((self, None))
+def _relay(child: Child, inbox: "queue.SimpleQueue[tuple[Child, Event | None]]") -> None:
+    """Pass the child's events on. None marks its end."""
+    try:
+        with contextlib.suppress(EOFError):
+            while True:
+                inbox.put((child, child.receive()))
+    finally:
+        inbox.put((child, None))
 
 
 def _jobs_that_fit(configs: Sequence[Config]) -> int:

@@ -1,6 +1,7 @@
 """What a study is: variants x environments x seeds, checked and expanded into one config per run."""
 
 import hashlib
+import itertools
 import math
 import re
 from collections.abc import Mapping
@@ -11,8 +12,6 @@ from typing import Any, Self
 from erl.errors import InputError
 from erl.settings.config import AUTO, Config
 from erl.settings.stored import map_files
-
-__all__ = ["METRICS", "PlannedRun", "Study", "overridden"]
 
 METRICS = ("test_return", "auc")
 DEFAULT_SEEDS = 5
@@ -32,6 +31,8 @@ class PlannedRun:
     folder: str
     """Relative to the study's folder, with forward slashes."""
     config: Config
+    given: frozenset[str]
+    """The settings that the command named."""
 
     def __str__(self) -> str:
         return f"{self.variant} on {self.env}, seed {self.config.seed}"
@@ -72,12 +73,8 @@ class Study:
 
     def runs(self) -> list[PlannedRun]:
         """Seed by seed, so that a study that is cut short has whole pairs."""
-        return [
-            self._plan(variant, env, seed)
-            for seed in self.seeds
-            for env in self.envs
-            for variant in self.variants
-        ]
+        combinations = itertools.product(self.seeds, self.envs, self.variants)
+        return [self._plan(variant, env, seed) for seed, env, variant in combinations]
 
     def _plan(self, variant: str, env: str, seed: int) -> PlannedRun:
         folder = f"runs/{_folder_name(env)}/{_folder_name(variant)}/seed-{seed}"
@@ -102,7 +99,7 @@ class Study:
         if config.founders == AUTO:
             # Left to itself, a variant without learners would start from another first population.
             config = config.replace(founders="plain")
-        return PlannedRun(variant, env, folder, config)
+        return PlannedRun(variant, env, folder, config, frozenset(settings))
 
     def _locate(self, file: Path) -> Path:
         return (file if file.is_file() or not (self.home / file).is_file() else self.home / file).resolve()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from populations.networks.layout import Layout
+from populations.networks.layout import Layout, initial_weights, layered
 from populations.networks.protocol import ActionHead
 
 # A node hears from itself, from the nodes that link to it, and from those that it links to.
@@ -106,6 +106,7 @@ class GraphNetwork:
     scale: tuple[float, ...]
     hidden: tuple[int, ...]
     head: ActionHead
+    portable = True
 
     @classmethod
     def standardised_on(
@@ -122,12 +123,7 @@ class GraphNetwork:
 
     def layout_for(self, outputs_per_node: int) -> Layout:
         inputs = (len(self.shift), *(MESSAGES * width for width in self.hidden[:-1]), self.hidden[-1])
-        layout = Layout()
-        for index, (before, after) in enumerate(zip(inputs, (*self.hidden, outputs_per_node), strict=True)):
-            layout = layout.extended(
-                [(f"weight{index}", "weight", (before, after)), (f"bias{index}", "bias", (1, after))]
-            )
-        return layout
+        return layered(zip(inputs, (*self.hidden, outputs_per_node), strict=True))
 
     @cached_property
     def standardisation(self) -> np.ndarray:
@@ -148,16 +144,5 @@ class GraphNetwork:
         return outputs[-1].reshape(len(observations), 1, -1), inputs[-1].reshape(len(observations), 1, -1)
 
     def describe(self) -> dict[str, Any]:
-        return {
-            "kind": "graph",
-            "hidden": list(self.hidden),
-            "shift": list(self.shift),
-            "scale": list(self.scale),
-        }
-
-
-def initial_weights(layout: Layout, rng: np.random.Generator) -> np.ndarray:
-    genome = np.zeros(layout.size, np.float32)
-    for weight in layout.views(genome)[::2]:
-        weight[:] = rng.normal(0, len(weight) ** -0.5, weight.shape)
-    return genome
+        standardisation = {"shift": list(self.shift), "scale": list(self.scale)}
+        return {"kind": "graph", "hidden": list(self.hidden), **standardisation}

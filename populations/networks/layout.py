@@ -47,3 +47,20 @@ class Layout:
 
     def views(self, genomes: np.ndarray) -> list[np.ndarray]:
         return [segment.view(genomes) for segment in self.segments]
+
+
+def layered(shapes: Iterable[tuple[int, int]]) -> Layout:
+    """A weight and a bias for each layer's (inputs, neurons)."""
+    layout = Layout()
+    for index, shape in enumerate(shapes):
+        layout = layout.extended(
+            [(f"weight{index}", "weight", shape), (f"bias{index}", "bias", (1, shape[1]))]
+        )
+    return layout
+
+
+def initial_weights(layout: Layout, rng: np.random.Generator) -> np.ndarray:
+    genome = np.zeros(layout.size, np.float32)
+    for weight in layout.views(genome)[::2]:
+        weight[:] = rng.normal(0, len(weight) ** -0.5, weight.shape)
+    return genome

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from populations.networks.layout import Layout
+from populations.networks.layout import Layout, initial_weights, layered
 from populations.networks.protocol import ActionHead
 
 _HIGHEST_GAIN = 6
@@ -22,21 +22,14 @@ class Mlp:
     inputs: int
     hidden: tuple[int, ...]
     head: ActionHead
+    portable = False
 
     @cached_property
     def layout(self) -> Layout:
-        layout = Layout()
-        for index, (before, after) in enumerate(pairwise((self.inputs, *self.hidden, self.head.outputs))):
-            layout = layout.extended(
-                [(f"weight{index}", "weight", (before, after)), (f"bias{index}", "bias", (1, after))]
-            )
-        return layout
+        return layered(pairwise((self.inputs, *self.hidden, self.head.outputs)))
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
-        genome = np.zeros(self.layout.size, np.float32)
-        for weight in self.layout.views(genome)[::2]:
-            weight[:] = rng.normal(0, len(weight) ** -0.5, weight.shape)
-        return genome
+        return initial_weights(self.layout, rng)
 
     def linearise(self, genome: np.ndarray, rng: np.random.Generator) -> None:
         """Turn fresh weights, in place, into a linear controller of random gain.

@@ -39,6 +39,10 @@ class Network(Protocol):
     """A hashable description of a policy's function. The weights live elsewhere."""
 
     @property
+    def portable(self) -> bool:
+        """Whether its weights keep their meaning on resized observations."""
+
+    @property
     def head(self) -> ActionHead: ...
 
     @property

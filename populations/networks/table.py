@@ -16,6 +16,7 @@ class Table:
 
     rows: int
     head: ActionHead
+    portable = False
 
     @cached_property
     def layout(self) -> Layout:

@@ -46,17 +46,9 @@ class Replay:
     ) -> None:
         """Store an episode of T steps, given its T + 1 observations."""
         length = len(rewards)
-        self.extend(
-            {
-                "steps": np.concatenate(
-                    [observations[:-1], actions, observations[1:]], axis=1, dtype=np.float32
-                ),
-                "rewards": rewards,
-                "steps_left": np.arange(length, 0, -1),
-                "terminal": np.full(length, terminated),
-                "producer": np.full(length, producer),
-            }
-        )
+        steps = np.concatenate([observations[:-1], actions, observations[1:]], axis=1, dtype=np.float32)
+        labels = {"terminal": np.full(length, terminated), "producer": np.full(length, producer)}
+        self.extend({"steps": steps, "rewards": rewards, "steps_left": np.arange(length, 0, -1), **labels})
 
     def extend(self, columns: dict[str, np.ndarray]) -> None:
         length = len(columns["rewards"])

@@ -13,16 +13,10 @@ from matplotlib.ticker import EngFormatter
 from trackers.studies.tables import MEASURES, Comparison
 from trackers.studies.text import METRIC_NAMES
 
-__all__ = ["colour", "dashes", "environment_chart"]
-
 # Okabe and Ito's palette, which colour-blind readers can tell apart, with grey for its faint yellow.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222", "#999999")
 _DASHES = ("solid", "dashed", "dotted")
-_TITLES = {
-    "test_return": "Test return",
-    "selection_intensity": "Selection intensity",
-    "diversity": "Diversity",
-}
+_TITLES = {measure: measure.replace("_", " ").capitalize() for measure in MEASURES}
 _LONGEST_LABEL = 30
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, so any script works

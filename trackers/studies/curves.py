@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from trackers.studies.statistics import mean_interval
 
-__all__ = ["area_under_curve", "frames_to_threshold", "mean_curve"]
-
 GRID_POINTS = 50
 
 

@@ -12,8 +12,6 @@ from trackers.studies.tables import Comparison
 from trackers.studies.text import METRIC_NAMES
 from trackers.text_table import TextTable
 
-__all__ = ["write_report"]
-
 _MOST_ROWS_UNFOLDED = 10
 
 _STYLE = """

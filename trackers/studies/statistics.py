@@ -15,17 +15,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special  # scipy.stats wraps these same functions, and is slow to import
 
-__all__ = [
-    "ALPHA",
-    "Estimate",
-    "holm",
-    "interquartile_mean",
-    "mean_interval",
-    "paired_p_value",
-    "probability_of_improvement",
-    "seeds_needed",
-]
-
 Floats = NDArray[np.float64]
 
 ALPHA = 0.05

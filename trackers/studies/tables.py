@@ -13,8 +13,6 @@ import pandas as pd
 from trackers.studies import statistics
 from trackers.studies.curves import area_under_curve, frames_to_threshold, mean_curve
 
-__all__ = ["MEASURES", "Comparison", "RunResult", "compare_runs"]
-
 MEASURES = ("test_return", "selection_intensity", "diversity")
 """The columns of progress.csv that get a curve."""
 

@@ -9,16 +9,6 @@ from rich.console import Console
 from trackers.studies.tables import Comparison
 from trackers.text_table import TextTable
 
-__all__ = [
-    "METRIC_NAMES",
-    "failures_table",
-    "improvement_table",
-    "overall_table",
-    "pairs_table",
-    "print_comparison",
-    "scores_table",
-]
-
 METRIC_NAMES = {"test_return": "final test return", "auc": "area under the curve"}
 
 _MOST_PAIRS_IN_TERMINAL = 10
@@ -53,16 +43,10 @@ def pairs_table(comparison: Comparison, env: str, *, involving: str | None = Non
     if involving is not None:
         pairs = pairs[(pairs["a"] == involving) | (pairs["b"] == involving)]
         note += " The other pairs are in report.html and pairs.csv."
-    rows = [
-        [
-            row["a"],
-            row["b"],
-            _estimate(row["difference"], row["low"], row["high"]),
-            _p(row["p"]),
-            _finding(row),
-        ]
-        for row in pairs.to_dict("records")
-    ]
+    rows = []
+    for row in pairs.to_dict("records"):
+        difference = _estimate(row["difference"], row["low"], row["high"])
+        rows.append([row["a"], row["b"], difference, _p(row["p"]), _finding(row)])
     title = f"{env}: differences in {METRIC_NAMES[comparison.metric]}"
     return TextTable(title, ["a", "b", "a minus b", "p", "finding"], rows, note.strip())
 

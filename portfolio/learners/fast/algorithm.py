@@ -86,7 +86,7 @@ class Algorithm(ABC, Generic[S]):
     @classmethod
     def cycle(cls, settings: S) -> int:
         """Updates come in multiples of this number, so that delayed steps keep their rhythm."""
-        return 1
+        return getattr(settings, "policy_delay", 1)
 
     def noise(self, updates: int, rngs: Sequence[np.random.Generator]) -> Sequence[Any]:
         """The random input of each of the next updates, with each row's from its own generator."""

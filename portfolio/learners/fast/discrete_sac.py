@@ -42,10 +42,6 @@ class DiscreteSac(Algorithm[DiscreteSacSettings]):
         return {"actor": 1 + 3 / settings.policy_delay, "critic": 8}
 
     @classmethod
-    def cycle(cls, settings: DiscreteSacSettings) -> int:
-        return settings.policy_delay
-
-    @classmethod
     def exploration(
         cls, settings: DiscreteSacSettings, blueprints: Blueprints, row: dict[str, np.ndarray]
     ) -> Exploration:

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from populations.networks.graph import MESSAGES, GraphNetwork, initial_weights, propagate
-from populations.networks.layout import Layout
+from populations.networks.graph import MESSAGES, GraphNetwork, propagate
+from populations.networks.layout import Layout, initial_weights
 from populations.networks.protocol import ActionHead
 from portfolio.backend import Array, Backend
 from portfolio.learners.fast.blueprints import Blueprint, Pass

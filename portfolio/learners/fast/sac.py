@@ -46,10 +46,6 @@ class Sac(Algorithm[SacSettings]):
         return {"actor": 1 + 3 / settings.policy_delay, "critic": 8 + 4 / settings.policy_delay}
 
     @classmethod
-    def cycle(cls, settings: SacSettings) -> int:
-        return settings.policy_delay
-
-    @classmethod
     def exploration(
         cls, settings: SacSettings, blueprints: Blueprints, row: dict[str, np.ndarray]
     ) -> Exploration:

@@ -31,11 +31,9 @@ class Td3Settings(ReplaySettings):
     @model_validator(mode="before")
     @classmethod
     def _one_rate_unless_told(cls, options: dict[str, Any]) -> dict[str, Any]:
-        return (
-            {"actor_learning_rate": options["learning_rate"]} | options
-            if "learning_rate" in options
-            else options
-        )
+        if "learning_rate" in options:
+            return {"actor_learning_rate": options["learning_rate"]} | options
+        return options
 
 
 class DdpgSettings(Td3Settings):
@@ -60,10 +58,6 @@ class Td3(Algorithm[Td3Settings]):
             "actor": 1 + 3 / settings.policy_delay,
             "critic": 4 * settings.critics + 2 / settings.policy_delay,
         }
-
-    @classmethod
-    def cycle(cls, settings: Td3Settings) -> int:
-        return settings.policy_delay
 
     @classmethod
     def exploration(

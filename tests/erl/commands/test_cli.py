@@ -12,7 +12,8 @@ import pytest
 
 import erl
 from erl.cli import COMMANDS, main
-from erl.settings.config import TRANSIENT
+from erl.settings.config import settings_with
+from erl.settings.traits import Trait
 from tests.runs import ROOT, assert_same_run, log
 from trackers.plots import plot_runs
 
@@ -87,7 +88,7 @@ def test_flags_override_the_file_and_the_stored_config_reruns_the_run(here):
     assert run(f"--config run.toml {SMALL} --seed 7 --out a") == 0
     stored = tomllib.loads((here / "a/config.toml").read_text())
     assert (stored["seed"], stored["population"], stored["updates_per_frame"]) == (7, 4, 0.1)
-    assert stored.keys() == erl.Config.model_fields.keys() - set(TRANSIENT)
+    assert stored.keys() == erl.Config.model_fields.keys() - set(settings_with(Trait.TRANSIENT))
     assert run("--config a/config.toml --out b") == 0
     assert_same_run("a", "b")
 

@@ -24,7 +24,7 @@ LOPSIDED = spaces.Box(np.array([-1, 10, 3], np.float32), np.array([1, 20, 3], np
 
 def random_policy(observation_space, action_space, table=False):
     observations, actions = ObservationCodec.of(observation_space), ActionCodec.of(action_space)
-    network = policy_network(observations, actions, (16, 8))
+    network = policy_network(observations, actions.head, (16, 8))
     network = Table(observations.size, actions.head) if table else network
     rng, normaliser = np.random.default_rng(0), Normaliser(observations.continuous())
     normaliser.update(rng.normal(30, 9, (50, observations.size)))  # narrow, so that samples get clipped
@@ -87,7 +87,9 @@ def test_onnx_acts_as_the_policy_does(tmp_path, observation_space, action_space,
 def test_graph_policies_export(tmp_path, table):
     task, rng = open_task("erl/MemoryPlacement-v0", {}), np.random.default_rng(0)
     network = (
-        Table(1, task.actions.head) if table else policy_network(task.observations, task.actions, (8, 8, 8))
+        Table(1, task.actions.head)
+        if table
+        else policy_network(task.observations, task.actions.head, (8, 8, 8))
     )
     actor = Actor(network, network.initial(rng), Normaliser(task.observations.continuous()).scaling)
     policy = erl.Policy(actor, task.observations, task.actions, {})

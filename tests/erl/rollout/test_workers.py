@@ -31,7 +31,7 @@ def flag(tmp_path):
 
 def task_and_jobs(**keywords):
     task = open_task(drift(None)["env"], keywords, track_info=("torch",))
-    network = policy_network(task.observations, task.actions, (4,))
+    network = policy_network(task.observations, task.actions.head, (4,))
     scaling = Normaliser(task.observations.continuous()).scaling
     actors = [Actor(network, network.initial(np.random.default_rng(seed)), scaling) for seed in range(4)]
     return {TRAIN: task}, [Job(f"member {i}", actor, 11 + i, 12) for i, actor in enumerate(actors)]
@@ -78,7 +78,7 @@ def test_a_killed_worker_changes_nothing_in_a_run(tmp_path, flag, caplog):
 
 def test_a_lasting_crash_names_the_episode_after_bounded_retries(flag, caplog):
     tasks, jobs = task_and_jobs(fault="leave", flag=str(flag), every=13)
-    expected = f"Drift failed {ATTEMPTS} times, playing member 2 with seed 13: .*exit code 7"
+    expected = f"Drift failed {ATTEMPTS} times, playing member 2 with seed 13: .*exited with code 7"
     with closing(ProcessRunner(tasks, 1, 600)) as runner, pytest.raises(erl.RunError, match=expected):
         runner.start(jobs[1:3])()
     assert caplog.text.count("worker is replaced") == 1 + ATTEMPTS

@@ -1,0 +1,139 @@
+"""A child process that serves one module's `serve(orders, reply)`, and never outlives its parent.
+
+It starts afresh, not by a fork or `multiprocessing`, so it is safe after torch and the user's script is
+never run again.
+"""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+SECONDS_TO_STOP = 5
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+# The user's code may print or read, and a library may print on import, so the pipes move aside first.
+_BOOTSTRAP = (
+    "import os, sys; sys.path[:] = sys.argv[2:]; pipes = os.dup(0), os.dup(1); "
+    "os.dup2(os.open(os.devnull, os.O_RDONLY), 0); os.dup2(2, 1); sys.stdout = sys.stderr; "
+    "from erl.rollout.child import run; run(sys.argv[1], *pipes)"
+)
+_PR_SET_PDEATHSIG = 1
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Child:
+    """The parent's end. The child has a process group of its own, out of Ctrl-C's reach."""
+
+    def __init__(self, service: str) -> None:
+        path = [*(entry or os.getcwd() for entry in sys.path), Path(__file__).parents[2]]
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, service, *map(str, path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD,
+            process_group=None if sys.platform == "win32" else 0,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._orders, self._replies = self._process.stdin, self._process.stdout
+
+    def send(self, order: bytes) -> None:
+        with contextlib.suppress(OSError, ValueError):  # a dead child shows in `receive`
+            _write(self._orders, order)
+
+    def receive(self) -> Any:
+        """The next reply. Raises EOFError once the child has ended."""
+        return pickle.loads(_read(self._replies))
+
+    def dismiss(self) -> None:
+        """The end of its orders tells a child to stop. It sees the same if this process is killed."""
+        with contextlib.suppress(OSError):
+            self._orders.close()
+
+    def kill(self) -> None:
+        """End the child, and any process that an environment started in it."""
+        if sys.platform != "win32" and self._process.returncode is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+
+    def end(self, patience: float = 0) -> str:
+        """Give the child that many seconds to leave, and kill it if it stays. Returns how it ended."""
+        self.dismiss()
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(patience)
+        finally:
+            self.kill()
+            code = self._process.wait()
+            self._replies.close()
+        if code < 0:
+            return f"died from signal {-code} ({signal.strsignal(-code)})"
+        return f"exited with code {code}"
+
+
+def _write(stream: IO[bytes], message: bytes) -> None:
+    stream.write(len(message).to_bytes(8) + message)
+    stream.flush()
+
+
+def _read(stream: IO[bytes]) -> bytes:
+    with contextlib.suppress(OSError, ValueError):
+        size = int.from_bytes(stream.read(8))
+        if size and len(message := stream.read(size)) == size:
+            return message
+    raise EOFError
+
+
+def run(service: str, orders_pipe: int, replies_pipe: int) -> NoReturn:
+    """The child's end. A service that is dismissed in the middle of an order gets SIGINT."""
+    if sys.platform == "linux":
+        # This also ends a simulator that hangs without releasing the interpreter's lock.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    requests, replies = os.fdopen(orders_pipe, "rb"), os.fdopen(replies_pipe, "wb")
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    busy = threading.Event()
+
+    def listen() -> None:
+        with contextlib.suppress(EOFError):
+            while True:
+                inbox.put(_read(requests))
+        inbox.put(b"")
+        if busy.is_set():
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(SECONDS_TO_STOP)
+        _leave()
+
+    def orders() -> Iterator[bytes]:
+        while order := inbox.get():
+            busy.set()
+            yield order
+            busy.clear()
+
+    threading.Thread(target=listen, daemon=True).start()
+    with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
+        serve = importlib.import_module(service).serve
+        serve(orders(), lambda reply: _write(replies, pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)))
+    _leave()
+
+
+def _leave() -> NoReturn:
+    """End, with any thread or process that an environment left behind."""
+    sys.stderr.flush()
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(0)
