@@ -22,6 +22,7 @@ from erl.settings import quantities
 from erl.settings.presets import PRESETS
 from erl.settings.specs import choose
 from erl.settings.traits import Role, Trait
+from populations.options import IfAbsent
 
 AUTO: Literal["auto"] = "auto"
 _SPEC, _CODE, _KEYWORDS, _TRANSIENT = Trait.SPEC, Trait.CODE, Trait.KEYWORDS, Trait.TRANSIENT
@@ -144,6 +145,9 @@ class Config(BaseModel):
     )
     frame_cost: float = _learners(0.1, "MS", "Milliseconds that the split assumes for a frame.", gt=0)
     overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
+    kernel: Annotated[Literal["auto", "compiled", "numpy", "torch"], IfAbsent("numpy")] = _learners(
+        AUTO, "KIND", "What takes the updates: compiled, numpy or torch. auto: the fastest that fits."
+    )
     warmup_frames: Annotated[int, BeforeValidator(quantities.count)] = _learners(
         1000, "N", "Steps in replay before the first update.", ge=0
     )

@@ -11,10 +11,15 @@ from populations.networks.layout import Layout
 
 @dataclass(frozen=True)
 class ActionHead:
-    """How outputs become an action: `size` values in [-1, 1], or one of `choices[i]` per factor."""
+    """How outputs become an action: `size` values in [-1, 1], or one of `choices[i]` per factor.
+
+    From the index `mask_at`, an observation has a 1 for each allowed choice, factor after factor. A factor
+    with none allowed, as in a terminal state, counts as having all allowed.
+    """
 
     size: int
     choices: tuple[int, ...] = ()
+    mask_at: int | None = None
 
     @cached_property
     def discrete(self) -> bool:

@@ -21,7 +21,6 @@ from tests.runs import ROOT, assert_same_run
 MARKS = "from typing import Annotated\nfrom populations.options import IfAbsent\n"
 EDITS = {
     "erl/settings/config.py": [
-        ("\nimport json\n", f"\n{MARKS}import json\n"),
         (
             "    seed: int =",
             '    gain: Annotated[float, IfAbsent(1.0)] = _run(9.0, "X", "")\n    seed: int =',
