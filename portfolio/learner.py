@@ -1,9 +1,18 @@
-"""The options that learners share."""
+"""One learner as the portfolio sees it, and the options that learners share."""
 
 import copy
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from populations.networks.acting import Actor
+from populations.networks.normaliser import Scaling
+from portfolio.replay.store import Replay
+
+# Means over the last update's batch: `critic_loss`, and any of `policy_q` and `entropy`.
+Measurements = dict[str, float]
 
 
 class Settings(BaseModel):
@@ -41,3 +50,57 @@ def with_defaults(settings_type: type[Settings], **defaults: Any) -> type[Settin
         field.default = default
         fields[name] = (field.annotation, field)
     return create_model(settings_type.__name__, __base__=settings_type, **fields)
+
+
+@dataclass(frozen=True)
+class LearnerSpec:
+    """`name` is unique in a run, and `algorithm_name` is a key of the table."""
+
+    name: str
+    algorithm_name: str
+    settings: Settings
+
+
+class Learner(Protocol):
+    """Costs are estimated milliseconds, from a fixed formula. A learner shares no state with another."""
+
+    name: str
+    algorithm_name: str
+    settings: Any
+    # It learns through `observe`, at `sample_cost` a step, and takes no updates from replay.
+    on_policy: bool
+    sample_cost: float
+    update_cost: float
+    # Updates come in multiples of this number, so that delayed steps keep their rhythm.
+    cycle: int
+    # `train` may run beside other learners', and lets go of the GIL for long enough to gain by it.
+    threaded: bool
+
+    def actor(self, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
+        """A copy of the policy, with its exploration noise. `rng` draws noise on the weights."""
+
+    def genome(self) -> np.ndarray:
+        """A copy of the greedy policy's weights, as the population's network holds them."""
+
+    def load(self, genome: np.ndarray) -> None:
+        """Act as `genome` does."""
+
+    def value(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The critic's opinion `[N]` of scaled states and actions."""
+
+    def observe(self, episodes: Replay, scaling: Scaling) -> Measurements | None:
+        """Learn from episodes that this policy has just played under `scaling`. None means it diverged."""
+
+    def assign(self, updates: int, scaling: Scaling, rng: np.random.Generator) -> None:
+        """Set the work of the next `train`. Every learner is told its work before any of them trains."""
+
+    def train(self) -> Measurements | None:
+        """Take the assigned updates from replay. None means that it diverged."""
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """Start again from new weights."""
+
+    def state(self) -> dict[str, Any]:
+        """Arrays on the host and JSON values, valid until the learner next changes."""
+
+    def restore(self, state: dict[str, Any]) -> None: ...

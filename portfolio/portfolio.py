@@ -1,21 +1,17 @@
 """The learners of a run, their replay buffer and their allocator, behind one face."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
-from populations.networks.protocol import Network
 from portfolio.allocator import Ucb
-from portfolio.learner import Settings
-from portfolio.learners.fast.algorithm import Algorithm
-from portfolio.learners.fast.blueprints import Blueprints
-from portfolio.learners.fast.stack import Stack
-from portfolio.replay.hindsight import Goals
+from portfolio.learner import Learner, Measurements
+from portfolio.learners.fast.stacked_learner import unstacked_states
 from portfolio.replay.store import Replay
+from portfolio.threads import train_side_by_side
 
 # Maps a learner's index to its own generator.
 Streams = Callable[[int], np.random.Generator]
@@ -23,43 +19,13 @@ Streams = Callable[[int], np.random.Generator]
 Played = tuple[np.ndarray, np.ndarray, np.ndarray, bool, int]
 
 
-@dataclass(frozen=True)
-class LearnerSpec:
-    name: str
-    algorithm_name: str
-    algorithm: type[Algorithm[Any]]
-    settings: Settings
-
-
 class Portfolio:
-    def __init__(
-        self,
-        learners: Sequence[LearnerSpec],
-        network: Network,
-        blueprints: Blueprints,
-        replay: Replay,
-        allocator: Ucb,
-        batch: int,
-        streams: Streams,
-        goals: Goals | None = None,
-    ) -> None:
-        self.learners, self.replay, self.allocator = learners, replay, allocator
-        self._network, self._blueprints = network, blueprints
-        groups: dict[Any, list[int]] = {}
-        for index, learner in enumerate(learners):
-            structure = tuple(getattr(learner.settings, option) for option in learner.settings.structure)
-            groups.setdefault((learner.algorithm, structure), []).append(index)
-        self._stacks: list[tuple[Stack, list[int]]] = []
-        for (algorithm, _), indices in groups.items():
-            settings, rngs = (
-                [learners[index].settings for index in indices],
-                [streams(index) for index in indices],
-            )
-            stack = Stack(algorithm, settings, indices, blueprints, replay, batch, rngs, goals)
-            self._stacks.append((stack, indices))
-        self._places = {index: (stack, row) for stack, rows in self._stacks for row, index in enumerate(rows)}
-        self._costs = np.array([self._places[index][0].update_cost for index in range(len(learners))])
-        self._on_policy = np.array([learner.algorithm.on_policy for learner in learners])
+    """`threads` is how many learners may update at once. No result depends on it."""
+
+    def __init__(self, learners: Sequence[Learner], replay: Replay, allocator: Ucb, threads: int = 1) -> None:
+        self.learners, self.replay, self.allocator, self.threads = learners, replay, allocator, threads
+        self._costs = np.array([learner.update_cost for learner in learners])
+        self._on_policy = np.array([learner.on_policy for learner in learners])
         self._on_policy_cost = 0.0
         self._owed = np.zeros(len(learners))
         self.updates = np.zeros(len(learners), np.int64)
@@ -67,18 +33,13 @@ class Portfolio:
 
     def actor(self, index: int, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
         """A copy of the learner's policy, with its exploration noise. `rng` draws noise on the weights."""
-        stack, row = self._places[index]
-        exploration = stack.algorithm.exploration(stack.settings[row], self._blueprints, stack.row(row))
-        genome = stack.genome(row) if rng is None else stack.rollout_genome(row, rng)
-        return Actor(self._network, genome, scaling, exploration)
+        return self.learners[index].actor(scaling, rng)
 
     def genome(self, index: int) -> np.ndarray:
-        stack, row = self._places[index]
-        return stack.genome(row)
+        return self.learners[index].genome()
 
     def load(self, index: int, genome: np.ndarray) -> None:
-        stack, row = self._places[index]
-        stack.load(row, genome)
+        self.learners[index].load(genome)
 
     def ranking(self) -> list[int]:
         """The learners that have played since their last reset, best first."""
@@ -112,27 +73,29 @@ class Portfolio:
         self._owed += earned
         self.allocator.charge(earned)
 
-    def train(self, scaling: Scaling, streams: Streams) -> dict[int, dict[str, float]]:
-        """Take the updates that are owed, and reset any learner that diverged. Returns measurements."""
+    def train(self, scaling: Scaling, streams: Streams) -> dict[int, Measurements]:
+        """Take the updates that are owed, and reset any learner that diverged."""
+        cycles = np.array([learner.cycle for learner in self.learners])
+        counts = (self._owed + 1e-9).astype(np.int64) // cycles * cycles
+        rngs = {index: streams(index) for index in np.flatnonzero(counts).tolist()}
+        for index, rng in rngs.items():
+            self.learners[index].assign(int(counts[index]), scaling, rng)
+        longest_first = sorted(rngs, key=lambda index: -counts[index] * self._costs[index])
+        results = train_side_by_side({index: self.learners[index] for index in longest_first}, self.threads)
+        self._owed -= counts
+        self.updates += counts
         reports = {}
-        for stack, indices in self._stacks:
-            counts = (self._owed[indices] + 1e-9).astype(np.int64) // stack.cycle * stack.cycle
-            if not counts.any():
-                continue
-            rngs = [streams(index) for index in indices]
-            measured = stack.train(counts.tolist(), scaling, rngs)
-            self._owed[indices] -= counts
-            self.updates[indices] += counts
-            for row, index in enumerate(indices):
-                if not stack.healthy(row):
-                    self._reset(index, rngs[row])
-                elif counts[row]:
-                    reports[index] = measured[row]
+        for index, rng in rngs.items():
+            measured = results[index]
+            if measured is None:
+                self._reset(index, rng)
+            else:
+                reports[index] = measured
         return reports
 
     def take_in(
         self, episodes: Sequence[Played], scaling: Scaling, streams: Streams
-    ) -> dict[int, dict[str, float]]:
+    ) -> dict[int, Measurements]:
         """Store a round's episodes, played under `scaling`. On-policy learners learn from theirs now."""
         replay, reports = self.replay, {}
         for episode in episodes:
@@ -146,34 +109,28 @@ class Portfolio:
             fresh = Replay(replay.xp, steps, replay.observation_size, replay.action_size)
             for episode in own:
                 fresh.add(*episode)
-            stack, row = self._places[index]
-            measured = stack.learn(row, fresh, scaling)
+            measured = self.learners[index].observe(fresh, scaling)
             self.updates[index] += 1
-            self._on_policy_cost += stack.sample_cost * steps
-            if stack.healthy(row):
-                reports[index] = measured
-            else:
+            self._on_policy_cost += self.learners[index].sample_cost * steps
+            if measured is None:
                 self._reset(index, streams(index))
+            else:
+                reports[index] = measured
         return reports
 
     def _reset(self, index: int, rng: np.random.Generator) -> None:
-        stack, row = self._places[index]
-        stack.reset(row, rng)
+        self.learners[index].reset(rng)
         self.allocator.forget(index)
         self.resets[index] += 1
 
     def critic(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The best learner's values `[N]` for normalised states and actions."""
-        stack, row = self._places[next(iter(self.ranking()), 0)]
-        inputs = np.concatenate([np.ones((len(states), 1)), states, actions], axis=1, dtype=np.float32)
-        xp = self.replay.xp
-        values = stack.view(slice(row, row + 1), len(states)).value(xp.array(inputs.T[None, None]))
-        return xp.numpy(values).ravel()
+        return self.learners[next(iter(self.ranking()), 0)].value(states, actions)
 
     def state(self) -> dict[str, Any]:
         """Everything but the replay buffer, which is stored piece by piece."""
         return {
-            "stacks": [stack.state() for stack, _ in self._stacks],
+            "learners": [learner.state() for learner in self.learners],
             "allocator": self.allocator.state(),
             "owed": self._owed,
             "on_policy_cost": self._on_policy_cost,
@@ -182,8 +139,9 @@ class Portfolio:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        for (stack, _), saved in zip(self._stacks, state["stacks"], strict=True):
-            stack.restore(saved)
+        states = state.get("learners") or unstacked_states(self.learners, state["stacks"])
+        for learner, saved in zip(self.learners, states, strict=True):
+            learner.restore(saved)
         self.allocator.restore(state["allocator"])
         self._owed, self.updates, self.resets = state["owed"], state["updates"], state["resets"]
         self._on_policy_cost = state["on_policy_cost"]

@@ -40,5 +40,12 @@ def test_an_installed_copy_trains_with_a_worker(tmp_path, source):
     # -S leaves out the checkout's editable install, which would hide a module missing from the package.
     paths = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
     flags = ["--env", "Pendulum-v1", "--frames", "300", "--workers", "1", "--out", "run"]
-    call(sys.executable, "-S", site / "bin/erl", *flags, cwd=tmp_path, env=os.environ | {"PYTHONPATH": paths})
+    flags += ["--max-episode-steps", "10", "--warmup-frames", "20"]
+    # With no PATH there is no compiler of the system's, and an empty cache makes it build the kernel.
+    environment = os.environ | {"PYTHONPATH": paths, "PATH": "", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    installed = set(site.rglob("*"))
+    call(sys.executable, "-S", site / "bin/erl", *flags, cwd=tmp_path, env=environment)
+    assert all("__pycache__" in path.parts for path in set(site.rglob("*")) - installed)
+    assert len(list((tmp_path / "cache" / "erl-engine").iterdir())) == 1
+    assert log(tmp_path / "run").updates.iloc[-1] > 0
     assert log(tmp_path / "run").frames.iloc[-1] == 300

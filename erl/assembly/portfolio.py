@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from erl.assembly.checks import build, require_memory
 from erl.assembly.goals import goals_of
 from erl.envs.task import Task
-from erl.errors import InputError
+from erl.errors import InputError, require_extra
 from erl.policies.kinds import learner_blueprints
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config, explain
@@ -16,9 +16,12 @@ from populations.networks.acting import Actor
 from populations.networks.protocol import Network
 from portfolio.allocator import ALLOCATORS
 from portfolio.backend import backend_for
+from portfolio.learner import LearnerSpec
 from portfolio.learners.fast.blueprints import Blueprints
-from portfolio.learners.table import CONTINUOUS, DISCRETE
-from portfolio.portfolio import LearnerSpec, Portfolio
+from portfolio.learners.fast.kernel.library import KernelError
+from portfolio.learners.setup import Setup
+from portfolio.learners.table import CONTINUOUS, DISCRETE, form_of, make_learners, table_for
+from portfolio.portfolio import Portfolio
 from portfolio.replay.priorities import Priorities
 from portfolio.replay.store import Replay
 
@@ -28,11 +31,11 @@ _AUTO_BUFFER_STEPS, _AUTO_BUFFER_BYTES = 1_000_000, 2 * 10**9
 
 def _learners(config: Config, task: Task) -> list[LearnerSpec]:
     discrete = task.actions.head.discrete
-    table, other = (DISCRETE, CONTINUOUS) if discrete else (CONTINUOUS, DISCRETE)
+    table = table_for(task.actions.head)
     learners = []
     for index, text in enumerate(config.learners):
         spec = parse_spec(text)
-        if spec.name in other and spec.name not in table:
+        if spec.name in CONTINUOUS | DISCRETE and spec.name not in table:
             raise InputError(
                 f"The learner {spec.name} does not fit the {'discrete' if discrete else 'continuous'} "
                 f"actions of {task.source.name}. These do: {', '.join(table)}."
@@ -42,7 +45,7 @@ def _learners(config: Config, task: Task) -> list[LearnerSpec]:
             settings = algorithm.settings_type(**spec.options)
         except ValidationError as error:
             raise InputError(explain(error, algorithm.settings_type, f"{spec.name} option")) from None
-        learners.append(LearnerSpec(f"{spec.name}-{index}", spec.name, algorithm, settings))
+        learners.append(LearnerSpec(f"{spec.name}-{index}", spec.name, settings))
     return learners
 
 
@@ -73,25 +76,41 @@ def make_portfolio(
         ) from None
     allocator = build("allocator", config.allocator, ALLOCATORS, settled, len(learners))
     hindsight = any(getattr(learner.settings, "hindsight_share", 0) for learner in learners)
-    portfolio = Portfolio(
-        learners,
-        network,
-        blueprints,
-        replay,
-        allocator,
-        config.batch_size,
-        lambda index: seeds.rng("learner", index),
-        goals_of(task, config.reward_scale) if hindsight else None,
-    )
+    goals = goals_of(task, config.reward_scale) if hindsight else None
+    setup = Setup(network, blueprints, replay, config.batch_size, goals)
+    settled["kernel"] = kernel = _kernel(config, learners, blueprints)
+    rngs = [seeds.rng("learner", index) for index in range(len(learners))]
+    try:
+        portfolio = Portfolio(make_learners(learners, setup, kernel, rngs), replay, allocator)
+    except KernelError as error:
+        raise InputError(
+            f"The compiled kernel cannot be built: {error}\n"
+            "A new run can do without it, more slowly: add --kernel numpy."
+        ) from None
     if start:
         for index in range(len(learners)):
             portfolio.load(index, start.weights)
     return portfolio
 
 
+def _kernel(config: Config, learners: list[LearnerSpec], blueprints: Blueprints) -> str:
+    """It follows from the settings alone, so that a run never depends on what is installed."""
+    kernel = config.kernel
+    if kernel == AUTO:
+        covered = any(form_of(learner, blueprints, "compiled") == "compiled" for learner in learners)
+        kernel = "compiled" if covered and config.device == "cpu" else "numpy"
+    for learner in learners:
+        if form_of(learner, blueprints, kernel) == "torch":
+            require_extra("cuda", f"The torch form of {learner.algorithm_name}", "torch")
+    return kernel
+
+
 def _weight_count(learner: LearnerSpec, blueprints: Blueprints) -> int:
+    by_hand = table_for(blueprints.head)[learner.algorithm_name].by_hand
+    if by_hand is None:
+        return blueprints.policy().size + 2 * blueprints.critic(blueprints.head.outputs).size
     try:
-        parts = learner.algorithm.parts(learner.settings, blueprints)
+        parts = by_hand.parts(learner.settings, blueprints)
     except ValueError as error:
         raise InputError(
             f"The learner {learner.algorithm_name} does not fit this environment: {error}."

@@ -1,11 +1,32 @@
 """Choosing a learner's rows, and summing their rewards."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from portfolio.backend import Array
 from portfolio.learner import ReplaySettings
-from portfolio.replay.hindsight import Goals
+from portfolio.replay.hindsight import Goals, relabel
 from portfolio.replay.priorities import Priorities
 from portfolio.replay.store import Replay
+
+
+class NewGoals(NamedTuple):
+    """The samples at `places` hold `goals` in the entries `desired` of both their observations."""
+
+    places: tuple[np.ndarray, ...]
+    desired: slice
+    goals: Array
+
+
+class Samples(NamedTuple):
+    """One learner's samples, each field `[updates, batch]`. A sample's target follows its `last_rows`."""
+
+    rows: np.ndarray
+    returns: np.ndarray
+    discounts: np.ndarray
+    last_rows: np.ndarray
+    weights: np.ndarray
 
 
 class Sampler:
@@ -14,7 +35,7 @@ class Sampler:
     def __init__(
         self, replay: Replay, settings: ReplaySettings, goals: Goals | None = None, producer: int = 0
     ) -> None:
-        self._replay, self.settings, self._producer = replay, settings, producer
+        self._replay, self.settings, self.producer = replay, settings, producer
         self._newest, self._newest_at = np.zeros(0, np.intp), -1
         self.goals = goals if settings.hindsight_share else None
         self.forget()
@@ -37,12 +58,27 @@ class Sampler:
             weights[:, recent:] *= importance
         return rows, weights
 
+    def sample(self, updates: int, batch: int, rng: np.random.Generator) -> tuple[Samples, NewGoals | None]:
+        """Chosen rows with their n-step sums, and the goals that hindsight gave to some of them."""
+        replay, n_step, gamma = self._replay, self.settings.n_step, self.settings.gamma
+        rows, weights = self.choose(updates, batch, rng)
+        samples = Samples(rows, *n_step_returns(replay, rows, n_step, gamma), weights)
+        if not self.goals:
+            return samples, None
+        places = np.nonzero(rng.random(rows.shape) < self.settings.hindsight_share)
+        if not len(places[0]):
+            return samples, None
+        new = relabel(replay, self.goals, rows[places], n_step, gamma, rng)
+        samples.returns[places], samples.discounts[places] = new.returns, new.discounts
+        samples.last_rows[places] = new.last_rows
+        return samples, NewGoals(places, self.goals.desired, new.goals)
+
     def _newest_rows(self) -> np.ndarray:
         """Newest first. A learner that has no steps of its own takes everyone's."""
         replay, count, own = self._replay, self.settings.recent_steps, self.settings.recent_own
         if self._newest_at != replay.written:
             if own:
-                self._newest = replay.newest_rows(count, self._producer)
+                self._newest = replay.newest_rows(count, self.producer)
             if not own or not len(self._newest):
                 self._newest = replay.newest_rows(count)
             self._newest_at = replay.written

@@ -1,31 +1,92 @@
-"""Plain torch modules with a stack's weights, against which the hand-written updates are checked."""
+"""Small learners over random episodes, and torch modules with their weights."""
 
 import numpy as np
 import torch
 from torch import nn
 
 from populations.networks.mlp import Mlp
+from populations.networks.normaliser import Normaliser
 from portfolio.backend import backend_for
+from portfolio.learner import LearnerSpec
 from portfolio.learners.fast.algorithm import Batch
 from portfolio.learners.fast.blueprints import MlpBlueprints
 from portfolio.learners.fast.stack import Stack
+from portfolio.learners.setup import Setup
+from portfolio.learners.table import make_learners, table_for
 from portfolio.replay.store import Replay
 
 OBSERVED, BATCH = 5, 16
 DEVICES = ["cpu", "cpu:0", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
-def make_stack(algorithm, options, head, device="cpu"):
-    """A stack with a learner for each dict of options, over a replay buffer of random episodes."""
-    xp, rng = backend_for(device), np.random.default_rng(0)
-    replay = Replay(xp, 500, OBSERVED, head.size)
+def observed(head):
+    """A mask starts at `head.mask_at`, among the OBSERVED other entries."""
+    return OBSERVED + (0 if head.mask_at is None else sum(head.choices))
+
+
+def unscaled(size):
+    return Normaliser(np.zeros(size, bool)).scaling
+
+
+def make_setup(head, device="cpu", hidden=(12, 10), critic_hidden=(14, 9), batch=BATCH, capacity=500):
+    """With ten random episodes of 20 steps, which the producers -1, 0 and 1 play in turn."""
+    rng = np.random.default_rng(0)
+    replay = Replay(backend_for(device), capacity, observed(head), head.size)
     for episode in range(10):
-        actions = random_actions(head, rng, 20)
-        replay.add(rng.normal(size=(21, OBSERVED)), actions, rng.normal(size=20), episode % 2 == 0, -1)
-    blueprints = MlpBlueprints(Mlp(OBSERVED, (12, 10), head), (14, 9))
-    settings = [algorithm.settings_type(**each) for each in options]
+        actions = random_actions(head, rng, 21)
+        observations = random_observations(head, rng, actions)
+        replay.add(observations, actions[:-1], rng.normal(size=20), episode % 2 == 0, episode % 3 - 1)
+    network = Mlp(observed(head), hidden, head)
+    return Setup(network, MlpBlueprints(network, critic_hidden), replay, batch)
+
+
+def entry_of(name, head):
+    return table_for(head)[name]
+
+
+def learners_of(name, options, setup, kernel):
+    """A learner for each dict of options."""
+    entry = entry_of(name, setup.network.head)
+    specs = [LearnerSpec(name, name, entry.settings_type(**each)) for each in options]
+    return make_learners(specs, setup, kernel, [np.random.default_rng(row) for row in range(len(specs))])
+
+
+def train(learners, setup, updates, scaling=None, seed=0):
+    """Each learner's measurements. An on-policy one takes the buffer for its own episodes."""
+    scaling = scaling or unscaled(setup.replay.observation_size)
+    if learners[0].on_policy:
+        return [learner.observe(setup.replay, scaling) for learner in learners]
+    for row, learner in enumerate(learners):
+        learner.assign(updates, scaling, np.random.default_rng(seed + row))
+    return [learner.train() for learner in learners]
+
+
+def assert_same_state(first, second):
+    np.testing.assert_equal(first.state(), second.state())
+
+
+def make_stack(name, options, head, device="cpu"):
+    """The hand-written form, with a row for each dict of options."""
+    entry, setup = entry_of(name, head), make_setup(head, device)
+    settings = [entry.settings_type(**each) for each in options]
     rngs = [np.random.default_rng(row) for row in range(len(options))]
-    return Stack(algorithm, settings, range(len(settings)), blueprints, replay, BATCH, rngs), blueprints, xp
+    return (
+        Stack(entry.by_hand, settings, range(len(settings)), setup, rngs),
+        setup.blueprints,
+        setup.replay.xp,
+    )
+
+
+def random_observations(head, rng, actions):
+    """One for each action. Its mask allows that action, or in one case of five has a factor's part empty."""
+    observations = rng.normal(size=(len(actions), OBSERVED))
+    if head.mask_at is None:
+        return observations
+    masks = []
+    for factor, count in enumerate(head.choices):
+        mask = (rng.random((len(actions), count)) < 0.4) | (np.arange(count) == actions[:, [factor]])
+        masks.append(mask & (rng.random((len(actions), 1)) > 0.2))
+    return np.hstack([observations[:, : head.mask_at], *masks, observations[:, head.mask_at :]])
 
 
 def random_actions(head, rng, count):
@@ -49,10 +110,10 @@ def module(blueprint, weights):
     return nn.Sequential(*layers[:-1])
 
 
-def flat(network):
-    """The reverse of `module`."""
-    matrices = [torch.cat([layer.bias[:, None], layer.weight], dim=1) for layer in network[::2]]
-    return torch.cat([matrix.flatten() for matrix in matrices]).detach().numpy()
+def flat(network, read=lambda parameter: parameter):
+    """The reverse of `module`. `read` may give something else that each parameter has."""
+    matrices = [torch.cat([read(layer.bias)[:, None], read(layer.weight)], dim=1) for layer in network[::2]]
+    return torch.cat([matrix.flatten() for matrix in matrices]).numpy(force=True)
 
 
 def random_batch(xp, head, rng, learners):
@@ -60,8 +121,11 @@ def random_batch(xp, head, rng, learners):
 
     Those are (observations, actions, returns, discounts, next observations, weights).
     """
-    now, later = rng.normal(size=(2, learners, BATCH, OBSERVED))
-    actions = np.stack([random_actions(head, rng, BATCH) for _ in range(learners)])
+    actions, next_actions = np.array([random_actions(head, rng, BATCH) for _ in range(2 * learners)]).reshape(
+        2, learners, BATCH, -1
+    )
+    now = np.stack([random_observations(head, rng, each) for each in actions])
+    later = np.stack([random_observations(head, rng, each) for each in next_actions])
     returns, weights = (
         rng.normal(size=(learners, BATCH, 1)),
         rng.uniform(0.5, 1.5, (learners, BATCH, 1)) / BATCH,
@@ -79,16 +143,3 @@ def random_batch(xp, head, rng, learners):
     return batch, [
         [torch.tensor(column[row], dtype=torch.float32) for column in columns] for row in range(learners)
     ]
-
-
-def descend(optimiser, loss, max_norm=0):
-    optimiser.zero_grad()
-    loss.backward()
-    if max_norm:
-        nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], max_norm)
-    optimiser.step()
-
-
-def pull(target, source, tau):
-    for kept, moving in zip(target.parameters(), source.parameters(), strict=True):
-        kept.data.lerp_(moving.data, tau)

@@ -12,12 +12,14 @@ import erl
 from erl.assembly import assemble
 from erl.cli import main
 from portfolio.learners.table import CONTINUOUS, DISCRETE
+from tests.portfolio.oracles import unscaled
 from tests.runs import assert_same_run, log, tiny
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 on_each_device = pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
+on_each_kernel = pytest.mark.parametrize("kernel", ["numpy", "torch"])
 LEARNERS = [("Pendulum-v1", name) for name in CONTINUOUS] + [("CartPole-v1", name) for name in DISCRETE]
-OFF_POLICY = [(env, name) for env, name in LEARNERS if not (CONTINUOUS | DISCRETE)[name].on_policy]
+OFF_POLICY = [(env, name) for env, name in LEARNERS if not (CONTINUOUS | DISCRETE)[name].by_hand.on_policy]
 # What makes the host wait for a GPU.
 READS = {"cpu", "item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__array__", "nonzero"}
 
@@ -48,6 +50,7 @@ def small(out, **changes):
 
 
 @on_each_device
+@on_each_kernel
 @pytest.mark.parametrize(
     "settings",
     [
@@ -62,7 +65,8 @@ def small(out, **changes):
     ],
     ids=["continuous", "discrete", "hindsight"],
 )
-def test_every_learner_trains_with_no_host_array_among_its_tensors(tmp_path, device, settings):
+def test_every_learner_trains_with_no_host_array_among_its_tensors(tmp_path, device, kernel, settings):
+    settings = settings | {"kernel": kernel}
     with Watch() as watch:
         run = erl.train(small(tmp_path, device=device, allocator="uniform", rollouts=5, **settings))
     assert watch.calls and not watch.mixed
@@ -102,9 +106,10 @@ def test_more_updates_wait_for_the_device_no_more_often(device, env, name):
 
 
 @on_each_device
-def test_a_stopped_run_resumes_to_the_same_bytes(tmp_path, device):
-    erl.train(small(tmp_path / "whole", device=device))
-    assert not erl.train(small(tmp_path / "broken", device=device, time_limit=1e-9)).finished
+@on_each_kernel
+def test_a_stopped_run_resumes_to_the_same_bytes(tmp_path, device, kernel):
+    erl.train(small(tmp_path / "whole", device=device, kernel=kernel))
+    assert not erl.train(small(tmp_path / "broken", device=device, kernel=kernel, time_limit=1e-9)).finished
     assert not erl.resume(tmp_path / "broken", time_limit=1e-9).finished
     erl.resume(tmp_path / "broken")
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
@@ -112,10 +117,12 @@ def test_a_stopped_run_resumes_to_the_same_bytes(tmp_path, device):
 
 @on_each_device
 @pytest.mark.parametrize("direction", [1, -1], ids=["to the device", "from the device"])
-def test_a_checkpoint_moves_between_devices(tmp_path, device, direction):
+@on_each_kernel
+def test_a_checkpoint_moves_between_devices(tmp_path, device, kernel, direction):
     first, second = ("cpu", device)[::direction]
     stays, moves = tmp_path / "stays", tmp_path / "moves"
-    erl.train(small(stays, device=first, learners=["sac", "td3"], allocator="uniform", time_limit=1e-9))
+    settings = {"learners": ["sac", "td3"], "allocator": "uniform", "kernel": kernel}
+    erl.train(small(stays, device=first, time_limit=1e-9, **settings))
     assert not erl.resume(stays, time_limit=1e-9).finished
     assert log(stays)["updates"].iloc[-1] > 0
     shutil.copytree(stays, moves)
@@ -128,6 +135,26 @@ def test_a_checkpoint_moves_between_devices(tmp_path, device, direction):
     for column in ("critic_loss", "policy_q"):
         assert expected[column].notna().all()
         np.testing.assert_allclose(found[column], expected[column], rtol=1e-3, atol=1e-4)
+
+
+@on_each_device
+def test_a_compiled_run_moves_to_a_device_and_back_with_all_its_state(tmp_path, device):
+    config = small(tmp_path, learners=["sac", "td3,priority_exponent=1", "sac"], time_limit=1e-9)
+    config = erl.train(config).config
+    here, there, back = (
+        assemble(config.model_copy(update={"device": each})).portfolio for each in ("cpu", device, "cpu")
+    )
+    rng = np.random.default_rng(0)
+    here.replay.add(rng.normal(size=(101, 3)), rng.uniform(-1, 1, (100, 1)), rng.normal(size=100), False, -1)
+    here.earn(30)
+    assert len(here.train(unscaled(3), np.random.default_rng)) == 3
+    there.restore(here.state())
+    back.restore(there.state())
+    np.testing.assert_equal(back.state(), here.state())
+    assert there.update_cost() == here.update_cost()
+
+    assert erl.resume(tmp_path, device=device, time_limit=1e-9).config.kernel == "compiled"
+    assert erl.resume(tmp_path, device="cpu").finished
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu", "meta"])

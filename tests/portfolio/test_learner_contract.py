@@ -1,4 +1,6 @@
-"""What every entry of both learner tables must do."""
+"""What every entry of both learner tables must do, in each of its forms."""
+
+import copy
 
 import numpy as np
 import pytest
@@ -7,87 +9,161 @@ import erl
 from erl.assembly import assemble
 from erl.rollout.lockstep import LocalRunner
 from populations.networks.acting import greedy_actions
-from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import ActionHead, outputs_on
 from portfolio.learner import ReplaySettings
 from portfolio.learners.table import CONTINUOUS, DISCRETE
-from tests.portfolio.oracles import BATCH, OBSERVED, make_stack, random_actions
+from tests.portfolio.oracles import (
+    BATCH,
+    OBSERVED,
+    assert_same_state,
+    entry_of,
+    learners_of,
+    make_setup,
+    random_actions,
+    random_observations,
+    train,
+    unscaled,
+)
 from tests.runs import assert_same_run, log, tiny
 
+KERNELS = ["numpy", "compiled", "torch"]
+HEADS = {"Pendulum-v1": ActionHead(2), "CartPole-v1": ActionHead(2, (2, 3))}
 ENTRIES = [*(("Pendulum-v1", name) for name in CONTINUOUS), *(("CartPole-v1", name) for name in DISCRETE)]
-SCALING = Normaliser(np.zeros(OBSERVED, bool)).scaling
-every_learner = pytest.mark.parametrize(("env", "name"), ENTRIES)
+HAND_WRITTEN_ONLY = ("d4pg", "rainbow", "a2c")
+FORMS = [
+    (env, name, kernel)
+    for env, name in ENTRIES
+    for kernel in (["numpy"] if name in HAND_WRITTEN_ONLY else KERNELS)
+]
+every_learner = pytest.mark.parametrize(("env", "name", "kernel"), FORMS)
 
 
-def algorithm_of(env, name):
-    return (CONTINUOUS if env == "Pendulum-v1" else DISCRETE)[name]
+def is_replayed(env, name):
+    return issubclass(entry_of(name, HEADS[env]).settings_type, ReplaySettings)
 
 
-def trained(env, name, options, device="cpu", spoil=False):
-    algorithm = algorithm_of(env, name)
-    head = ActionHead(2) if env == "Pendulum-v1" else ActionHead(2, (2, 3))
-    stack, blueprints, _ = make_stack(algorithm, options, head, device)
+def trained(env, name, kernel, options, device="cpu", spoil=False):
+    setup = make_setup(HEADS[env], device)
+    learners = learners_of(name, options, setup, kernel)
     if spoil:
-        stack.arrays["actor"][1] = np.nan
-    if algorithm.on_policy:
-        for row in range(len(options)):
-            stack.learn(row, stack._replay, SCALING)
-    else:
-        stack.train([12] * len(options), SCALING, [np.random.default_rng(row) for row in range(len(options))])
-    return stack, blueprints.network
+        learners[1].load(learners[1].genome() * np.nan)
+    return learners, setup, train(learners, setup, 12)
 
 
 @every_learner
 @pytest.mark.parametrize("spoil", [False, True])
-def test_changing_or_poisoning_one_row_leaves_the_others_identical(env, name, spoil):
-    options = {"max_grad_norm": 0.1} | ({} if algorithm_of(env, name).on_policy else {"priority_exponent": 1})
-    clean, _ = trained(env, name, [options] * 3)
-    other, _ = trained(env, name, [options, options | {"gamma": 0.5}, options], spoil=spoil)
-    for part, values in clean.arrays.items():
-        np.testing.assert_array_equal(values[[0, 2]], other.arrays[part][[0, 2]])
-    assert not np.array_equal(clean.genome(1), other.genome(1))
-    assert [other.healthy(row) for row in range(3)] == [True, not spoil, True]
+def test_changing_or_poisoning_one_learner_leaves_the_others_identical(env, name, kernel, spoil):
+    options = {"max_grad_norm": 0.1} | ({"priority_exponent": 1} if is_replayed(env, name) else {})
+    clean, _, _ = trained(env, name, kernel, [options] * 3)
+    other, _, measured = trained(env, name, kernel, [options, options | {"gamma": 0.5}, options], spoil=spoil)
+    for row in (0, 2):
+        assert_same_state(clean[row], other[row])
+    assert not np.array_equal(clean[1].genome(), other[1].genome())
+    assert [each is None for each in measured] == [False, spoil, False]
 
 
 @every_learner
-def test_torch_learns_what_numpy_learns(env, name):
-    (on_host, _), (on_device, _) = (
-        trained(env, name, [{}, {"gamma": 0.5}], each) for each in ("cpu", "cpu:0")
+def test_after_diverging_and_a_reset_it_is_as_good_as_new(env, name, kernel):
+    options = [{"max_grad_norm": 0.1}] * 2
+    (_, used), setup, _ = trained(env, name, kernel, options, spoil=True)
+    _, new = learners_of(name, options, setup, kernel)
+    used.reset(np.random.default_rng(1))
+    assert train([used], setup, 4) == train([new], setup, 4) != [None]
+    assert_same_state(used, new)
+
+
+@every_learner
+def test_a_restored_learner_goes_on_as_the_stored_one(env, name, kernel):
+    options = [{"priority_exponent": 1} if is_replayed(env, name) else {}]
+    (stored,), setup, _ = trained(env, name, kernel, options)
+    (restored,) = learners_of(name, options, setup, kernel)
+    restored.restore(copy.deepcopy(stored.state()))
+    assert train([stored], setup, 4, seed=5) == train([restored], setup, 4, seed=5)
+    assert_same_state(stored, restored)
+
+
+@pytest.mark.parametrize(("env", "name"), ENTRIES)
+def test_the_hand_written_form_learns_on_a_device_what_it_learns_in_numpy(env, name):
+    on_host, on_device = (
+        trained(env, name, "numpy", [{}, {"gamma": 0.5}], each)[0][1].state() for each in ("cpu", "cpu:0")
     )
-    for part, values in on_host.row(1).items():
-        np.testing.assert_allclose(on_device.row(1)[part], values, rtol=0.01, atol=2e-4, err_msg=part)
+    for part, values in on_host["arrays"].items():
+        np.testing.assert_allclose(on_device["arrays"][part], values, rtol=0.01, atol=2e-4, err_msg=part)
 
 
 @every_learner
-def test_a_loaded_genome_comes_back_and_the_critic_tells_actions_apart(env, name):
-    stack, network = trained(env, name, [{}, {}])
+def test_a_loaded_genome_comes_back_and_the_critic_tells_actions_apart(env, name, kernel):
+    (_, learner), setup, _ = trained(env, name, kernel, [{}, {}])
     rng = np.random.default_rng(0)
-    genome = network.initial(rng)
-    stack.load(1, genome)
-    np.testing.assert_array_equal(stack.genome(1), genome)
-    states = np.ones((BATCH, 1 + OBSERVED))
-    inputs = np.hstack([states, random_actions(network.head, rng, BATCH)], dtype=np.float32)
-    values = stack.view(slice(1, 2)).value(inputs.T[None, None])
-    assert values.shape == (1, 1, 1, BATCH) and np.ptp(values) > 1e-4
+    genome = setup.network.initial(rng)
+    learner.load(genome)
+    kept, actor = learner.genome(), learner.actor(unscaled(OBSERVED))
+    exploration = copy.deepcopy(actor.exploration)
+    values = learner.value(np.ones((BATCH, OBSERVED)), random_actions(setup.network.head, rng, BATCH))
+    assert values.shape == (BATCH,) and np.ptp(values) > 1e-4
+
+    train([learner], setup, 4)
+    assert not np.array_equal(learner.genome(), genome)
+    np.testing.assert_array_equal([kept, actor.weights], [genome, genome])
+    np.testing.assert_equal(vars(actor.exploration), vars(exploration))
 
 
+@pytest.mark.parametrize(("env", "name", "kernel"), [form for form in FORMS if form[0] == "CartPole-v1"])
+def test_what_it_makes_of_a_choice_that_is_never_allowed_changes_nothing(env, name, kernel):
+    head = ActionHead(2, (3, 4), mask_at=1)
+    setup, rng = make_setup(head), np.random.default_rng(0)
+    actions = random_actions(ActionHead(2, (2, 4)), rng, 201)
+    observations = random_observations(head, rng, actions)
+    observations[np.arange(201), 1 + actions[:, 0]], observations[:, 1 + 2] = 1, 0
+    for _ in range(3):  # until nothing else is left in the buffer
+        setup.replay.add(observations, actions[:-1], rng.normal(size=200), False, -1)
+
+    outcomes = []
+    for bias in (-50, 50):
+        (learner,) = learners_of(name, [{"dueling": True} if name == "dqn" else {}], setup, kernel)
+        genome = learner.genome()
+        setup.network.layout.views(genome)[-1][0, 2] = bias
+        learner.load(genome)
+        measured = train([learner], setup, 8)
+        genome = learner.genome()
+        setup.network.layout.views(genome)[-1][0, 2] -= bias
+        outcomes.append((measured, genome))
+    assert outcomes[0][0] != [None]
+    np.testing.assert_equal(*outcomes)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_temperature_rests_where_a_mask_leaves_no_choice(kernel):
+    head = ActionHead(1, (3,), mask_at=OBSERVED)
+    setup, rng = make_setup(head, capacity=50), np.random.default_rng(0)
+    actions = random_actions(head, rng, 51)
+    observations = np.hstack([rng.normal(size=(51, OBSERVED)), np.eye(3)[actions[:, 0]]])
+    setup.replay.add(observations, actions[:-1], rng.normal(size=50), False, -1)
+    (learner,) = learners_of("sac", [{"alpha": 1, "alpha_learning_rate": 0.1}], setup, kernel)
+    assert train([learner], setup, 20)[0]["entropy"] == 0
+    assert learner.state()["weights" if kernel == "torch" else "arrays"]["log_alpha"] == 0
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("options", [{"dueling": False}, {"dueling": True}, {"atoms": 21, "dueling": True}])
-def test_a_dqn_migrant_takes_the_action_that_its_learner_values_most(options):
-    stack, network = trained("CartPole-v1", "dqn", [options | {"learning_rate": 0.03}])
-    states = 3 * np.random.default_rng(0).standard_normal((BATCH, OBSERVED), np.float32)
+def test_a_dqn_migrant_takes_the_action_that_its_learner_values_most(options, kernel):
+    (learner,), setup, _ = trained("CartPole-v1", "dqn", kernel, [options | {"learning_rate": 0.03}])
+    network, states = (
+        setup.network,
+        3 * np.random.default_rng(0).standard_normal((BATCH, OBSERVED), np.float32),
+    )
     joint = np.array(list(np.ndindex(*network.head.choices)))
-    inputs = [np.hstack([np.ones((BATCH, 1)), states, [each] * BATCH], dtype=np.float32) for each in joint]
-    values = [stack.view(slice(None)).value(each.T[None, None]).ravel() for each in inputs]
-    actions = greedy_actions(network.head, outputs_on(network, stack.genome(0), states))
+    values = [learner.value(states, np.array([each] * BATCH)) for each in joint]
+    actions = greedy_actions(network.head, outputs_on(network, learner.genome(), states))
     assert len(np.unique(actions, axis=0)) > 1
     np.testing.assert_array_equal(actions, joint[np.argmax(values, axis=0)])
 
 
 @every_learner
-def test_it_plays_learns_migrates_and_resumes_exactly(tmp_path, env, name):
-    replayed = issubclass(algorithm_of(env, name).settings_type, ReplaySettings)
-    second = f"{name},gamma=0.9" + replayed * ",priority_exponent=0.7,recent_share=0.2,n_step=2"
+def test_it_plays_learns_migrates_and_resumes_exactly(tmp_path, env, name, kernel):
+    second = f"{name},gamma=0.9" + is_replayed(env, name) * ",priority_exponent=0.7,recent_share=0.2,n_step=2"
     settings = {"env": env, "learners": (name, second), "buffer_size": 300, "split": "fixed", "frames": 800}
+    settings["kernel"] = kernel
     erl.train(tiny(tmp_path / "whole", **settings))
     erl.train(tiny(tmp_path / "parts", **settings | {"frames": 600}))
     assert any((tmp_path / "parts" / "checkpoints").iterdir())

@@ -1,4 +1,4 @@
-"""Discrete SAC, DQN, D4PG and A2C against their plain forms, which autograd differentiates."""
+"""The algorithms that are only written by hand (Rainbow's options, D4PG and A2C) against autograd."""
 
 import copy
 
@@ -10,14 +10,14 @@ from torch.distributions import Categorical, Normal
 from torch.optim import Adam
 
 from populations.networks.protocol import ActionHead
-from portfolio.learners.fast.a2c import A2c
-from portfolio.learners.fast.d4pg import D4pg
-from portfolio.learners.fast.discrete_sac import DiscreteSac
-from portfolio.learners.fast.dqn import TILT_SPAN, Dqn, Rainbow
-from tests.portfolio.oracles import BATCH, DEVICES, descend, flat, make_stack, module, pull, random_batch
+from portfolio.learners.autograd.agent import descend, pull
+from portfolio.learners.autograd.choices import allowed_choices
+from portfolio.learners.fast.dqn import TILT_SPAN
+from tests.portfolio.oracles import BATCH, DEVICES, flat, make_stack, module, random_batch
 
 STEPS = 6
 SINGLE, FACTORED, BOX = ActionHead(1, (4,)), ActionHead(3, (2, 4, 3)), ActionHead(3)
+MASKED = ActionHead(3, (2, 4, 3), mask_at=2)
 ROWS = [{}, {"learning_rate": 0.01, "max_grad_norm": 0.05}]
 CONTINUES = torch.tensor([1, 1, 1, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 0.0])
 
@@ -25,6 +25,10 @@ CONTINUES = torch.tensor([1, 1, 1, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 0.0])
 def factors(head, outputs):
     """Each factor's own `[B, choices]`, without the padding."""
     return [outputs[:, index * head.widest :][:, :count] for index, count in enumerate(head.choices)]
+
+
+def allowed(head, observations):
+    return factors(head, allowed_choices(head, observations).flatten(1))
 
 
 def picked(parts, actions):
@@ -59,52 +63,6 @@ def divergence(target, logits):
     return nn.functional.kl_div(logits.log_softmax(1), target, reduction="none").sum(1, keepdim=True)
 
 
-class DiscreteSacOracle:
-    def __init__(self, settings, blueprints, row):
-        self.settings, self.head = settings, blueprints.head
-        self.actor = module(blueprints.policy(), row["actor"][0])
-        self.critics = nn.ModuleList(
-            module(blueprints.critic(self.head.outputs), each) for each in row["critic"]
-        )
-        self.targets = copy.deepcopy(self.critics)
-        self.log_alpha = torch.tensor(np.log(settings.alpha), dtype=torch.float32, requires_grad=True)
-        self.actor_adam = Adam(self.actor.parameters(), settings.learning_rate)
-        self.critic_adam = Adam(self.critics.parameters(), settings.learning_rate)
-        self.alpha_adam = Adam([self.log_alpha], settings.alpha_learning_rate)
-
-    def soft_value(self, observations, values):
-        policies = [Categorical(logits=each) for each in factors(self.head, self.actor(observations))]
-        pairs = zip(policies, factors(self.head, values), strict=True)
-        value = sum((policy.probs * each).sum(1) for policy, each in pairs) / self.head.size
-        entropy = sum(policy.entropy() for policy in policies) / self.head.size
-        return (value + self.log_alpha.exp().detach() * entropy)[:, None], entropy.mean().detach()
-
-    def update(self, data, rng, step):
-        (now, actions, returns, discounts, later, weights), settings = data, self.settings
-        with torch.no_grad():
-            target = (
-                returns + discounts * self.soft_value(later, torch.min(*(q(later) for q in self.targets)))[0]
-            )
-        values = [critic(now) for critic in self.critics]
-        losses = torch.stack([(picked(factors(self.head, each), actions) - target) ** 2 for each in values])
-        descend(self.critic_adam, (weights * losses).sum() / 2, settings.max_grad_norm)
-        if (step + 1) % settings.policy_delay == 0:
-            value, entropy = self.soft_value(now, torch.min(*values).detach())
-            descend(self.actor_adam, -value.mean(), settings.max_grad_norm)
-            wanted = settings.entropy_share * np.log(self.head.choices).mean()
-            descend(self.alpha_adam, self.log_alpha * (entropy - wanted), settings.max_grad_norm)
-            pull(self.targets, self.critics, settings.tau)
-        return losses
-
-    def weights(self):
-        return {
-            "actor": [flat(self.actor)],
-            "critic": [flat(each) for each in self.critics],
-            "critic_target": [flat(each) for each in self.targets],
-            "log_alpha": [[self.log_alpha.item()]],
-        }
-
-
 class DqnOracle:
     """The network is a list of the means and, if it is noisy, the deviations."""
 
@@ -133,28 +91,34 @@ class DqnOracle:
 
         return forward
 
-    def heads(self, outputs, actions):
+    def heads(self, outputs, actions, observations):
         scores, shared = factors(self.head, outputs), outputs[:, self.head.outputs :]
         if self.settings.dueling:
-            scores = [each - each.mean(1, keepdim=True) for each in scores]
+            pairs = zip(scores, allowed(self.head, observations), strict=True)
+            scores = [each - each.where(mask, torch.nan).nanmean(1, keepdim=True) for each, mask in pairs]
         score = picked(scores, actions)
         if self.settings.atoms > 1:
             return shared + score * torch.linspace(-TILT_SPAN / 2, TILT_SPAN / 2, self.settings.atoms)
         return shared + score if self.settings.dueling else score
 
-    def greedy(self, outputs):
+    def greedy(self, outputs, observations):
         """By trying every joint action, which shows that the best scores have the best value."""
         joint = torch.tensor(list(np.ndindex(*self.head.choices)))
-        heads = torch.stack([self.heads(outputs.double(), action.expand(BATCH, -1)) for action in joint])
+        heads = torch.stack(
+            [self.heads(outputs.double(), each.expand(BATCH, -1), observations) for each in joint]
+        )
         values = heads.softmax(2) @ self.atoms.values().double() if self.settings.atoms > 1 else heads[..., 0]
+        for index, mask in enumerate(allowed(self.head, observations)):
+            values[~mask.T[joint[:, index]]] = -torch.inf
         return joint[values.argmax(0)]
 
     def update(self, data, rng, step):
         (now, actions, returns, discounts, later, weights), settings = data, self.settings
         online, target = self.sampled(self.online, rng), self.sampled(self.target, rng)
         with torch.no_grad():
-            following = self.heads(target(later), self.greedy((online if settings.double else target)(later)))
-        heads = self.heads(online(now), actions)
+            best = self.greedy((online if settings.double else target)(later), later)
+            following = self.heads(target(later), best, later)
+        heads = self.heads(online(now), actions, now)
         if settings.atoms > 1:
             losses = divergence(self.atoms.target(following.softmax(1), returns, discounts, weights), heads)
         else:
@@ -214,7 +178,8 @@ class A2cOracle:
 
     def objective(self, now, actions, advantages, weights):
         if self.head.discrete:
-            policies = [Categorical(logits=each) for each in factors(self.head, self.actor(now))]
+            pairs = zip(factors(self.head, self.actor(now)), allowed(self.head, now), strict=True)
+            policies = [Categorical(logits=each.where(mask, -torch.inf)) for each, mask in pairs]
             likelihood = sum(policy.log_prob(actions[:, index]) for index, policy in enumerate(policies))
             entropy = sum(policy.entropy() for policy in policies)
         else:
@@ -235,8 +200,10 @@ class A2cOracle:
             descend(self.adams[0], loss, settings.max_grad_norm)
         centred = gains - weights @ gains
         advantages = centred / (weights @ centred**2).sqrt()
-        self.adams[2].zero_grad()
-        descend(self.adams[1], -self.objective(now, actions, advantages, weights), settings.max_grad_norm)
+        loss = -self.objective(now, actions, advantages, weights)
+        if not self.head.discrete:
+            (self.log_spread.grad,) = torch.autograd.grad(loss, self.log_spread, retain_graph=True)
+        descend(self.adams[1], loss, settings.max_grad_norm)
         if settings.max_grad_norm and not self.head.discrete:
             nn.utils.clip_grad_norm_([self.log_spread], settings.max_grad_norm)
         self.adams[2].step()
@@ -248,17 +215,20 @@ class A2cOracle:
 
 
 CASES = {
-    "sac": (DiscreteSac, DiscreteSacOracle, SINGLE, {"policy_delay": 1}, {"alpha": 2.0, "tau": 0.3}),
-    "sac factored": (DiscreteSac, DiscreteSacOracle, FACTORED, {}, {"entropy_share": 0.999}),
-    "dqn": (Dqn, DqnOracle, SINGLE, {"double": False, "dueling": False}, {"tau": 0.5}),
-    "double": (Dqn, DqnOracle, FACTORED, {"double": True, "dueling": False}, {"learning_rate": 0.03}),
-    "dueling": (Dqn, DqnOracle, FACTORED, {"double": False, "dueling": True}, {"tau": 1.0}),
-    "noisy": (Dqn, DqnOracle, SINGLE, {"noisy": True}, {"noise_scale": 2.0}),
-    "c51": (Dqn, DqnOracle, SINGLE, {"atoms": 7, "dueling": False}, {"value_low": -30, "value_high": 20}),
-    "rainbow": (Rainbow, DqnOracle, FACTORED, {"atoms": 11}, {"tau": 0.5}),
-    "d4pg": (D4pg, D4pgOracle, BOX, {"atoms": 9}, {"value_high": 9, "tau": 0.5}),
-    "a2c factored": (A2c, A2cOracle, FACTORED, {"critic_steps": 2}, {"entropy_bonus": 1, "gae_lambda": 0.5}),
-    "a2c box": (A2c, A2cOracle, BOX, {"critic_steps": 1}, {"entropy_bonus": 1, "gae_lambda": 1}),
+    "noisy": ("dqn", DqnOracle, SINGLE, {"noisy": True}, {"noise_scale": 2.0}),
+    "c51": ("dqn", DqnOracle, SINGLE, {"atoms": 7, "dueling": False}, {"value_low": -30, "value_high": 20}),
+    "rainbow": ("rainbow", DqnOracle, FACTORED, {"atoms": 11}, {"tau": 0.5}),
+    "rainbow masked": ("rainbow", DqnOracle, MASKED, {"atoms": 11}, {"tau": 0.5}),
+    "d4pg": ("d4pg", D4pgOracle, BOX, {"atoms": 9}, {"value_high": 9, "tau": 0.5}),
+    "a2c factored": (
+        "a2c",
+        A2cOracle,
+        FACTORED,
+        {"critic_steps": 2},
+        {"entropy_bonus": 1, "gae_lambda": 0.5},
+    ),
+    "a2c masked": ("a2c", A2cOracle, MASKED, {"critic_steps": 2}, {"entropy_bonus": 1}),
+    "a2c box": ("a2c", A2cOracle, BOX, {"critic_steps": 1}, {"entropy_bonus": 1, "gae_lambda": 1}),
 }
 
 

@@ -10,22 +10,16 @@ from erl.assembly import assemble
 from erl.assembly.goals import goals_of
 from erl.envs.bit_flip import BitFlipEnv
 from erl.envs.task import open_task
-from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import ActionHead
 from portfolio.backend import backend_for
 from portfolio.learner import ReplaySettings
 from portfolio.learners.fast.batches import draw, in_order
-from portfolio.learners.fast.dqn import Dqn
 from portfolio.replay.hindsight import Goals
 from portfolio.replay.priorities import SumTree
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Replay
-from tests.portfolio.oracles import DEVICES, OBSERVED, make_stack
+from tests.portfolio.oracles import DEVICES, learners_of, make_setup, train, unscaled
 from tests.runs import tiny
-
-
-def unscaled(size):
-    return Normaliser(np.zeros(size, bool)).scaling
 
 
 def add_steps(replay, count, terminated=False):
@@ -80,14 +74,18 @@ def test_a_new_step_gets_the_highest_priority_and_not_that_of_the_row_it_overwri
     np.testing.assert_allclose(frequencies(sampler, 4), [0.4, 0.1, 0.1, 0.4], atol=0.003)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_each_learner_prioritises_the_steps_that_surprise_it(device):
-    options = [{"priority_exponent": 1, "gamma": 0, "learning_rate": 1e-9}, {}]
-    stack, _, _ = make_stack(Dqn, options, ActionHead(1, (3,)), device)
-    stack._replay.rewards[:] = 0
-    stack._replay.rewards[77] = 10
-    stack.train([400, 400], unscaled(OBSERVED), [np.random.default_rng(row) for row in range(2)])
-    prioritised, uniform = stack.state()["priorities"]
+@pytest.mark.parametrize(
+    ("kernel", "device"), [("compiled", "cpu"), ("torch", "cpu"), *(("numpy", device) for device in DEVICES)]
+)
+def test_each_learner_prioritises_the_steps_that_surprise_it(kernel, device):
+    setup = make_setup(ActionHead(1, (3,)), device)
+    learners = learners_of(
+        "dqn", [{"priority_exponent": 1, "gamma": 0, "learning_rate": 1e-9}, {}], setup, kernel
+    )
+    setup.replay.rewards[:] = 0
+    setup.replay.rewards[77] = 10
+    train(learners, setup, 400)
+    prioritised, uniform = (learner.state()["priorities"] for learner in learners)
     assert prioritised["leaves"][77] == pytest.approx(10, abs=1)
     assert np.median(prioritised["leaves"]) < 1 and uniform is None
 
@@ -106,13 +104,17 @@ def test_own_recent_steps_are_the_learners_newest_also_round_the_end_of_the_ring
     assert np.flatnonzero(frequencies(sampler, 8)).tolist() == [0, 3, 4]
 
 
-def test_each_learner_of_a_run_knows_its_own_steps(tmp_path):
-    own = "recent_share=1,recent_own=true"
-    portfolio = assemble(tiny(tmp_path, learners=[f"sac,{own}", f"td3,{own}", f"sac,{own}"])).portfolio
-    for producer in (-1, 0, 1, 2):
-        portfolio.replay.add(np.zeros((2, 3)), np.zeros((1, 1)), np.ones(1), False, producer)
-    for index, (stack, row) in portfolio._places.items():
-        assert set(stack._samplers[row].choose(1, 8, np.random.default_rng(0))[0].ravel()) == {index + 1}
+@pytest.mark.parametrize("kernel", ["compiled", "numpy", "torch"])
+def test_each_learner_of_a_run_knows_its_own_steps(tmp_path, kernel):
+    own = "recent_share=1,recent_own=true,gamma=0,learning_rate=1e-9"
+    learners = [f"sac,{own}", f"td3,{own}", f"sac,{own}"]
+    portfolio = assemble(tiny(tmp_path, learners=learners, kernel=kernel, allocator="uniform")).portfolio
+    for producer, reward in ((-1, 1000), (0, 2000), (1, 3000), (2, 4000)):
+        portfolio.replay.add(np.zeros((2, 3)), np.zeros((1, 1)), np.full(1, reward), False, producer)
+    portfolio.earn(6)
+    measured = portfolio.train(unscaled(3), np.random.default_rng)
+    errors = [measured[index]["critic_loss"] ** 0.5 for index in range(3)]
+    assert errors == pytest.approx([2000, 3000, 4000], abs=2)
 
 
 def test_an_on_policy_batch_marks_time_limits_apart_from_terminals():

@@ -6,17 +6,16 @@ are a squashed Gaussian, whose deviation ignores the state and whose entropy is 
 """
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
 from portfolio.backend import Array
-from portfolio.learner import Settings, with_defaults
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
 from portfolio.learners.fast.choices import Choices
+from portfolio.learners.options import A2cSettings
 
 FIRST_LOG_SPREAD = -0.5
 # tanh rounds to 1 in float32, from where its argument cannot be recovered.
@@ -37,18 +36,7 @@ def advantages(errors: Array, carries: Array) -> Array:
     return sums
 
 
-class A2cSettings(Settings):
-    structure: ClassVar[tuple[str, ...]] = ("critic_steps",)
-
-    gae_lambda: float = Field(
-        0.95, ge=0, le=1, description="From one-step advantages (0) to whole returns (1)."
-    )
-    entropy_bonus: float = Field(0.01, ge=0, description="Weight of the policy's entropy in its objective.")
-    critic_steps: int = Field(8, ge=1, le=1000, description="Critic steps per batch.")
-
-
 class A2c(Algorithm[A2cSettings]):
-    settings_type = with_defaults(A2cSettings, learning_rate=3e-3)
     on_policy = True
 
     @classmethod
@@ -99,7 +87,8 @@ class A2c(Algorithm[A2cSettings]):
     def _step_choices(self, batch: Batch, advantage: Array) -> Array:
         """Set the actor's gradient. Returns the entropy per factor."""
         xp, choices, size = self.xp, Choices(self.xp, self.head), self.head.size
-        policy, log_policy = choices.softmax(self.actor.forward(batch.inputs[..., :-size, :]))
+        observations = batch.inputs[..., :-size, :]
+        policy, log_policy = choices.softmax(self.actor.forward(observations), observations)
         entropies = -xp.sum(policy * log_policy, -2)
         likelihood_slope = choices.merge(choices.one_hot(batch.inputs[..., -size:, :]) - policy)
         entropy_slope = -choices.merge(policy * (log_policy + entropies))
@@ -130,7 +119,8 @@ class A2c(Algorithm[A2cSettings]):
         xp, size = self.xp, self.head.size
         if self.head.discrete:
             choices = Choices(xp, self.head)
-            log_policy = choices.softmax(self.actor.forward(inputs[..., :-size, :]))[1]
+            observations = inputs[..., :-size, :]
+            log_policy = choices.softmax(self.actor.forward(observations), observations)[1]
             preference = size * choices.total(log_policy * choices.one_hot(inputs[..., -size:, :]))
         else:
             preference = -0.5 * xp.sum(self._draws(inputs) ** 2, -2)

@@ -1,4 +1,4 @@
-"""What every learner is: settings, named arrays with a leading learner axis, and an update."""
+"""What a hand-written algorithm is: named arrays with a leading learner axis, and an update."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -46,12 +46,11 @@ S = TypeVar("S", bound=Settings)
 class Algorithm(ABC, Generic[S]):
     """Learners of one algorithm and shape, working in place on rows of a stack's state.
 
-    An instance is a short-lived view: the portfolio makes one for each burst of updates. The part
+    An instance is a short-lived view: its stack makes one for each burst of updates. The part
     named `actor` is the policy. Rows never mix, so one learner's NaN cannot reach another. An
     `on_policy` learner takes one update on each round of its own episodes, and none from replay.
     """
 
-    settings_type: ClassVar[type[Settings]]
     on_policy: ClassVar[bool] = False
 
     def __init__(

@@ -2,34 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from populations.networks.normaliser import Scaling
 from portfolio.backend import Array
 from portfolio.learners.fast.algorithm import Batch
-from portfolio.replay.hindsight import relabel
-from portfolio.replay.sampling import Sampler, n_step_returns
+from portfolio.replay.sampling import Sampler, Samples, n_step_returns
 from portfolio.replay.store import Replay
 
 
 @dataclass(frozen=True)
 class Draw:
-    """`rows` is `[updates, learners, batch]`; `batches` has one entry per update."""
+    """`rows` is `[updates, learners, batch]`, and each array of `packed` has a first axis of updates too."""
 
     rows: np.ndarray
-    batches: list[Batch]
+    packed: Batch
 
-
-class Samples(NamedTuple):
-    """One learner's samples, each field `[updates, batch]`. A sample's target follows its `last_rows`."""
-
-    rows: np.ndarray
-    returns: np.ndarray
-    discounts: np.ndarray
-    last_rows: np.ndarray
-    weights: np.ndarray
+    @property
+    def batches(self) -> list[Batch]:
+        return [Batch(*arrays) for arrays in zip(*self.packed[:-1], strict=True)]
 
 
 def draw(
@@ -41,26 +33,16 @@ def draw(
     batch: int,
 ) -> Draw:
     """Batches for `updates` updates of a stack, each learner's from its own generator."""
-    drawn, relabellings = [], []
-    for index, (sampler, rng) in enumerate(zip(samplers, rngs, strict=True)):
-        settings = sampler.settings
-        rows, weights = sampler.choose(updates, batch, rng)
-        samples = Samples(rows, *n_step_returns(replay, rows, settings.n_step, settings.gamma), weights)
-        if sampler.goals:
-            chosen = np.nonzero(rng.random(rows.shape) < settings.hindsight_share)
-            if len(chosen[0]):
-                new = relabel(replay, sampler.goals, rows[chosen], settings.n_step, settings.gamma, rng)
-                samples.returns[chosen], samples.discounts[chosen] = new.returns, new.discounts
-                samples.last_rows[chosen] = new.last_rows
-                relabellings.append((index, chosen, sampler.goals.desired, new.goals))
-        drawn.append(samples)
-    stacked = Samples(*(np.stack(fields, axis=1) for fields in zip(*drawn, strict=True)))
+    sampled = [sampler.sample(updates, batch, rng) for sampler, rng in zip(samplers, rngs, strict=True)]
+    fields = zip(*(samples for samples, _ in sampled), strict=True)
+    stacked = Samples(*(np.stack(field, axis=1) for field in fields))
     inputs = _inputs(replay, stacked)
-    for index, places, desired, goals in relabellings:
-        update, sample = map(replay.xp.array, places)
-        for side in inputs:
-            side[:, index, 0, 1:].mT[update, sample, desired] = goals
-    return Draw(stacked.rows, _batches(replay, inputs, stacked, scaling))
+    for index, (_, new) in enumerate(sampled):
+        if new:
+            update, sample = map(replay.xp.array, new.places)
+            for side in inputs:
+                side[:, index, 0, 1:].mT[update, sample, new.desired] = new.goals
+    return Draw(stacked.rows, _packed(replay, inputs, stacked, scaling))
 
 
 def in_order(replay: Replay, gamma: float, scaling: Scaling) -> Batch:
@@ -69,7 +51,7 @@ def in_order(replay: Replay, gamma: float, scaling: Scaling) -> Batch:
     weights = np.full(rows.shape, 1 / rows.size, np.float32)
     samples = Samples(rows, *n_step_returns(replay, rows, 1, gamma), weights)
     continues = (replay.steps_left.take(rows) > 1).astype(np.float32)
-    batch = _batches(replay, _inputs(replay, samples), samples, scaling)[0]
+    batch = Draw(rows, _packed(replay, _inputs(replay, samples), samples, scaling)).batches[0]
     return batch._replace(continues=replay.xp.array(continues[None]))
 
 
@@ -86,11 +68,11 @@ def _inputs(replay: Replay, samples: Samples) -> Array:
     return inputs
 
 
-def _batches(replay: Replay, inputs: Array, samples: Samples, scaling: Scaling) -> list[Batch]:
+def _packed(replay: Replay, inputs: Array, samples: Samples, scaling: Scaling) -> Batch:
     _normalise(replay, inputs[..., 1 : 1 + replay.observation_size, :], scaling)
     columns = (samples.returns, samples.discounts, samples.weights)
     placed = [replay.xp.array(column[:, :, None, None]) for column in columns]
-    return [Batch(*parts) for parts in zip(*inputs, *placed, strict=True)]
+    return Batch(inputs[0], inputs[1], *placed)
 
 
 def _normalise(replay: Replay, observations: Array, scaling: Scaling) -> None:

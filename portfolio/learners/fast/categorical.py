@@ -5,27 +5,9 @@ which a batch's targets overshoot it, so returns that outgrow the range stretch 
 """
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from portfolio.backend import Array, Backend
 from portfolio.learners.fast.algorithm import Batch
-
-
-class ValueRange(BaseModel):
-    """The options of a learner with a categorical critic."""
-
-    value_low: float = Field(-1.0, description="The lowest atom at the start. The range grows as needed.")
-    value_high: float = Field(1.0, validate_default=True, description="The highest atom at the start.")
-
-    @field_validator("value_high")
-    @classmethod
-    def _above_low(cls, high: float, known: ValidationInfo) -> float:
-        if high <= known.data.get("value_low", -np.inf):
-            raise ValueError("it must be above value_low")
-        return high
-
-    def first_range(self) -> np.ndarray:
-        return np.array([self.value_low, self.value_high], np.float32)
 
 
 def project(xp: Backend, masses: Array, positions: Array) -> Array:

@@ -4,29 +4,19 @@ Departures: the targets trail softly; the value range grows; the actor climbs th
 that range, so its gradient does not depend on the rewards' units; the rollouts are synchronous.
 """
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from populations.networks.acting import Exploration
 from portfolio.backend import Array
-from portfolio.learner import ReplaySettings, with_defaults
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
-from portfolio.learners.fast.categorical import Categorical, ValueRange
-
-
-class D4pgSettings(ValueRange, ReplaySettings):
-    structure: ClassVar[tuple[str, ...]] = ("atoms",)
-
-    noise: float = Field(0.3, ge=0, description="Deviation of the exploration noise, for actions in [-1, 1].")
-    atoms: int = Field(51, ge=2, le=255, description="Atoms of the value distribution.")
+from portfolio.learners.fast.categorical import Categorical
+from portfolio.learners.options import D4pgSettings
 
 
 class D4pg(Algorithm[D4pgSettings]):
-    settings_type = with_defaults(D4pgSettings, n_step=5, priority_exponent=0.6)
-
     @classmethod
     def parts(cls, settings: D4pgSettings, blueprints: Blueprints) -> dict[str, Part]:
         return {

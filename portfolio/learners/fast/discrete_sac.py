@@ -4,31 +4,19 @@ Departures: each factor of an action has its own head, and an action's value is 
 factors' values; the actor, the temperature and the targets move at every `policy_delay`-th step.
 """
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from populations.networks.acting import Exploration
 from portfolio.backend import Array
-from portfolio.learner import ReplaySettings
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
 from portfolio.learners.fast.choices import Choices
-
-
-class DiscreteSacSettings(ReplaySettings):
-    structure: ClassVar[tuple[str, ...]] = ("policy_delay",)
-
-    policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
-    alpha: float = Field(0.1, gt=0, description="First entropy temperature.")
-    alpha_learning_rate: float = Field(1e-3, ge=0, description="The temperature's step size; 0 fixes it.")
-    entropy_share: float = Field(0.4, ge=0, lt=1, description="Entropy to aim for, as a share of the most.")
+from portfolio.learners.options import DiscreteSacSettings
 
 
 class DiscreteSac(Algorithm[DiscreteSacSettings]):
-    settings_type = DiscreteSacSettings
-
     @classmethod
     def parts(cls, settings: DiscreteSacSettings, blueprints: Blueprints) -> dict[str, Part]:
         return {
@@ -59,14 +47,22 @@ class DiscreteSac(Algorithm[DiscreteSacSettings]):
         self.critic = self.bind("critic", state["critic"], self.critic_optimiser.gradient)
         self.target_critic = self.bind("critic", state["critic_target"], share=self.critic)
         self.tau = self.column("tau", axes=3)
-        self.target_entropy = self.column("entropy_share") * float(np.log(self.head.choices).mean())
+        self.entropy_share = self.column("entropy_share")
+
+    def _most_entropy(self, observations: Array) -> Array:
+        """That of a uniform policy over the allowed choices, as a mean over the factors and the batch."""
+        if self.head.mask_at is None:
+            return float(np.log(self.head.choices).mean())
+        xp = self.xp
+        per_factor = xp.log(xp.sum(self.choices.allowed(observations), -2))[..., 0, :]
+        return xp.sum(xp.sum(per_factor, -2), -1) / (self.head.size * self.batch)
 
     def update(self, batch: Batch, noise: Any, step: int) -> dict[str, Array]:
         xp, choices, size = self.xp, self.choices, self.head.size
         observations, next_observations = batch.inputs[..., :-size, :], batch.next_inputs[..., :-size, :]
         alpha = xp.exp(self.state["log_alpha"])[..., None, None]
 
-        policy, log_policy = choices.softmax(self.actor.forward(next_observations))
+        policy, log_policy = choices.softmax(self.actor.forward(next_observations), next_observations)
         next_values = choices.split(xp.min(self.target_critic.forward(next_observations), 1))
         target = batch.returns + batch.discounts * choices.total(policy * (next_values - alpha * log_policy))
 
@@ -80,13 +76,14 @@ class DiscreteSac(Algorithm[DiscreteSacSettings]):
 
         # The actor is judged by the values from before the critic's step, which saves a pass.
         values = xp.min(values, 1)
-        policy, log_policy = choices.softmax(self.actor.forward(observations))
+        policy, log_policy = choices.softmax(self.actor.forward(observations), observations)
         cost = alpha * log_policy - values
         self.actor.backward(choices.merge(policy * (cost - xp.sum(policy * cost, -2))) / (size * self.batch))
         self.actor_optimiser.step()
 
         entropy = -choices.total(policy * log_policy)
-        self.alpha_optimiser.gradient[:] = (xp.sum(entropy, -1) / self.batch - self.target_entropy)[..., 0]
+        wanted = self.entropy_share * self._most_entropy(observations)
+        self.alpha_optimiser.gradient[:] = (xp.sum(entropy, -1) / self.batch - wanted)[..., 0]
         self.alpha_optimiser.step()
         self.critic_optimiser.pull(self.state["critic_target"], self.tau)
         return {"critic_loss": error * error, "policy_q": choices.total(policy * values), "entropy": entropy}

@@ -9,39 +9,25 @@ share, `logits[j] = base[j] + score * tilt[j]`, whose mean rises with the score.
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from populations.networks.acting import Exploration
 from portfolio.backend import Array, Backend
-from portfolio.learner import ReplaySettings, Settings, with_defaults
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprint, Blueprints
-from portfolio.learners.fast.categorical import Categorical, ValueRange
+from portfolio.learners.fast.categorical import Categorical
 from portfolio.learners.fast.choices import Choices
 from portfolio.learners.fast.noisy import WeightNoise
+from portfolio.learners.options import DqnSettings
 
 # From the lowest atom's tilt to the highest's.
 TILT_SPAN = 20.0
 
 
-class DqnSettings(ValueRange, ReplaySettings):
-    structure: ClassVar[tuple[str, ...]] = ("double", "dueling", "noisy", "atoms")
-
-    epsilon: float = Field(0.1, ge=0, le=1, description="Chance of a random choice in rollouts.")
-    double: bool = Field(False, description="Choose the next action with the online network.")
-    dueling: bool = Field(False, description="Split Q into a state's value and centred advantages.")
-    noisy: bool = Field(False, description="Explore with learned noise on the weights.")
-    noise_scale: float = Field(0.5, ge=0, description="First deviation of that noise, over sqrt(inputs).")
-    atoms: int = Field(1, ge=1, le=255, description="Atoms of the value distribution; 1 learns the mean.")
-
-
 class Dqn(Algorithm[DqnSettings]):
     """With `noisy`, the actor's first copy holds the mean weights and its second their deviations."""
-
-    settings_type: ClassVar[type[Settings]] = DqnSettings
 
     @classmethod
     def _network(cls, settings: DqnSettings, blueprints: Blueprints) -> Blueprint:
@@ -103,11 +89,6 @@ class Dqn(Algorithm[DqnSettings]):
         self.online = self.bind("actor", self.sampled[0], self.actor_optimiser.gradient[:, :1])
         self.target = self.bind("actor", self.sampled[1], share=self.online)
         self.tau = self.column("tau", axes=3)
-        present = (self.head.padding == 0)[..., None]
-        # What an action's score is measured against: the mean over each factor's choices, or nothing.
-        self.baseline = xp.array(
-            (shared.dueling * present / present.sum(1, keepdims=True)).astype(np.float32)
-        )
         self.categorical = Categorical(xp, shared.atoms, state["value_range"])
         self.tilt = (self.categorical.places - 0.5) * TILT_SPAN
 
@@ -116,6 +97,13 @@ class Dqn(Algorithm[DqnSettings]):
         if self.weight_noise is None:
             return super().noise(updates, rngs)
         return self.xp.array(np.stack([self.weight_noise.factors(rng, updates, 2) for rng in rngs], axis=1))
+
+    def _mix(self, chosen: Array, observations: Array) -> Array:
+        """Each score's weight in the value of a one-hot action. Dueling centres the allowed scores."""
+        if not self.settings[0].dueling:
+            return chosen
+        allowed = self.choices.allowed(observations)
+        return chosen - allowed / self.xp.sum(allowed, -2)
 
     def _heads(self, outputs: Array, mix: Array) -> Array:
         """Values `[L, 1, 1, B]`, or logits `[L, 1, atoms, B]`, of the action that `mix` picks out."""
@@ -137,9 +125,10 @@ class Dqn(Algorithm[DqnSettings]):
         next_observations = batch.next_inputs[..., :-size, :]
         next_outputs = self.target.forward(next_observations)
         chooser = self.online.forward(next_observations) if shared.double else next_outputs
-        following = self._heads(next_outputs, choices.best(chooser[..., :width, :]) - self.baseline)
+        best = choices.best(chooser[..., :width, :], next_observations)
+        following = self._heads(next_outputs, self._mix(best, next_observations))
 
-        mix = choices.one_hot(batch.inputs[..., -size:, :]) - self.baseline
+        mix = self._mix(choices.one_hot(batch.inputs[..., -size:, :]), batch.inputs)
         outputs = self.online.forward(batch.inputs[..., :-size, :])
         if shared.atoms > 1:
             categorical = self.categorical
@@ -166,15 +155,8 @@ class Dqn(Algorithm[DqnSettings]):
 
     def value(self, inputs: Array) -> Array:
         size = self.head.size
-        mix = self.choices.one_hot(inputs[..., -size:, :]) - self.baseline
+        mix = self._mix(self.choices.one_hot(inputs[..., -size:, :]), inputs)
         heads = self._heads(self.online.forward(inputs[..., :-size, :]), mix)
         return (
             self.categorical.mean(self.categorical.softmax(heads)[0]) if self.settings[0].atoms > 1 else heads
         )
-
-
-class Rainbow(Dqn):
-    settings_type = with_defaults(
-        DqnSettings, n_step=3, epsilon=0.0, double=True, dueling=True, noisy=True, atoms=51,
-        priority_exponent=0.6, max_grad_norm=10.0,
-    )  # fmt: skip

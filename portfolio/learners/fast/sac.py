@@ -6,32 +6,20 @@ targets add the entropy bonus of their last state only; exploration noise may be
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
 from portfolio.backend import Array
-from portfolio.learner import ReplaySettings
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
+from portfolio.learners.options import SacSettings
 
 SQUASH_EPSILON = 1e-6
 
 
-class SacSettings(ReplaySettings):
-    structure: ClassVar[tuple[str, ...]] = ("policy_delay",)
-
-    policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
-    alpha: float = Field(0.1, gt=0, description="First entropy temperature.")
-    alpha_learning_rate: float = Field(1e-3, ge=0, description="The temperature's step size; 0 fixes it.")
-    target_entropy: float = Field(-1.0, description="Entropy to aim for, per action dimension.")
-
-
 class Sac(Algorithm[SacSettings]):
-    settings_type = SacSettings
-
     @classmethod
     def parts(cls, settings: SacSettings, blueprints: Blueprints) -> dict[str, Part]:
         size = blueprints.head.size

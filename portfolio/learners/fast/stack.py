@@ -10,15 +10,13 @@ from portfolio.backend import Array
 from portfolio.learner import ReplaySettings, Settings
 from portfolio.learners.fast.algorithm import Algorithm
 from portfolio.learners.fast.batches import draw, in_order
-from portfolio.learners.fast.blueprints import Blueprint, Blueprints
-from portfolio.replay.hindsight import Goals
+from portfolio.learners.fast.blueprints import Blueprint
+from portfolio.learners.setup import Setup
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Replay
 
 # Samples drawn at a time: enough to spread the cost of the calls, few enough to stay in cache.
 _CHUNK_FLOATS = 200_000
-# The cost model, in milliseconds, fitted on one core. It is fixed so that runs are reproducible.
-_CALLS_MS, _PRODUCT_MS = 0.1, 3.5e-8
 
 
 class Stack:
@@ -29,16 +27,14 @@ class Stack:
         algorithm: type[Algorithm[Any]],
         settings: Sequence[Settings],
         producers: Sequence[int],
-        blueprints: Blueprints,
-        replay: Replay,
-        batch: int,
+        setup: Setup,
         rngs: Sequence[np.random.Generator],
-        goals: Goals | None = None,
     ) -> None:
+        blueprints, replay = setup.blueprints, setup.replay
         self.algorithm, self.settings, self._blueprints = algorithm, settings, blueprints
-        self._replay, self._batch, self._xp = replay, batch, replay.xp
-        self._samplers = [
-            Sampler(replay, each, goals, producer)
+        self._replay, self._batch, self._xp = replay, setup.batch, replay.xp
+        self.samplers = [
+            Sampler(replay, each, setup.goals, producer)
             for each, producer in zip(settings, producers, strict=True)
             if isinstance(each, ReplaySettings)
         ]
@@ -46,11 +42,9 @@ class Stack:
         shapes = {name: part.shape for name, part in algorithm.parts(settings[0], blueprints).items()}
         networks = {name: shape for name, shape in shapes.items() if not isinstance(shape, np.ndarray)}
         self._actor: Blueprint = networks["actor"]
-        products = sum(
-            count * networks[name].products for name, count in algorithm.passes(settings[0]).items()
-        )
-        self.sample_cost = _PRODUCT_MS * products
-        self.update_cost = _CALLS_MS + self.sample_cost * batch
+        passes = algorithm.passes(settings[0])
+        # Multiplications per update and sample.
+        self.products = sum(count * networks[name].products for name, count in passes.items())
         rows = [
             algorithm.initial_state(each, blueprints, rng) for each, rng in zip(settings, rngs, strict=True)
         ]
@@ -82,12 +76,16 @@ class Stack:
                 reports[rows] = self._burst(rows, count, scaling, rngs[rows])
         return reports
 
+    def chunk(self, learners: int) -> int:
+        """The number of updates whose batches are drawn at a time."""
+        floats = learners * self._batch * self._replay.steps.shape[1]
+        return max(1, min(64, _CHUNK_FLOATS // floats) // self.cycle) * self.cycle
+
     def _burst(
         self, rows: slice, count: int, scaling: Scaling, rngs: Sequence[np.random.Generator]
     ) -> list[dict[str, float]]:
-        learners, samplers = self.view(rows), self._samplers[rows]
-        floats = len(samplers) * self._batch * self._replay.steps.shape[1]
-        chunk = max(1, min(64, _CHUNK_FLOATS // floats) // self.cycle) * self.cycle
+        learners, samplers = self.view(rows), self.samplers[rows]
+        chunk = self.chunk(len(samplers))
         # A diverging learner is caught after the burst; its overflows are no news.
         with np.errstate(all="ignore"):
             for done in range(0, count, chunk):
@@ -125,8 +123,8 @@ class Stack:
     def reset(self, row: int, rng: np.random.Generator) -> None:
         for name, values in self.algorithm.initial_state(self.settings[row], self._blueprints, rng).items():
             self.arrays[name][row] = self._placed(values)
-        if self._samplers:
-            self._samplers[row].forget()
+        if self.samplers:
+            self.samplers[row].forget()
 
     def genome(self, row: int) -> np.ndarray:
         return self._actor.genome(self._xp.numpy(self.arrays["actor"][row, 0]))
@@ -142,14 +140,22 @@ class Stack:
         for name in {"actor", "actor_target"} & self.arrays.keys():
             self.arrays[name][row, 0] = self._xp.array(weights)
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "arrays": {name: self._fetched(array) for name, array in self.arrays.items()},
-            "priorities": [each.priorities and each.priorities.state() for each in self._samplers],
-        }
+    def state(self, row: int) -> dict[str, Any]:
+        priorities = self.samplers[row].priorities if self.samplers else None
+        arrays = {name: np.asarray(values) for name, values in self.row(row).items()}
+        return {"arrays": arrays, "priorities": priorities.state() if priorities else None}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.arrays = {name: self._placed(state["arrays"][name].copy()) for name in self.arrays}
-        for row, sampler in enumerate(self._samplers):
-            if sampler.priorities:
-                sampler.priorities.restore(state["priorities"][row])
+    def restore(self, row: int, state: dict[str, Any]) -> None:
+        for name, array in self.arrays.items():
+            array[row] = self._placed(state["arrays"][name])
+        priorities = self.samplers[row].priorities if self.samplers else None
+        if priorities:
+            priorities.restore(state["priorities"])
+
+
+def row_state(stacked: dict[str, Any], row: int) -> dict[str, Any]:
+    """One learner's state, from a whole stack's as the first release stored it."""
+    return {
+        "arrays": {name: array[row] for name, array in stacked["arrays"].items()},
+        "priorities": stacked["priorities"][row] if stacked["priorities"] else None,
+    }

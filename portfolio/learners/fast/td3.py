@@ -4,47 +4,18 @@ Departures: n-step targets, and exploration noise that may be correlated in time
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from populations.networks.acting import Exploration
 from portfolio.backend import Array
-from portfolio.learner import ReplaySettings
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
-
-
-class Td3Settings(ReplaySettings):
-    structure: ClassVar[tuple[str, ...]] = ("critics", "policy_delay")
-
-    actor_learning_rate: float = Field(
-        1e-3, gt=0, description="The actor's step size; by default learning_rate."
-    )
-    noise: float = Field(0.1, ge=0, description="Deviation of the exploration noise, for actions in [-1, 1].")
-    critics: int = Field(2, ge=1, le=10, description="Critics whose minimum is the target.")
-    policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
-    target_noise: float = Field(0.2, ge=0, description="Deviation of the noise on target actions.")
-    target_noise_clip: float = Field(0.5, ge=0, description="Bound of the noise on target actions.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _one_rate_unless_told(cls, options: dict[str, Any]) -> dict[str, Any]:
-        if "learning_rate" in options:
-            return {"actor_learning_rate": options["learning_rate"]} | options
-        return options
-
-
-class DdpgSettings(Td3Settings):
-    critics: int = Field(1, ge=1, le=10, description="Critics whose minimum is the target.")
-    policy_delay: int = Field(1, ge=1, le=16, description="Critic steps per actor and target step.")
-    target_noise: float = Field(0.0, ge=0, description="Deviation of the noise on target actions.")
+from portfolio.learners.options import Td3Settings
 
 
 class Td3(Algorithm[Td3Settings]):
-    settings_type = Td3Settings
-
     @classmethod
     def parts(cls, settings: Td3Settings, blueprints: Blueprints) -> dict[str, Part]:
         return {
@@ -109,7 +80,3 @@ class Td3(Algorithm[Td3Settings]):
 
     def value(self, inputs: Array) -> Array:
         return self.xp.min(self.critic.forward(inputs), 1)
-
-
-class Ddpg(Td3):
-    settings_type = DdpgSettings

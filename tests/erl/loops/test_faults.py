@@ -95,7 +95,7 @@ def test_one_learners_nan_does_not_touch_the_others_in_its_stack():
         portfolio.train(engine.normaliser.scaling, np.random.default_rng)
         assert list(portfolio.resets) == [poisoned, 0]
         assert np.isfinite(portfolio.genome(0)).all() and (portfolio.genome(1) != before).any()
-        states.append([array[1] for array in arrays_in(portfolio.state()["stacks"])])
+        states.append(list(arrays_in(portfolio.state()["learners"][1])))
     for calm, poisoned in zip(*states, strict=True):
         np.testing.assert_array_equal(calm, poisoned)
 

@@ -1,0 +1,54 @@
+"""TD3 (Fujimoto et al. 2018). DDPG is TD3 with one critic, no delay and no target noise."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor
+from torch.optim import Adam
+
+from populations.networks.acting import Exploration
+from portfolio.learners.autograd.agent import Agent, Batch, Noise, descend, pull
+from portfolio.learners.autograd.networks import Networks
+from portfolio.learners.options import Td3Settings
+
+
+class Td3(Agent):
+    def __init__(self, settings: Td3Settings, networks: Networks) -> None:
+        super().__init__()
+        self.settings, self.cycle = settings, settings.policy_delay
+        self.actor = networks.actor()
+        self.critics = networks.critics(settings.critics, networks.policy.head.size, outputs=1)
+        self.target_actor, self.target_critics = deepcopy(self.actor), deepcopy(self.critics)
+        self.actor_optimiser = Adam(self.actor.parameters(), settings.actor_learning_rate)
+        self.critic_optimiser = Adam(self.critics.parameters(), settings.learning_rate)
+        self.actor_passes, self.critic_passes = 1 + 3 / self.cycle, 4 * settings.critics + 2 / self.cycle
+
+    def update(self, batch: Batch, noise: Noise, step: int) -> dict[str, Tensor]:
+        settings = self.settings
+        with torch.no_grad():
+            bound = settings.target_noise_clip
+            smoothing = (settings.target_noise * noise(batch.actions)).clamp(-bound, bound)
+            next_actions = (self.target_actor(batch.next_observations).tanh() + smoothing).clamp(-1, 1)
+            next_value = self.target_critics(batch.next_observations, next_actions).amin(0).squeeze(-1)
+            target = batch.returns + batch.discounts * next_value
+
+        losses = (self.critics(batch.observations, batch.actions).squeeze(-1) - target) ** 2
+        descend(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
+        if (step + 1) % settings.policy_delay:
+            return {"critic_loss": losses.mean(0)}
+
+        actions = self.actor(batch.observations).tanh()
+        policy_q = self.critics[0](torch.cat([batch.observations, actions], dim=1))
+        descend(self.actor_optimiser, -policy_q.mean(), settings.max_grad_norm)
+
+        pull(self.target_actor, self.actor, settings.tau)
+        pull(self.target_critics, self.critics, settings.tau)
+        return {"critic_loss": losses.mean(0), "policy_q": policy_q}
+
+    def value(self, observations: Tensor, actions: Tensor) -> Tensor:
+        return self.critics(observations, actions).amin(0).squeeze(-1)
+
+    def exploration(self) -> Exploration:
+        # Until its first update it tries all actions; a critic that has seen few drives the actor to a bound.
+        noise = self.settings.noise if self.critic_optimiser.state else max(self.settings.noise, 1.0)
+        return Exploration(action_noise=noise, correlation=self.settings.correlation)

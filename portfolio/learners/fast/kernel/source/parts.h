@@ -1,0 +1,72 @@
+// A trainable part of a learner, with Adam and the moving target over its flat weights.
+#pragma once
+#include "rows.h"
+
+// `copies` networks of `size` weights each, one after the other. A plain vector has no layers.
+typedef struct {
+    Int layers;
+    const Int *widths;  // [layers + 1]
+    Int size, copies;
+    float *weights, *target, *mean, *square;
+    float *gradient;  // zero between steps, with a Row to spare after its end
+    Int *steps;
+    double rate, max_norm;
+} Part;
+
+INLINE Int weight_count(const Part *part) { return part->size * part->copies; }
+
+INLINE double power(double base, Int exponent) {
+    double result = 1;
+    for (; exponent; exponent /= 2, base *= base)
+        if (exponent % 2) result *= base;
+    return result;
+}
+
+// What the gradient is multiplied by, so that its norm over all copies is at most `max_norm`.
+INLINE float clipping(const Part *part) {
+    if (!part->max_norm) return 1;
+    Row squares = 0;
+    for (Int i = 0; i * PANEL < weight_count(part); i++) {
+        Row slope = ((const Row *)part->gradient)[i];
+        squares += slope * slope;
+    }
+    float share = (float)part->max_norm / (__builtin_sqrtf(total(squares)) + 1e-6f);
+    return share > 1 ? 1 : share;
+}
+
+// As in `optimiser.py`, the moments are kept without their `1 - beta` factors, which go into the step size.
+FUNCTION void adam_step(const Part *part) {
+    const double beta1 = 0.9, beta2 = 0.999;
+    Int step = ++*part->steps, count = weight_count(part);
+    double correction = __builtin_sqrt((1 - power(beta2, step)) / (1 - beta2));
+    float size = part->rate * correction * (1 - beta1) / (1 - power(beta1, step));
+    float epsilon = 1e-8 * correction, share = clipping(part);
+    float *restrict weights = part->weights, *restrict gradient = part->gradient;
+    float *restrict mean = part->mean, *restrict square = part->square;
+    _Pragma("clang loop vectorize(assume_safety) interleave_count(1)") for (Int i = 0; i < count; i++) {
+        float slope = share * gradient[i];
+        mean[i] = (float)beta1 * mean[i] + slope;
+        square[i] = (float)beta2 * square[i] + slope * slope;
+        weights[i] -= size * (mean[i] / (__builtin_sqrtf(square[i]) + epsilon));
+        gradient[i] = 0;
+    }
+    // A diverged pass leaves NaN even here, which would outlast a reset.
+    for (Int i = 0; i < PANEL; i++) gradient[count + i] = 0;
+}
+
+FUNCTION void pull_target(const Part *part, float tau) {
+    float *restrict target = part->target, *restrict weights = part->weights;
+    for (Int i = 0, count = weight_count(part); i < count; i++) target[i] += tau * (weights[i] - target[i]);
+}
+
+FUNCTION int all_finite(const float *values, Int count) {
+    int finite = 1;
+    for (Int i = 0; i < count; i++) finite &= __builtin_fabsf(values[i]) < __builtin_inff();
+    return finite;
+}
+
+INLINE int part_is_finite(const Part *part) {
+    Int count = weight_count(part);
+    return all_finite(part->weights, count) && all_finite(part->mean, count) && all_finite(part->square, count) &&
+           all_finite(part->target, part->target ? count : 0);
+}

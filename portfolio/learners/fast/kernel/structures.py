@@ -1,0 +1,82 @@
+"""The kernel's C structures, field for field. Their meanings are beside them in `source/`."""
+
+from ctypes import Structure, c_double, c_int64, c_uint64, c_void_p
+from typing import Any
+
+import numpy as np
+
+PANEL = 64
+_CACHE_LINE_FLOATS = 16
+
+
+def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
+    return [(name, kind) for kind, names in groups for name in names.split()]
+
+
+class Part(Structure):
+    _fields_ = _fields(
+        (c_int64, "layers"),
+        (c_void_p, "widths"),
+        (c_int64, "size copies"),
+        (c_void_p, "weights target mean square gradient steps"),
+        (c_double, "rate max_norm"),
+    )
+
+
+class Sizes(Structure):
+    _fields_ = _fields((c_int64, "observed acted batch"))
+
+
+class Head(Structure):
+    _fields_ = _fields((c_void_p, "choices"), (c_int64, "widest mask_at"))
+
+
+class Options(Structure):
+    _fields_ = _fields(
+        (c_double, "tau target_entropy entropy_share target_noise target_noise_clip"),
+        (c_int64, "policy_delay double dueling"),
+    )
+
+
+class Replay(Structure):
+    _fields_ = _fields(
+        (c_void_p, "steps rewards steps_left terminal producer"),
+        (c_int64, "capacity written"),
+        (c_void_p, "shift scale limit"),
+        (c_int64, "n_step"),
+        (c_void_p, "powers"),
+        (c_int64, "recent recent_steps own_producer"),
+        (c_void_p, "own_rows"),
+        (c_int64, "own_count"),
+    )
+
+
+class Prepared(Structure):
+    _fields_ = _fields((c_void_p, "inputs next_inputs returns discounts weights losses"))
+
+
+class Arena(Structure):
+    _fields_ = _fields((c_void_p, "next end"))
+
+
+class Burst(Structure):
+    _fields_ = _fields(
+        (Part, "actor critic log_alpha"),
+        (Sizes, "sizes"),
+        (Head, "head"),
+        (Options, "options"),
+        (Replay, "replay"),
+        (Prepared, "prepared"),
+        (Arena, "arena"),
+        (c_uint64, "seed"),
+        (c_int64, "start stop"),
+        (c_double, "critic_loss policy_q entropy"),
+        (c_int64 * PANEL, "next_rows"),
+    )
+
+
+def aligned_zeros(count: int) -> np.ndarray:
+    """`count` floats that start on a cache line, as the kernel's Rows must."""
+    floats = np.zeros(count + _CACHE_LINE_FLOATS, np.float32)
+    start = -floats.ctypes.data // floats.itemsize % _CACHE_LINE_FLOATS
+    return floats[start : start + count]

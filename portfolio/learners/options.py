@@ -1,0 +1,97 @@
+"""The options of each algorithm, which all its forms share."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
+
+from portfolio.learner import ReplaySettings, Settings
+
+
+class SacSettings(ReplaySettings):
+    structure: ClassVar[tuple[str, ...]] = ("policy_delay",)
+
+    policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
+    alpha: float = Field(0.1, gt=0, description="First entropy temperature.")
+    alpha_learning_rate: float = Field(1e-3, ge=0, description="The temperature's step size; 0 fixes it.")
+    target_entropy: float = Field(-1.0, description="Entropy to aim for, per action dimension.")
+
+
+class DiscreteSacSettings(ReplaySettings):
+    structure: ClassVar[tuple[str, ...]] = ("policy_delay",)
+
+    policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
+    alpha: float = Field(0.1, gt=0, description="First entropy temperature.")
+    alpha_learning_rate: float = Field(1e-3, ge=0, description="The temperature's step size; 0 fixes it.")
+    entropy_share: float = Field(0.4, ge=0, lt=1, description="Entropy to aim for, as a share of the most.")
+
+
+class Td3Settings(ReplaySettings):
+    structure: ClassVar[tuple[str, ...]] = ("critics", "policy_delay")
+
+    actor_learning_rate: float = Field(
+        1e-3, gt=0, description="The actor's step size; by default learning_rate."
+    )
+    noise: float = Field(0.1, ge=0, description="Deviation of the exploration noise, for actions in [-1, 1].")
+    critics: int = Field(2, ge=1, le=10, description="Critics whose minimum is the target.")
+    policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
+    target_noise: float = Field(0.2, ge=0, description="Deviation of the noise on target actions.")
+    target_noise_clip: float = Field(0.5, ge=0, description="Bound of the noise on target actions.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_rate_unless_told(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if "learning_rate" in options:
+            return {"actor_learning_rate": options["learning_rate"]} | options
+        return options
+
+
+class DdpgSettings(Td3Settings):
+    critics: int = Field(1, ge=1, le=10, description="Critics whose minimum is the target.")
+    policy_delay: int = Field(1, ge=1, le=16, description="Critic steps per actor and target step.")
+    target_noise: float = Field(0.0, ge=0, description="Deviation of the noise on target actions.")
+
+
+class ValueRange(BaseModel):
+    """The options of a learner with a categorical critic."""
+
+    value_low: float = Field(-1.0, description="The lowest atom at the start. The range grows as needed.")
+    value_high: float = Field(1.0, validate_default=True, description="The highest atom at the start.")
+
+    @field_validator("value_high")
+    @classmethod
+    def _above_low(cls, high: float, known: ValidationInfo) -> float:
+        if high <= known.data.get("value_low", -np.inf):
+            raise ValueError("it must be above value_low")
+        return high
+
+    def first_range(self) -> np.ndarray:
+        return np.array([self.value_low, self.value_high], np.float32)
+
+
+class D4pgSettings(ValueRange, ReplaySettings):
+    structure: ClassVar[tuple[str, ...]] = ("atoms",)
+
+    noise: float = Field(0.3, ge=0, description="Deviation of the exploration noise, for actions in [-1, 1].")
+    atoms: int = Field(51, ge=2, le=255, description="Atoms of the value distribution.")
+
+
+class DqnSettings(ValueRange, ReplaySettings):
+    structure: ClassVar[tuple[str, ...]] = ("double", "dueling", "noisy", "atoms")
+
+    epsilon: float = Field(0.1, ge=0, le=1, description="Chance of a random choice in rollouts.")
+    double: bool = Field(False, description="Choose the next action with the online network.")
+    dueling: bool = Field(False, description="Split Q into a state's value and centred advantages.")
+    noisy: bool = Field(False, description="Explore with learned noise on the weights.")
+    noise_scale: float = Field(0.5, ge=0, description="First deviation of that noise, over sqrt(inputs).")
+    atoms: int = Field(1, ge=1, le=255, description="Atoms of the value distribution; 1 learns the mean.")
+
+
+class A2cSettings(Settings):
+    structure: ClassVar[tuple[str, ...]] = ("critic_steps",)
+
+    gae_lambda: float = Field(
+        0.95, ge=0, le=1, description="From one-step advantages (0) to whole returns (1)."
+    )
+    entropy_bonus: float = Field(0.01, ge=0, description="Weight of the policy's entropy in its objective.")
+    critic_steps: int = Field(8, ge=1, le=1000, description="Critic steps per batch.")
