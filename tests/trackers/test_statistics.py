@@ -1,4 +1,6 @@
+import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -34,6 +36,42 @@ def test_improvement_intervals_cover_95_percent_with_five_seeds(monkeypatch):
     studies = np.random.default_rng(0).normal(size=(1500, 2, 3, 5))
     estimates = [statistics.probability_of_improvement(a + 0.7, b) for a, b in studies]
     assert 0.93 <= coverage(estimates, stats.norm.cdf(0.7 / math.sqrt(2))) <= 0.97
+
+
+@pytest.mark.parametrize(("envs", "seeds"), [(1, 3), (1, 5), (1, 10), (2, 3), (2, 5), (3, 3)])
+def test_interquartile_mean_intervals_cover_solved_or_not_scores_at_every_rate(envs, seeds):
+    outcomes = np.array(list(itertools.product(range(seeds + 1), repeat=envs)))
+    estimates = [statistics.interquartile_mean(np.arange(seeds) < solved[:, None]) for solved in outcomes]
+    _, low, high = np.array(estimates).T
+    for rates in itertools.product(np.linspace(0.01, 0.99, 99 if envs == 1 else 9), repeat=envs):
+        truth = np.clip(2 * np.mean(rates) - 0.5, 0, 1)
+        chances = stats.binom.pmf(outcomes, seeds, rates).prod(axis=1)
+        assert chances[(low - 1e-9 <= truth) & (truth <= high + 1e-9)].sum() >= 0.93
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10, 30])
+def test_solving_every_time_gives_the_exact_binomial_bound(seeds):
+    rate = stats.binomtest(seeds, seeds).proportion_ci().low
+    estimate = statistics.interquartile_mean([np.linspace(0.999, 1, seeds)])
+    assert estimate.low == pytest.approx(min(1, 2 * rate - 0.5), abs=0.06)
+
+
+def test_allowing_for_an_unseen_failure_costs_nothing_once_there_are_many_runs():
+    scores = np.random.default_rng(0).normal(0.5, 0.1, (3, 20))
+    bounded, unbounded = statistics.interquartile_mean(scores), statistics.interquartile_mean(scores + 5)
+    assert bounded.high - bounded.low == pytest.approx(unbounded.high - unbounded.low, rel=0.15)
+
+
+def test_memory_grows_in_proportion_to_the_seeds(monkeypatch):
+    monkeypatch.setattr(statistics, "RESAMPLES", 50)
+    peaks = []
+    for seeds in (250, 1000):
+        a, b = np.random.default_rng(0).random((2, 1, seeds))
+        tracemalloc.start()
+        statistics.probability_of_improvement(a, b), statistics.interquartile_mean(a)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 5 * peaks[0]
 
 
 def test_one_seed_gives_a_value_and_no_interval():
@@ -78,7 +116,7 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end():
 
 
 def test_the_bootstrap_resamples_within_environments():
-    assert statistics.interquartile_mean([[0.0] * 4, [1.0] * 4]) == (0.5, 0.5, 0.5)
+    assert statistics.interquartile_mean([[2.0] * 4, [3.0] * 4]) == (2.5, 2.5, 2.5)
 
 
 def test_probability_of_improvement_is_mann_whitney_averaged_over_environments():

@@ -77,6 +77,13 @@ def test_an_undetected_difference_says_how_many_seeds_it_would_take():
     assert "no detectable difference; about 34 seeds" in printed(comparison)
 
 
+def test_the_seeds_needed_never_read_as_those_already_run():
+    scores = np.tile([-1.0, 1.0], 600) + 0.05
+    comparison = compare_runs(results({"a": scores, "b": np.zeros(1200)}))
+    assert 3100 < comparison.pairs["seeds_needed"].item() < 3150
+    assert "about 3,200 seeds" in printed(comparison)
+
+
 def test_one_seed_has_scores_and_no_interval():
     comparison = compare_runs(results({"a": [123], "b": [100]}))
     assert comparison.pairs["difference"].item() == 23
@@ -131,5 +138,6 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     assert "&lt;script&gt;alert(1)" in page and not re.search("<(script|b|i)>", page)
     (source,) = re.findall(r'(?:src|href)="([^"]*)"', page)
     chart = ElementTree.fromstring(base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")))
-    assert {*names, "Selection intensity", "not measured in these runs"} <= set(chart.itertext())
+    assert {*names, "Selection intensity"} <= set(chart.itertext())
+    assert "Diversity" not in chart.itertext() and "Not measured in these runs: takeover, diversity." in page
     assert all(name in printed(comparison) for name in names)

@@ -6,9 +6,10 @@ from html import escape
 from pathlib import Path
 
 from trackers.studies import text
-from trackers.studies.charts import colour, dashes, environment_chart
+from trackers.studies.charts import environment_chart
+from trackers.studies.paper import write_figure, write_tables
 from trackers.studies.statistics import ALPHA
-from trackers.studies.tables import Comparison
+from trackers.studies.tables import MEASURES, Comparison
 from trackers.studies.text import METRIC_NAMES
 from trackers.text_table import TextTable
 
@@ -29,16 +30,17 @@ th, td { text-align: left; vertical-align: top; padding: 0.2rem 1.5rem 0.2rem 0;
 th { border-color: #999; }
 td:not(:last-child) { white-space: nowrap; }
 .note { color: #595959; font-size: 0.875rem; margin: 0.4rem 0; }
-.legend { display: flex; flex-wrap: wrap; gap: 0 1.5rem; list-style: none; padding: 0; margin: 1.25rem 0 0; }
-.legend span { display: inline-block; width: 1.5rem; margin-right: 0.4rem; vertical-align: middle; }
 """
 
 _METHOD = """\
-Every variant gets the same number of frames. For a given seed, variants with the same kind of population
+Every variant has the same limit of frames. For a given seed, variants with the same kind of population
 start from the same members, and all are tested on the same episodes, so differences are paired by seed.
 
 A test return is the score of the saved champion on episodes that played no part in choosing it. The area
-under the curve is the mean height of that score over the run.
+under the curve is the mean height of that score over the run. A run that stopped early keeps its last values
+up to the frame limit.
+
+Takeover is the share of the members that descend from the commonest founder.
 
 Intervals on means and differences are 95% t intervals, each on its own. The p values come from paired t
 tests with Holm's correction over all pairs and environments, so an interval can exclude zero while the
@@ -51,7 +53,8 @@ It is a rough guide, since the observed effect is itself noisy."""
 def write_report(
     comparison: Comparison, path: Path, *, title: str, settings: Sequence[TextTable] = ()
 ) -> None:
-    """Write the page. `settings` are tables that say what was run."""
+    """Write the page, and `figures/` and `tables/` beside it. `settings` are tables that say what was run."""
+    write_tables(comparison, path.parent / "tables")
     body = [f"<h1>{escape(title)}</h1>", f"<p>{escape(_headline(comparison))}</p>"]
     body.append(_section(text.failures_table(comparison)))
     if len(comparison.envs) > 1:
@@ -59,7 +62,9 @@ def write_report(
     for env in comparison.envs:
         body.append(_section(text.scores_table(comparison, env)))
         if (comparison.runs.loc[comparison.runs["env"] == env, "status"] == "finished").any():
-            body.append(_chart(comparison, env))
+            files = environment_chart(comparison, env)
+            write_figure(files, env, path.parent / "figures")
+            body.append(_chart(files["svg"], env, comparison.measures(env)))
         body.append(_subsection(text.pairs_table(comparison, env)))
     body += ["<h2>Method</h2>", *(f"<p>{escape(paragraph)}</p>" for paragraph in _METHOD.split("\n\n"))]
     body += map(_subsection, settings)
@@ -90,18 +95,15 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _chart(comparison: Comparison, env: str) -> str:
-    keys = "".join(
-        f'<li><span style="border-top: 3px {dashes(index)} {colour(index)}"></span>{escape(variant)}</li>'
-        for index, variant in enumerate(comparison.variants)
+def _chart(svg: bytes, env: str, measures: list[str]) -> str:
+    description = (
+        f"{env}: every seed's score, and curves of: {', '.join(MEASURES[name] for name in measures)}"
     )
-    image = base64.b64encode(environment_chart(comparison, env).encode()).decode()
-    description = f"{env}: test return, every seed's score, selection intensity and diversity"
-    return (
-        f'<ul class="legend">{keys}</ul>\n'
-        f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{image}">\n'
-        '<p class="note">Lines: means over seeds on a common frame grid. Bands and bars: 95% intervals.</p>'
-    )
+    note = "Lines: means over seeds on a common frame grid. Bands and bars: 95% intervals."
+    if missing := [name for name in ("takeover", "diversity", "selection_intensity") if name not in measures]:
+        note += f" Not measured in these runs: {', '.join(missing).replace('_', ' ')}."
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+    return f'<img alt="{escape(description)}" src="{source}">\n<p class="note">{note}</p>'
 
 
 def _section(table: TextTable) -> str:

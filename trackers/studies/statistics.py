@@ -5,6 +5,7 @@ Everything is two-sided at 95%. Whatever needs a spread is NaN when there is onl
 The interquartile mean, the probability of improvement and the stratified bootstrap are from Agarwal et al.
 2021, "Deep reinforcement learning at the edge of the statistical precipice". Their percentile intervals
 are too narrow with few seeds, so here the bootstrap supplies a standard error and Student's t the width.
+Time and memory grow in proportion to the seeds, apart from sorting.
 """
 
 import math
@@ -88,7 +89,10 @@ def seeds_needed(differences: ArrayLike, tests: int = 1) -> float:
 
 
 def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
-    """The mean of the middle half of all runs. `scores` has an array per environment, on one scale."""
+    """The mean of the middle half of all runs. `scores` has an array per environment, on one scale.
+
+    Scores within [0, 1] are taken to be scaled to that range, so that the next run might score either end.
+    """
     strata = [np.asarray(stratum, dtype=np.float64) for stratum in scores]
     pooled = np.concatenate(strata)
     value = float(_middle_half_mean(pooled))
@@ -102,7 +106,12 @@ def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
     winsorised = [np.clip(stratum, *np.quantile(pooled, [0.25, 0.75])) for stratum in strata]
     freedom = _degrees_of_freedom(np.array([len(each) * _deviation(each) ** 2 for each in winsorised]), sizes)
     margin = _critical_t(freedom) * error
-    return Estimate(value, value - margin, value + margin)
+    low, high = value - margin, value + margin
+    if pooled.min() >= 0 and pooled.max() <= 1:
+        # A few runs that all solved a task, or all failed, show no spread, and the t interval has no width.
+        low = min(low, _pessimistic_bound(strata, rng))
+        high = max(high, 1 - _pessimistic_bound([1 - stratum for stratum in strata], rng))
+    return Estimate(value, low, high)
 
 
 def probability_of_improvement(a: Sequence[ArrayLike], b: Sequence[ArrayLike]) -> Estimate:
@@ -110,18 +119,16 @@ def probability_of_improvement(a: Sequence[ArrayLike], b: Sequence[ArrayLike]) -
 
     Each holds one array per environment, and ``a[e][s]`` and ``b[e][s]`` come from the same seed.
     """
-    wins = [(1 + np.sign(np.subtract.outer(ours, theirs))) / 2 for ours, theirs in zip(a, b, strict=True)]
-    value = float(np.mean([table.mean() for table in wins]))
-    sizes = np.array([len(table) for table in wins])
+    pairs = [(np.asarray(ours), np.asarray(theirs)) for ours, theirs in zip(a, b, strict=True)]
+    value = float(np.mean([_share_of_wins(*pair, np.arange(len(pair[0]))[None]) for pair in pairs]))
+    sizes = np.array([len(ours) for ours, _ in pairs])
     if sizes.min() < 2:
         return Estimate(value)
     rng = np.random.default_rng(0)
-    variances = []
-    for table in wins:
-        seeds = _resample(len(table), rng)  # one draw for both sides keeps the pairs together
-        variances.append(_deviation(table[seeds[:, :, None], seeds[:, None, :]].mean(axis=(1, 2))) ** 2)
+    # One draw for both sides keeps the pairs together.
+    variances = [_deviation(_share_of_wins(*pair, _resample(len(pair[0]), rng))) ** 2 for pair in pairs]
     # Wilson's interval stays inside [0, 1], and keeps a width when one side wins every time.
-    variance = sum(variances) / len(wins) ** 2
+    variance = sum(variances) / len(pairs) ** 2
     spread = value * (1 - value)
     if spread and not variance:
         trials = math.inf if all(np.array_equal(x, y) for x, y in zip(a, b, strict=True)) else sizes.sum()
@@ -151,6 +158,35 @@ def _middle_half_mean(scores: Floats) -> Floats:
     """Along the last axis. A run that straddles a quartile counts in part, so exactly half is kept."""
     edges = np.clip(np.linspace(0, 1, scores.shape[-1] + 1), 0.25, 0.75)
     return np.asarray(np.sort(scores, axis=-1) @ (2 * np.diff(edges)))
+
+
+def _pessimistic_bound(strata: Sequence[Floats], rng: np.random.Generator) -> float:
+    """A lower 97.5% bound on the interquartile mean: a Bayesian bootstrap with one more run, which scores 0.
+
+    For scores of 0 or 1 in one environment it is Clopper and Pearson's exact bound. With several, each
+    gets only part of a run, or a study of many would never narrow; an even share would cover too rarely.
+    """
+    runs = sum(map(len, strata))
+    scores, weights = [], []
+    for stratum in strata:
+        share = len(stratum) / runs
+        scores.append(np.append(stratum, 0))
+        weights.append(share * rng.dirichlet(np.append(np.ones(len(stratum)), share**0.75), RESAMPLES))
+    pooled = np.concatenate(scores)
+    order = np.argsort(pooled, kind="stable")
+    edges = np.clip(np.concatenate(weights, axis=1)[:, order].cumsum(axis=1), 0.25, 0.75)
+    return float(np.quantile(2 * np.diff(edges, prepend=0.25) @ pooled[order], ALPHA / 2))
+
+
+def _share_of_wins(ours: Floats, theirs: Floats, seeds: NDArray[np.int64]) -> Floats:
+    """For each row of `seeds`, the share of all its pairings that `ours` wins, counted by rank."""
+    order = np.argsort(theirs)
+    drawn = np.stack([np.bincount(row, minlength=len(ours)) for row in seeds])
+    among_lowest = np.pad(drawn[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    below = np.searchsorted(theirs[order], ours, side="left")
+    not_above = np.searchsorted(theirs[order], ours, side="right")
+    wins = (drawn * (among_lowest[:, below] + among_lowest[:, not_above])).sum(axis=1) / 2
+    return np.asarray(wins / seeds.shape[1] ** 2)
 
 
 def _degrees_of_freedom(variances: Floats, sizes: NDArray[np.int64]) -> float:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,18 +9,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from trackers.cells import keep_as_text
 from trackers.studies import statistics
 from trackers.studies.curves import area_under_curve, frames_to_threshold, mean_curve
 
-MEASURES = ("test_return", "selection_intensity", "diversity")
-"""The columns of progress.csv that get a curve."""
+MEASURES = {
+    "test_return": "Test return",
+    "takeover": "Takeover",
+    "diversity": "Diversity",
+    "selection_intensity": "Selection intensity",
+    "coverage": "Coverage",
+    "qd_score": "QD-score",
+}
+"""The columns of progress.csv that get a curve where runs have them, and their titles."""
 
-# What a spreadsheet would run as a formula, or it or pandas would read as missing, a truth value or a number.
-_NOT_READ_AS_TEXT = re.compile(
-    r"\s*[=+\-@].*|[\t\r'].*|#?n/?a( n/a)?|<na>|nan|null|(?-i:None)|true|false|inf(inity)?"
-    r"|\s*(\d+\.?\d*|\.\d+)(e[+-]?\d+)?\s*",
-    re.IGNORECASE | re.DOTALL,
-)
+SCORES = {"test_return": "test_return", "auc": "auc", "frames_to_threshold": "restricted_frames"}
+"""For each metric, the column of `runs` that is compared."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class RunResult:
     folder: str
     progress: pd.DataFrame | None
     error: str = ""
+    limit: int | None = None
+    """The frames that it was allowed. By default, those of the environment's longest run."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,22 @@ class Comparison:
     """A study's results. Each table is saved as the CSV file of the same name."""
 
     metric: str
-    """The column of `runs` that `pairs`, `overall` and `improvement` compare."""
+    """What `pairs`, `overall` and `improvement` compare."""
     runs: pd.DataFrame
     summary: pd.DataFrame
     pairs: pd.DataFrame
     overall: pd.DataFrame
     improvement: pd.DataFrame
     curves: pd.DataFrame
+
+    @property
+    def score(self) -> str:
+        """The column of `runs` and `summary` that holds the metric."""
+        return SCORES[self.metric]
+
+    @property
+    def fewer_is_better(self) -> bool:
+        return self.metric == "frames_to_threshold"
 
     @property
     def variants(self) -> list[str]:
@@ -61,11 +75,16 @@ class Comparison:
     def failures(self) -> pd.DataFrame:
         return self.runs[self.runs["status"] == "failed"]
 
+    def measures(self, env: str) -> list[str]:
+        """Those that have a curve."""
+        present = set(self.curves.loc[self.curves["env"] == env, "measure"])
+        return [measure for measure in MEASURES if measure in present]
+
     def save(self, folder: Path) -> None:
         for name in ("runs", "summary", "pairs", "overall", "improvement", "curves"):
             table = getattr(self, name)
             text = table.columns.intersection(["variant", "env", "a", "b", "folder", "error"])
-            table = table.assign(**{column: table[column].map(_keep_as_text) for column in text})
+            table = table.assign(**{column: table[column].map(keep_as_text) for column in text})
             table.to_csv(folder / f"{name}.csv", index=False, encoding="utf-8", lineterminator="\n")
 
 
@@ -75,33 +94,55 @@ def compare_runs(
     metric: str = "test_return",
     thresholds: Mapping[str, float] | None = None,
 ) -> Comparison:
-    """Compare variants on `metric`, `test_return` or `auc`. Variants and environments keep their order.
+    """Compare variants on `metric`, a key of `SCORES`. Variants and environments keep their order.
 
     An environment with no entry in `thresholds` gets the median final score of its runs.
     """
-    runs = _runs_table(results, thresholds or {})
+    if metric not in SCORES:
+        raise ValueError(f"There is no metric {metric!r}. Choose from: {', '.join(SCORES)}.")
+    limits = _limits(results)
+    runs = _runs_table(results, thresholds or {}, limits)
     variants = list(runs["variant"].unique())
-    # For each environment, a row per seed and a column per variant; NaN where the run failed.
-    scores = {
-        str(env): group.pivot(index="seed", columns="variant", values=metric).reindex(columns=variants)
-        for env, group in runs.groupby("env", sort=False)
-    }
+    sign = -1 if metric == "frames_to_threshold" else 1
+    merits = sign * runs[SCORES[metric]].astype(float)  # from here on, higher is better
+    # By rank, a run that got there on its last frame still beats one that never did.
+    missed = runs["frames_to_threshold"].isna() & (metric == "frames_to_threshold")
+    scores = _by_environment(runs, merits)
     return Comparison(
         metric=metric,
         runs=runs,
         summary=_summary_table(runs),
-        pairs=_pairs_table(scores, variants),
+        pairs=_pairs_table(scores, variants, sign),
         overall=_overall_table(scores, variants),
-        improvement=_improvement_table(scores, variants),
-        curves=_curves_table(results),
+        improvement=_improvement_table(_by_environment(runs, merits - missed), variants),
+        curves=_curves_table(results, limits),
     )
 
 
-def _keep_as_text(name: str) -> str:
-    return f"'{name}" if _NOT_READ_AS_TEXT.fullmatch(name) else name
+def _by_environment(runs: pd.DataFrame, scores: pd.Series) -> dict[str, pd.DataFrame]:
+    """For each environment, a row per seed and a column per variant; NaN where the run failed."""
+    variants = runs["variant"].unique()
+    return {
+        str(env): group.pivot(index="seed", columns="variant", values="score").reindex(columns=variants)
+        for env, group in runs.assign(score=scores).groupby("env", sort=False)
+    }
 
 
-def _runs_table(results: Sequence[RunResult], thresholds: Mapping[str, float]) -> pd.DataFrame:
+def _limits(results: Sequence[RunResult]) -> dict[str, int]:
+    """Per environment, the frames over which runs are compared: as many as all of them were allowed."""
+    longest: dict[str, int] = {}
+    allowed: dict[str, int] = {}
+    for result in results:
+        if result.progress is not None:
+            longest[result.env] = max(longest.get(result.env, 0), int(result.progress["frames"].iloc[-1]))
+        if result.limit is not None:
+            allowed[result.env] = min(allowed.get(result.env, result.limit), result.limit)
+    return longest | allowed
+
+
+def _runs_table(
+    results: Sequence[RunResult], thresholds: Mapping[str, float], limits: Mapping[str, int]
+) -> pd.DataFrame:
     finals: dict[str, list[float]] = {}
     for result in results:
         if result.progress is not None:
@@ -118,15 +159,20 @@ def _runs_table(results: Sequence[RunResult], thresholds: Mapping[str, float]) -
             "status": "failed" if result.progress is None else "finished",
             "folder": result.folder,
             "error": result.error,
+            "limit": limits.get(result.env),
         }
         if result.progress is not None:
-            row |= result.progress[["frames", "test_return", "seconds"]].iloc[-1].to_dict()
-            row["auc"] = area_under_curve(result.progress)
-            row["frames_to_threshold"] = frames_to_threshold(result.progress, thresholds[result.env])
+            limit = limits[result.env]
+            wait = frames_to_threshold(result.progress, thresholds[result.env])
+            row |= {name: result.progress[name].iloc[-1] for name in ("frames", "test_return", "seconds")}
+            row["auc"] = area_under_curve(result.progress, limit)
+            row["frames_to_threshold"] = wait if wait <= limit else math.nan
+            row["restricted_frames"] = wait if wait <= limit else limit
         rows.append(row)
     scores = ["frames", "test_return", "auc", "threshold", "frames_to_threshold", "seconds"]
-    table = pd.DataFrame(rows, columns=["variant", "env", "seed", *scores, "status", "folder", "error"])
-    return table.astype({"frames": "Int64", "frames_to_threshold": "Int64"})
+    columns = ["variant", "env", "seed", *scores, "status", "folder", "error", "limit", "restricted_frames"]
+    counts = ["frames", "frames_to_threshold", "limit", "restricted_frames"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(counts, "Int64"))
 
 
 def _summary_table(runs: pd.DataFrame) -> pd.DataFrame:
@@ -134,9 +180,7 @@ def _summary_table(runs: pd.DataFrame) -> pd.DataFrame:
     for (env, variant), group in runs.groupby(["env", "variant"], sort=False):
         finished = group[group["status"] == "finished"]
         row = {"env": env, "variant": variant, "seeds": len(finished), "failed": len(group) - len(finished)}
-        for metric in ("test_return", "auc"):
-            columns = (metric, f"{metric}_low", f"{metric}_high")
-            row |= dict(zip(columns, statistics.mean_interval(finished[metric]), strict=True))
+        row |= _mean_columns(finished, "test_return") | _mean_columns(finished, "auc")
         # Runs that never got there count as slowest. Dropping them would flatter an unreliable variant.
         waits = finished["frames_to_threshold"].to_numpy(dtype=np.float64, na_value=math.inf)
         median = np.median(waits) if len(waits) else math.inf
@@ -146,11 +190,18 @@ def _summary_table(runs: pd.DataFrame) -> pd.DataFrame:
             "frames_to_threshold": median if math.isfinite(median) else math.nan,
             "seconds": finished["seconds"].mean(),
         }
-        rows.append(row)
+        rows.append(row | _mean_columns(finished, "restricted_frames"))
     return pd.DataFrame(rows)
 
 
-def _pairs_table(scores: Mapping[str, pd.DataFrame], variants: list[str]) -> pd.DataFrame:
+def _mean_columns(runs: pd.DataFrame, score: str) -> dict[str, float]:
+    return dict(
+        zip((score, f"{score}_low", f"{score}_high"), statistics.mean_interval(runs[score]), strict=True)
+    )
+
+
+def _pairs_table(scores: Mapping[str, pd.DataFrame], variants: list[str], sign: int) -> pd.DataFrame:
+    """`sign` turns a difference in scores back into the metric's own units."""
     differences = {
         (env, a, b): (table[a] - table[b]).dropna().to_numpy()
         for env, table in scores.items()
@@ -165,7 +216,8 @@ def _pairs_table(scores: Mapping[str, pd.DataFrame], variants: list[str]) -> pd.
         needed = statistics.seeds_needed(sample, tests) if p >= statistics.ALPHA else math.nan
         needed = max(needed, len(sample) + 1) if math.isfinite(needed) else math.nan
         verdict = _verdict(sample, p)
-        rows.append((*names, *statistics.mean_interval(sample), p, raw, len(sample), verdict, needed))
+        difference = statistics.mean_interval(sign * sample + 0.0)  # the sum turns -0.0 into 0.0
+        rows.append((*names, *difference, p, raw, len(sample), verdict, needed))
     estimates = ["difference", "low", "high", "p", "p_uncorrected"]
     return pd.DataFrame(rows, columns=["env", "a", "b", *estimates, "seeds", "verdict", "seeds_needed"])
 
@@ -209,7 +261,7 @@ def _with_results(scores: Mapping[str, pd.DataFrame]) -> list[pd.DataFrame]:
     return [table for table in scores.values() if table.notna().any(axis=None)]
 
 
-def _curves_table(results: Sequence[RunResult]) -> pd.DataFrame:
+def _curves_table(results: Sequence[RunResult], limits: Mapping[str, int]) -> pd.DataFrame:
     logs: dict[tuple[str, str], list[pd.DataFrame]] = {}
     for result in results:
         if result.progress is not None:
@@ -218,6 +270,6 @@ def _curves_table(results: Sequence[RunResult]) -> pd.DataFrame:
         (env, variant, measure, *point)
         for (env, variant), group in logs.items()
         for measure in MEASURES
-        for point in mean_curve(group, measure, group[0]["frames"].iloc[-1]).itertuples(index=False)
+        for point in mean_curve(group, measure, limits[env]).itertuples(index=False)
     ]
     return pd.DataFrame(rows, columns=["env", "variant", "measure", "frames", "mean", "low", "high"])
