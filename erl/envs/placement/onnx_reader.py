@@ -1,7 +1,8 @@
 """Turn an ONNX file into a workload. Only shapes are read, so external weight files need not be present."""
 
 import json
-import math
+import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,24 +11,22 @@ import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
 
-from erl.envs.placement.onnx_shapes import Tensor, infer_tensors
-from erl.envs.placement.workload import OUTPUT, WEIGHTS, Operator, Read, Workload
+from erl.envs.placement.onnx_operators import (
+    KINDS,
+    VIEWS,
+    integers,
+    is_counted,
+    stored_forms,
+    work_and_kernel,
+)
+from erl.envs.placement.onnx_shapes import infer_tensors
+from erl.envs.placement.workload import OUTPUT, WEIGHTS, Operator, Read, Workload, check_node_count
 from erl.errors import InputError
 
-_OPERATORS_BY_KIND = {
-    "convolution": "Conv ConvTranspose ConvInteger QLinearConv",
-    "matmul": "MatMul Gemm MatMulInteger QLinearMatMul",
-    "pool": "MaxPool AveragePool LpPool GlobalAveragePool GlobalMaxPool ReduceMean ReduceSum ReduceMax",
-    "elementwise": "Add Sub Mul Div Pow Sqrt Exp Log Erf Neg Abs Min Max Sum Where Clip Cast Relu LeakyRelu "
-    "PRelu Elu Gelu Sigmoid HardSigmoid HardSwish Tanh Softplus QuantizeLinear DequantizeLinear",
-    "normalization": "BatchNormalization LayerNormalization InstanceNormalization GroupNormalization "
-    "RMSNormalization LRN",
-    "softmax": "Softmax LogSoftmax",
-    "lookup": "Gather GatherElements GatherND Slice",
-}
-_KINDS = {op_type: kind for kind, op_types in _OPERATORS_BY_KIND.items() for op_type in op_types.split()}
-# These relabel a tensor without moving it, so their readers read the original.
-_VIEWS = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout"}
+_log = logging.getLogger("erl")
+
+MOST_NODES_IN_FILE = 100_000
+"""Before constants are folded, which takes time for each."""
 
 
 @dataclass
@@ -35,6 +34,7 @@ class _Dataflow:
     """The nodes left at run time, once a compiler has folded constants and dropped views."""
 
     nodes: list[onnx.NodeProto]
+    constants: list[onnx.NodeProto]  # the nodes that are folded
     original: dict[str, str]  # the tensor that each view shows
     model_inputs: set[str]
 
@@ -43,30 +43,36 @@ def read_onnx(path: Path, dimensions: Mapping[str, int]) -> Workload:
     """The file's operators in the file's order. `dimensions` gives sizes to symbolic input dimensions."""
     model = _load(path)
     _fix_dimensions(model.graph, dimensions, path)
-    tensors = infer_tensors(model, path)
     flow = _trace(model.graph)
+    check_node_count(len(flow.nodes), str(path))
+    tensors = infer_tensors(model, path)
     if not flow.nodes:
         raise InputError(f"{path} has no operator that depends on an input, so there is nothing to place.")
+    _warn_of_uncounted_work(flow.nodes, path)
+    stored = stored_forms(flow.constants, tensors)
     results = {flow.original.get(output.name, output.name) for output in model.graph.output}
     homes: dict[str, tuple[int, int]] = {}  # the node and part that hold each tensor
     operators = []
     for step, (name, node) in enumerate(zip(_unique_names(flow.nodes), flow.nodes, strict=True)):
-        kind = _KINDS.get(node.op_type, "other")
+        kind = KINDS.get(node.op_type, "other")
         outputs = [output for output in node.output if output]
         output_bytes = sum(tensors[output].size for output in outputs)
         reads, weight_bytes, model_input_bytes = [], 0, 0
-        for source in dict.fromkeys(flow.original.get(source, source) for source in node.input if source):
-            size = tensors[source].size
-            touched = min(size, output_bytes) if kind == "lookup" else size
+        touches: dict[str, int] = {}
+        for shown in (flow.original.get(source, source) for source in node.input if source):
+            # A look-up reads only the rows that it returns.
+            share = min(1, output_bytes / max(tensors[shown].size, 1)) if kind == "lookup" else 1
+            touches |= {source: round(share * tensors[source].size) for source in stored.get(shown, [shown])}
+        for source, touched in touches.items():
             if source in flow.model_inputs:
                 model_input_bytes += touched
                 continue
             if source not in homes:  # a constant; one that several nodes share is stored with the first
                 homes[source] = (step, WEIGHTS)
-                weight_bytes += size
+                weight_bytes += tensors[source].size
             reads.append(Read(*homes[source], touched))
         homes |= dict.fromkeys(outputs, (step, OUTPUT))
-        work, kernel = _work_and_kernel(node, kind, tensors)
+        work, kernel = work_and_kernel(node, kind, tensors)
         operators.append(
             Operator(
                 name,
@@ -78,7 +84,7 @@ def read_onnx(path: Path, dimensions: Mapping[str, int]) -> Workload:
                 model_input_bytes,
                 is_model_output=not results.isdisjoint(outputs),
                 kernel=max(kernel, default=0),
-                stride=max(_integers(node, "strides"), default=1 if kernel else 0),
+                stride=max(integers(node, "strides"), default=1 if kernel else 0),
             )
         )
     return Workload(path.name, tuple(operators))
@@ -95,6 +101,11 @@ def _load(path: Path) -> onnx.ModelProto:
         raise InputError(f"{path} is not a readable ONNX model (it holds no graph). Export or copy it again.")
     if model.functions:
         model = onnx.inliner.inline_local_functions(model)
+    if len(model.graph.node) > MOST_NODES_IN_FILE:
+        raise InputError(
+            f"{path} has {len(model.graph.node):,} nodes, and at most {MOST_NODES_IN_FILE:,} are read. "
+            "Export it with constant folding, or export a part of it."
+        )
     known = {"", *(tensor.name for tensor in (*model.graph.input, *model.graph.initializer))}
     for node in model.graph.node:
         label = f"{path}: node {node.name or node.op_type!r}"
@@ -146,14 +157,16 @@ def _fix_dimensions(graph: onnx.GraphProto, dimensions: Mapping[str, int], path:
 
 
 def _trace(graph: onnx.GraphProto) -> _Dataflow:
-    flow = _Dataflow([], {}, {tensor.name for tensor in _run_time_inputs(graph)})
+    flow = _Dataflow([], [], {}, {tensor.name for tensor in _run_time_inputs(graph)})
     varying = set(flow.model_inputs)
     used = {source for node in graph.node for source in node.input} | {out.name for out in graph.output}
     for node in graph.node:
         depends_on_input = not varying.isdisjoint(node.input) and node.op_type not in ("Shape", "Size")
         if depends_on_input:
             varying.update(output for output in node.output if output)
-        if node.op_type in _VIEWS and used.isdisjoint(node.output[1:]):
+        else:
+            flow.constants.append(node)
+        if node.op_type in VIEWS and used.isdisjoint(node.output[1:]):
             flow.original[node.output[0]] = flow.original.get(node.input[0], node.input[0])
         elif depends_on_input:
             flow.nodes.append(node)
@@ -170,23 +183,11 @@ def _unique_names(nodes: list[onnx.NodeProto]) -> Iterator[str]:
         yield name
 
 
-def _work_and_kernel(
-    node: onnx.NodeProto, kind: str, tensors: Mapping[str, Tensor]
-) -> tuple[int, tuple[int, ...]]:
-    """Arithmetic operations and the kernel's shape. Other operators count one operation per element."""
-    source = tensors[next(filter(None, node.input))]
-    outputs = sum(math.prod(tensors[output].shape) for output in node.output if output)
-    if kind == "convolution":
-        filters = tensors[node.input[3 if node.op_type == "QLinearConv" else 1]].shape
-        positions = math.prod(source.shape) if node.op_type == "ConvTranspose" else outputs
-        return 2 * positions * math.prod(filters[1:]), filters[2:]
-    if kind == "matmul":
-        return 2 * outputs * source.shape[0 if any(_integers(node, "transA")) else -1], ()
-    if kind == "lookup":
-        return 0, ()
-    kernel = _integers(node, "kernel_shape")
-    return max(outputs * math.prod(kernel), math.prod(source.shape)), kernel
-
-
-def _integers(node: onnx.NodeProto, name: str) -> tuple[int, ...]:
-    return next((tuple(found.ints) or (found.i,) for found in node.attribute if found.name == name), ())
+def _warn_of_uncounted_work(nodes: list[onnx.NodeProto], path: Path) -> None:
+    if uncounted := Counter(node.op_type for node in nodes if not is_counted(node)):
+        listed = ", ".join(f"{op_type} ({count})" for op_type, count in uncounted.items())
+        _log.warning(
+            f"{path}: the arithmetic of these operators is not counted: {listed}. Each gets one operation "
+            "per element, so simulated speed-ups may be too high. Export them as MatMul and Conv, or time "
+            "maps on the device with the keyword latency."
+        )

@@ -13,6 +13,8 @@ from erl.errors import InputError
 
 # Constants up to this many elements may describe a shape. Larger ones are weights, whose values are dropped.
 _SMALL = 1024
+# A few numbers can ask these for any amount of memory, so they wait until inference has given their size.
+_GENERATORS = {"ConstantOfShape", "Expand", "Range", "Tile", "Pad", "Resize", "OneHot"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class _Tensors(dict[str, Tensor]):
 
     def __init__(self, graph: onnx.GraphProto, path: Path) -> None:
         self._graph, self._path = graph, path
+        self.failures: dict[str, str] = {}  # why a constant could not be worked out
         for value in (*graph.input, *graph.value_info, *graph.output):
             declared = value.type.tensor_type
             if declared.HasField("shape") and all(dim.HasField("dim_value") for dim in declared.shape.dim):
@@ -42,11 +45,20 @@ class _Tensors(dict[str, Tensor]):
 
     def __missing__(self, name: str) -> Tensor:
         maker = next((f"made by {n.op_type}" for n in self._graph.node if name in n.output), "an input")
-        raise InputError(
-            f"{self._path}: the shape of tensor {name!r} ({maker}) cannot be inferred: it depends on the "
-            "data or on an operator that onnx does not know. Declare it in the graph's value_info, with the "
-            "largest size that it takes."
+        cause = (
+            self._failure_before(name) or "it depends on the data or on an operator that onnx does not know"
         )
+        raise InputError(
+            f"{self._path}: the shape of tensor {name!r} ({maker}) cannot be inferred: {cause}. "
+            "Declare it in the graph's value_info, with the largest size that it takes."
+        )
+
+    def _failure_before(self, name: str) -> str:
+        sources = {name}
+        for node in reversed(self._graph.node):
+            if not sources.isdisjoint(node.output):
+                sources.update(filter(None, node.input))
+        return next((failure for source, failure in self.failures.items() if source in sources), "")
 
 
 def infer_tensors(model: onnx.ModelProto, path: Path) -> dict[str, Tensor]:
@@ -82,30 +94,48 @@ def _without_weight_values(model: onnx.ModelProto) -> onnx.ModelProto:
     return onnx.helper.make_model(light, opset_imports=model.opset_import)
 
 
-def _fold_small_constants(model: onnx.ModelProto, tensors: dict[str, Tensor]) -> bool:
+def _fold_small_constants(model: onnx.ModelProto, tensors: _Tensors) -> bool:
     """Replace the nodes whose small results are already determined by those results; say if any were."""
     graph = model.graph
     values = {constant.name: onnx.numpy_helper.to_array(constant) for constant in graph.initializer}
-    opsets = {opset.domain: opset.version for opset in model.opset_import}
     folded = []
     for position, node in enumerate(graph.node):
-        sources = [name for name in node.input if name]
+        sources, outputs = list(filter(None, node.input)), list(filter(None, node.output))
         if node.op_type in ("Shape", "Size") and sources[0] in tensors:
             feed = {sources[0]: np.broadcast_to(np.float32(0), tensors[sources[0]].shape)}
         elif all(name in values for name in sources) and not node.domain:
             feed = {name: values[name] for name in sources}
         else:
             continue
-        if any(math.prod(tensors[name].shape) > _SMALL for name in node.output if name in tensors):
+        if node.op_type in _GENERATORS and outputs[0] not in tensors:
+            continue
+        if any(math.prod(tensors[name].shape) > _SMALL for name in outputs if name in tensors):
             continue
         try:
-            results = ReferenceEvaluator(node, opsets=opsets).run(None, feed)
-        except (RuntimeError, TypeError, ValueError):  # left to inference, which reports what stays unknown
+            results = _evaluate(node, feed, model)
+        except Exception as error:  # onnx raises all kinds; it matters only if a shape stays unknown
+            tensors.failures[outputs[0]] = f"onnx cannot work out the {node.op_type} before it ({error})"
             continue
-        for name, result in zip(node.output, results, strict=False):
-            values[name] = np.asarray(result)
+        for name, result in zip(outputs, results, strict=True):
+            values[name] = result
             graph.initializer.append(onnx.numpy_helper.from_array(values[name], name))
         folded.append(position)
     for position in reversed(folded):
         del graph.node[position]
+    # Inference would prefer what it said of a tensor before, open dimensions and all, to the constant.
+    for declared in (graph.value_info, graph.output):
+        for position in reversed(range(len(declared))):
+            if declared[position].name in values:
+                del declared[position]
     return bool(folded)
+
+
+def _evaluate(node: onnx.NodeProto, feed: dict[str, np.ndarray], model: onnx.ModelProto) -> list[np.ndarray]:
+    """As a graph, since the evaluator reads a bare node by the newest opset, whatever it is told."""
+    inputs, outputs = (
+        [onnx.helper.make_empty_tensor_value_info(name) for name in names if name]
+        for names in (feed, node.output)
+    )
+    graph = onnx.helper.make_graph([node], "constant", inputs, outputs)
+    opsets = {opset.domain: opset.version for opset in model.opset_import}
+    return [np.asarray(result) for result in ReferenceEvaluator(graph, opsets=opsets).run(None, feed)]

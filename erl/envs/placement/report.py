@@ -7,21 +7,32 @@ import numpy as np
 
 from erl.envs.placement.hardware import format_bytes
 from erl.envs.placement.simulator import Simulator
+from trackers.cells import keep_as_text
 
 
 def write_placement(simulator: Simulator, placement: np.ndarray, path: Path) -> None:
     """A row per node in schedule order. A node without weights has an empty `weights` cell."""
-    names = [memory.name for memory in simulator.hardware.memories]
+    names = [keep_as_text(memory.name) for memory in simulator.hardware.memories]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["node", "kind", "weights", "output", "weight_bytes", "output_bytes"])
         for op, (weights, output) in zip(simulator.workload.operators, placement, strict=True):
             home = names[weights] if op.weight_bytes else ""
-            writer.writerow([op.name, op.kind, home, names[output], op.weight_bytes, op.output_bytes])
+            writer.writerow(
+                [keep_as_text(op.name), op.kind, home, names[output], op.weight_bytes, op.output_bytes]
+            )
 
 
 def draw_placement(simulator: Simulator, placement: np.ndarray, speedup: float, path: Path) -> None:
     """Each tensor as a bar in the colour of its memory, above one panel of use per memory."""
+    import matplotlib
+
+    # A dollar sign in a name is a dollar sign.
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
+        _draw(simulator, placement, speedup, path)
+
+
+def _draw(simulator: Simulator, placement: np.ndarray, speedup: float, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
@@ -45,7 +56,8 @@ def draw_placement(simulator: Simulator, placement: np.ndarray, speedup: float, 
         axis.set_ylabel("In use (MB)")
         axis.set_ylim(bottom=0)
     axes[-1].set(xlabel="Step of the schedule", xlim=(borders[0], borders[-1]))
-    handles = [Patch(color=f"C{index}", label=memory.name) for index, memory in enumerate(memories)]
+    # The space keeps matplotlib from dropping a name that starts with an underscore.
+    handles = [Patch(color=f"C{index}", label=f" {memory.name}") for index, memory in enumerate(memories)]
     figure.legend(handles=handles, loc="outside upper right", ncols=len(memories), frameon=False)
     figure.suptitle(f"{workload.name}: speed-up {speedup:.3f} over the heuristic", x=0.06, ha="left")
     figure.savefig(path, dpi=120)

@@ -5,9 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from erl.envs.spaces import MAX_OBSERVATION_SIZE
+from erl.errors import InputError
+
 KINDS = ("convolution", "matmul", "pool", "elementwise", "normalization", "softmax", "lookup", "other")
 # The two columns of a map.
 WEIGHTS, OUTPUT = 0, 1
+_FEATURES = len(KINDS) + 9
+MOST_NODES = MAX_OBSERVATION_SIZE // _FEATURES
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,14 @@ class Workload:
             np.cumsum(weights) / max(weights.sum(), 1),
         ]
         return np.stack(columns, axis=1).astype(np.float32)
+
+
+def check_node_count(count: int, name: str) -> None:
+    if count > MOST_NODES:
+        raise InputError(
+            f"{name} has {count:,} operators to place, and the limit is {MOST_NODES:,}. "
+            "Fuse operators before exporting, or place the model in parts."
+        )
 
 
 def _log_scale(values: np.ndarray, doublings: int) -> np.ndarray:

@@ -1,18 +1,21 @@
 """Reading a user's ONNX file as a placement workload."""
 
+import itertools
+
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 from erl.envs.placement.env import MemoryPlacementEnv
-from erl.envs.placement.workload import OUTPUT, WEIGHTS, Read
+from erl.envs.placement.workload import MOST_NODES, OUTPUT, WEIGHTS, Read
+from erl.envs.spaces import MAX_OBSERVATION_SIZE
 from erl.errors import InputError
 
 onnx = pytest.importorskip("onnx")
 node = onnx.helper.make_node
 
 
-def save(path, nodes, shape, constants, input_type=onnx.TensorProto.FLOAT, declared=(), **options):
+def save(path, nodes, shape, constants, input_type=onnx.TensorProto.FLOAT, declared=(), opset=17, **options):
     graph = onnx.helper.make_graph(
         nodes,
         "model",
@@ -21,7 +24,7 @@ def save(path, nodes, shape, constants, input_type=onnx.TensorProto.FLOAT, decla
         [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()],
         value_info=declared,
     )
-    opsets = [onnx.helper.make_opsetid("", 17), onnx.helper.make_opsetid("vendor", 1)]
+    opsets = [onnx.helper.make_opsetid("", opset), onnx.helper.make_opsetid("vendor", 1)]
     onnx.save(onnx.helper.make_model(graph, opset_imports=opsets), path, **options)
     return path
 
@@ -101,6 +104,110 @@ def test_shapes_computed_inside_the_graph_are_folded(tmp_path):
     constants = {"divisors": np.array([2, 1]), "least": np.array([1, 12]), "w": zeros(12, 5)}
     (product,) = read(save(tmp_path / "folded.onnx", nodes, ["rows", 6], constants), rows=8).operators
     assert (product.name, product.output_bytes, product.work) == ("product", 4 * 4 * 5, 2 * 4 * 5 * 12)
+
+
+@pytest.mark.parametrize("opset", [11, 13, 17])
+@pytest.mark.parametrize("longest", [512, 4096])
+def test_positions_sliced_to_the_length_of_the_input_are_folded(tmp_path, opset, longest):
+    axes = {"inputs": ["count"], "axes": [0]} if opset < 13 else {"inputs": ["count", "start"]}
+    nodes = [
+        node("Shape", ["x"], ["shape"]),
+        node("Gather", ["shape", "first"], ["count"]),
+        node("Unsqueeze", outputs=["stop"], **axes),
+        node("Slice", ["positions", "start", "stop"], ["used"]),
+        node("Gather", ["table", "used"], ["rows"]),
+        node("Add", ["x", "rows"], ["y"]),
+    ]
+    constants = {"first": np.array(0), "start": np.array([0]), "positions": np.arange(longest)}
+    path = save(
+        tmp_path / "m.onnx", nodes, ["words", 4], constants | {"table": zeros(longest, 4)}, opset=opset
+    )
+    assert read(path, words=7).sizes.tolist() == [[7 * 4 * 4, 7 * 4 * 4]]
+
+
+def test_a_constant_that_cannot_be_worked_out_is_given_as_the_cause(tmp_path):
+    nodes = [
+        node("Abs", ["sizes"], ["positive"]),
+        node("GatherND", ["positive", "beyond"], ["target"]),
+        node("Expand", ["x", "target"], ["y"]),
+    ]
+    constants = {"sizes": np.array([2, 3]), "beyond": np.array([[0], [9]])}
+    with pytest.raises(InputError, match="onnx cannot work out the GatherND before it"):
+        read(save(tmp_path / "m.onnx", nodes, [1, 1], constants))
+
+
+def test_a_huge_constant_is_sized_without_being_made(tmp_path, monkeypatch):
+    from erl.envs.placement import onnx_shapes
+
+    evaluated, evaluate = [], onnx_shapes._evaluate
+    monkeypatch.setattr(
+        onnx_shapes, "_evaluate", lambda *given: evaluated.append(given[0]) or evaluate(*given)
+    )
+    nodes = [
+        node("Abs", ["sizes"], ["positive"]),
+        node("ConstantOfShape", ["positive"], ["mask"]),
+        node("Add", ["x", "mask"], ["y"]),
+    ]
+    workload = read(save(tmp_path / "m.onnx", nodes, [1], {"sizes": np.array([2000, 2000])}))
+    assert workload.sizes.tolist() == [[16_000_000] * 2] and [each.op_type for each in evaluated] == ["Abs"]
+
+
+@pytest.mark.parametrize(
+    ("decoding", "stored"),
+    [
+        ([node("DequantizeLinear", ["small", "scale"], ["table"])], 4004),
+        ([node("Cast", ["small"], ["wide"], to=1), node("Mul", ["wide", "scale"], ["table"])], 4004),
+        ([node("Cast", ["half"], ["table"], to=1)], 8000),
+        ([node("Identity", ["full"], ["table"])], 16000),
+        ([node("Add", ["full", "other"], ["table"])], 16000),
+    ],
+)
+def test_a_weight_counts_its_stored_bytes_once_however_it_is_recoded(tmp_path, decoding, stored):
+    nodes = [
+        *decoding,
+        node("Gather", ["table", "x"], ["rows"]),
+        node("Transpose", ["table"], ["turned"]),
+        node("MatMul", ["rows", "turned"], ["y"]),
+    ]
+    types = {"small": np.int8, "half": np.float16, "full": np.float32, "other": np.float32}
+    constants = {name: zeros(500, 8, dtype=dtype) for name, dtype in types.items()} | {"scale": zeros()}
+    lookup, head = read(save(tmp_path / "m.onnx", nodes, [5], constants, onnx.TensorProto.INT64)).operators
+    assert (lookup.weight_bytes, head.weight_bytes, head.work) == (stored, 0, 2 * 5 * 8 * 500)
+    assert sum(each.size for each in lookup.reads) == stored // 100
+    assert sum(each.size for each in head.reads if each.part == WEIGHTS) == stored
+
+
+def test_operators_whose_work_is_not_counted_are_warned_of(tmp_path, caplog):
+    nodes = [node("Transpose", ["x"], ["t"]), node("MatMul", ["t", "w"], ["y"])]
+    read(save(tmp_path / "plain.onnx", nodes, [4, 4], {"w": zeros(4, 4)}))
+    assert not caplog.records
+    nodes = [
+        node("Attention", ["x"], ["t"], domain="vendor"),
+        node("Einsum", ["t", "w"], ["y"], equation="ab,bc"),
+    ]
+    declared = [onnx.helper.make_tensor_value_info("t", onnx.TensorProto.FLOAT, [4, 4])]
+    read(save(tmp_path / "fused.onnx", nodes, [4, 4], {"w": zeros(4, 4)}, declared=declared))
+    (warning,) = caplog.records
+    assert warning.name == "erl" and "not counted: Attention (1), Einsum (1)." in warning.message
+
+
+def chain(path, op_type, length):
+    names = ["x", *map(str, range(length - 1)), "y"]
+    return save(path, [node(op_type, [a], [b]) for a, b in itertools.pairwise(names)], [1], {})
+
+
+def test_the_limit_on_operators_is_what_an_observation_can_hold(tmp_path):
+    nodes, features = read(chain(tmp_path / "most.onnx", "Relu", MOST_NODES)).node_features().shape
+    assert nodes * features <= MAX_OBSERVATION_SIZE < (nodes + 1) * features
+    # Shapes are not looked at first: these could not be inferred.
+    with pytest.raises(InputError, match="5,883 operators to place, and the limit is 5,882"):
+        read(chain(tmp_path / "more.onnx", "MatMul", MOST_NODES + 1))
+
+
+def test_nodes_that_would_be_folded_have_a_limit_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("erl.envs.placement.onnx_reader.MOST_NODES_IN_FILE", 10)
+    with pytest.raises(InputError, match="has 11 nodes, and at most 10 are read"):
+        read(chain(tmp_path / "views.onnx", "Identity", 11))
 
 
 def test_a_shape_that_cannot_be_inferred_is_named_and_can_be_declared(tmp_path):
