@@ -17,7 +17,7 @@ from populations.networks.protocol import Network
 from portfolio.allocator import ALLOCATORS
 from portfolio.backend import backend_for
 from portfolio.learner import LearnerSpec
-from portfolio.learners.fast.blueprints import Blueprints
+from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
 from portfolio.learners.fast.kernel.library import KernelError
 from portfolio.learners.setup import Setup
 from portfolio.learners.table import CONTINUOUS, DISCRETE, form_of, make_learners, table_for
@@ -107,9 +107,11 @@ def _kernel(config: Config, learners: list[LearnerSpec], blueprints: Blueprints)
 
 def _weight_count(learner: LearnerSpec, blueprints: Blueprints) -> int:
     by_hand = table_for(blueprints.head)[learner.algorithm_name].by_hand
-    if by_hand is None:
-        return blueprints.policy().size + 2 * blueprints.critic(blueprints.head.outputs).size
     try:
+        if by_hand is None:
+            if not isinstance(blueprints, MlpBlueprints):
+                raise ValueError("it takes vector observations only")
+            return blueprints.policy().size + 2 * blueprints.critic(blueprints.head.outputs).size
         parts = by_hand.parts(learner.settings, blueprints)
     except ValueError as error:
         raise InputError(

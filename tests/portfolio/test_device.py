@@ -19,7 +19,9 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 on_each_device = pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
 on_each_kernel = pytest.mark.parametrize("kernel", ["numpy", "torch"])
 LEARNERS = [("Pendulum-v1", name) for name in CONTINUOUS] + [("CartPole-v1", name) for name in DISCRETE]
-OFF_POLICY = [(env, name) for env, name in LEARNERS if not (CONTINUOUS | DISCRETE)[name].by_hand.on_policy]
+OFF_POLICY = [
+    (env, name) for env, name in LEARNERS if "tau" in (CONTINUOUS | DISCRETE)[name].settings_type.model_fields
+]
 # What makes the host wait for a GPU.
 READS = {"cpu", "item", "tolist", "__bool__", "__float__", "__int__", "__index__", "__array__", "nonzero"}
 

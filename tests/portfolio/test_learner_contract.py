@@ -10,8 +10,8 @@ from erl.assembly import assemble
 from erl.rollout.lockstep import LocalRunner
 from populations.networks.acting import greedy_actions
 from populations.networks.protocol import ActionHead, outputs_on
-from portfolio.learner import ReplaySettings
-from portfolio.learners.table import CONTINUOUS, DISCRETE
+from portfolio.learner import LearnerSpec, ReplaySettings
+from portfolio.learners.table import CONTINUOUS, DISCRETE, Entry, form_of
 from tests.portfolio.oracles import (
     BATCH,
     OBSERVED,
@@ -29,12 +29,16 @@ from tests.runs import assert_same_run, log, tiny
 KERNELS = ["numpy", "compiled", "torch"]
 HEADS = {"Pendulum-v1": ActionHead(2), "CartPole-v1": ActionHead(2, (2, 3))}
 ENTRIES = [*(("Pendulum-v1", name) for name in CONTINUOUS), *(("CartPole-v1", name) for name in DISCRETE)]
-HAND_WRITTEN_ONLY = ("d4pg", "rainbow", "a2c")
-FORMS = [
-    (env, name, kernel)
-    for env, name in ENTRIES
-    for kernel in (["numpy"] if name in HAND_WRITTEN_ONLY else KERNELS)
-]
+
+
+def kernels_of(env, name):
+    """Those that give this learner a form of their own."""
+    spec = LearnerSpec(name, name, entry_of(name, HEADS[env]).settings_type())
+    blueprints = make_setup(HEADS[env]).blueprints
+    return [kernel for kernel in KERNELS if form_of(spec, blueprints, kernel) == kernel]
+
+
+FORMS = [(env, name, kernel) for env, name in ENTRIES for kernel in kernels_of(env, name)]
 every_learner = pytest.mark.parametrize(("env", "name", "kernel"), FORMS)
 
 
@@ -82,7 +86,7 @@ def test_a_restored_learner_goes_on_as_the_stored_one(env, name, kernel):
     assert_same_state(stored, restored)
 
 
-@pytest.mark.parametrize(("env", "name"), ENTRIES)
+@pytest.mark.parametrize(("env", "name"), [form[:2] for form in FORMS if form[2] == "numpy"])
 def test_the_hand_written_form_learns_on_a_device_what_it_learns_in_numpy(env, name):
     on_host, on_device = (
         trained(env, name, "numpy", [{}, {"gamma": 0.5}], each)[0][1].state() for each in ("cpu", "cpu:0")
@@ -199,6 +203,23 @@ def test_a_learner_for_the_other_kind_of_action_is_refused(tmp_path, env, name, 
 def test_impossible_options_are_refused(tmp_path, spec, message):
     with pytest.raises(erl.InputError, match=message):
         erl.train(tiny(tmp_path, env="CartPole-v1", learners=spec))
+
+
+def test_a_new_algorithm_needs_only_its_plain_form(tmp_path, monkeypatch):
+    monkeypatch.setitem(DISCRETE, "new", Entry(DISCRETE["dqn"].settings_type, plain=DISCRETE["dqn"].plain))
+    run = erl.train(tiny(tmp_path / "run", env="CartPole-v1", learners=["sac", "new"], frames=400))
+    assert run.config.kernel == "compiled"
+    assert log(tmp_path / "run", "learners").groupby("learner").critic_loss.count().all()
+    with pytest.raises(erl.InputError, match="vector observations only"):
+        erl.train(tiny(tmp_path / "graph", env="erl/MemoryPlacement-v0", learners="new"))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "cost"), [("numpy", 0.10113904), ("compiled", 0.012455616), ("torch", 1.50113904)]
+)
+def test_the_costs_by_which_stored_runs_decide_stay_as_they_are(kernel, cost):
+    (learner,) = learners_of("td3", [{}], make_setup(ActionHead(2), "cpu", (20,), (20,), batch=16), kernel)
+    assert learner.update_cost == pytest.approx(cost, rel=1e-9)
 
 
 class Watcher(LocalRunner):

@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -67,10 +68,10 @@ def _build_key(level: str) -> str:
     return _digest(repr([compiler, sys.platform, platform.machine(), level, _FLAGS, sources]).encode())
 
 
-def _cached(level: str) -> Path:
+def _cached(level: str, key: str) -> Path:
     """A build is named after what it was made from and after its own bytes, so damage shows."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "erl-engine"
-    prefix = f"kernel-{_build_key(level)}"
+    prefix = f"kernel-{key}"
     for path in sorted(folder.glob(f"{prefix}-*.so")):
         if path.name == f"{prefix}-{_digest(path.read_bytes())}.so":
             return path
@@ -85,10 +86,10 @@ def _cached(level: str) -> Path:
 def load_kernel() -> ctypes.CDLL:
     """Calls into the result release the GIL."""
     level = processor_levels()[0]
-    try:
-        return ctypes.CDLL(str(_cached(level)))
-    except (OSError, RuntimeError):
-        pass  # There is no home, or its cache cannot be written or run from. Build for this process alone.
+    key = _build_key(level)
+    # With no home, or a cache that is full or cannot be written or run from, build for this process alone.
+    with suppress(OSError, RuntimeError, KernelError):
+        return ctypes.CDLL(str(_cached(level, key)))
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             return ctypes.CDLL(str(build(level, Path(scratch))))

@@ -51,7 +51,8 @@ INLINE float mean_share(const Panel *panel, Row values) { return total(panel->sh
 INLINE float temperature(const Burst *burst) { return exponential(all(*burst->log_alpha.weights)).x; }
 
 INLINE void look_ahead(Burst *burst, Int update, Int first) {
-    choose_rows(&burst->replay, burst->sizes, stream(burst->seed, update, FOR_ROWS, 0), first, burst->next_rows);
+    Bits key = stream(burst->seed, update, FOR_ROWS, 0);
+    choose_rows(&burst->replay, burst->sizes, key, first, burst->next_rows);
 }
 
 // Panels must be loaded in order. Loading each just before its use keeps it in cache.

@@ -8,11 +8,13 @@ INLINE Int choice_count(const Burst *burst) { return burst->sizes.acted * burst-
 FUNCTION Row *allowed_choices(const Burst *burst, Arena *arena, const Row *observations) {
     Head head = burst->head;
     Row *result = take(arena, choice_count(burst));
-    for (Int factor = 0, mask_at = head.mask_at; factor < burst->sizes.acted; mask_at += head.choices[factor++]) {
+    Int mask_at = head.mask_at;
+    for (Int factor = 0; factor < burst->sizes.acted; factor++) {
         Row *allowed = result + factor * head.widest, count = 0;
         for (Int i = 0; i < head.widest; i++) allowed[i] = all(i < head.choices[factor]);
         if (head.mask_at < 0) continue;
         const Row *mask = observations + mask_at;
+        mask_at += head.choices[factor];
         for (Int i = 0; i < head.choices[factor]; i++) count += mask[i];
         for (Int i = 0; i < head.choices[factor]; i++) allowed[i] = count > 0 ? mask[i] : all(1);
     }
@@ -30,7 +32,8 @@ FUNCTION Row *one_hot(const Burst *burst, Arena *arena, const Row *actions) {
     Int widest = burst->head.widest;
     Row *result = take(arena, choice_count(burst));
     for (Int factor = 0; factor < burst->sizes.acted; factor++)
-        for (Int i = 0; i < widest; i++) result[factor * widest + i] = actions[factor] == (float)i ? all(1) : all(0);
+        for (Int i = 0; i < widest; i++)
+            result[factor * widest + i] = actions[factor] == (float)i ? all(1) : all(0);
     return result;
 }
 

@@ -30,7 +30,8 @@ FUNCTION void fit_choice_critics(Burst *burst, Arena arena, const Panel *panel, 
 }
 
 // Adds the gradients of the actor and of the temperature.
-FUNCTION void discrete_sac_improve_actor(Burst *burst, Arena arena, const Panel *panel, const Row *values, float alpha) {
+FUNCTION void discrete_sac_improve_actor(Burst *burst, Arena arena, const Panel *panel, const Row *values,
+                                         float alpha) {
     Int acted = burst->sizes.acted, widest = burst->head.widest;
     const Row *allowed = allowed_choices(burst, &arena, panel->now);
     Pass actor = forward(&arena, &burst->actor, ONLINE, 0, panel->now);

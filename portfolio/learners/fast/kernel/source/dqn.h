@@ -32,7 +32,8 @@ FUNCTION void dqn_fit(Burst *burst, Arena arena, const Panel *panel) {
     const Row *allowed = allowed_choices(burst, &arena, panel->now);
     const Row *weights = score_weights(burst, &arena, panel->now + burst->sizes.observed, allowed);
     Pass online = forward(&arena, &burst->actor, ONLINE, 0, panel->now);
-    Row error = action_value(burst, online.outputs, weights) - (panel->returns + panel->discounts * next_value);
+    Row target = panel->returns + panel->discounts * next_value;
+    Row error = action_value(burst, online.outputs, weights) - target;
 
     Row slope = error * panel->weights, score_slope = slope / (float)burst->sizes.acted;
     for (Int i = 0; i < choice_count(burst); i++) online.outputs[i] = weights[i] * score_slope;

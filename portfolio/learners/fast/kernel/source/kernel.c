@@ -36,7 +36,8 @@ FUNCTION Panel *make_panels(const Burst *burst, Arena *arena) {
         panel->first = index * PANEL;
         panel->count = fewer(PANEL, burst->sizes.batch - panel->first);
         panel->returns = panel->discounts = panel->weights = panel->shares = 0;
-        for (Int lane = 0; lane < panel->count; lane++) ((float *)&panel->shares)[lane] = 1.f / burst->sizes.batch;
+        for (Int lane = 0; lane < panel->count; lane++)
+            ((float *)&panel->shares)[lane] = 1.f / burst->sizes.batch;
         panel->later = later;
         panel->now = take(arena, given);
         for (Int i = 0; i < given; i++) panel->now[i] = 0;
@@ -64,12 +65,13 @@ FUNCTION int run(Burst *burst, Update *update) {
     set_float_mode(mode | FLUSH_DENORMALS);
     take_updates(burst, update);
     set_float_mode(mode);
-    return part_is_finite(&burst->actor) && part_is_finite(&burst->critic) && part_is_finite(&burst->log_alpha);
+    return is_finite(&burst->actor) && is_finite(&burst->critic) && is_finite(&burst->log_alpha);
 }
 
 // The size of the arena: the panels, a pass of each network, a transposed block and arrays over the outputs.
 EXPORT Int scratch_rows(const Burst *burst) {
-    Int given = burst->sizes.observed + burst->sizes.acted, outputs = burst->actor.widths[burst->actor.layers];
+    Int given = burst->sizes.observed + burst->sizes.acted;
+    Int outputs = burst->actor.widths[burst->actor.layers];
     Int panels = panel_count(burst) * (ROWS_PER_PANEL + given) + given;
     return panels + unit_count(&burst->actor) + unit_count(&burst->critic) + PANEL + 6 * outputs;
 }

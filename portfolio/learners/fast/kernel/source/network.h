@@ -14,7 +14,9 @@ typedef struct {
     Row *outputs;
 } Pass;
 
-INLINE Int matrix_size(const Part *part, Int layer) { return (1 + part->widths[layer]) * part->widths[layer + 1]; }
+INLINE Int matrix_size(const Part *part, Int layer) {
+    return (1 + part->widths[layer]) * part->widths[layer + 1];
+}
 
 FUNCTION Int unit_count(const Part *part) {
     Int count = 0;
@@ -43,7 +45,8 @@ FUNCTION void backward(Arena arena, Pass pass) {
     for (Int layer = part->layers - 1; layer >= 0; layer--) {
         start -= matrix_size(part, layer);
         Dense dense = {part->weights + start, part->widths[layer], part->widths[layer + 1]};
-        dense_gradient(arena, dense, layer ? slope - dense.inputs : pass.inputs, slope, part->gradient + start);
+        const Row *inputs = layer ? slope - dense.inputs : pass.inputs;
+        dense_gradient(arena, dense, inputs, slope, part->gradient + start);
         if (layer) {
             dense_backward(dense, slope, slope - dense.inputs, dense.inputs);
             slope -= dense.inputs;

@@ -65,8 +65,8 @@ FUNCTION int all_finite(const float *values, Int count) {
     return finite;
 }
 
-INLINE int part_is_finite(const Part *part) {
+INLINE int is_finite(const Part *part) {
     Int count = weight_count(part);
-    return all_finite(part->weights, count) && all_finite(part->mean, count) && all_finite(part->square, count) &&
-           all_finite(part->target, part->target ? count : 0);
+    return all_finite(part->weights, count) && all_finite(part->mean, count) &&
+           all_finite(part->square, count) && all_finite(part->target, part->target ? count : 0);
 }

@@ -77,7 +77,8 @@ INLINE void strip(Product p, Finish finish, Int lines, Int vector, int vectors) 
 
 INLINE void multiply(Product p, Finish finish, Int lines, Int vectors) {
     Int vector = 0;
-    for (; vector + TILE_VECTORS <= vectors; vector += TILE_VECTORS) strip(p, finish, lines, vector, TILE_VECTORS);
+    for (; vector + TILE_VECTORS <= vectors; vector += TILE_VECTORS)
+        strip(p, finish, lines, vector, TILE_VECTORS);
     if (TILE_VECTORS > 2 && vector + 2 <= vectors) strip(p, finish, lines, vector, 2), vector += 2;
     if (vector < vectors) strip(p, finish, lines, vector, 1);
 }

@@ -13,7 +13,8 @@ typedef struct {
 } Sample;
 
 // Writes the actions after the observations in `inputs`.
-FUNCTION Sample sac_sample(const Burst *burst, Arena *arena, const Panel *panel, Row *inputs, Purpose purpose) {
+FUNCTION Sample sac_sample(const Burst *burst, Arena *arena, const Panel *panel, Row *inputs,
+                           Purpose purpose) {
     Int acted = burst->sizes.acted;
     Row *offsets = take(arena, acted), *actions = inputs + burst->sizes.observed, entropy = 0;
     Pass actor = forward(arena, &burst->actor, ONLINE, 0, inputs);
@@ -44,7 +45,8 @@ FUNCTION Row least_value_slope(const Burst *burst, Arena arena, const Panel *pan
         Row value = critic.outputs[0];
         critic.outputs[0] = 1;
         const Row *own = input_slope(&scratch, critic, burst->sizes.acted);
-        for (Int i = 0; i < burst->sizes.acted; i++) slope[i] = !copy ? own[i] : value < least ? own[i] : slope[i];
+        for (Int i = 0; i < burst->sizes.acted; i++)
+            slope[i] = !copy ? own[i] : value < least ? own[i] : slope[i];
         least = minimum(value, least);
     }
     return least;
@@ -78,7 +80,8 @@ FUNCTION void sac_update(Burst *burst, Arena arena, Panel *panels, Int count) {
     adam_step(&burst->critic);
     if (!actor_is_due(burst, panels)) return;
 
-    for (Panel *panel = panels; panel < panels + count; panel++) sac_improve_actor(burst, arena, panel, alpha);
+    for (Panel *panel = panels; panel < panels + count; panel++)
+        sac_improve_actor(burst, arena, panel, alpha);
     adam_step(&burst->actor);
     *burst->log_alpha.gradient = burst->report.entropy - burst->options.target_entropy * burst->sizes.acted;
     adam_step(&burst->log_alpha);

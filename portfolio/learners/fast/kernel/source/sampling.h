@@ -29,7 +29,7 @@ typedef struct {
     Int observed, acted, batch;
 } Sizes;
 
-// Lanes beyond the end of the batch hold zeros, and have no weight or share.
+// Lanes beyond the end of the batch have no weight or share.
 typedef struct {
     Row returns, discounts;
     Row weights;       // in the critic's loss
@@ -39,7 +39,8 @@ typedef struct {
 } Panel;
 
 FUNCTION void find_own_rows(Replay *replay) {
-    Int row = replay->written % replay->capacity, stored = fewer(replay->written, replay->capacity), count = 0;
+    Int row = replay->written % replay->capacity, count = 0;
+    Int stored = fewer(replay->written, replay->capacity);
     for (Int age = 0; replay->own_rows && age < stored && count < replay->recent_steps; age++) {
         row = (row ? row : replay->capacity) - 1;
         if (replay->producer[row] == replay->own_producer) replay->own_rows[count++] = row;
@@ -47,7 +48,9 @@ FUNCTION void find_own_rows(Replay *replay) {
     replay->own_count = count;
 }
 
-INLINE Int wrapped(const Replay *replay, Int row) { return row < replay->capacity ? row : row % replay->capacity; }
+INLINE Int wrapped(const Replay *replay, Int row) {
+    return row < replay->capacity ? row : row % replay->capacity;
+}
 
 INLINE void prefetch(const float *start, Int count) {
     for (Int i = 0; i < count; i += 16) __builtin_prefetch(start + i, 0, 3);
@@ -77,6 +80,9 @@ FUNCTION void choose_rows(const Replay *replay, Sizes sizes, Bits key, Int first
     }
 }
 
+// Left to itself, the compiler may use scatter instructions, which many processors are slow at.
+#define ONE_BY_ONE _Pragma("clang loop vectorize(disable)")
+
 // A sum stops at its episode's end. Only a terminal state, never a time limit, stops bootstrapping.
 FUNCTION void read_rows(const Replay *replay, Sizes sizes, const Int *rows, Panel *panel) {
     Int given = sizes.observed + sizes.acted, width = given + sizes.observed;
@@ -86,19 +92,20 @@ FUNCTION void read_rows(const Replay *replay, Sizes sizes, const Int *rows, Pane
         float sum = 0;
         for (Int k = 0; k < taken; k++) sum += replay->powers[k] * replay->rewards[wrapped(replay, row + k)];
         ((float *)&panel->returns)[lane] = sum;
-        ((float *)&panel->discounts)[lane] = taken == left && replay->terminal[row] ? 0 : replay->powers[taken];
+        int ends = taken == left && replay->terminal[row];
+        ((float *)&panel->discounts)[lane] = ends ? 0 : replay->powers[taken];
         const float *step = replay->steps + row * width;
         const float *last = replay->steps + wrapped(replay, row + taken - 1) * width + given;
-        _Pragma("clang loop vectorize(disable)") for (Int i = 0; i < given; i++) now[i * PANEL + lane] = step[i];
-        _Pragma("clang loop vectorize(disable)") for (Int i = 0; i < sizes.observed; i++)
-            later[i * PANEL + lane] = last[i];
+        ONE_BY_ONE for (Int i = 0; i < given; i++) now[i * PANEL + lane] = step[i];
+        ONE_BY_ONE for (Int i = 0; i < sizes.observed; i++) later[i * PANEL + lane] = last[i];
     }
     panel->weights = panel->shares;
 }
 
 FUNCTION void scale_observations(const Replay *replay, Int observed, Row shares, Row *rows) {
     for (Int i = 0; i < observed; i++) {
-        Row scaled = clip((rows[i] - replay->shift[i]) * replay->scale[i], -replay->limit[i], replay->limit[i]);
+        float limit = replay->limit[i];
+        Row scaled = clip((rows[i] - replay->shift[i]) * replay->scale[i], -limit, limit);
         rows[i] = shares > 0 ? scaled : all(0);
     }
 }
