@@ -8,6 +8,9 @@ from pathlib import Path
 
 NAMES = (
     "updates",
+    "whole_runs",
+    "pendulum",
+    "peer_race",
     "rollouts",
     "studies",
     "robustness",

@@ -1,81 +1,65 @@
-"""The cost of one gradient update per learner, beside Stable-Baselines3, at HalfCheetah's sizes."""
+"""The cost of one update at HalfCheetah's sizes, beside the first release, the peers and the arithmetic."""
 
 import statistics
-import time
-from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
-import numpy as np
-import stable_baselines3
-import torch
-from stable_baselines3.common.logger import Logger
+from benchmarks.peers import machine
+from benchmarks.peers.arithmetic_arm import flop
+from benchmarks.peers.arms import PEERS, Arms
+from benchmarks.peers.settings import Shape
 
-import erl
-from erl.assembly import assemble
-
-TASK = "HalfCheetah-v5"
 SIZES = ((64, 128), (128, 128), (256, 256))
-LEARNERS = 4
-STORED_STEPS = 100_000
-REPEATS = 7
+# The delay 2 is the engine's default. Every peer's SAC has 1 by default.
+SHAPES = (*(Shape(name, *size) for name in ("sac", "td3") for size in SIZES), Shape(delay=1))
+# Updates per call, by width. A round of a default run gives a learner some hundreds.
+BURSTS = {64: 200, 128: 100, 256: 32}
+FIRST_RELEASE = {"first release": 1, "first release, four stacked": 4}
+REPEATS = 15
 
 
-def _ours(spec: str, width: int, batch: int, learners: int) -> Callable[[int], None]:
-    layers = (width, width)
-    engine = assemble(
-        erl.Config(
-            env=TASK, learners=[spec] * learners, hidden=layers, critic_hidden=layers, batch_size=batch
-        )
-    )
-    portfolio, rng = engine.portfolio, np.random.default_rng(0)
-    for _ in range(STORED_STEPS // 1000):
-        portfolio.replay.add(
-            rng.normal(size=(1001, 17)), rng.uniform(-1, 1, (1000, 6)), rng.normal(size=1000), False, -1
-        )
-
-    def update(count: int) -> None:
-        before = portfolio.updates.copy()
-        portfolio.earn(count * learners)
-        portfolio.train(engine.normaliser.scaling, lambda _: rng)
-        assert (portfolio.updates - before == count).all() and not portfolio.resets.any()
-
-    return update
+def _prepare(arms: Arms, shape: Shape) -> tuple[dict[str, int], dict[str, float]]:
+    """Warm every arm up. Returns the burst of each, and the CPU seconds of the peers' compilation."""
+    bursts = dict.fromkeys(("engine", *FIRST_RELEASE, *PEERS), BURSTS[shape.width])
+    if shape.algorithm == "td3" or shape.delay == 1:
+        bursts["sb3"] = BURSTS[shape.width] // 8 * 2  # It is slow, and gains nothing from long bursts.
+    compiling = {}
+    for arm, count in bursts.items():
+        arms.call(arm, "Updates", shape, *([FIRST_RELEASE[arm]] if arm in FIRST_RELEASE else []))
+        calls = [arms.call(arm, "take", count) for _ in range(3)]
+        if arm == "sbx" and all(calls):
+            compiling[arm] = calls[0][1] + calls[1][1] - 2 * calls[2][1]
+    if built := arms.call("rltools", "compile_seconds"):
+        compiling["rltools"] = built[0]
+    return bursts, compiling
 
 
-def _peer(algorithm: str, width: int, batch: int) -> Callable[[int], None]:
-    model = getattr(stable_baselines3, algorithm.upper())(
-        "MlpPolicy", TASK, buffer_size=STORED_STEPS, policy_kwargs={"net_arch": [width, width]}, device="cpu"
-    )
-    model.set_logger(Logger(None, []))
-    buffer, rng = model.replay_buffer, np.random.default_rng(0)
-    for array in (buffer.observations, buffer.next_observations, buffer.rewards):
-        array[:] = rng.normal(size=array.shape)
-    buffer.actions[:], buffer.full = rng.uniform(-1, 1, buffer.actions.shape), True
-    return lambda count: model.train(gradient_steps=count, batch_size=batch)
-
-
-def _milliseconds(update: Callable[[int], None], count: int) -> float:
-    start = time.process_time()
-    update(count)
-    return 1000 * (time.process_time() - start) / count
+def _compare(arms: Arms, shape: Shape, rates: list[float]) -> dict[str, Any]:
+    bursts, compiling = _prepare(arms, shape)
+    times: dict[str, list[float]] = {}
+    for repeat in range(REPEATS):
+        for arm in list(bursts)[:: -1 if repeat % 2 else 1]:
+            if taken := arms.call(arm, "take", bursts[arm]):
+                times.setdefault(arm, []).append(1000 * taken[1] / taken[0])
+        rates.append(arms.call("arithmetic", "best_rate")[0])
+    ratios = {
+        arm: statistics.quantiles([theirs / ours for theirs, ours in zip(each, times["engine"], strict=True)])
+        for arm, each in times.items()
+        if arm != "engine" and arm not in arms.missing
+    }
+    return {
+        "ms": {arm: statistics.median(each) for arm, each in times.items()},
+        "quartiles_of_ratio_to_engine": ratios,
+        "compile_seconds": compiling,
+        "mflop": flop(shape) / 1e6,
+    }
 
 
 def measure() -> dict[str, Any]:
-    """Medians over interleaved repeats. Both sides' times include drawing the batch."""
-    torch.set_num_threads(1)
-    results = {}
-    # Stable-Baselines3's SAC moves its actor at every step, so ours does too here.
-    for algorithm, spec in (("td3", "td3"), ("sac", "sac,policy_delay=1")):
-        for width, batch in SIZES:
-            ours, peer = _ours(spec, width, batch, LEARNERS), _peer(algorithm, width, batch)
-            count = {64: 100, 128: 50, 256: 16}[width]
-            pairs = [
-                (_milliseconds(ours, count) / LEARNERS, _milliseconds(peer, count))
-                for _ in range(REPEATS + 1)
-            ][1:]
-            results[f"{algorithm}, width {width}, batch {batch}"] = {
-                "engine_ms": statistics.median(pair[0] for pair in pairs),
-                "sb3_ms": statistics.median(pair[1] for pair in pairs),
-                "ratio": statistics.median(pair[1] / pair[0] for pair in pairs),
-            }
-    return results
+    """Medians over interleaved repeats. Every side's time includes drawing the batch."""
+    rates: list[float] = []
+    with closing(Arms()) as arms:
+        results = {str(shape): _compare(arms, shape, rates) for shape in SHAPES}
+    for result in results.values():
+        result["ms"]["arithmetic limit"] = 1e9 * result["mflop"] / max(rates)
+    return machine.describe() | {"missing": arms.missing, "best_gflop_per_second": max(rates) / 1e9} | results
