@@ -1,7 +1,13 @@
 """Evolutionary reinforcement learning: a mixed population beside a portfolio of gradient learners."""
 
 import importlib
+import os
+import sys
 from typing import TYPE_CHECKING, Any
+
+# Accelerate, macOS's BLAS, takes its number of threads only from here, and before NumPy loads.
+if sys.platform == "darwin":
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
 
 import erl.envs  # noqa: F401  (registers the built-in tasks)
 from erl.errors import InputError, RunError

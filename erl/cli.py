@@ -1,19 +1,32 @@
 """The `erl` command."""
 
 import argparse
+import contextlib
 import importlib
+import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from typing import NoReturn, TextIO
 
 from erl.errors import InputError, RunError, suggestion
 from erl.settings.config import FORMER_NAMES
 from erl.version import __version__
 from trackers.reading import LogError
 
-COMMANDS = ("train", "resume", "evaluate", "export", "plot", "compare", "operators")
+COMMANDS = ("train", "check", "resume", "evaluate", "export", "plot", "compare", "operators")
+_SIGPIPE = 13  # which Windows has no name for
+_SWITCHES = {
+    "true": True,
+    "1": True,
+    "yes": True,
+    "on": True,
+    "false": False,
+    "0": False,
+    "no": False,
+    "off": False,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,6 +52,43 @@ def _refuse(word: str, parser: argparse.ArgumentParser) -> NoReturn:
     raise InputError(f"There is no flag {typed}.{hint}")
 
 
+def _as_argparse_reads(words: list[str], parser: argparse.ArgumentParser) -> list[str]:
+    """Sweep tools write `--batch_size=64`, `--overlap=False` and `--hidden=[32, 32]`."""
+    read, waiting = [], list(words)
+    while waiting:
+        word = waiting.pop(0)
+        name, equals, value = word.partition("=")
+        action = parser._option_string_actions.get(flag := name.replace("_", "-"))
+        if action is None:
+            read.append(word)
+        elif isinstance(action, argparse.BooleanOptionalAction) and not flag.startswith("--no-"):
+            if not equals:
+                value = waiting.pop(0) if waiting and waiting[0].lower() in _SWITCHES else "true"
+            if value.lower() not in _SWITCHES:
+                raise InputError(f"{flag} is a switch, so it cannot be {value!r}. Give true or false.")
+            read.append(flag if _SWITCHES[value.lower()] else f"--no-{flag[2:]}")
+        else:
+            read += [flag, value] if value.startswith("[") else [flag + equals + value]
+    return read
+
+
+@contextlib.contextmanager
+def _notes(stream: TextIO) -> Iterator[None]:
+    """Show the log's notes on `stream`, and its warnings on standard error."""
+    log, notes, warnings = logging.getLogger("erl"), logging.StreamHandler(stream), logging.lastResort
+    assert warnings is not None
+    notes.addFilter(lambda record: record.levelno < logging.WARNING)
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.handlers += [notes, warnings]
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+        log.removeHandler(notes)
+        log.removeHandler(warnings)
+
+
 def _dispatch(words: list[str]) -> int:
     named = bool(words) and not words[0].startswith("-")
     if named and words[0] not in COMMANDS:
@@ -56,10 +106,14 @@ def _dispatch(words: list[str]) -> int:
     if not named:
         parser.add_argument("--version", action="version", version=f"erl-engine {__version__}")
     command.add_arguments(parser)
-    arguments, unknown = parser.parse_known_args(words[named:] if words else ["--help"])
+    arguments, unknown = parser.parse_known_args(
+        _as_argparse_reads(words[named:], parser) if words else ["--help"]
+    )
     if unknown:
         _refuse(unknown[0], parser)
-    return int(command.run(arguments))
+    # Where the output is a result, notes must not mix with it.
+    with _notes(sys.stdout if name in ("train", "resume", "compare") else sys.stderr):
+        return int(command.run(arguments))
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -68,7 +122,7 @@ def main(words: Sequence[str] | None = None) -> int:
         return _dispatch(list(sys.argv[1:] if words is None else words))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return 128 + _SIGPIPE
     except (InputError, LogError, RunError, OSError) as error:
         print(f"error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 2 if isinstance(error, InputError | LogError) else 1

@@ -1,8 +1,13 @@
-"""The two ways in which a command fails with a message instead of a traceback."""
+"""The two ways in which a command fails with a message instead of a traceback, and their wording."""
 
+import contextlib
 import difflib
+import errno
 import importlib.util
-from collections.abc import Iterable
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
 
 
 class InputError(ValueError):
@@ -13,9 +18,9 @@ class RunError(RuntimeError):
     """A run could not go on. The command line exits with 1."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """' Did you mean ...?' for the known word nearest to `word`, or nothing."""
-    near = difflib.get_close_matches(word, list(known), n=1)
+    near = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
     return f" Did you mean {near[0]}?" if near else ""
 
 
@@ -27,3 +32,20 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
                 f"{purpose} needs {module}, which is not installed. "
                 f"In the project's folder, run: pip install '.[{extra}]'"
             )
+
+
+def shell_word(text: object) -> str:
+    """Quoted so that it can be pasted into this system's shell."""
+    return subprocess.list2cmdline([str(text)]) if sys.platform == "win32" else shlex.quote(str(text))
+
+
+@contextlib.contextmanager
+def disk_errors(folder: object, comfort: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO):
+            raise
+        raise RunError(
+            f"Cannot write to {folder}: {error.strerror}. If the disk is full, free some space. {comfort}"
+        ) from error

@@ -1,11 +1,14 @@
 """Importing and naming the user's files and callables, here and on a cluster's nodes."""
 
+import contextlib
 import hashlib
 import importlib
 import importlib.util
+import logging
 import re
 import sys
 import sysconfig
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,8 @@ from erl.errors import InputError, suggestion
 FILE_MODULE_PREFIX = "erl_user_"
 # The user's files as they were read, by module name.
 SOURCES: dict[str, tuple[Path, bytes]] = {}
+ENGINE = ("erl", "populations", "portfolio", "trackers")
+_log = logging.getLogger("erl")
 _MAIN_GUARD = re.compile(r"""^if __name__ == ["']__main__["']""", re.MULTILINE)
 # Where a node keeps its copies. Settings name the originals, so that it stores what a local run would.
 _root: Path | None = None
@@ -45,7 +50,7 @@ def original_of(path: Path) -> Path:
 def file_of(reference: str) -> Path | None:
     """The file in `path.py:name`, or None for any other text."""
     source = reference.rpartition(":")[0]
-    return Path(source).expanduser() if source.endswith(".py") else None
+    return Path(source).expanduser() if source.endswith(".py") and not is_placeholder(source) else None
 
 
 def with_file(reference: str, path: Path) -> str:
@@ -64,9 +69,14 @@ def load_object(reference: str) -> Any:
         raise InputError(f"There is no file {path} (from {reference!r}). Check the path.")
     try:
         module = import_module(source) if path is None else _import_file(path.resolve())
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        remedy = "Mend or install it."
+        if "relative import" in str(error):
+            remedy = (
+                f"A file in a package is named as package.module:{name}, from the folder above the package."
+            )
         raise InputError(
-            f"Importing {source} failed with {type(error).__name__}: {error}. Mend or install it."
+            f"Importing {source} failed with {type(error).__name__}: {error}. {remedy}"
         ) from error
     try:
         return reduce(getattr, name.split("."), module)
@@ -127,3 +137,52 @@ def reference_to(target: Any) -> str:
 
 def is_placeholder(target: Any) -> bool:
     return isinstance(target, str) and target.startswith("<")
+
+
+def is_command_line() -> bool:
+    """Whether the `erl` command started this process, so that no script can have changed a module."""
+    program = Path(sys.argv[0] if sys.argv else "")
+    return program.stem in ("erl", "run_erl") or program.parts[-2:] == ("erl", "__main__.py")
+
+
+def is_installed(place: Path) -> bool:
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
+    return in_packages or place.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def own_modules(besides: Iterable[str]) -> dict[str, Path]:
+    """The imported modules that are the user's own, with their files."""
+    names = [name for name in sys.modules.keys() - set(besides) if name.partition(".")[0] not in ENGINE]
+    files = {
+        name: Path(file)
+        for name in names
+        if isinstance(file := vars(sys.modules[name] or sys).get("__file__"), str)
+    }
+    return {
+        name: file
+        for name, file in files.items()
+        if file.suffix == ".py" and file.is_absolute() and not is_installed(file)
+    }
+
+
+def forget_file(path: Path) -> None:
+    """The next import of this file starts afresh."""
+    for name in [name for name, (file, _) in list(SOURCES.items()) if file == path.resolve()]:
+        sys.modules.pop(name, None)
+
+
+@contextlib.contextmanager
+def naming_imports(references: Iterable[Any]) -> Iterator[None]:
+    """Tell of the files that stored settings make this process run: first the named ones, then any others."""
+    named = {file for each in references if isinstance(each, str) and (file := file_of(each))}
+    if named:
+        _log.info("Importing %s.", ", ".join(sorted(map(str, named))))
+    before = set(sys.modules)
+    yield
+    if others := set(own_modules(before).values()) - {located(file.resolve()) for file in named}:
+        _log.info("Imported %s.", ", ".join(sorted(map(str, others))))
+
+
+def chdir_back() -> contextlib.AbstractContextManager[None]:
+    """Undo, at the end, any change of folder that the user's code makes."""
+    return contextlib.chdir(Path.cwd())

@@ -16,6 +16,7 @@ Selection = Callable[[NDArray[np.float64], int, np.random.Generator], NDArray[np
 # Budgets are in members, so that a large population costs about what a small one does.
 _MEMBERS_FOR_ONE_STEP = 100_000  # puts the standard error of an intensity near 0.003
 _MEMBERS_FOR_TAKEOVER = 10_000
+_MOST_MEMBERS = 100_000
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ def check_conditions(*, members: int, noise: float, mean: float, seed: int) -> N
     """Raise ValueError unless `characterise` can work with these."""
     if members < 2:
         raise ValueError(f"A population of {members} leaves nothing to select. Use 2 or more members.")
+    if members > _MOST_MEMBERS:
+        raise ValueError(f"A population has {_MOST_MEMBERS:,} members at most, not {members:,}.")
     if not 0 <= noise < math.inf:
         raise ValueError(f"The noise is {noise}. Give a standard deviation of 0 or more, such as 0.5.")
     if not abs(mean) <= 1e9:

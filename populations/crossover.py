@@ -49,7 +49,7 @@ def distillation(
     head, states = context.network.head, context.states
     outputs = [backprop.forward(layout, parents, states)[1] for parents in (first, second)]
     values = np.array(
-        [[context.critic(states, greedy_actions(head, one)) for one in side] for side in outputs]
+        [[context.critic(states, greedy_actions(head, one, states)) for one in side] for side in outputs]
     )
     wanted = np.where((values[1] > values[0])[..., None], outputs[1], outputs[0])
     if not head.discrete:

@@ -1,12 +1,14 @@
 """Mutation operators: `(genomes, layout, rng, **options) -> genomes`, each `[members, genes]`."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
 
 from populations.context import Context
 from populations.networks import backprop
 from populations.networks.layout import Layout
+from populations.options import IfAbsent
 
 __all__ = ["gaussian", "proximal", "ssne"]
 
@@ -21,17 +23,24 @@ def ssne(
     fraction: float = 0.1,
     strength: float = 0.1,
     limit: float = 100.0,
+    bias_noise: Annotated[float, IfAbsent(0.0)] = 0.0,
 ) -> np.ndarray:
     """Khadka and Tumer 2018: change up to `fraction` of each weight matrix.
 
     A picked weight w gets noise of deviation `strength * |w|` (90%), of a hundred times that (5%),
-    or a fresh standard normal draw (5%), and is clipped to `limit`.
+    or a fresh standard normal draw (5%), and is clipped to `limit`. The paper leaves biases alone;
+    with `bias_noise`, they are picked as often and get noise of that deviation.
     """
     if not 0 < fraction <= 1:
         raise ValueError(f"fraction must be above 0 and at most 1, not {fraction}")
     _require_positive(strength=strength, limit=limit)
+    if not 0 <= bias_noise < np.inf:
+        raise ValueError(f"bias_noise must be 0 or more, not {bias_noise}")
     children = genomes.copy()
     for segment in layout.segments:
+        if segment.role == "bias" and bias_noise:
+            biases = segment.view(children)
+            biases += (rng.random(biases.shape) < fraction) * rng.normal(0, bias_noise, biases.shape)
         if segment.role != "weight":
             continue
         weights = children[:, segment.start : segment.stop]
@@ -54,12 +63,22 @@ def gaussian(
 
 
 def proximal(
-    genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, context: Context, sigma: float = 0.01
+    genomes: np.ndarray,
+    layout: Layout,
+    rng: np.random.Generator,
+    *,
+    context: Context,
+    sigma: float = 0.01,
+    idle: Annotated[float, IfAbsent(SENSITIVITY_FLOOR)] = 1.0,
 ) -> np.ndarray:
-    """Bodnar et al. 2020: Gaussian noise divided by how much each gene moves the actions."""
-    _require_positive(sigma=sigma)
+    """Bodnar et al. 2020: Gaussian noise divided by how much each gene moves the actions.
+
+    A gene that moves none of these states' actions may move others', so its sensitivity is `idle`.
+    """
+    _require_positive(sigma=sigma, idle=idle)
     noise = sigma * rng.standard_normal(genomes.shape, np.float32)
-    return genomes + noise / np.maximum(sensitivity(genomes, layout, context), SENSITIVITY_FLOOR)
+    found = sensitivity(genomes, layout, context)
+    return genomes + noise / np.maximum(np.where(found == 0, idle, found), SENSITIVITY_FLOOR)
 
 
 def sensitivity(genomes: np.ndarray, layout: Layout, context: Context) -> np.ndarray:

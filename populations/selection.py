@@ -18,12 +18,15 @@ __all__ = ["proportional", "random", "rank", "softmax", "tournament", "truncatio
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
+LARGEST_TOURNAMENT = 10_000
 
 
 def tournament(fitness: ArrayLike, count: int, rng: np.random.Generator, *, size: int = 3) -> Indices:
     """Each parent is the best of `size` members drawn with replacement."""
     if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
         raise ValueError(f"size must be a whole number of at least 1, not {size!r}. Try tournament,size=3.")
+    if size > LARGEST_TOURNAMENT:
+        raise ValueError(f"size may be {LARGEST_TOURNAMENT:,} at most, not {size:,}. Try truncation instead.")
     scores = _scores(fitness, count)
     entrants = rng.integers(len(scores), size=(count, size))
     # Entrants come in random order, so argmax's preference for the first of equals favours nobody.

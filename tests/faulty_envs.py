@@ -110,4 +110,5 @@ def drift(out, **changes):
         "checkpoint_every": 150,
         "keep_checkpoints": 3,
         "workers": 0,
+        "play": "together",
     } | changes

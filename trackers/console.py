@@ -5,14 +5,14 @@ import time
 from collections.abc import Mapping
 from typing import Any, Self
 
-_SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_STEP_LINES = 10, 3
 
 
 class Console:
     """Call it with each row of progress.csv."""
 
-    def __init__(self, limit: int) -> None:
-        self._limit, self._score = limit, "-"
+    def __init__(self, limit: int, frames: int = 0) -> None:
+        self._limit, self._score, self._frames = limit, "-", frames
         self._last_line = time.monotonic()
         self._bar: Any = None
         if sys.stdout.isatty():
@@ -37,8 +37,18 @@ class Console:
         if self._bar:
             self._bar.stop()
 
+    def on_steps(self, frames: int, evaluation_steps: int) -> None:
+        """Within a slow generation."""
+        note = f"{self._score} (evaluating: {evaluation_steps:,} steps)" if evaluation_steps else self._score
+        if self._bar:
+            self._bar.update(self._task, completed=self._frames + frames, score=note)
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_STEP_LINES:
+            self._last_line = time.monotonic()
+            print(f"{self._frames + frames:,}/{self._limit:,} frames  score {note}", flush=True)
+
     def __call__(self, row: Mapping[str, Any]) -> None:
         frames, speed, tested = row["frames"], row["frames_per_second"], row["test_return"] is not None
+        self._frames = frames
         if tested:
             self._score = f"{row['test_return']:.5g}"
         if self._bar:

@@ -1,5 +1,6 @@
 """An append-only CSV file that can be wound back to a mark."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -41,6 +42,11 @@ class CsvLog:
     def __init__(self, path: Path, spare: Path, columns: Sequence[str]) -> None:
         self.path, self._spare, self._columns = path, spare, list(columns)
         self._rows = self._bytes = self._checksum = 0
+        self._unwritten = b""
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._unwritten)
 
     def mark(self) -> list[int]:
         """The present position, with everything before it safely on the disk."""
@@ -82,15 +88,22 @@ class CsvLog:
         """Make `contents` the whole log. Its header stands, even if a later release has more columns."""
         self._spare.parent.mkdir(exist_ok=True)
         for path in (self.path, self._spare):
-            write_atomically(path, contents)
+            try:
+                write_atomically(path, contents)
+            except PermissionError:
+                raise LogError(f"Cannot replace {path}. If a spreadsheet has it open, close it.") from None
         self._columns = next(csv.reader([contents.partition(b"\n")[0].decode()]))
         self._rows, self._bytes, self._checksum = rows, len(contents), zlib.crc32(contents)
 
     def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
         data = _lines([_cell(row.get(column)) for column in self._columns] for row in rows)
-        for path in (self._spare, self.path):
-            with open(path, "ab") as file:
-                file.write(data)
+        with open(self._spare, "ab") as file:
+            file.write(data)
+        # On Windows a spreadsheet locks the file that it shows. The rows wait until it lets go.
+        self._unwritten += data
+        with contextlib.suppress(PermissionError), open(self.path, "ab") as file:
+            file.write(self._unwritten)
+            self._unwritten = b""
         self._rows += len(rows)
         self._bytes += len(data)
         self._checksum = zlib.crc32(data, self._checksum)

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from erl.assembly.checks import build
+from erl.assembly.checks import build, require_room
 from erl.assembly.defaults import defaults_for
+from erl.assembly.examining import Examiner, examine_and_tell, probed_settings
 from erl.assembly.population import make_population
 from erl.assembly.portfolio import make_portfolio
-from erl.assembly.tasks import open_tasks, provenance
+from erl.assembly.tasks import as_settled, open_tasks, provenance
 from erl.champion.best_action import BestAction
 from erl.champion.evaluator import Evaluator
 from erl.champion.schedule import Schedule
@@ -16,22 +17,33 @@ from erl.loops.split import SPLITS
 from erl.policies.kinds import policy_network
 from erl.policies.policy import Policy, fitted, load_policy, parts_of
 from erl.rollout.budget import FrameBudget
+from erl.rollout.child import usable_cores
 from erl.rollout.jobs import TRAIN
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
+from erl.settings.specs import parse_spec
+from erl.user_code import file_of, forget_file
 from populations.networks.normaliser import Normaliser
 
 
-def assemble(config: Config) -> Engine:
+def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     """A new engine. Its `config` has every default settled and spelt out, so it reruns the run."""
     if config.tensorboard:
         require_extra("tensorboard", "--tensorboard", "tensorboard")
     start = load_policy(config.init_policy) if config.init_policy else None
+    # Each run starts with its operators' files as a first import leaves them.
+    for operator in (config.selection, config.mutation, config.crossover):
+        if isinstance(operator, str) and (file := file_of(parse_spec(operator).name)):
+            forget_file(file)
     tasks = open_tasks(config, start)
     task = tasks[TRAIN]
     given = config.model_fields_set - ({"learners"} if config.learners == (AUTO,) else set())
     config = config.replace(
-        **{name: value for name, value in defaults_for(task).items() if name not in given}
+        **{
+            name: value
+            for name, value in defaults_for(task, bool(config.learners)).items()
+            if name not in given
+        }
     )
     if start:
         config = _inherit_shape(config, start, "hidden" in given)
@@ -40,11 +52,18 @@ def assemble(config: Config) -> Engine:
             "With --population 0 and --learners none, nothing would train. Keep at least one of them."
         )
 
-    settled: dict[str, Any] = {}
+    shaping = task.source.shaping
+    settled: dict[str, Any] = {"action_mask": shaping.action_mask, "frame_stack": shaping.frame_stack}
     seeds = Seeds(config.seed)
     first = fitted(start, task)[0] if start else None
     network = first.network if first else policy_network(task.observations, task.actions.head, config.hidden)
+    require_room(config, network.layout.size)
+    config = config.replace(**probed_settings(config, tasks, examiner))
+    tasks = {name: as_settled(each, config) for name, each in tasks.items()}
+    task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
+    if portfolio and any(learner.threaded for learner in portfolio.learners):
+        portfolio.threads = usable_cores() if config.threads == AUTO else config.threads
     population, wants_context = make_population(config, task, network, seeds, first, settled)
     split = build("split", config.split, SPLITS, settled)
     normaliser = Normaliser(
@@ -64,7 +83,7 @@ def assemble(config: Config) -> Engine:
         portfolio,
         split,
         evaluator,
-        Schedule(config.eval_every, config.frame_cost),
+        Schedule(config.eval_every, config.frame_cost, config.evaluation_share),
         FrameBudget(config.frames),
         BestAction(task),
         wants_context,

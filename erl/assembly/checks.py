@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError
+from erl.settings.config import Config
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
+
+MOST_BATCH_UNITS = 250_000_000
 
 
 def build(kind: str, text: str, table: Mapping[str, Any], settled: dict[str, Any], *arguments: Any) -> Any:
@@ -32,3 +35,16 @@ def require_memory(what: str, size: int, remedy: str) -> None:
             f"{what} needs {size / 1e9:,.1f} GB of memory, and this machine has "
             f"{memory / 1e9:,.1f} GB. Lower {remedy}."
         )
+
+
+def require_room(config: Config, genes: int) -> None:
+    """Before anything large is made."""
+    size = config.population
+    require_memory(f"A population of {size:,}", 16 * size * genes, "--population or --hidden")
+    if config.learners:
+        units = sum(config.hidden) + 2 * sum(config.critic_hidden)
+        if config.batch_size * units > MOST_BATCH_UNITS:
+            raise InputError(
+                f"A batch of {config.batch_size:,} through {units:,} hidden units is past the limit of "
+                f"{MOST_BATCH_UNITS:,} for their product. Lower --batch-size, --hidden or --critic-hidden."
+            )

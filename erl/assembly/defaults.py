@@ -52,10 +52,12 @@ ONE_DECISION: dict[str, Any] = {
 }
 
 
-def defaults_for(task: Task) -> dict[str, Any]:
+def defaults_for(task: Task, has_learners: bool) -> dict[str, Any]:
     """Settings that replace `Config`'s own defaults. A preset or the user's word overrides them."""
     if own := BY_NETWORK_KIND.get(task.observations.network_kind):
         return own | (ONE_DECISION if task.is_one_decision else {})
+    # Biases start at 0, and only migrants would bring others.
+    alone = {} if has_learners else {"mutation": "ssne,bias_noise=0.1"}
     if task.actions.head.discrete:
-        return LISTED_STATES if task.observations.states else DISCRETE
-    return {"learners": CONTINUOUS_LEARNERS}
+        return alone | (LISTED_STATES if task.observations.states else DISCRETE)
+    return alone | {"learners": CONTINUOUS_LEARNERS}

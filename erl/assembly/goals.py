@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from erl.envs.making import Env
 from erl.envs.task import Task
+from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError
 from portfolio.replay.hindsight import Goals, Judge
 
@@ -26,8 +26,16 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
     leaf = codec.leaves[achieved]
     if leaf | {"path": None} != codec.leaves[desired] | {"path": None}:
         raise InputError(f"{_NEEDS}. In {name} their spaces differ. Give them the same one.")
-    if task.source.frame_skip > 1:
-        raise InputError("Hindsight cannot recompute the rewards of skipped frames. Leave --frame-skip out.")
+    if task.source.shaping.frame_skip * task.source.shaping.frame_stack > 1:
+        raise InputError(
+            "Hindsight cannot recompute skipped frames' rewards, or stacked ones'. Leave --frame-skip and "
+            "--frame-stack out."
+        )
+    if task.play in ("serial", "single"):
+        raise InputError(
+            f"Hindsight needs an instance of its own, which --play {task.play} rules out. Leave "
+            "hindsight_share out."
+        )
     env = task.source.make()
     if not env.has_wrapper_attr("compute_reward"):
         env.close()
@@ -61,8 +69,10 @@ def _judge(env: Env, name: str, method: str, leaf: dict[str, Any]) -> Judge:
         arguments = [_decoded(goals, leaf).astype(dtype) for goals in (achieved, desired)]
         try:
             values = np.asarray(function(*arguments, [{}] * count), np.float32)
-            # Tasks that never terminate answer with one False. One reward is a sum over the batch.
-            if values.size != count and (values.any() or method == "compute_reward"):
+            # One answer for a batch says nothing of its rows. One reward is a sum over them.
+            if values.size == 1 != count and method == "compute_terminated":
+                values = np.array([function(*pair, {}) for pair in zip(*arguments, strict=True)], np.float32)
+            if values.size != count:
                 raise ValueError(f"it gave {values.size} values for {count} pairs of goals")
             if not np.isfinite(values).all():
                 raise ValueError("it gave NaN or infinity")
@@ -71,7 +81,7 @@ def _judge(env: Env, name: str, method: str, leaf: dict[str, Any]) -> Judge:
                 f"{method} of {name} failed with {type(error).__name__}: {error}. For hindsight it must map "
                 "N achieved goals, N desired goals and N empty infos to N finite values."
             ) from error
-        return values.ravel() if values.size == count else np.zeros(count, np.float32)
+        return values.ravel()
 
     return judge
 

@@ -1,6 +1,8 @@
 """Selection, mutation and crossover operators by SPEC or callable, with their results checked."""
 
+import dis
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +15,7 @@ from populations import crossover, mutation, selection
 from populations.context import Context
 
 Choice = str | Callable[..., Any]
+_log = logging.getLogger("erl")
 
 
 class Operator:
@@ -37,6 +40,12 @@ class Operator:
         self.spec = Spec(spec.name, options) if self.built_in else spec
         self.wants_context = "context" in inspect.signature(function).parameters
         self._function = function
+        if inspect.isfunction(function) and any(
+            each.opname == "STORE_GLOBAL" for each in dis.get_instructions(function)
+        ):
+            _log.warning(
+                "The %s %s keeps state in a global, which a resumed run loses.", self.kind, spec.name
+            )
 
     def _call(self, *arguments: Any, context: Context | None = None) -> np.ndarray:
         options = self.spec.options | ({"context": context} if self.wants_context else {})

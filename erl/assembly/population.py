@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from erl.assembly.checks import build, require_memory
+from erl.assembly.checks import build
 from erl.assembly.operators import Crossover, Mutation, load_selection
 from erl.envs.task import Task
 from erl.errors import InputError
@@ -49,7 +49,6 @@ def make_population(
             f"A population of {size} has no room for its elites ({elites}) and migrants ({migrants}). "
             "Raise --population, or lower --migrants or --elite-share."
         )
-    require_memory(f"A population of {size:,}", 16 * size * network.layout.size, "--population or --hidden")
     # The cross-entropy method fits one Gaussian, so it has one species.
     boltzmann_count = int(config.boltzmann_share * size + 0.5) if breeder is genetic else 0
     plain, boltzmann = Species(NETWORK, network), boltzmann_species(task.observations, network)

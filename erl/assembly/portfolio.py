@@ -1,5 +1,6 @@
 """The learners, with their replay buffer and allocator."""
 
+import sys
 from typing import Any
 
 from pydantic import ValidationError
@@ -94,11 +95,11 @@ def make_portfolio(
 
 
 def _kernel(config: Config, learners: list[LearnerSpec], blueprints: Blueprints) -> str:
-    """It follows from the settings alone, so that a run never depends on what is installed."""
+    """It follows from the settings and the platform, so that a run never depends on what is installed."""
     kernel = config.kernel
     if kernel == AUTO:
         covered = any(form_of(learner, blueprints, "compiled") == "compiled" for learner in learners)
-        kernel = "compiled" if covered and config.device == "cpu" else "numpy"
+        kernel = "compiled" if covered and config.device == "cpu" and sys.platform != "win32" else "numpy"
     for learner in learners:
         if form_of(learner, blueprints, kernel) == "torch":
             require_extra("cuda", f"The torch form of {learner.algorithm_name}", "torch")

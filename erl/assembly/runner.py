@@ -1,19 +1,27 @@
 """Which runner a config asks for."""
 
+import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
 
+from erl.assembly.likeness import UNLIKE_WARNING, may_differ, plays_alike
 from erl.envs.task import Task
+from erl.errors import InputError
 from erl.rollout.child import usable_cores
 from erl.rollout.jobs import Runner
 from erl.rollout.lockstep import LocalRunner
 from erl.rollout.pool import ProcessRunner
 from erl.settings.config import AUTO, Config
 
+_IN_THIS_PROCESS = ("sequence", "single")
+_log = logging.getLogger("erl")
+
 
 def automatic_workers(config: Config) -> int:
     """One per core, as long as each can have about two episodes at a time."""
     # A Python callable may hold state that a copy in another process would lose.
-    if usable_cores() == 1 or callable(config.env) or callable(config.test_env):
+    holds_objects = any(map(callable, (config.env, config.test_env, *config.wrapper)))
+    if usable_cores() == 1 or holds_objects or config.play in ("serial", *_IN_THIS_PROCESS):
         return 0
     return min(usable_cores(), max(1, _episodes_at_once(config) // 2))
 
@@ -23,6 +31,21 @@ def _episodes_at_once(config: Config) -> int:
 
 
 def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
+    if config.play in _IN_THIS_PROCESS:
+        if config.ray or config.workers not in (AUTO, 0):
+            _log.warning("With --play %s, episodes play in this process, so no worker is used.", config.play)
+        return LocalRunner(tasks)
+    runner = _asked_for(config, tasks)
+    with ExitStack() as unless_kept:
+        unless_kept.callback(runner.close)
+        if isinstance(runner, LocalRunner) or not may_differ(tasks) or plays_alike(runner, tasks):
+            unless_kept.pop_all()
+            return runner
+    _log.warning(UNLIKE_WARNING)
+    return LocalRunner(tasks)
+
+
+def _asked_for(config: Config, tasks: Mapping[str, Task]) -> Runner:
     if config.ray:
         from erl.cluster.ray_runner import RayRunner
 
@@ -35,4 +58,9 @@ def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
             patience=config.ray_wait,
         )
     workers = automatic_workers(config) if config.workers == AUTO else config.workers
-    return ProcessRunner(tasks, workers, config.episode_timeout) if workers else LocalRunner(tasks)
+    try:
+        return ProcessRunner(tasks, workers, config.episode_timeout) if workers else LocalRunner(tasks)
+    except InputError:
+        if config.workers != AUTO:
+            raise
+        return LocalRunner(tasks)  # its keywords hold an object that cannot travel

@@ -36,6 +36,14 @@ def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
     return {"mean": float(np.mean(totals)), "std": float(np.std(totals)), "info": info}
 
 
+def tested(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """The summary of the sound episodes, and a count of the others. NaN if most are faulty."""
+    sound = [episode for episode in episodes if not episode.fault]
+    return summary(sound if 2 * len(sound) >= len(episodes) else episodes) | {
+        "faults": len(episodes) - len(sound)
+    }
+
+
 def _defending(champion: Policy) -> Candidate:
     return Candidate(_REIGNING, "", parts_of(champion)[0])
 
@@ -63,13 +71,22 @@ class Evaluator:
         self._last_fault = ""
 
     def evaluate(
-        self, runner: Runner, candidates: Sequence[Candidate], frames: int, allowance: float
+        self,
+        runner: Runner,
+        candidates: Sequence[Candidate],
+        frames: int,
+        allowance: float,
+        purse: tuple[float, int] | None = None,
     ) -> Evaluation | None:
         """Race the candidates and the reigning champion. None if no policy has ever played soundly."""
         reigning = [_defending(policy) for policy in self.champions[-1:]]
         if not reigning and self.incumbent is not None:
             reigning = [Candidate("the initial policy", "initial policy", self.incumbent)]
-        winner, means = self._race(runner, [*reigning, *candidates], allowance)
+        entrants = [*reigning, *candidates]
+        if purse:
+            best, *others = sorted(candidates, key=lambda each: -np.nan_to_num(each.promise, nan=-np.inf))
+            entrants = [best, *reigning, *others]
+        winner, means = self._race(runner, entrants, allowance, purse)
         self.count += 1
         if winner and winner.name != _REIGNING:
             self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
@@ -104,7 +121,11 @@ class Evaluator:
         return episodes
 
     def _race(
-        self, runner: Runner, candidates: Sequence[Candidate], allowance: float
+        self,
+        runner: Runner,
+        candidates: Sequence[Candidate],
+        allowance: float,
+        purse: tuple[float, int] | None = None,
     ) -> tuple[Candidate | None, dict[str, float]]:
         """The seeds are new at each evaluation, so a champion cannot stay on by one lucky score."""
 
@@ -112,14 +133,21 @@ class Evaluator:
             seeds = [self._seeds.episode("validation", self.count, index) for index in heat]
             cap = self._tasks[TRAIN].step_cap
             return self._play(
-                runner, [Job(each.name, each.actor, seed, cap) for each in entrants for seed in seeds]
+                runner,
+                [
+                    Job(each.name, each.actor, seed, cap, lane="validation")
+                    for each in entrants
+                    for seed in seeds
+                ],
             )
 
-        return race(candidates, play, self._most, allowance)
+        return race(candidates, play, self._most, allowance, purse)
 
     def _score(self, runner: Runner, name: str, actor: Actor, task: str) -> dict[str, Any]:
         cap = self._tasks[task].step_cap
-        return summary(self._play(runner, [Job(name, actor, seed, cap, task) for seed in self._test_seeds]))
+        return tested(
+            self._play(runner, [Job(name, actor, seed, cap, task, lane=TEST) for seed in self._test_seeds])
+        )
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
         train = self._tasks[TRAIN]
@@ -132,7 +160,9 @@ class Evaluator:
             "test_std": score["std"],
             "test_info": score["info"],
         }
-        return Policy(winner.actor, train.observations, train.actions, info)
+        if score["faults"]:
+            info["test_faults"] = score["faults"]
+        return Policy((winner.noisy or winner.actor).own_spread(), train.observations, train.actions, info)
 
     def _transfer(self, runner: Runner) -> list[dict[str, Any]]:
         rows, policy = [], self.portable_champion if self.wants_portable else self.champions[-1]
@@ -141,6 +171,10 @@ class Evaluator:
                 score = self._score(runner, "the champion", fitted(policy, task)[0], name)
                 rows.append({"env": name, "origin": policy.info["origin"], **score})
         return rows
+
+    def test_episodes(self) -> int:
+        """Of one evaluation, over all the tasks that it scores."""
+        return len(self._test_seeds) * (1 + len(self._tasks.keys() - {TRAIN, TEST}))
 
     def require_score(self) -> None:
         """A finished run has a champion with a test score."""

@@ -15,9 +15,13 @@ _CLEARLY_BEHIND = 2.0
 
 @dataclass(frozen=True)
 class Candidate:
+    """`actor` is greedy, and `noisy` is it as it plays in training, where it has lately earned `promise`."""
+
     name: str
     origin: str
     actor: Actor
+    noisy: Actor | None = None
+    promise: float = -np.inf
 
 
 # Plays the numbered episodes with each candidate in turn.
@@ -25,12 +29,17 @@ Heat = Callable[[Sequence[Candidate], range], list[Episode]]
 
 
 def race(
-    candidates: Sequence[Candidate], play: Heat, most_episodes: int, allowance: float
+    candidates: Sequence[Candidate],
+    play: Heat,
+    most_episodes: int,
+    allowance: float,
+    purse: tuple[float, int] | None = None,
 ) -> tuple[Candidate | None, dict[str, float]]:
     """The winner, unless all were faulty, and each candidate's mean over the episodes that it played.
 
     Heats go on until one candidate is left or the episodes are used up. Past `allowance` frames,
-    each heat halves the field. Of candidates that act alike, only the first plays and can win.
+    each heat halves the field. Of candidates that act alike, only the first plays and can win. A `purse`
+    of (frames, the most that an episode may take) is never exceeded: those that it cannot pay for drop out.
     """
     twins = {each.name: _twin(each, candidates) for each in candidates}
     entrants = [each for each in candidates if twins[each.name] is each]
@@ -39,17 +48,35 @@ def race(
     while entrants:
         played = returns.shape[1]
         heat = range(played, min(most_episodes, played + max(_FIRST_HEAT, played // 2)))
+        if purse:
+            paid = int((purse[0] - frames) // purse[1])
+            entrants, returns = entrants[: max(1, paid)], returns[: max(1, paid)]
+            if len(entrants) < 2:
+                break
+            heat = heat[: paid // len(entrants)]
         episodes = play(entrants, heat)
         frames += sum(episode.length for episode in episodes)
         returns = np.hstack([returns, np.reshape([each.total for each in episodes], (len(entrants), -1))])
-        means |= {each.name: float(row.mean()) for each, row in zip(entrants, returns, strict=True)}
-        racing = sorted(np.flatnonzero(still_racing(returns)), key=lambda row: -returns[row].mean())
+        if (scores := _despite_faults(returns)) is None:
+            entrants = entrants if heat.stop < most_episodes else []
+            continue
+        means |= {each.name: float(row.mean()) for each, row in zip(entrants, scores, strict=True)}
+        racing = sorted(np.flatnonzero(still_racing(scores)), key=lambda row: -scores[row].mean())
         if frames >= allowance:
             racing = racing[: max(1, len(entrants) // 2)]
         entrants, returns = [entrants[row] for row in racing], returns[racing]
         if len(entrants) == 1 or heat.stop == most_episodes:
             break
-    return next(iter(entrants), None), {name: means[twin.name] for name, twin in twins.items()}
+    return next(iter(entrants), None), {name: means.get(twin.name, np.nan) for name, twin in twins.items()}
+
+
+def _despite_faults(returns: np.ndarray) -> np.ndarray | None:
+    """A start that failed for all says nothing. Any other fault counts as the worst return in the race."""
+    scores = returns[:, np.isfinite(returns).any(axis=0)]
+    if not scores.size:
+        return None
+    sound = np.isfinite(scores)
+    return np.where(sound | ~sound.any(axis=1, keepdims=True), scores, scores[sound].min())
 
 
 def still_racing(returns: np.ndarray) -> np.ndarray:

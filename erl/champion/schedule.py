@@ -1,5 +1,6 @@
 """When to evaluate, and for how long. Costs are estimates in milliseconds, never a clock's."""
 
+import math
 from typing import Any
 
 # Training runs for this many times an evaluation's cost before the next one.
@@ -8,10 +9,10 @@ _RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.05
 
 
 class Schedule:
-    """`every` is a number of frames, or "auto"."""
+    """`every` is a number of frames, or "auto". A `share` bounds the evaluation steps per frame."""
 
-    def __init__(self, every: int | str, frame_cost: float) -> None:
-        self._every, self._frame_cost = every, frame_cost
+    def __init__(self, every: int | str, frame_cost: float, share: float = 0.0) -> None:
+        self._every, self._frame_cost, self._share = every, frame_cost, share
         self._frames, self._cost, self._evaluation_cost = 0, 0.0, 0.0
 
     def due(self, frames: int, cost: float) -> bool:
@@ -23,6 +24,16 @@ class Schedule:
     def allowance(self, cost: float, last: bool) -> float:
         """Frames for the race. The last choice is the one that the user keeps, so it gets more."""
         return (_LAST_RACE_SHARE * cost if last else _RACE_SHARE * (cost - self._cost)) / self._frame_cost
+
+    def purse(self, frames: int, spent: int, test_frames: int, length: int, last: bool) -> float | None:
+        """The most frames for a race, or None to wait. Room for the last test is always kept."""
+        if not self._share:
+            return math.inf
+        left = self._share * frames - spent - test_frames
+        if last:
+            return max(0.0, left)
+        half = (left - test_frames) / 2
+        return max(0.0, half) if half >= 2 * length or isinstance(self._every, int) else None
 
     def note(self, frames: int, cost: float, evaluation_frames: int) -> None:
         self._frames, self._cost, self._evaluation_cost = frames, cost, evaluation_frames * self._frame_cost

@@ -13,7 +13,6 @@ import os
 import pickle
 import re
 import sys
-import sysconfig
 import types
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,10 +22,9 @@ from typing import Any
 import cloudpickle
 
 from erl.errors import InputError
-from erl.user_code import SOURCES, file_of, import_source, mirrored, use_mirror
+from erl.user_code import ENGINE, SOURCES, file_of, import_source, is_installed, mirrored, use_mirror
 
 MAX_BYTES = 100 << 20
-_ENGINE = ("erl", "populations", "portfolio", "trackers")
 _MODULE_REFERENCE = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 
 
@@ -103,7 +101,7 @@ class _Search:
     def __init__(self) -> None:
         self.files: set[Path] = set()
         self.import_path: dict[Path, None] = {}
-        self._modules = set(_ENGINE)
+        self._modules = set(ENGINE)
 
     def follow_text(self, text: str, folders: list[Path]) -> None:
         """A text may be `file.py:name`, `module:name` or a data file's relative path."""
@@ -129,7 +127,7 @@ class _Search:
             return
         for place in _places_of(top, beside):
             self._modules.add(top)
-            if _is_installed(place):
+            if is_installed(place):
                 continue
             inside = sorted(place.rglob("*")) if place.is_dir() else [place]
             # A compiled package was built for this machine, and half a package would hide the node's own.
@@ -172,11 +170,6 @@ def _places_of(module: str, beside: Path | None) -> list[Path]:
         return []
     places = spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else [])
     return [Path(os.path.abspath(place)) for place in places]
-
-
-def _is_installed(place: Path) -> bool:
-    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(place.parts)
-    return in_packages or place.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _check_size(files: set[Path]) -> None:

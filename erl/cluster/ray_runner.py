@@ -22,7 +22,7 @@ from erl.cluster.parcel import pack
 from erl.cluster.slots import ATTEMPTS, Needs, SlotLost, SlotTimedOut, open_slots
 from erl.envs.task import Task
 from erl.errors import RunError
-from erl.rollout.jobs import Episode, Job, lost_for_good
+from erl.rollout.jobs import Episode, Job, Watch, lost_for_good
 from erl.rollout.lockstep import LocalRunner
 from erl.rollout.pool import shares
 
@@ -48,6 +48,7 @@ class RayRunner:
         patience: float,
     ) -> None:
         self._tasks, self._timeout = tasks, episode_timeout
+        self.watch: Watch | None = None
         self._stored: OrderedDict[bytes, tuple[Any, int]] = OrderedDict()
         self._stored_bytes = self.bytes_sent = self.bytes_received = 0
         parcel, self._held = pack(partial(_Player, tasks)), contextlib.ExitStack()
@@ -71,6 +72,8 @@ class RayRunner:
         def collect() -> list[Episode]:
             episodes: dict[int, Episode] = {}
             while pending:
+                if self.watch:
+                    self.watch.check()
                 for future in self._slots.finished(pending):
                     batch, losses = pending.pop(future)
                     try:
@@ -85,12 +88,19 @@ class RayRunner:
                     else:
                         self.bytes_received += len(reply)
                         episodes.update(zip(batch, pickle.loads(reply), strict=True))
+                        for index in batch if self.watch else ():
+                            self._tell(jobs[index], episodes[index])
             return [episodes[index] for index in range(len(jobs))]
 
         ready = max(self.ready_slots, 1)
         for batch in shares(len(jobs), ready, fine=ready > 1):
             submit(batch, 0, is_retry=False)
         return collect
+
+    def _tell(self, job: Job, episode: Episode) -> None:
+        assert self.watch is not None
+        self.watch.count(job, episode.length)
+        self.watch.finish(job, episode)
 
     def _message(self, jobs: list[Job]) -> list[Any]:
         """The pickled jobs, then a reference to each array that the pickle leaves out."""

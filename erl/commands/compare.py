@@ -9,7 +9,7 @@ from erl.errors import InputError
 from erl.settings.toml_files import read_settings
 
 _OWN_FLAGS = ("env", "selection", "out", "time_limit")
-_OWN_DEFAULTS = {"workers": "0", "founders": "plain", "eval_every": "a tenth of the frames"}
+_OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "plain", "eval_every": "a tenth of the frames"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

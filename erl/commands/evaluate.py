@@ -17,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--env-kwargs", metavar="JSON", default={}, help="Keyword arguments for the environment."
     )
+    parser.add_argument(
+        "--wrapper", nargs="+", action="extend", metavar="SPEC", help="In place of the recorded ones."
+    )
     parser.add_argument("--video", type=Path, metavar="FILE", help="Film the first episode: a GIF or an MP4.")
     parser.add_argument("--json", action="store_true", help="Print the result, with every return, as JSON.")
 
@@ -25,14 +28,14 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.scoring import evaluate
 
     keywords = Config(env="", env_kwargs=arguments.env_kwargs).env_kwargs
-    options = {name: getattr(arguments, name) for name in ("episodes", "seed", "env", "video")}
+    options = {name: getattr(arguments, name) for name in ("episodes", "seed", "env", "video", "wrapper")}
     result = evaluate(arguments.policy, env_kwargs=keywords, **options)
     if arguments.json:
         print(json.dumps(result))
         return 0
     print("{env}: mean return {mean:.6g} (s.d. {std:.4g}, {episodes} episodes)".format(**result))
     for key, value in result["info"].items():
-        print(f"info {key}: mean sum {value:.6g}")
+        print(f"info {key}: mean {value:.6g}")
     if arguments.video:
         print(f"Wrote {arguments.video}")
     return 0

@@ -8,7 +8,7 @@ from erl.commands.flags import user_path
 from erl.errors import InputError, require_extra
 
 
-def _onnx(source: Path, target: Path) -> str:
+def _onnx(source: Path, target: Path, env: str | None) -> str:
     require_extra("onnx", "Exporting to ONNX", "onnx", "onnxruntime")
     from erl.deploy.onnx_export import PROBES, write_onnx
     from erl.policies.policy import load_policy
@@ -20,20 +20,21 @@ def _onnx(source: Path, target: Path) -> str:
     )
 
 
-def _placement(source: Path, target: Path) -> str:
+def _placement(source: Path, target: Path, env: str | None) -> str:
     from erl.deploy.placement_map import write_map
 
-    return write_map(source, target)
+    return write_map(source, target, env)
 
 
-# By the suffix of --to. Each takes a run folder or policy file and the target, and returns a remark.
-WRITERS: dict[str, Callable[[Path, Path], str]] = {".onnx": _onnx, ".csv": _placement}
+# By the suffix of --to. Each takes a run folder or policy file, the target and --env, and returns a remark.
+WRITERS: dict[str, Callable[[Path, Path, str | None], str]] = {".onnx": _onnx, ".csv": _placement}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", type=user_path, help="A run folder or a policy file.")
     text = f"Its ending picks the format: {', '.join(WRITERS)}. Default: policy.onnx beside the policy."
     parser.add_argument("--to", type=user_path, metavar="FILE", help=text)
+    parser.add_argument("--env", metavar="ENV", help="For a map: your own placement environment.")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -48,5 +49,5 @@ def run(arguments: argparse.Namespace) -> int:
     if target.exists() and RunFolder(target.parent).spare_log(target.stem).exists():
         raise InputError(f"{target} is one of a run's logs. Export to another name.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Wrote {target}. {WRITERS[target.suffix.lower()](source, target)}".rstrip())
+    print(f"Wrote {target}. {WRITERS[target.suffix.lower()](source, target, arguments.env)}".rstrip())
     return 0

@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--to", type=user_path, metavar="FILE", help="A PNG, SVG or PDF. Default: plot.png in the first run."
     )
+    parser.add_argument("--env", metavar="ENV", help="For a map: your own placement environment.")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,6 +26,8 @@ def run(arguments: argparse.Namespace) -> int:
     figure.savefig(target, dpi=110)
     print(f"Wrote {target}")
     for number, folder in enumerate(arguments.runs, 1):
-        if remark := draw_any_map(folder, target, "" if len(arguments.runs) == 1 else f"-{number}"):
+        if remark := draw_any_map(
+            folder, target, "" if len(arguments.runs) == 1 else f"-{number}", arguments.env
+        ):
             print(remark)
     return 0

@@ -1,14 +1,13 @@
 """Train a policy. This is what runs when no command is named."""
 
 import argparse
-import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl.commands.flags import add_setting_flags, given_settings
-from erl.errors import RunError
+from erl.errors import RunError, shell_word
 from erl.settings.config import Config
 
 if TYPE_CHECKING:
@@ -25,21 +24,20 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.runs.training import train
 
     config = Config(**given_settings(arguments))
-    folder = RunFolder.unused(config).path
-    return watch(
-        lambda console: train(config.replace(out=folder), on_generation=console), folder, config.frames
-    )
+    with RunFolder.claimed(config) as folder:
+        config = config.replace(out=folder.given)
+        return watch(lambda console: train(config, on_generation=console), folder.given, config.frames)
 
 
 def watch(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
     """Show a run's progress, then say how it ended and what to type next."""
-    from erl.runs.folder import CONFIG_FILE
+    from erl.runs.folder import CONFIG_FILE, RunFolder
     from trackers.console import Console
 
-    program = f"python {shlex.quote(sys.argv[0])}" if sys.argv[0].endswith("run_erl.py") else "erl"
-    how_to_resume = f"To continue: {program} resume {shlex.quote(str(folder))}"
+    program = f"python {shell_word(sys.argv[0])}" if sys.argv[0].endswith("run_erl.py") else "erl"
+    how_to_resume = f"To continue: {program} resume {shell_word(folder)}"
     try:
-        with Console(frames) as console:
+        with Console(frames, RunFolder(folder).logged_frames()[0]) as console:
             result = work(console)
     except (RunError, KeyboardInterrupt) as error:
         if (folder / CONFIG_FILE).is_file():

@@ -10,6 +10,7 @@ from erl.deploy.onnx_model import OUTPUT, build_model, input_name, input_type
 from erl.envs.spaces import ActionCodec, ObservationCodec
 from erl.errors import RunError
 from erl.policies.policy import Policy, parts_of
+from populations.networks.acting import allowed_choices
 from populations.networks.normaliser import Scaling
 from populations.networks.protocol import outputs_on
 
@@ -24,8 +25,10 @@ def write_onnx(policy: Policy, path: Path) -> float:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    parts = _probes(observations, actor.scaling)
-    feeds = {input_name(leaf): part for leaf, part in zip(observations.leaves, parts, strict=True)}
+    parts = _probes(observations, actor.scaling, actions.head.choices)
+    feeds = {
+        input_name(observations, leaf): part for leaf, part in zip(observations.leaves, parts, strict=True)
+    }
     exported = session.run([OUTPUT], feeds)[0].reshape(PROBES, -1)
 
     inputs = actor.scaling(observations.encode_parts(parts, batched=True))
@@ -33,7 +36,7 @@ def write_onnx(policy: Policy, path: Path) -> float:
     # Very large weights cancel, and then the engine's own float32 sums are no closer than this.
     precise = outputs_on(actor.network, actor.weights.astype(float), inputs.astype(float))
     if actions.head.discrete:
-        difference, rounding = _choice_difference(actions, outputs, exported), 0.0
+        difference, rounding = _choice_difference(actions, outputs, exported, inputs), 0.0
     else:
         difference = _action_difference(actions, outputs, exported)
         rounding = np.abs(np.tanh(outputs) - np.tanh(precise)).max() / 2
@@ -46,12 +49,17 @@ def write_onnx(policy: Policy, path: Path) -> float:
     return difference
 
 
-def _probes(observations: ObservationCodec, scaling: Scaling) -> list[np.ndarray]:
+def _probes(observations: ObservationCodec, scaling: Scaling, choices: tuple[int, ...]) -> list[np.ndarray]:
     """Observations like those seen in training, and some far enough out to be clipped."""
     rng, parts = np.random.default_rng(0), []
+    masks = _masks(choices) if observations.mask.stop else np.zeros(0)
     for leaf, columns in zip(observations.leaves, observations.slices, strict=True):
         if leaf["kind"] == "one_hot":
             values = leaf["start"] + rng.integers(leaf["choices"], size=(PROBES, len(leaf["choices"])))
+        elif "mask" in leaf:
+            values = masks[
+                :, columns.start - observations.mask.start : columns.stop - observations.mask.start
+            ]
         elif leaf["kind"] == "binary":
             values = rng.integers(2, size=(PROBES, columns.stop - columns.start))
         else:
@@ -62,9 +70,19 @@ def _probes(observations: ObservationCodec, scaling: Scaling) -> list[np.ndarray
     return parts
 
 
-def _choice_difference(actions: ActionCodec, outputs: np.ndarray, exported: np.ndarray) -> float:
+def _masks(choices: tuple[int, ...]) -> np.ndarray:
+    """Random ones, which allow each factor at least one choice."""
+    draws = [np.random.default_rng(count).random((PROBES, count)) for count in choices]
+    return np.hstack([each >= np.minimum(0.5, each.max(axis=1, keepdims=True)) for each in draws])
+
+
+def _choice_difference(
+    actions: ActionCodec, outputs: np.ndarray, exported: np.ndarray, inputs: np.ndarray
+) -> float:
     """How far the exported choice's logit is below the best one. A near tie may go either way."""
     logits = outputs.reshape(PROBES, actions.head.size, -1) + actions.head.padding
+    if actions.head.mask_at is not None:
+        logits = np.where(allowed_choices(actions.head, inputs), logits, -1e29)
     choices = exported.astype(np.int64) - actions.start
     if ((choices < 0) | (choices >= actions.head.choices)).any():
         return 1.0

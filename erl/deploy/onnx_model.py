@@ -45,8 +45,10 @@ def _element_type(dtype: Any) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
-def input_name(leaf: dict[str, Any]) -> str:
-    return ".".join(["observation", *map(str, leaf["path"])])
+def input_name(observations: ObservationCodec, leaf: dict[str, Any]) -> str:
+    return ".".join(
+        map(str, leaf["path"] if observations.has_mask_beside else ["observation", *leaf["path"]])
+    )
 
 
 def input_type(leaf: dict[str, Any]) -> type:
@@ -56,7 +58,7 @@ def input_type(leaf: dict[str, Any]) -> type:
 def _encoded(add: _Nodes, observations: ObservationCodec) -> str:
     pieces = []
     for leaf in observations.leaves:
-        values = add("Flatten", input_name(leaf), axis=1)
+        values = add("Flatten", input_name(observations, leaf), axis=1)
         if leaf["kind"] == "one_hot":
             factors = np.repeat(np.arange(len(leaf["choices"]), dtype=np.int64), leaf["choices"])
             ranges = zip(leaf["start"], leaf["choices"], strict=True)
@@ -106,10 +108,16 @@ def _sparse_product(add: _Nodes, matrix: SparseMatrix, dense: str) -> str:
 _FORMS: dict[str, Any] = {"table": _table_outputs, "mlp": _mlp_outputs, "graph": _graph_outputs}
 
 
-def _decoded(add: _Nodes, actions: ActionCodec, outputs: str) -> str:
+def _decoded(add: _Nodes, actions: ActionCodec, outputs: str, encoded: str) -> str:
     head = actions.head
     if head.discrete:
         logits = add("Add", add("Reshape", outputs, [0, head.size, head.widest]), head.padding)
+        if head.mask_at is not None:
+            # A choice that a factor lacks reads any entry, since its padding rules it out.
+            present = head.padding == 0
+            places = head.mask_at + np.maximum(np.cumsum(present).reshape(present.shape) - 1, 0)
+            forbidden = add("Equal", add("Gather", encoded, places.astype(np.int64), axis=1), np.float32(0))
+            logits = add("Where", forbidden, np.float32(-1e29) + head.padding, logits)
         values = add("Add", add("ArgMax", logits, axis=2, keepdims=0), actions.start.astype(np.int64))
     else:
         # Doubles only where the action needs them, since many runtimes for devices have none.
@@ -125,15 +133,19 @@ def build_model(policy: Policy) -> onnx.ModelProto:
     """One input per part of the observation and one output, each with a leading batch axis."""
     actor, observations, actions = parts_of(policy)
     add, scaling = _Nodes(), actor.scaling
-    values = add("Mul", add("Sub", _encoded(add, observations), scaling.shift), scaling.scale)
+    values = add("Mul", add("Sub", encoded := _encoded(add, observations), scaling.shift), scaling.scale)
     values = add("Max", add("Min", values, scaling.limit), -scaling.limit)
     form = _FORMS[actor.network.describe()["kind"]]
-    _decoded(add, actions, form(add, actor.network, actor.network.layout.views(actor.weights), values))
+    _decoded(
+        add, actions, form(add, actor.network, actor.network.layout.views(actor.weights), values), encoded
+    )
 
     def port(name: str, dtype: Any, shape: Any) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, _element_type(dtype), ["batch", *shape])
 
-    inputs = [port(input_name(leaf), input_type(leaf), leaf["shape"]) for leaf in observations.leaves]
+    inputs = [
+        port(input_name(observations, leaf), input_type(leaf), leaf["shape"]) for leaf in observations.leaves
+    ]
     output = port(OUTPUT, actions.dtype, actions.shape)
     model = helper.make_model(
         helper.make_graph(add.nodes, "policy", inputs, [output], add.constants),

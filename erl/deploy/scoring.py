@@ -1,44 +1,90 @@
 """Scoring a saved policy."""
 
+import logging
+import math
 import operator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from erl.champion.evaluator import summary
+from erl.assembly.examining import settings_for
+from erl.champion.evaluator import tested
 from erl.deploy.video import record, require_video_format
+from erl.envs.recognition import require_harmless, require_plain
 from erl.envs.task import Task, open_task
 from erl.errors import InputError, RunError
-from erl.policies.policy import Policy, fitted, load_policy
-from erl.rollout.jobs import TEST, Job
+from erl.policies.policy import Policy, fitted, load_policy, shaping_of
+from erl.rollout.examiner import examine
+from erl.rollout.jobs import TEST, TRAIN, Job
 from erl.rollout.lockstep import LocalRunner
 from erl.runs.folder import RunFolder
 from erl.seeds import Seeds
-from erl.user_code import is_placeholder
+from erl.settings.config import Config
+from erl.settings.keywords import read_keywords
+from erl.settings.specs import parse_spec
+from erl.user_code import chdir_back, is_placeholder, naming_imports
 
 MAX_EPISODES = 1_000_000
+_WRAPPER_FLAG = "--wrapper, or wrapper="
+_log = logging.getLogger("erl")
 
 
 def open_policy(
-    policy: Policy | str | Path, env: Any = None, env_kwargs: dict[str, Any] | None = None
+    policy: Policy | str | Path,
+    env: Any = None,
+    env_kwargs: dict[str, Any] | None = None,
+    wrapper: Any = None,
 ) -> tuple[Policy, Task]:
     """The policy, and the task that it was tested on unless another is named."""
     loaded = policy if isinstance(policy, Policy) else load_policy(policy)
-    info = loaded.info
+    code = None if isinstance(policy, Policy) else RunFolder.holding(Path(policy).expanduser()).code
+    info, shaping = loaded.info, shaping_of(loaded)
+    # What the file names, each with the flag by which the user could name it instead.
+    recorded: dict[str, str] = {}
+
+    def found(text: str, flag: str) -> str:
+        if is_placeholder(text):
+            raise InputError(f"This policy's environment used the Python object {text}. Name it with {flag}.")
+        text = code.findable(text) if code else text
+        recorded[parse_spec(text).name if flag == _WRAPPER_FLAG else text] = flag
+        return text
+
+    if wrapper is None:
+        shaping = replace(shaping, wrappers=tuple(found(each, _WRAPPER_FLAG) for each in shaping.wrappers))
+    else:
+        shaping = replace(shaping, wrappers=Config(env="", wrapper=wrapper).wrapper)
+    keywords, named = env_kwargs or {}, []
     if env is None:
-        env, recorded = info["env"], info["env_kwargs"]
-        if is_placeholder(env):
-            raise InputError(
-                f"This policy's environment was the Python object {env}. Name it with --env, or env=."
-            )
-        if not isinstance(policy, Policy):
-            folder = RunFolder.holding(Path(policy).expanduser()).code
-            env, recorded = folder.findable(env), folder.findable_keywords(recorded)
-        env_kwargs = recorded | (env_kwargs or {})
-    options = {name: info[name] for name in ("max_episode_steps", "frame_skip")}
-    return loaded, open_task(env, env_kwargs or {}, track_info=tuple(info["track_info"]), **options)
+        env, own = found(info["env"], "--env, or env="), read_keywords(info["env_kwargs"])
+        own = code.findable_keywords(own) if code else own
+        keywords = own | keywords
+        named = [value for name, value in own.items() if isinstance(value, str) and keywords[name] is value]
+    for value in named:
+        require_harmless(value)
+    with naming_imports([*recorded, *named]):
+        for reference, flag in recorded.items():
+            require_plain(reference, flag, is_runs_own=bool(code and code.has_copy(reference)))
+        task = open_task(
+            env,
+            keywords,
+            shaping,
+            max_episode_steps=info["max_episode_steps"],
+            track_info=tuple(info["track_info"]),
+        )
+    return loaded, task
+
+
+def _as_played(task: Task, info: dict[str, Any], is_the_tested_one: bool) -> Task:
+    """Another environment, or that of a policy from before the probes, is examined."""
+    if is_the_tested_one and "play" in info:
+        return replace(task, play=info["play"])
+    findings = {} if task.stock else {TRAIN: examine(task, Config.model_fields["episode_timeout"].default)}
+    settings = settings_for(findings, {TRAIN: task})
+    cap = settings.get("endless_cap", task.step_cap) if not is_the_tested_one else task.step_cap
+    return replace(task, play=settings["play"], step_cap=cap)
 
 
 def evaluate(
@@ -49,6 +95,7 @@ def evaluate(
     env: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     video: str | Path | None = None,
+    wrapper: Any = None,
 ) -> dict[str, Any]:
     """Play a policy, a policy file or a run's champion: `env, episodes, mean, std, returns, seeds, info`.
 
@@ -62,8 +109,11 @@ def evaluate(
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     if video is not None:
         require_video_format(Path(video))
-    loaded, task = open_policy(policy, env, env_kwargs)
-    actor, task = fitted(loaded, task)
+    film = None if video is None else Path(video).expanduser().absolute()
+    loaded, task = open_policy(policy, env, env_kwargs, wrapper)
+    actor, task = fitted(
+        loaded, _as_played(task, loaded.info, env is None and not env_kwargs and wrapper is None)
+    )
     recorded = loaded.info["test_seeds"]
     count = operator.index(episodes) if episodes else len(recorded)
     if seed is None:
@@ -72,11 +122,18 @@ def evaluate(
         ]
     else:
         seeds = [int(seed) + index for index in range(count)]
-    with closing(LocalRunner({TEST: task})) as runner, threadpool_limits(1):
-        played = runner.play([Job("the policy", actor, each, task.step_cap, TEST) for each in seeds])
+    with chdir_back(), closing(LocalRunner({TEST: task})) as runner, threadpool_limits(1):
+        played = runner.play(
+            [Job("the policy", actor, each, task.step_cap, TEST, lane=TEST) for each in seeds]
+        )
+    score = tested(played)
     if faults := [episode.fault for episode in played if episode.fault]:
-        raise RunError(f"{len(faults)} of {count} episodes have no score: {faults[0]}.")
-    if video is not None:
-        record(actor, task, seeds[0], Path(video).expanduser())
-    returns = [episode.total for episode in played]
-    return {"env": task.source.name, "episodes": count, **summary(played), "returns": returns, "seeds": seeds}
+        message = f"{len(faults)} of {count} episodes have no score: {faults[0]}."
+        if math.isnan(score["mean"]):
+            raise RunError(message)
+        _log.warning("%s The mean leaves them out.", message)
+    if film is not None:
+        with chdir_back():
+            record(actor, task, seeds[0], film)
+    returns = [None if episode.fault else episode.total for episode in played]
+    return {"env": task.source.name, "episodes": count, **score, "returns": returns, "seeds": seeds}

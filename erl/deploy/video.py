@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from erl.envs.making import Env
+from erl.envs import generators
 from erl.envs.task import Task
+from erl.envs.wrappers import Env
 from erl.errors import InputError, require_extra
 from populations.networks.acting import Actor, ActorBatch
 
@@ -33,8 +34,8 @@ def record(actor: Actor, task: Task, seed: int, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f"{path.stem}.partial{suffix}")
     try:
-        with contextlib.closing(_drawing_env(task)) as env:
-            rate = (env.metadata.get("render_fps") or 30) / task.source.frame_skip
+        with generators.preserved(), contextlib.closing(_drawing_env(task, seed)) as env:
+            rate = (env.metadata.get("render_fps") or 30) / task.source.shaping.frame_skip
             stride = math.ceil(rate / _FASTEST[suffix])
             steps = itertools.islice(_steps(actor, task, env, seed), None, None, stride)
             frames = (_picture(task, env) for _ in steps)
@@ -44,7 +45,9 @@ def record(actor: Actor, task: Task, seed: int, path: Path) -> None:
         scratch.unlink(missing_ok=True)
 
 
-def _drawing_env(task: Task) -> Env:
+def _drawing_env(task: Task, seed: int) -> Env:
+    if task.play != "together":
+        generators.seed_all(seed + 1)
     if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
         for name, value in _WITHOUT_A_DISPLAY.items():
             os.environ.setdefault(name, value)
@@ -56,6 +59,8 @@ def _drawing_env(task: Task) -> Env:
 
 def _steps(actor: Actor, task: Task, env: Env, seed: int) -> Iterator[None]:
     """Pauses after the reset and after each step."""
+    if task.play != "together":
+        generators.seed_all(seed, env)
     actors, observation = ActorBatch([actor], [0]), env.reset(seed=seed)[0]
     yield
     for _ in range(task.step_cap):
@@ -80,7 +85,7 @@ def _cannot_draw(task: Task, error: Exception) -> InputError:
     remedy = 'It must accept render_mode="rgb_array", and render() must return [height, width, 3] bytes.'
     if "pygame" in str(error):
         remedy = "In the project's folder, run: pip install '.[video]'"
-    elif "mujoco" in str(task.source.registered):
+    elif task.source.uses_mujoco:
         remedy = "Without a display, install EGL, or install OSMesa and set MUJOCO_GL=osmesa."
     return InputError(f"{task.source.name} cannot be drawn ({type(error).__name__}: {error}). {remedy}")
 

@@ -1,28 +1,26 @@
 """From what the user typed to environment instances."""
 
+import contextlib
 import copy
 import importlib.util
-import numbers
+import os
 import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import EnvSpec
 
-from erl.envs.results import step_parts
-from erl.errors import InputError, suggestion
-from erl.user_code import file_of, import_module, load_object
+from erl.envs.ids import failure_to_make, look_up
+from erl.envs.wrappers import Env, Shaping, layers
+from erl.errors import InputError
+from erl.user_code import file_of, load_object, located
 
-Env = gymnasium.Env[Any, Any]
-
-# Gymnasium's own families in which a seeded reset erases all history. In Box2D it does not.
-_FORGETFUL = tuple(f"gymnasium.envs.{family}." for family in ("classic_control", "mujoco", "toy_text"))
-_EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "atari", "pygame": "video"}
+_MUJOCO_LOG = Path("MUJOCO_LOG.TXT")
 
 
 @dataclass(frozen=True)
@@ -30,27 +28,33 @@ class EnvSource:
     """A recipe that any process can follow.
 
     `registered` is the Gymnasium spec behind an id. It travels along because a worker has not run
-    the script that registered it. `module` is the user's file as it was first read, so that an edit
-    does not reach a run that is under way.
+    the script that registered it. `modules` names the user's files as they were first read, so that an
+    edit does not reach a run that is under way. `home` is where an environment that changes the current
+    folder must start from.
     """
 
     target: str | Callable[..., Any]
     kwargs: dict[str, Any] = field(default_factory=dict)
-    frame_skip: int = 1
+    shaping: Shaping = field(default_factory=Shaping)
     registered: EnvSpec | None = None
-    module: str = ""
+    modules: dict[Path, str] = field(default_factory=dict)
+    home: Path | None = None
+    uses_mujoco: bool = False
 
     @property
     def name(self) -> str:
         return getattr(self.target, "__name__", str(self.target))
 
     def make(self, **more: Any) -> Env:
-        kwargs = copy.deepcopy(self.kwargs) | more
-        _redirect_mujoco_warnings(self.registered)
+        kwargs = {name: _own_copy(value) for name, value in self.kwargs.items()} | more
+        if self.home:
+            os.chdir(located(self.home))
+        if self.uses_mujoco or "mujoco" in sys.modules:
+            _redirect_mujoco_warnings()
         if self.registered is not None:
             env = gymnasium.make(self.registered, disable_env_checker=True, **kwargs)
         else:
-            if not callable(maker := self._maker()):
+            if not callable(maker := self.load(self.target)):
                 raise InputError(
                     f"{self.name} is an instance of {type(maker).__name__}. Episodes play side by side, "
                     "so give a class or a function that makes a new environment."
@@ -58,84 +62,53 @@ class EnvSource:
             env = maker(**kwargs)
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"{self.name} made a {type(env).__name__}. It must make a gymnasium.Env.")
-        return env if self.frame_skip == 1 else FrameSkip(env, self.frame_skip)
+        if not all(hasattr(env, name) for name in ("observation_space", "action_space")):
+            raise InputError(f"{self.name} must set observation_space and action_space when it is made.")
+        return self.shaping.applied(env, self.load)
 
-    def _maker(self) -> Any:
-        if not isinstance(self.target, str):
-            return self.target
-        if self.module in sys.modules:
-            return reduce(getattr, self.target.rpartition(":")[2].split("."), sys.modules[self.module])
-        return load_object(self.target)
+    def load(self, target: Any) -> Any:
+        if not isinstance(target, str):
+            return target
+        if (file := file_of(target)) and (module := sys.modules.get(self.modules.get(file, ""))):
+            return reduce(getattr, target.rpartition(":")[2].split("."), module)
+        return load_object(target)
 
     def probe(self) -> tuple["EnvSource", Env]:
         """This source with its id looked up, and a first instance. Any failure is the user's to mend."""
+        start, had_log = Path.cwd(), _MUJOCO_LOG.exists()
         try:
-            source = replace(self, registered=_look_up(self.target)) if isinstance(self.target, str) else self
+            registered = look_up(self.target) if isinstance(self.target, str) else None
+            is_mujoco = bool(registered and "mujoco" in str(registered.entry_point))
+            source = replace(self, registered=registered, uses_mujoco=is_mujoco)
             env = source.make()
-            if isinstance(self.target, str) and (file := file_of(self.target)):
-                source = replace(source, module=load_object(f"{file}:__name__"))
-            return source, env
         except InputError:
             raise
-        except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
-            raise InputError(f"Cannot make {self.name}: {_import_remedy(self.name, error)}") from error
-        except Exception as error:
-            remedy = "Check --env-kwargs." if self.kwargs else "Check that it can be made without arguments."
-            raise InputError(
-                f"Making {self.name} failed with {type(error).__name__}: {error}. {remedy}"
-            ) from error
+        except (Exception, SystemExit) as error:
+            raise failure_to_make(self.name, error, bool(self.kwargs)) from error
+        finally:
+            moved = Path.cwd() != start
+            os.chdir(start)
+        if not is_mujoco and (is_mujoco := any("mujoco" in type(each).__module__ for each in layers(env))):
+            # MuJoCo was imported by the environment, too late to redirect its first warning.
+            with contextlib.suppress(OSError):
+                if not had_log:
+                    _MUJOCO_LOG.unlink()
+        files = [file_of(each) for each in (self.target, *self.shaping.names()) if isinstance(each, str)]
+        modules = {file: load_object(f"{file}:__name__") for file in files if file}
+        return replace(source, modules=modules, home=start if moved else None, uses_mujoco=is_mujoco), env
 
 
-def _look_up(target: str) -> EnvSpec | None:
-    """The spec of an id, or None if `target` names a class or a factory."""
-    if file_of(target) is not None:
-        if target.rpartition(":")[2].isidentifier():
-            return None
-        load_object(target.rpartition(":")[0] + ":__name__")  # the file registers the id
-    module, _, name = target.rpartition(":")
-    if module and file_of(target) is None:
-        imported = import_module(module)
-        if hasattr(imported, name):
-            return None
-    elif name.startswith("ALE/") or "-ram" in name:
-        import_module("ale_py")
-    if name in gymnasium.registry:
-        return gymnasium.spec(name)
-    if "-ram" in name:
-        game = name.removeprefix("ALE/").partition("-ram")[0]
-        raise InputError(
-            f"""The id {name} is retired. Use --env ALE/{game}-v5 --env-kwargs '{{"obs_type": "ram"}}'."""
-        )
-    if target.endswith(".py"):
-        raise InputError(f"{target} is a file. Add the class or factory in it, as in {target}:MyEnv.")
-    if newest := _newest_version(name):
-        raise InputError(f"The id {name} is retired or unknown. Use {newest}.")
-    hint = suggestion(name, gymnasium.registry) or " Give a Gymnasium id, module:Id-v0 or my_env.py:MyEnv."
-    raise InputError(f"There is no environment {name!r}.{hint}")
-
-
-def _newest_version(env_id: str) -> str | None:
+def _own_copy(value: Any) -> Any:
+    """Instances must not see each other's edits. What cannot be copied, such as a connection, is shared."""
     try:
-        namespace, name, _ = parse_env_id(env_id)
-    except gymnasium.error.Error:
-        return None
-    version = find_highest_version(namespace, name)
-    return None if version is None else get_env_id(namespace, name, version)
+        return copy.deepcopy(value)
+    except Exception:  # an object's own copying may raise anything
+        return value
 
 
-def _import_remedy(name: str, error: Exception) -> str:
-    newest = _newest_version(name)
-    if newest not in (None, name):
-        return f"this version does not run here. Use {newest}."
-    for package, extra in _EXTRAS.items():
-        if package in str(error).lower():
-            return f"{package} is not installed. In the project's folder, run: pip install '.[{extra}]'"
-    return f"{error}. Install what it needs."
-
-
-def _redirect_mujoco_warnings(spec: EnvSpec | None) -> None:
+def _redirect_mujoco_warnings() -> None:
     """Send MuJoCo's warnings through Python's, instead of to MUJOCO_LOG.TXT in the current folder."""
-    if spec is not None and "mujoco" in str(spec.entry_point) and importlib.util.find_spec("mujoco"):
+    if "mujoco" in sys.modules or importlib.util.find_spec("mujoco"):
         import mujoco
 
         if mujoco.get_mju_user_warning() is None:
@@ -145,41 +118,3 @@ def _redirect_mujoco_warnings(spec: EnvSpec | None) -> None:
 def _mujoco_warning(text: str) -> None:
     if "deprecated" not in text:
         warnings.warn(f"MuJoCo: {text}", RuntimeWarning, stacklevel=1)
-
-
-def forgets_on_reset(env: Env) -> bool:
-    """Whether a used instance is known to play a seeded episode exactly as a new one does."""
-    while isinstance(env, gymnasium.wrappers.TimeLimit | gymnasium.wrappers.OrderEnforcing | FrameSkip):
-        env = env.env
-    return not isinstance(env, gymnasium.Wrapper) and (
-        type(env).__module__.startswith(_FORGETFUL) or bool(env.metadata.get("reusable"))
-    )
-
-
-def own_step_limit(env: Env) -> int | None:
-    """The environment's time limit, in its own steps."""
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return int(env._max_episode_steps)
-        env = env.env
-    return None
-
-
-class FrameSkip(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Repeats each action. Rewards and numeric info entries are summed over the repeats."""
-
-    def __init__(self, env: Env, repeats: int) -> None:
-        super().__init__(env)
-        self._repeats = repeats
-
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        total, sums = 0.0, dict[str, Any]()
-        for _ in range(self._repeats):
-            observation, reward, terminated, truncated, info = step_parts(self.env.step(copy.copy(action)))
-            total += reward
-            for key, value in info.items():
-                entry = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
-                sums[key] = sums.get(key, 0) + entry if isinstance(entry, numbers.Real | np.bool_) else entry
-            if terminated or truncated:
-                break
-        return observation, total, terminated, truncated, sums

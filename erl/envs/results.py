@@ -1,10 +1,11 @@
 """Reading what `reset` and `step` return, with the remedy when it is not what Gymnasium specifies."""
 
+import traceback
 from typing import Any
 
 import numpy as np
 
-from erl.errors import InputError
+from erl.errors import InputError, RunError
 
 _OLD_API = "If it was written for the old Gym API, see Gymnasium's migration guide."
 
@@ -25,12 +26,27 @@ def step_parts(result: Any) -> tuple[Any, float, Any, Any, Any]:
         raise InputError(
             f"step() must return (observation, reward, terminated, truncated, info), not {got}. {_OLD_API}"
         ) from None
-    return observation, number(reward, "The reward"), terminated, truncated, info
+    return observation, reward if type(reward) is float else _reward(reward), terminated, truncated, info
 
 
-def number(value: Any, what: str) -> float:
+def _reward(value: Any) -> float:
+    if isinstance(value, float):
+        return float(value)
+    several = isinstance(value, dict) or (isinstance(value, np.ndarray | list | tuple) and np.size(value) > 1)
+    return number(value, "The reward", " Scalarise it, as by a weighted sum, in a --wrapper." * several)
+
+
+def number(value: Any, what: str, remedy: str = "") -> float:
     """A float from a number, or from an array that holds just one."""
     try:
         return float(value.item() if isinstance(value, np.ndarray) else value)
     except (TypeError, ValueError):
-        raise InputError(f"{what} must be one number, not {value!r:.60}.") from None
+        raise InputError(f"{what} must be one number, not {value!r:.60}.{remedy}") from None
+
+
+def failure(name: str, when: str, error: BaseException) -> RunError:
+    """For the error that is being handled."""
+    if isinstance(error, InputError):  # it names the cause, and its traceback shows only the engine
+        return RunError(f"The environment {name} failed {when}. {error}")
+    what = f"called sys.exit({error.code!r})" if isinstance(error, SystemExit) else "raised"
+    return RunError(f"The environment {name} {what} {when}:\n{traceback.format_exc().rstrip()}")

@@ -5,7 +5,7 @@ Both codecs are built from plain JSON descriptions, which is how a saved policy 
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from erl.errors import InputError
 from populations.networks.protocol import ActionHead
 
 MAX_OBSERVATION_SIZE = 100_000
+# The keys of an observation that has a mask beside it.
+BESIDE, MASK = "observation", "action_mask"
 _SUPPORTED = (
     "Supported: Box vectors, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple of those, and Graph."
 )
 
 
-def integer_space(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> dict[str, Any]:
+def integer_space(space: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> dict[str, Any]:
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return {
         "shape": list(space.shape or ()),
@@ -39,19 +41,34 @@ def _leaves(space: spaces.Space[Any], path: list[Any]) -> Iterator[dict[str, Any
     elif isinstance(space, spaces.MultiBinary):
         yield {"kind": "binary", "path": path, "shape": list(space.shape)}
     elif isinstance(space, spaces.Box):
-        pixels = space.dtype == np.uint8 and (len(space.shape) == 3 or space.low.size >= 1024)
-        if len(space.shape) >= 2 and (pixels or space.low.size >= 4096):
+        if _is_image(space):
             raise InputError(
-                f"The observation is an image of shape {space.shape}, "
-                f"and images are not supported. {_SUPPORTED} "
-                """For Atari, use the RAM: --env-kwargs '{"obs_type": "ram"}'."""
+                f"The observation is an image of shape {space.shape}, and images are not supported. "
+                f"{_SUPPORTED} "
+                + (
+                    """For Atari, use the RAM: --env-kwargs '{"obs_type": "ram"}'."""
+                    if space.shape[:2] == (210, 160)
+                    else "--wrapper FlattenObservation treats its pixels as a vector."
+                )
             )
         yield {"kind": "box", "path": path, "shape": list(space.shape)}
     else:
-        raise InputError(
-            f"The observation space {type(space).__name__} is not supported. {_SUPPORTED} "
-            "Convert it with gymnasium.wrappers.TransformObservation."
+        where = f" of the entry {path[-1]!r}" if path else ""
+        remedy = (
+            """Keep the others with --wrapper 'FilterObservation,filter_keys=["a","b"]'."""
+            if path
+            else "Convert it with a --wrapper."
         )
+        raise InputError(
+            f"The observation space {type(space).__name__}{where} is not supported. {_SUPPORTED} {remedy}"
+        )
+
+
+def _is_image(space: spaces.Box) -> bool:
+    """Boards and tables are no images: it takes two long sides, and bytes or colour channels."""
+    long_sides = sum(length >= 32 for length in space.shape)
+    is_bytes = space.dtype == np.uint8 and space.high.max(initial=0) == 255
+    return long_sides >= 2 and (is_bytes or (len(space.shape) >= 3 and space.low.size >= 4096))
 
 
 def _width(leaf: dict[str, Any]) -> int:
@@ -79,6 +96,9 @@ class ObservationCodec:
             )
         first = leaves[0]
         self.is_vector = not first["path"] and first["kind"] != "one_hot" and len(first["shape"]) == 1
+        masked = [columns for leaf, columns in zip(leaves, self.slices, strict=True) if "mask" in leaf]
+        self.mask = slice(masked[0].start, masked[-1].stop) if masked else slice(0, 0)
+        self.has_mask_beside = leaves[-1].get("mask") == "beside"
         self.states: int | None = (
             self.size if not first["path"] and first.get("choices") == [self.size] else None
         )
@@ -87,10 +107,27 @@ class ObservationCodec:
     def of(cls, space: spaces.Space[Any]) -> "ObservationCodec":
         return cls(list(_leaves(space, [])))
 
+    def with_mask(self, path: list[str], place: str) -> "ObservationCodec":
+        """The entry at `path` is marked as the mask, and is never standardised."""
+        marks = [
+            {"kind": "binary", "mask": place} if leaf["path"][: len(path)] == path else {}
+            for leaf in self.leaves
+        ]
+        return ObservationCodec([leaf | mark for leaf, mark in zip(self.leaves, marks, strict=True)])
+
+    def entry_name(self, index: int) -> str:
+        """An entry of the encoded observation, as the user would index it."""
+        leaf, columns = next(
+            pair for pair in zip(self.leaves, self.slices, strict=True) if index < pair[1].stop
+        )
+        keys = "".join(f"[{key!r}]" for key in leaf["path"][self.has_mask_beside :])
+        place = np.unravel_index(index - columns.start, leaf["shape"]) if leaf["shape"] else ()
+        return f"observation{keys}" + (f"[{', '.join(map(str, place))}]" if place else "")
+
     def misfit(self, head: ActionHead, policy: "ObservationCodec", policy_head: ActionHead) -> str:
         """Why a policy for other spaces cannot play these, if so. Equal Dicts may differ in order."""
         same = len(self.leaves) == len(policy.leaves) and all(leaf in self.leaves for leaf in policy.leaves)
-        if same and head == policy_head:
+        if same and (head.size, head.choices) == (policy_head.size, policy_head.choices):
             return ""
         return (
             f"it has {self.size} observation entries and {head.outputs} action outputs, laid out differently "
@@ -115,7 +152,7 @@ class ObservationCodec:
 
     def write(self, observation: Any, out: np.ndarray, row: int) -> None:
         """Encode one observation into a row of `out`, `[N, size]`."""
-        if self.is_vector and len(observation) == self.size:
+        if self.is_vector and getattr(observation, "shape", None) == (self.size,):
             out[row] = observation
         else:
             out[row] = self.encode(observation, batched=False)[0]
@@ -132,13 +169,19 @@ class ObservationCodec:
         pieces = []
         for leaf, values in zip(self.leaves, parts, strict=True):
             count = len(values) if batched else 1
-            if values.size != count * math.prod(leaf["shape"]):
+            if not _fits(values.shape[batched:], leaf["shape"]):
                 raise InputError(
                     f"An observation has the shape {values.shape}; its space says {tuple(leaf['shape'])}."
                 )
             values = values.reshape(count, -1)
             pieces.append(_one_hot(values, leaf) if leaf["kind"] == "one_hot" else values)
         return np.concatenate(pieces, axis=1, dtype=np.float32)
+
+
+def _fits(given: Sequence[int], declared: Sequence[int]) -> bool:
+    """Axes of one may come or go, and either side may be flat. Swapped axes would be misread."""
+    axes = [[length for length in shape if length != 1] for shape in (given, declared)]
+    return math.prod(given) == math.prod(declared) and (axes[0] == axes[1] or min(map(len, axes)) < 2)
 
 
 def _part(observation: Any, leaf: dict[str, Any]) -> Any:
@@ -184,7 +227,9 @@ class ActionCodec:
     def __init__(self, description: dict[str, Any]) -> None:
         self.description = description
         self.shape, self.dtype = tuple(description["shape"]), np.dtype(description["dtype"])
-        self.head = ActionHead(math.prod(self.shape), tuple(description.get("choices", ())))
+        self.head = ActionHead(
+            math.prod(self.shape), tuple(description.get("choices", ())), description.get("mask_at")
+        )
         if self.head.discrete:
             self.start = np.array(description["start"])
         else:
@@ -215,6 +260,14 @@ class ActionCodec:
                 "Discrete, MultiDiscrete and MultiBinary. Convert it with gymnasium.wrappers.TransformAction."
             )
         return cls(described | {"dtype": np.dtype(space.dtype).name})
+
+    def within(self, other: "ActionCodec") -> "ActionCodec":
+        """The same actions, in the other's type and clipped to its bounds."""
+        if self.head.discrete or self.description == other.description:
+            return self
+        bounded = ActionCodec(other.description)
+        bounded.middle, bounded.half, bounded._unit = self.middle, self.half, False
+        return bounded
 
     def decode(self, actions: np.ndarray) -> np.ndarray:
         """A new array `[N, *shape]` in the environment's units."""

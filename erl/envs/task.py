@@ -1,21 +1,35 @@
-"""An environment as the engine sees it: a recipe, codecs and a step cap."""
+"""An environment as the engine sees it: a recipe, codecs, a step cap and a way to play it."""
 
 import contextlib
 import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from erl.envs.codecs import codec_of
-from erl.envs.making import EnvSource, forgets_on_reset, own_step_limit
+import numpy as np
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
+
+from erl.envs.codecs import codecs_of
+from erl.envs.making import EnvSource
+from erl.envs.masks import MaskReader
 from erl.envs.spaces import ActionCodec, ObservationCodec
+from erl.envs.tracking import Tracked
+from erl.envs.wrappers import Env, Shaping, bare, layers
 from erl.errors import InputError
 
 DEFAULT_STEP_CAP = 1000
+# Gymnasium's own families in which a seeded reset erases all history. In Box2D it does not.
+FORGETFUL = tuple(f"gymnasium.envs.{family}." for family in ("classic_control", "mujoco", "toy_text"))
+_STOCK = ("gymnasium.envs.", "ale_py.", "erl.envs.")
 
 
 @dataclass(frozen=True)
 class Task:
-    """`step_cap` is in frames. `guessed_cap` says that neither the user nor the environment set it."""
+    """`step_cap` is in frames. `guessed_cap` says that neither the user nor the environment set it.
+
+    A `stock` task is known to keep Gymnasium's rules, and needs no examination. `drifting` names a wrapper
+    whose statistics move, and `own_length` is a limit that it is known to keep by itself.
+    `play` is a key of `findings.PLAYS`. A `slow` task reports every step.
+    """
 
     source: EnvSource
     observations: ObservationCodec
@@ -23,7 +37,12 @@ class Task:
     step_cap: int
     guessed_cap: bool
     reusable: bool
-    info_keys: tuple[str, ...]
+    tracked: tuple[Tracked, ...]
+    stock: bool
+    drifting: str = ""
+    own_length: int = 0
+    play: str = "together"
+    slow: bool = False
 
     @property
     def is_one_decision(self) -> bool:
@@ -31,47 +50,64 @@ class Task:
         return self.step_cap == 1 and self.observations.constant
 
     def as_seen_by(self, observations: ObservationCodec, actions: ActionCodec) -> "Task":
-        """This task for a policy that was made for those spaces."""
-        if misfit := self.observations.misfit(self.actions.head, observations, actions.head):
+        """This task for a policy that was made for those spaces. Actions stay within its bounds."""
+        misfit = self.observations.misfit(self.actions.head, observations, actions.head)
+        if not misfit and observations.resizable:
+            return self
+        if not misfit and actions.description.get("start") != self.actions.description.get("start"):
+            misfit = "its actions are numbered from another start. Use one with the same spaces."
+        if misfit:
             raise InputError(f"{self.source.name} does not fit the policy: {misfit}")
-        return self if observations.resizable else replace(self, observations=observations, actions=actions)
+        return replace(self, observations=observations, actions=actions.within(self.actions))
 
 
 def open_task(
     target: Any,
     kwargs: dict[str, Any],
+    shaping: Shaping = Shaping(),  # noqa: B008  (it is frozen)
     *,
     max_episode_steps: int | str = "auto",
-    frame_skip: int = 1,
-    reuse: bool = False,
     track_info: tuple[str, ...] = (),
 ) -> Task:
-    """Make one instance, take no step in it, and describe it."""
-    source, env = EnvSource(target, kwargs, frame_skip).probe()
-    try:
-        with contextlib.closing(source.make()) if callable(target) else contextlib.nullcontext() as other:
-            if other is not None and other.unwrapped is env.unwrapped:
-                raise InputError(
-                    f"{source.name} returned the same object twice. Episodes play side by side, so it must "
-                    "make a new environment each time it is called."
-                )
-        if not all(hasattr(env, name) for name in ("observation_space", "action_space")):
-            raise InputError(f"{source.name} must set observation_space and action_space when it is made.")
-        own_limit = own_step_limit(env)
-        cap = math.ceil(own_limit / frame_skip) if own_limit else DEFAULT_STEP_CAP
+    """Make one instance, take no step in it, and describe it. `shaping.lift_limits` permits the lifting."""
+    source, env = EnvSource(target, kwargs, replace(shaping, lift_limits=False)).probe()
+    with contextlib.closing(env):
+        limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+        cap = math.ceil(min(limits) / shaping.frame_skip) if limits else DEFAULT_STEP_CAP
+        lift = False
         if isinstance(max_episode_steps, int):
+            # The user's cap replaces the environment's limit, in either direction.
             cap = max_episode_steps
-            if own_limit and source.registered is not None:
-                # The user's cap replaces the registered limit, in either direction.
+            if source.registered is not None and source.registered.max_episode_steps:
                 source = replace(source, registered=replace(source.registered, max_episode_steps=None))
+                limits = limits[:-1] if shaping.wrappers else limits[1:]
+            lift = shaping.lift_limits and any(limit < cap * shaping.frame_skip for limit in limits)
+        mask = next((layer.name for layer in layers(env) if isinstance(layer, MaskReader)), "none")
+        core, tracked = bare(env), [*env.metadata.get("track_info", ()), *track_info]
+        is_plain = core is env.unwrapped
         return Task(
-            source,
-            codec_of(env),
-            ActionCodec.of(env.action_space),
+            replace(source, shaping=replace(shaping, action_mask=mask, lift_limits=lift)),
+            *codecs_of(env),
             step_cap=cap,
-            guessed_cap=own_limit is None and not isinstance(max_episode_steps, int),
-            reusable=reuse or forgets_on_reset(env),
-            info_keys=tuple(dict.fromkeys([*env.metadata.get("track_info", ()), *track_info])),
+            guessed_cap=not limits and not isinstance(max_episode_steps, int),
+            reusable=(
+                is_plain
+                and (type(core).__module__.startswith(FORGETFUL) or bool(core.metadata.get("reusable")))
+            ),
+            tracked=tuple(dict.fromkeys(map(Tracked.parse, tracked))),
+            stock=is_plain and type(core).__module__.startswith(_STOCK),
+            own_length=math.ceil(_atari_limit(core) / shaping.frame_skip),
+            drifting=_drifting_wrapper(env),
         )
-    finally:
-        env.close()
+
+
+def _drifting_wrapper(env: Env) -> str:
+    normalisers = (
+        layer for layer in layers(env) if isinstance(layer, NormalizeObservation | NormalizeReward)
+    )
+    return next((type(layer).__name__ for layer in normalisers if layer.update_running_mean), "")
+
+
+def _atari_limit(env: Env) -> float:
+    keywords = env.unwrapped.spec.kwargs if env.unwrapped.spec else {}
+    return (keywords.get("max_num_frames_per_episode") or 0) / min(np.ravel(keywords.get("frameskip", 4)))

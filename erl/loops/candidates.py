@@ -14,7 +14,10 @@ from portfolio.portfolio import Portfolio
 def learner_candidates(portfolio: Portfolio | None, scaling: Scaling) -> Iterator[Candidate]:
     if portfolio:
         for index, learner in enumerate(portfolio.learners):
-            yield Candidate(learner.name, learner.name, portfolio.actor(index, scaling).greedy())
+            actor = portfolio.actor(index, scaling)
+            yield Candidate(
+                learner.name, learner.name, actor.greedy(), actor, portfolio.allocator.values[index]
+            )
 
 
 def member_candidates(
@@ -29,4 +32,6 @@ def member_candidates(
     for index in dict.fromkeys(chosen):
         member = record.members[index]
         origin = f"{member.species} from {member.ancestor}" if member.ancestor else member.species
-        yield Candidate(f"member {member.number}", origin, actors[index].greedy())
+        yield Candidate(
+            f"member {member.number}", origin, actors[index].greedy(), actors[index], record.fitness[index]
+        )

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
@@ -29,7 +30,7 @@ from portfolio.portfolio import Portfolio
 from portfolio.replay.store import POPULATION
 
 FAULTY_GENERATIONS = 3
-_CONTEXT_STATES = 256
+_CONTEXT_STATES, _SURPRISING_STEPS = 256, 500
 _log = logging.getLogger("erl")
 
 
@@ -111,9 +112,7 @@ class Engine:
 
         resets_before = len(record.diverged)
         before, collect = self.budget.frames, self.budget.start(runner, jobs)
-        if config.overlap:
-            self._train(record, index)
-        results = collect()
+        results = self._beside(partial(self._train, record, index), collect) if config.overlap else collect()
 
         producers = [POPULATION] * len(members) + learners
         played = [(episode, producer) for (episode, _), producer in zip(results, producers, strict=False)]
@@ -130,6 +129,17 @@ class Engine:
                 portfolio.earn((self.budget.frames - before) * config.updates_per_frame * plan.intensity)
         if not config.overlap:
             self._train(record, index)
+
+    def _beside(self, train: Callable[[], None], collect: Callable[[], Any]) -> Any:
+        """With a core to spare, updates go to a thread, since this one may have episodes to play."""
+        if self.portfolio is None or self.portfolio.threads == 1:
+            train()
+            return collect()
+        with ThreadPoolExecutor(1) as thread:
+            training = thread.submit(train)
+            results = collect()
+        training.result()
+        return results
 
     def _job(self, policy: str, actor: Actor, start: tuple[Any, ...], member: int = 0) -> Job:
         """Members share their start seeds, and each has its own noise."""
@@ -190,13 +200,24 @@ class Engine:
 
     def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor]) -> None:
         scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
+        # A greedy policy may last much longer than the noisy ones have.
+        length = min(
+            self.tasks[TRAIN].step_cap, max(_SURPRISING_STEPS, *(2 * each.length for each in record.episodes))
+        )
+        purse = self.schedule.purse(
+            frames, evaluator.frames, evaluator.test_episodes() * length, length, not self.budget.left
+        )
+        if purse is None:
+            return
         candidates = [
             *learner_candidates(self.portfolio, scaling),
             *member_candidates(record, actors, evaluator.wants_portable),
             *self.best_action.take(scaling),
         ]
         before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last=not self.budget.left)
-        record.evaluation = evaluator.evaluate(runner, candidates, frames, allowance)
+        record.evaluation = evaluator.evaluate(
+            runner, candidates, frames, allowance, (purse, length) if math.isfinite(purse) else None
+        )
         self.schedule.note(frames, self.cost(), evaluator.frames - before)
         if not self.budget.left:
             evaluator.require_score()

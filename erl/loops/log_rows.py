@@ -28,10 +28,10 @@ def columns(engine: Engine) -> dict[str, list[str]]:
     tasks = engine.tasks
     transfers = [task for name, task in tasks.items() if name not in (TRAIN, TEST)]
     tracked = {
-        "learners": [f"info_{key}" for key in tasks[TRAIN].info_keys],
-        "population": [f"info_{key}" for key in tasks[TRAIN].info_keys],
-        "transfer": [*dict.fromkeys(f"info_{key}" for task in transfers for key in task.info_keys)],
-        "progress": [f"info_{key}" for key in tasks.get(TEST, tasks[TRAIN]).info_keys],
+        "learners": [f"info_{each.name}" for each in tasks[TRAIN].tracked],
+        "population": [f"info_{each.name}" for each in tasks[TRAIN].tracked],
+        "transfer": [*dict.fromkeys(f"info_{each.name}" for task in transfers for each in task.tracked)],
+        "progress": [f"info_{each.name}" for each in tasks.get(TEST, tasks[TRAIN]).tracked],
     }
     names = [name for name in _COLUMNS if transfers or name != "transfer"]
     return {name: _COLUMNS[name].split() + tracked[name] for name in names}

@@ -1,5 +1,8 @@
 """A trained policy, with everything that it needs to act."""
 
+import contextlib
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,17 +10,23 @@ import numpy as np
 
 from erl import storage
 from erl.envs.codecs import described_codec
-from erl.envs.spaces import ActionCodec, ObservationCodec
+from erl.envs.recognition import require_plain
+from erl.envs.spaces import BESIDE, MASK, ActionCodec, ObservationCodec
 from erl.envs.task import Task
+from erl.envs.wrappers import Env, Shaping
 from erl.errors import InputError
 from erl.policies.kinds import described_network
-from erl.user_code import located
-from populations.networks.acting import Actor, greedy_actions
+from erl.user_code import load_object, located
+from populations.networks.acting import Actor, ActorBatch, Exploration, greedy_actions
 from populations.networks.normaliser import Normaliser, Scaling
 from populations.networks.protocol import outputs_on
 
 POLICY_FILE = "policy.safetensors"
 PORTABLE_POLICY_FILE = "graph-policy.safetensors"
+_SPREAD_FILE = "spread.safetensors"
+_NO_SPREAD_WARNING = (
+    "This policy, from {}, has no spread to sample from, so deterministic=False gives its greedy actions."
+)
 
 
 class Policy:
@@ -31,18 +40,34 @@ class Policy:
         self, actor: Actor, observations: ObservationCodec, actions: ActionCodec, info: dict[str, Any]
     ) -> None:
         self._actor, self._observations, self._actions, self.info = actor, observations, actions, info
+        self._rng: np.random.Generator | None = None
 
-    def act(self, observation: Any) -> Any:
-        """The action for one observation, ready for `env.step`."""
-        return self._actions.each(self._decide(observation, batched=False))[0]
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
+        """The action for one observation, ready for `env.step`. A mask that is not in it comes beside it."""
+        encoded = self._encoded(self._with_mask(observation, action_mask), batched=False)
+        return self._actions.each(self._greedy(encoded))[0]
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
     ) -> tuple[np.ndarray, None]:
-        """Stable-Baselines3's signature: one observation or a batch. The actions are always greedy."""
+        """Stable-Baselines3's signature: one observation or a batch."""
+        observation = self._with_mask(observation, action_masks)
         batched = self._observations.is_batch(observation)
-        actions = self._actions.decode(self._decide(observation, batched))
+        encoded = self._encoded(observation, batched)
+        actions = self._actions.decode(self._greedy(encoded) if deterministic else self._sampled(encoded))
         return (actions if batched else actions[0]), None
+
+    def wrap(self, env: Env) -> Env:
+        """`env` with the wrappers, skipped and stacked frames and masks that this policy was trained with."""
+        shaping = shaping_of(self)
+        for name in shaping.names():
+            require_plain(name, "your own call of the wrapper")
+        return shaping.applied(env, load_object)
 
     def save(self, path: str | Path) -> None:
         """Write one file that `load_policy` reads."""
@@ -50,18 +75,59 @@ class Policy:
         file.parent.mkdir(parents=True, exist_ok=True)
         storage.save(file, "policy", policy_tree(self))
 
-    def _decide(self, observations: Any, batched: bool) -> np.ndarray:
-        actor, encoded = self._actor, self._observations.encode(observations, batched)
+    def _with_mask(self, observation: Any, mask: Any) -> Any:
+        source, is_beside = shaping_of(self).action_mask, self._observations.has_mask_beside
+        is_wrapped = isinstance(observation, dict) and observation.keys() == {BESIDE, MASK}
+        if is_beside and mask is None and not is_wrapped:
+            raise InputError(
+                f"This policy needs the mask from {source}. Pass it too, or play in policy.wrap(env)."
+            )
+        if mask is not None and source == "none":
+            raise InputError("This policy was trained without masks. Train one with --action-mask.")
+        if mask is None or not is_beside:
+            return observation
+        has_factors = isinstance(mask, tuple) and np.ndim(mask[0]) > 0
+        return {
+            BESIDE: observation[BESIDE] if is_wrapped else observation,
+            MASK: np.concatenate(mask, axis=-1) if has_factors else mask,
+        }
+
+    def _encoded(self, observations: Any, batched: bool) -> np.ndarray:
+        try:
+            encoded = self._observations.encode(observations, batched)
+        except InputError as error:
+            if (shaping := shaping_of(self)).wrappers or shaping.frame_stack > 1:
+                raise InputError(
+                    f"{error} This policy sees wrapped or stacked frames: play in policy.wrap(env)."
+                ) from None
+            raise
         if not np.isfinite(encoded).all():
             raise InputError("An observation holds NaN or infinity, so no action can be chosen.")
+        return encoded
+
+    def _greedy(self, encoded: np.ndarray) -> np.ndarray:
+        actor = self._actor
         return greedy_actions(
-            actor.network.head, outputs_on(actor.network, actor.weights, actor.scaling(encoded))
+            actor.network.head, outputs_on(actor.network, actor.weights, actor.scaling(encoded)), encoded
         )
+
+    def _sampled(self, encoded: np.ndarray) -> np.ndarray:
+        if self._actor.exploration is None:
+            warnings.warn(_NO_SPREAD_WARNING.format(self.info["origin"]), stacklevel=3)
+            return self._greedy(encoded)
+        self._rng = self._rng or np.random.default_rng()
+        seeds = self._rng.integers(2**62, size=len(encoded)).tolist()
+        return ActorBatch([self._actor] * len(encoded), seeds).act(encoded)[0]
+
+
+def shaping_of(policy: Policy) -> Shaping:
+    recorded = {name: policy.info[name] for name in vars(Shaping()) if name in policy.info}
+    return replace(Shaping(**recorded), wrappers=tuple(recorded.get("wrappers", ())))
 
 
 def parts_of(policy: Policy) -> tuple[Actor, ObservationCodec, ActionCodec]:
     """For the engine's own use; these types are not public."""
-    return policy._actor, policy._observations, policy._actions
+    return policy._actor.greedy(), policy._observations, policy._actions
 
 
 def fitted(policy: Policy, task: Task) -> tuple[Actor, Task]:
@@ -88,14 +154,22 @@ def policy_tree(policy: Policy) -> dict[str, Any]:
         "observations": observations.leaves,
         "actions": actions.description,
         "info": policy.info,
-    }
+    } | ({"spread": vars(spread)} if (spread := policy._actor.exploration) else {})
 
 
 def policy_from_tree(tree: dict[str, Any]) -> Policy:
     observations, actions = described_codec(tree["observations"]), ActionCodec(tree["actions"])
     network = described_network(tree["network"], observations, actions.head)
     return Policy(
-        Actor(network, tree["weights"], Scaling(**tree["scaling"])), observations, actions, tree["info"]
+        Actor(
+            network,
+            tree["weights"],
+            Scaling(**tree["scaling"]),
+            Exploration(**tree["spread"]) if "spread" in tree else None,
+        ),
+        observations,
+        actions,
+        tree["info"],
     )
 
 
@@ -107,4 +181,20 @@ def load_policy(path: str | Path) -> Policy:
         raise InputError(
             f"There is no policy at {path}. Give a policy file, or a run folder that has been evaluated."
         )
-    return policy_from_tree(storage.load(file, "policy"))
+    tree = storage.load(file, "policy")
+    if file.name == POLICY_FILE and file.with_name(_SPREAD_FILE).is_file():
+        with contextlib.suppress(storage.DamagedFile):  # then `predict` warns, if it is asked to sample
+            beside = storage.load(file.with_name(_SPREAD_FILE), "spread")
+            tree |= {"spread": beside["spread"]} if np.array_equal(beside["weights"], tree["weights"]) else {}
+    return policy_from_tree(tree)
+
+
+def save_in_run(policy: Policy, path: Path) -> None:
+    """A run's policy files hold the greedy policy. The champion's spread goes in a file beside its own."""
+    tree = policy_tree(policy)
+    spread = tree.pop("spread", None)
+    if path.name == POLICY_FILE and spread:
+        storage.save(path.with_name(_SPREAD_FILE), "spread", {"weights": tree["weights"], "spread": spread})
+    elif path.name == POLICY_FILE:
+        path.with_name(_SPREAD_FILE).unlink(missing_ok=True)
+    storage.save(path, "policy", tree)

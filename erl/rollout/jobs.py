@@ -15,7 +15,10 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Job:
-    """`policy` names the actor in messages, and `task` is a key of the runner's tasks."""
+    """`policy` names the actor in messages, and `task` is a key of the runner's tasks.
+
+    `lane` keeps training, validation and tests apart where an environment's resets carry history.
+    """
 
     policy: str
     actor: Actor
@@ -24,6 +27,7 @@ class Job:
     task: str = TRAIN
     noise_seed: int = 0
     record: bool = False
+    lane: str = TRAIN
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,20 @@ class Episode:
     info: dict[str, float] = field(default_factory=dict)
 
 
+class Watch(Protocol):
+    """Follows the episodes of a slow task. Only `check` is sure to be called on the caller's thread."""
+
+    def count(self, job: Job, steps: int) -> None: ...
+
+    def finish(self, job: Job, episode: Episode) -> None: ...
+
+    def check(self) -> None:
+        """May raise, to abandon the episodes."""
+
+
 class Runner(Protocol):
+    watch: Watch | None
+
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
         """Begin the jobs. The result is a function that waits for their episodes, in job order."""
 

@@ -1,59 +1,73 @@
 """Playing a batch of episodes in this process, with one network call per step for all of them."""
 
+import contextlib
 import math
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from erl.envs.making import Env
-from erl.envs.results import first_observation, number, step_parts
+from erl.envs import generators
+from erl.envs.results import failure, first_observation, step_parts
 from erl.envs.task import Task
+from erl.envs.tracking import Tally
+from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError
-from erl.rollout.jobs import Episode, Job, Steps
+from erl.rollout.instances import Instances
+from erl.rollout.jobs import Episode, Job, Steps, Watch
 from populations.networks.acting import ActorBatch
 
-# More live episodes than this gain nothing and hold more simulators in memory.
-MOST_LIVE = 32
+_LARGEST_REWARD = 1e38
 
 
 class _Play:
     """One episode under way. Its observations and actions are kept as runs of steps, `[steps, size]`."""
 
-    def __init__(self, job: Job, env: Env) -> None:
-        self.job, self.env = job, env
+    def __init__(self, job: Job, env: Env, tally: Tally) -> None:
+        self.job, self.env, self.tally = job, env, tally
         self.observations: list[np.ndarray] = []
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
-        self.info: dict[str, float] = {}
-        self.terminated = self.truncated = False
+        self.terminated = self.truncated = self.ended = self.ended_unseen = False
         self.fault = ""
 
     def note_fault(self, what: str, step: int) -> None:
-        self.fault = (
-            self.fault
-            or f"{what} is NaN or infinite at step {step} of {self.job.policy}, seed {self.job.seed}"
-        )
+        self.fault = self.fault or f"{what} at step {step} of {self.job.policy}, seed {self.job.seed}"
 
     def episode(self) -> Episode:
         length = len(self.rewards)
         if self.fault:
             return Episode(math.nan, length, fault=self.fault)
-        steps = None
-        if self.job.record:
-            actions = np.concatenate(self.actions, dtype=np.float32)
-            steps = Steps(np.concatenate(self.observations), actions, np.array(self.rewards))
+        steps = self._steps() if self.job.record else None
         capped = not (self.terminated or self.truncated)
-        return Episode(math.fsum(self.rewards), length, self.terminated, capped, "", steps, self.info)
+        return Episode(
+            math.fsum(self.rewards), length, self.terminated, capped, "", steps, self.tally.results()
+        )
+
+    def _steps(self) -> Steps | None:
+        observations, actions = (
+            np.concatenate(self.observations),
+            np.concatenate(self.actions, dtype=np.float32),
+        )
+        if self.ended_unseen and not self.terminated:
+            # Learners would bootstrap from the last observation, so they do without the last step.
+            return (
+                Steps(observations[:-1], actions[:-1], np.array(self.rewards[:-1]))
+                if len(actions) > 1
+                else None
+            )
+        if self.ended_unseen:
+            observations[-1] = observations[-2]
+        return Steps(observations, actions, np.array(self.rewards))
 
 
 class LocalRunner:
     """The runner for `--workers 0`, and the heart of every other."""
 
     def __init__(self, tasks: Mapping[str, Task]) -> None:
-        self._tasks = tasks
-        self._idle: dict[str, list[Env]] = {name: [] for name in tasks}
+        self._tasks, self._instances = tasks, Instances(tasks)
+        self._seeds_generators = any(task.play != "together" for task in tasks.values())
+        self.watch: Watch | None = None
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
         return lambda: self.play(jobs)
@@ -63,46 +77,51 @@ class LocalRunner:
         for index, job in enumerate(jobs):
             groups.setdefault((job.task, job.actor.network), []).append(index)
         episodes: dict[int, Episode] = {}
-        for (task, _), indices in groups.items():
-            for start in range(0, len(indices), MOST_LIVE):
-                batch = indices[start : start + MOST_LIVE]
-                episodes.update(
-                    zip(batch, self._play_batch(task, [jobs[index] for index in batch]), strict=True)
-                )
+        with generators.preserved() if self._seeds_generators else contextlib.nullcontext():
+            for (task, _), indices in groups.items():
+                live = self._instances.most_live(task)
+                for start in range(0, len(indices), live):
+                    batch = indices[start : start + live]
+                    episodes.update(
+                        zip(batch, self._play_batch([jobs[index] for index in batch]), strict=True)
+                    )
+        self._instances.end_tests()
         return [episodes[index] for index in range(len(jobs))]
 
-    def _play_batch(self, name: str, jobs: list[Job]) -> list[Episode]:
-        task, idle = self._tasks[name], self._idle[name]
+    def _play_batch(self, jobs: list[Job]) -> list[Episode]:
+        task = self._tasks[jobs[0].task]
         plays: list[_Play] = []
         try:
             observations = np.empty((len(jobs), task.observations.size), np.float32)
             for row, job in enumerate(jobs):
                 try:
-                    plays.append(_Play(job, idle.pop() if idle else task.source.make()))
-                    first = first_observation(plays[-1].env.reset(seed=job.seed))
-                    task.observations.write(first, observations, row)
-                except Exception as error:
+                    env, first = self._instances.begin(job)
+                    plays.append(_Play(job, env, Tally(task.tracked)))
+                    task.observations.write(first_observation(first), observations, row)
+                except (Exception, SystemExit) as error:
                     raise _blame(task, job, "at its reset", error) from error
                 plays[-1].observations.append(observations[row : row + 1])
             # Non-finite numbers are looked for, so NumPy need not warn of them.
             with np.errstate(all="ignore"):
-                _step_together(task, plays, observations)
+                _step_together(task, plays, observations, self.watch)
         except BaseException:
-            _close([play.env for play in plays])
+            for play in plays:
+                play.env.close()
             raise
-        idle += [play.env for play in plays if task.reusable and not play.fault]
-        _close([play.env for play in plays if not task.reusable or play.fault])
-        return [play.episode() for play in plays]
+        episodes = [play.episode() for play in plays]
+        for play, episode in zip(plays, episodes, strict=True):
+            self._instances.end(play.job, play.env, not play.fault)
+            if self.watch:
+                self.watch.finish(play.job, episode)
+        return episodes
 
     def close(self) -> None:
-        for idle in self._idle.values():
-            _close(idle)
-            idle.clear()
+        self._instances.close()
 
 
-def _step_together(task: Task, plays: list[_Play], observations: np.ndarray) -> None:
+def _step_together(task: Task, plays: list[_Play], observations: np.ndarray, watch: Watch | None) -> None:
     actors = ActorBatch([play.job.actor for play in plays], [play.job.noise_seed for play in plays])
-    write, decode, info_keys = task.observations.write, task.actions.each, task.info_keys
+    write, decode, tracks = task.observations.write, task.actions.each, bool(task.tracked)
     step, live, recording = 0, plays, any(play.job.record for play in plays)
     unfiled: list[tuple[np.ndarray, np.ndarray]] = []
     _note_faults(live, observations, "an observation", step)
@@ -117,20 +136,24 @@ def _step_together(task: Task, plays: list[_Play], observations: np.ndarray) -> 
                 continue
             try:
                 observation, reward, terminated, truncated, info = step_parts(play.env.step(decoded[row]))
-                write(observation, observations, row)
-                for key in info_keys:
-                    if key in info:
-                        play.info[key] = play.info.get(key, 0.0) + number(info[key], f"info[{key!r}]")
-            except Exception as error:
+                if terminated or truncated or step >= play.job.step_cap:
+                    play.terminated, play.truncated, play.ended = bool(terminated), bool(truncated), True
+                    _write_last(task, play, observation, observations, row)
+                else:
+                    write(observation, observations, row)
+                if tracks:
+                    play.tally.add(info)
+            except (Exception, SystemExit) as error:
                 raise _blame(task, play.job, f"at step {step}", error) from error
             play.rewards.append(reward)
-            if not abs(reward) < 1e38:
-                play.note_fault("a reward", step)
-            elif terminated or truncated:
-                play.terminated, play.truncated = bool(terminated), bool(truncated)
-            elif step < play.job.step_cap:
+            if not abs(reward) < _LARGEST_REWARD:
+                play.note_fault(_unusable(reward), step)
+            elif not play.ended:
                 going.append(row)
         _note_faults(live, observations, "an observation", step)
+        if watch:
+            watch.count(live[0].job, len(live))
+            watch.check()
         if recording:
             unfiled.append((observations, actions))
         if len(going) < len(live):
@@ -140,6 +163,22 @@ def _step_together(task: Task, plays: list[_Play], observations: np.ndarray) -> 
                 return
             live, observations, unfiled = [live[row] for row in going], observations[going], []
             actors.keep(going)
+
+
+def _write_last(task: Task, play: _Play, observation: Any, observations: np.ndarray, row: int) -> None:
+    """Nothing acts on the last observation, so the return is sound even if that is NaN, or None."""
+    try:
+        task.observations.write(observation, observations, row)
+    except InputError:
+        observations[row] = np.nan
+    if not np.isfinite(observations[row]).all():
+        observations[row], play.ended_unseen = 0, True
+
+
+def _unusable(reward: float) -> str:
+    if math.isfinite(reward):
+        return f"a reward of {reward:.3g} is too large for float32 (scale it down in the environment)"
+    return "a reward is NaN or infinite"
 
 
 def _file_steps(live: list[_Play], steps: list[tuple[np.ndarray, np.ndarray]]) -> None:
@@ -155,21 +194,8 @@ def _note_faults(live: list[_Play], values: np.ndarray, what: str, step: int) ->
     if not math.isfinite(flat.dot(flat)):
         for play, row in zip(live, values, strict=True):
             if not np.isfinite(row).all():
-                play.note_fault(what, step)
+                play.note_fault(f"{what} is NaN or infinite", step)
 
 
-def _blame(task: Task, job: Job, when: str, error: Exception) -> RunError:
-    if isinstance(error, InputError):  # it names the cause, and its traceback shows only the engine
-        return RunError(
-            f"The environment {task.source.name} failed {when}, playing {job.policy} "
-            f"with seed {job.seed}. {error}"
-        )
-    return RunError(
-        f"The environment {task.source.name} raised {when}, playing {job.policy} with seed {job.seed}:\n"
-        f"{traceback.format_exc().rstrip()}"
-    )
-
-
-def _close(envs: list[Env]) -> None:
-    for env in envs:
-        env.close()
+def _blame(task: Task, job: Job, when: str, error: BaseException) -> RunError:
+    return failure(task.source.name, f"{when}, playing {job.policy} with seed {job.seed}", error)

@@ -8,21 +8,20 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-
-import cloudpickle
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from erl.envs.task import Task
-from erl.errors import InputError, RunError
+from erl.errors import RunError
 from erl.rollout.child import SECONDS_TO_STOP, Child
-from erl.rollout.jobs import ATTEMPTS, Episode, Job, lost_for_good
-from erl.user_code import SOURCES
+from erl.rollout.jobs import ATTEMPTS, Episode, Job, Watch, lost_for_good
+from erl.rollout.worker import packed
 
 # Importing a simulator on a busy machine takes a while, and is not the episode's fault.
 _START_SECONDS = 60
 # Each extra batch makes network calls of its own. Only beside steps this slow do they cost less than waiting.
 _SLOW_STEP_SECONDS = 1e-3
 _FIRST_DEAL = 0.75
+_POLL_SECONDS = 0.2
 _log = logging.getLogger("erl")
 
 
@@ -37,7 +36,7 @@ class _Worker(Child):
         self._timed_out = False
         self.seconds, self.steps = 0.0, 0
 
-    def play(self, jobs: Sequence[Job], timeout: float) -> list[Episode]:
+    def play(self, jobs: Sequence[Job], timeout: float, watch: Watch | None = None) -> list[Episode]:
         if greeting := self._greeting:
             self._greeting = None
             self.send(greeting)
@@ -48,7 +47,9 @@ class _Worker(Child):
         start = time.perf_counter()
         try:
             self.send(pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL))
-            reply = self.receive()
+            while isinstance(reply := self.receive(), int):
+                if watch:
+                    watch.count(jobs[0], reply)
         except EOFError:
             late = f"it took longer than --episode-timeout, {timeout:g} s"
             ending = self.end(patience=1)
@@ -86,13 +87,8 @@ class ProcessRunner:
     """A thread waits on each worker, so the caller is free until it asks for the episodes."""
 
     def __init__(self, tasks: Mapping[str, Task], workers: int, timeout: float) -> None:
-        try:
-            code = [SOURCES[task.source.module] for task in tasks.values() if task.source.module in SOURCES]
-            self._message = pickle.dumps((code, cloudpickle.dumps(tasks)))
-        except Exception as error:
-            raise InputError(
-                f"The environment cannot be sent to a worker ({error}). Use --workers 0."
-            ) from error
+        self._message = packed(tasks)
+        self.watch: Watch | None = None
         self._tasks, self._timeout = tasks, timeout
         self._workers = [_Worker(self._message) for _ in range(workers)]
         self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -103,6 +99,8 @@ class ProcessRunner:
 
     def deal(self, count: int) -> list[range]:
         """The clock may decide this, since no episode depends on its batch."""
+        if self.watch:
+            return [range(index, index + 1) for index in range(count)]
         slow = all(worker.seconds > _SLOW_STEP_SECONDS * worker.steps for worker in self._workers)
         return shares(count, len(self._workers), fine=slow and len(self._workers) > 1)
 
@@ -112,6 +110,10 @@ class ProcessRunner:
 
         def collect() -> list[Episode]:
             played: dict[int, Episode] = {}
+            while self.watch and wait(futures, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
+                self.watch.check()
+                if any(future.done() and future.exception() for future in futures):
+                    break
             for batch, future in zip(batches, futures, strict=True):
                 played.update(zip(batch, future.result(), strict=True))
             return [played[index] for index in range(len(jobs))]
@@ -124,7 +126,10 @@ class ProcessRunner:
             if len(jobs) > 1:
                 with contextlib.suppress(_Lost):
                     return self._attempt(place, jobs)
-            return [self._play_alone(place, job) for job in jobs]
+            episodes = [self._play_alone(place, job) for job in jobs]
+            if self.watch:
+                self.watch.finish(jobs[0], episodes[0])
+            return episodes
         finally:
             self._free.put(place)
 
@@ -139,7 +144,7 @@ class ProcessRunner:
 
     def _attempt(self, place: int, jobs: list[Job]) -> list[Episode]:
         try:
-            return self._workers[place].play(jobs, self._timeout)
+            return self._workers[place].play(jobs, self._timeout, self.watch)
         except _Lost as lost:
             with self._lock:
                 if self._closed:

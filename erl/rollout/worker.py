@@ -4,20 +4,59 @@ import os
 import pickle
 import signal
 import sys
+import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
-from erl.errors import RunError
+import cloudpickle
+
+from erl.envs.task import Task
+from erl.errors import InputError, RunError
+from erl.rollout.jobs import Episode, Job
 from erl.rollout.lockstep import LocalRunner
-from erl.user_code import import_source
+from erl.user_code import SOURCES, import_source
+
+_SECONDS_BETWEEN_COUNTS = 0.25
 
 
-def _runner_for(greeting: bytes) -> LocalRunner:
-    """The user's files come as the parent read them, since they may have been edited by now."""
-    code, tasks = pickle.loads(greeting)
+def packed(tasks: Mapping[str, Task]) -> bytes:
+    """The user's files go as this process read them, since they may have been edited by now."""
+    code = [
+        SOURCES[module]
+        for task in tasks.values()
+        for module in task.source.modules.values()
+        if module in SOURCES
+    ]
+    try:
+        return pickle.dumps((code, cloudpickle.dumps(tasks)))
+    except Exception as error:  # an object's own pickling may raise anything
+        raise InputError(f"The environment cannot be sent to a worker ({error}). Use --workers 0.") from error
+
+
+def unpacked(message: bytes) -> Mapping[str, Task]:
+    code, tasks = pickle.loads(message)
     for path, source in code:
         import_source(path, source)
-    return LocalRunner(pickle.loads(tasks))
+    return pickle.loads(tasks)
+
+
+class _Counter:
+    """The watch in a worker. Before its episodes, it replies with counts of the steps taken."""
+
+    def __init__(self, reply: Callable[[object], None]) -> None:
+        self._reply, self._steps, self._told = reply, 0, time.monotonic()
+
+    def count(self, job: Job, steps: int) -> None:
+        self._steps += steps
+
+    def finish(self, job: Job, episode: Episode) -> None:
+        self._told = 0
+        self.check()
+
+    def check(self) -> None:
+        if time.monotonic() - self._told > _SECONDS_BETWEEN_COUNTS:
+            self._reply(self._steps)
+            self._steps, self._told = 0, time.monotonic()
 
 
 def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
@@ -28,11 +67,13 @@ def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
     greeting, runner = next(orders, b""), None
     for order in orders:
         try:
-            runner = runner or _runner_for(greeting)
+            if runner is None:
+                runner = LocalRunner(tasks := unpacked(greeting))
+                runner.watch = _Counter(reply) if any(task.slow for task in tasks.values()) else None
             reply(runner.play(pickle.loads(order)))
         except RunError as error:
             reply(RunError(str(error)))
-        except Exception:
+        except (Exception, SystemExit):
             details = traceback.format_exc().rstrip()
             reply(RunError(f"A worker failed; --workers 0 plays without one.\n{details}"))
     if runner:

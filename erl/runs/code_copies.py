@@ -1,6 +1,10 @@
 """A run's copies of the user's files, and finding the originals again from another folder."""
 
+import contextlib
+import json
+import logging
 import os
+import re
 import shutil
 import sys
 import zlib
@@ -10,11 +14,15 @@ from typing import Any
 from erl import storage
 from erl.policies.policy import load_policy
 from erl.settings.config import Config, settings_with
-from erl.settings.stored import map_files, stored_settings
+from erl.settings.specs import Spec, parse_spec
+from erl.settings.stored import code_references, map_files, stored_settings
 from erl.settings.traits import Trait
 from erl.user_code import file_of, located, original_of, with_file
 
 _START_FOLDER = "started-in.txt"
+_DIGESTS, _DIGESTED_BYTES = "inputs.json", 64 << 20
+_PATH_KEYWORD = re.compile(r"path|dir|folder|file|root|data", re.IGNORECASE)
+_log = logging.getLogger("erl")
 _INITIAL_POLICY = "initial-policy.safetensors"
 
 
@@ -27,6 +35,29 @@ class CodeCopies:
         if config.init_policy:
             load_policy(config.init_policy).save(self.path / _INITIAL_POLICY)
         storage.write_atomically(self.path / _START_FOLDER, bytes(original_of(Path.cwd())))
+        if digests := _data_digests(config):
+            storage.write_atomically(self.path / _DIGESTS, json.dumps(digests, indent=2).encode())
+
+    def changed_files(self, config: Config) -> list[str]:
+        """`config` is localised."""
+        changed = [
+            str(file)
+            for file in dict.fromkeys(
+                file_of(each) for each in code_references(config) if isinstance(each, str)
+            )
+            if file and (copy := self._copy_of(file)) and copy.read_bytes() != located(file).read_bytes()
+        ]
+        with contextlib.suppress(OSError, ValueError):
+            then, now = json.loads((self.path / _DIGESTS).read_bytes()), _data_digests(config)
+            changed += [name for name in now if then.get(name, now[name]) != now[name]]
+        return changed
+
+    def has_copy(self, reference: str) -> bool:
+        file = file_of(reference)
+        return file is not None and self._copy_of(file) is not None
+
+    def _copy_of(self, file: Path) -> Path | None:
+        return next((copy.resolve() for copy in reversed(self._copies(file)) if copy.is_file()), None)
 
     def _keep_copy(self, file: Path) -> Path:
         copy, namesake = self._copies(file)
@@ -53,13 +84,15 @@ class CodeCopies:
 
     def findable(self, reference: str) -> str:
         self._find_local_modules()
-        file = file_of(reference)
-        return reference if file is None else with_file(reference, self._findable(file))
+        spec = parse_spec(reference) if "," in reference.rpartition(":")[2] else Spec(reference)
+        file = file_of(spec.name)
+        return (
+            reference if file is None else str(Spec(with_file(spec.name, self._findable(file)), spec.options))
+        )
 
     def _findable(self, file: Path) -> Path:
         # The original comes first, so that a mended environment is the one that resumes.
-        copies = (copy.resolve() for copy in reversed(self._copies(file)) if copy.is_file())
-        return file if located(file).is_file() else next(copies, file)
+        return file if located(file).is_file() else self._copy_of(file) or file
 
     def _start_folder(self) -> Path:
         note = self.path / _START_FOLDER
@@ -74,14 +107,39 @@ class CodeCopies:
         """The keywords, with relative file names read from the folder that the run was started in."""
         start = self._start_folder()
 
-        def found(value: Any) -> Any:
-            if not isinstance(value, str) or start == Path.cwd():
+        def found(key: Any, value: Any) -> Any:
+            if type(value) is dict:
+                return {name: found(name, each) for name, each in value.items()}
+            if type(value) in (list, tuple):
+                return type(value)(found(key, each) for each in value)
+            if not isinstance(value, str | Path):
                 return value
-            file = file_of(value) or Path(value)
-            # A bare word such as "data" is more likely an option than the folder of that name.
-            is_relative_path = not file.is_absolute() and (file.suffix or len(file.parts) > 1)
-            if not is_relative_path or not os.path.exists(start / file):
+            file = file_of(str(value)) or Path(value)
+            if not value or file.is_absolute() or not os.path.exists(start / file):
                 return value
-            return with_file(value, start / file) if file_of(value) else str(start / file)
+            # A bare word such as "train" is more likely an option than the folder of that name.
+            if isinstance(value, str) and not (
+                file.suffix or "/" in value or os.sep in value or _PATH_KEYWORD.search(str(key))
+            ):
+                _log.warning(
+                    "If the keyword %s=%r is a path, it is not found from here. Go to %s.", key, value, start
+                )
+                return value
+            return with_file(str(value), start / file) if file_of(str(value)) else type(value)(start / file)
 
-        return {name: found(value) for name, value in keywords.items()}
+        return keywords if start == Path.cwd() else found("", keywords)
+
+
+def _data_digests(config: Config) -> dict[str, str]:
+    """By name, for the files that the keywords name: their size, and a checksum of their start."""
+    digests, waiting = {}, [getattr(config, name) for name in settings_with(Trait.KEYWORDS)]
+    while waiting:
+        value = waiting.pop()
+        if type(value) in (dict, list, tuple):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str | Path) and os.path.isfile(
+            file := located(file_of(str(value)) or Path(value))
+        ):
+            with open(file, "rb") as stream:
+                digests[file.name] = f"{file.stat().st_size}-{zlib.crc32(stream.read(_DIGESTED_BYTES)):08x}"
+    return digests

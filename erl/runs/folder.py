@@ -4,9 +4,8 @@ import itertools
 import json
 import platform
 import re
-import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +13,8 @@ import filelock
 
 from erl import storage
 from erl.assembly.earlier import as_it_began
-from erl.errors import InputError, require_extra
-from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, Policy
+from erl.errors import InputError, require_extra, shell_word
+from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, Policy, save_in_run
 from erl.runs.code_copies import CodeCopies
 from erl.settings.config import Config
 from erl.settings.stored import stored_settings, to_toml
@@ -35,23 +34,39 @@ _OWN_FILES = (CONFIG_FILE, POLICY_FILE, *_LOGS, "checkpoints", "policies")
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path, self.code = path, CodeCopies(path)
+        # Absolute, since an environment may change the current folder.
+        self.given, self.path, self.code = path, path.absolute(), CodeCopies(path.absolute())
         self._saved: list[Policy] | None = None
         self._saved_portable_champion: Policy | None = None
 
     @classmethod
-    def unused(cls, config: Config) -> "RunFolder":
-        """`config.out` if it is free to use; without one, a new name under runs/."""
+    @contextmanager
+    def claimed(cls, config: Config) -> Iterator["RunFolder"]:
+        """`config.out` if it is free. Without one, a new folder under runs/, removed if it stays empty."""
         if config.out is not None:
             folder = cls(config.out.expanduser())
             folder.require_unused()
-            return folder
+            yield folder
+            return
         name = (
             re.sub(r"[^\w-]+", "-", reference_to(config.env).rpartition(":")[2]).strip("-")
             + f"-seed{config.seed}"
         )
-        paths = (Path("runs", name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-        return cls(next(path for path in paths if not path.exists()))
+        parent, had_parent = Path("runs").absolute(), Path("runs").exists()
+        for number in itertools.count(1):
+            folder = cls(Path("runs", name if number == 1 else f"{name}-{number}"))
+            parent.mkdir(exist_ok=True)
+            # Making the folder is the claim, since two runs may start at the same moment.
+            with suppress(FileExistsError, FileNotFoundError):
+                folder.path.mkdir()
+                break
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                folder.path.rmdir()
+                if not had_parent:
+                    parent.rmdir()
 
     @classmethod
     def holding(cls, policy: Path) -> "RunFolder":
@@ -61,16 +76,16 @@ class RunFolder:
 
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Give --out a folder.")
+            raise InputError(f"{self.given} is a file. Give --out a folder.")
         taken = [name for name in _OWN_FILES if (self.path / name).exists()]
         if CONFIG_FILE in taken:
             raise InputError(
-                f"{self.path} already holds a run (it has {CONFIG_FILE}). Continue it with "
-                f"`erl resume {shlex.quote(str(self.path))}`, or choose another --out."
+                f"{self.given} already holds a run (it has {CONFIG_FILE}). Continue it with "
+                f"`erl resume {shell_word(self.given)}`, or choose another --out."
             )
         if taken:
             raise InputError(
-                f"{self.path} has {taken[0]}, which a run would overwrite. Choose another --out."
+                f"{self.given} has {taken[0]}, which a run would overwrite. Choose another --out."
             )
 
     @contextmanager
@@ -81,11 +96,11 @@ class RunFolder:
             lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(
-                f"Another process is running in {self.path}. Wait for it, or stop it first."
+                f"Another process is running in {self.given}. Wait for it, or stop it first."
             ) from None
         except OSError as error:
             raise InputError(
-                f"Cannot write to {self.path}: {error.strerror}. Choose another folder."
+                f"Cannot write to {self.given}: {error.strerror}. Choose another folder."
             ) from error
         with lock:
             yield
@@ -101,6 +116,19 @@ class RunFolder:
         storage.write_atomically(self.path / _VERSIONS_FILE, json.dumps(versions, indent=2).encode())
         self.write_settings(stored_settings(config))
         storage.sync_folder(self.path)
+
+    def changes_since_start(self, config: Config) -> list[str]:
+        """The packages and the user's files that are not what the run began with."""
+        changes = self.code.changed_files(config)
+        with suppress(OSError, ValueError):
+            then = json.loads((self.path / _VERSIONS_FILE).read_bytes())
+            now = installed_versions()
+            changes += [
+                f"{name} ({then[name]}, now {now[name]})"
+                for name in now
+                if then.get(name, now[name]) != now[name]
+            ]
+        return changes
 
     def logged_frames(self) -> tuple[int, bool]:
         """The frames in the last row of progress.csv, and whether that row is whole and has a test score."""
@@ -129,14 +157,14 @@ class RunFolder:
     def read_config(self) -> Config:
         if not (self.path / CONFIG_FILE).is_file():
             raise InputError(
-                f"{self.path} holds no run: it has no {CONFIG_FILE}. Give a folder that training made."
+                f"{self.given} holds no run: it has no {CONFIG_FILE}. Give a folder that training made."
             )
         return Config(**as_it_began(read_settings(self.path / CONFIG_FILE)))
 
     def save_policies(self, champions: Sequence[Policy], portable_champion: Policy | None = None) -> None:
         """Make the folder hold these champions, the last one reigning, and no others."""
         if portable_champion and portable_champion is not self._saved_portable_champion:
-            portable_champion.save(self.path / PORTABLE_POLICY_FILE)
+            save_in_run(portable_champion, self.path / PORTABLE_POLICY_FILE)
             self._saved_portable_champion = portable_champion
         if self._saved == list(champions):
             return
@@ -145,9 +173,9 @@ class RunFolder:
         for path, policy in wanted.items():
             if policy not in (self._saved or ()):
                 folder.mkdir(exist_ok=True)
-                policy.save(path)
+                save_in_run(policy, path)
         if champions:
-            champions[-1].save(self.path / POLICY_FILE)
+            save_in_run(champions[-1], self.path / POLICY_FILE)
         for path in folder.glob("frames-*"):
             if path not in wanted:
                 path.unlink()

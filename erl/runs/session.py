@@ -11,8 +11,9 @@ from erl.assembly.earlier import as_it_began
 from erl.errors import InputError
 from erl.loops import log_rows
 from erl.loops.hybrid import Engine
-from erl.loops.record import GenerationRecord
 from erl.rollout.jobs import TRAIN, Runner
+from erl.runs.advice import Advice
+from erl.runs.attendant import Abandoned, Attendant
 from erl.runs.checkpoints import Checkpoints
 from erl.runs.folder import RunFolder
 from erl.runs.stopping import Stopper
@@ -26,9 +27,8 @@ OnGeneration = Callable[[dict[str, Any]], None]
 # Automatic checkpoints go by the clock, as only it knows how slow the simulator and the disk are.
 # When they fall changes no result.
 _CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT = 5, 50
-_CAP_WARNING = "%s has no time limit, so its episodes are cut at %d steps. --max-episode-steps changes that."
 _EDIT_WARNING = "%s was edited, or saved by a spreadsheet. It is restored, and that version is now %s."
-_INFO_WARNING = "No episode so far has had %r in its info, so the column info_%s is empty. Is the name right?"
+_LOCKED_WARNING = "Another program has %s open, so it lacks rows. Close it, and resume to fill it in."
 _log = logging.getLogger("erl")
 
 
@@ -95,21 +95,26 @@ class Session:
         self._checkpoints.rewind()
         self._folder.save_policies(self._engine.evaluator.champions, self._engine.evaluator.portable_champion)
 
-    def run(self, runner: Runner, stopper: Stopper, on_generation: OnGeneration | None) -> None:
-        engine, budget, task = self._engine, self._engine.budget, self._engine.tasks[TRAIN]
-        saved_frames, should_warn = budget.frames, task.guessed_cap
+    def run(self, runner: Runner, stopper: Stopper, on_generation: OnGeneration | None) -> int:
+        """Returns the frames in the logs. An `on_generation` with an `on_steps` also hears of slow steps."""
+        engine, budget, advice, attendant = self._engine, self._engine.budget, Advice(self._engine), None
+        saved_frames = budget.frames
         mirror = self._folder.mirror_logs() if engine.config.tensorboard else None
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
+        if engine.tasks[TRAIN].slow:
+            file = self._folder.path / "checkpoints" / "episodes.safetensors"
+            runner = attendant = Attendant(runner, stopper, file, getattr(on_generation, "on_steps", None))
+            stopper.waits = False
         with threadpool_limits(1):
             while budget.left:
-                before, record = budget.frames, engine.generation(runner)
-                if should_warn and any(
-                    each.capped and each.length == task.step_cap for each in record.episodes
-                ):
-                    _log.warning(_CAP_WARNING, task.source.name, task.step_cap)
-                    should_warn = False
-                if record.generation == 1:
-                    _warn_of_unseen_info(engine.config.track_info, record)
+                before = budget.frames
+                try:
+                    record = engine.generation(runner)
+                except Abandoned:
+                    assert attendant is not None
+                    attendant.save()
+                    return before
+                advice.after(record)
                 self._folder.save_policies(engine.evaluator.champions, engine.evaluator.portable_champion)
                 rows = log_rows.rows(engine, record, time.monotonic() - self._origin)
                 for name, log in self._logs.items():
@@ -123,10 +128,18 @@ class Session:
                 if budget.left and (stopping or may_be_last_but_one or self._due(saved_frames)):
                     self._save()
                     saved_frames = budget.frames
+                if attendant:
+                    attendant.next_generation(
+                        is_checkpointed=saved_frames == budget.frames or not budget.left
+                    )
                 if on_generation:
                     on_generation(rows["progress"][0])
                 if stopping:
-                    return
+                    break
+        for log in self._logs.values():
+            if log.is_behind:
+                _log.warning(_LOCKED_WARNING, log.path)
+        return budget.frames
 
     def _due(self, saved_frames: int) -> bool:
         engine, every = self._engine, self._engine.config.checkpoint_every
@@ -146,16 +159,6 @@ class Session:
         self._checkpoints.save(self._engine.counters.generation, state, self._replay)
         now = time.monotonic()
         self._next_checkpoint = now + max(_CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT * (now - start))
-
-
-def _warn_of_unseen_info(keys: tuple[str, ...], record: GenerationRecord) -> None:
-    """Only a warning, since an entry may come with an event that early policies never reach."""
-    seen = {key for episode in record.episodes for key in episode.info}
-    if record.evaluation:
-        seen.update(record.evaluation.champion.info["test_info"])
-    for key in dict.fromkeys(keys):
-        if key not in seen:
-            _log.warning(_INFO_WARNING, key, key)
 
 
 def too_few_frames(taken: int) -> InputError:

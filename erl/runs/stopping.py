@@ -1,4 +1,4 @@
-"""Stopping between generations: on a signal, or when the time limit is up."""
+"""Stopping a run: on a signal, or when the time limit is up."""
 
 import logging
 import signal
@@ -25,6 +25,7 @@ class Stopper:
         self._deadline = None if time_limit is None else time.monotonic() + time_limit
         self._previous: dict[int, Any] = {}
         self.signal: int | None = None
+        self.waits = True
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -41,8 +42,9 @@ class Stopper:
         if self.signal is not None:
             raise Interrupted(number)
         self.signal = number
+        when = "generation" if self.waits else "step"
         _log.warning(
-            "Stopping after this generation. Press Ctrl-C again to stop at once; the run stays resumable."
+            "Stopping after this %s. Press Ctrl-C again to stop at once; the run stays resumable.", when
         )
 
     @property

@@ -1,7 +1,8 @@
 """Starting and resuming runs."""
 
-import errno
 import logging
+import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -11,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 from erl import storage
 from erl.assembly import assemble
 from erl.assembly.runner import open_runner
-from erl.errors import InputError, RunError
+from erl.errors import InputError, disk_errors
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
 from erl.runs.folder import RunFolder
 from erl.runs.session import OnGeneration, Session, too_few_frames
 from erl.runs.stopping import Interrupted, Stopper
 from erl.settings.config import Config, settings_with
-from erl.settings.stored import map_files, placeholders, stored_settings
+from erl.settings.keywords import has_lost_objects
+from erl.settings.stored import code_references, map_files, placeholders, same_setting, stored_settings
 from erl.settings.traits import Trait
+from erl.user_code import chdir_back, naming_imports
 from trackers.reading import LogError, read_log
 
 if TYPE_CHECKING:
@@ -51,18 +54,20 @@ class Run:
 
 def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
     """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict."""
-    with Stopper(config.time_limit) as stopper:
-        folder = RunFolder.unused(config)
-        engine = assemble(map_files(config, Path.resolve))
-        config = engine.config
+    with Stopper(config.time_limit) as stopper, RunFolder.claimed(config) as folder, chdir_back():
+        config = map_files(config, Path.resolve)
         if config.init_policy:
             config = config.replace(init_policy=Path(config.init_policy).resolve())
+        start = Path.cwd()
+        engine = assemble(config)
+        config = engine.config
         with closing(open_runner(config, engine.tasks)) as runner, folder.locked(), _clear_errors(folder):
             session = Session(engine, folder, stored_settings(config))
+            os.chdir(start)  # the environment may have left it
             folder.create(config)
             session.rewind()
-            session.run(runner, stopper, on_generation)
-    return _outcome(folder, config, engine.budget.frames, stopper)
+            frames = session.run(runner, stopper, on_generation)
+    return _outcome(folder, config, frames, stopper)
 
 
 def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **changes: Any) -> Run:
@@ -77,7 +82,7 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
     config = _with_changes(stored, changes)
     adjusted = {name: changes[name] for name in settings_with(Trait.ADJUSTABLE) if name in changes}
     settings = stored_settings(stored.replace(**adjusted))
-    with Stopper(config.time_limit) as stopper, run_folder.locked(), _clear_errors(run_folder):
+    with Stopper(config.time_limit) as stopper, run_folder.locked(), _clear_errors(run_folder), chdir_back():
         logged, has_score = run_folder.logged_frames()
         if config.frames < logged or (config.frames == logged != stored.frames):
             raise too_few_frames(logged)
@@ -85,37 +90,58 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
             if config.tensorboard:
                 run_folder.mirror_logs()
             return _outcome(run_folder, config, logged, stopper)
-        _require_callables(config, run_folder)
-        engine = assemble(run_folder.code.localised(config))
+        _require_objects(config, stored, changes, run_folder)
+        local = run_folder.code.localised(config)
+        with naming_imports(code_references(local)):
+            engine = assemble(local)
         session = Session(engine, run_folder, settings)
         session.load()
+        if changed := run_folder.changes_since_start(local):
+            _log.warning("Changed since the run began, so it may go on otherwise: %s.", ", ".join(changed))
         if logged and not engine.budget.frames:
             _log.warning("%s has no checkpoint, so the run is repeated from its start.", run_folder.path)
         with closing(open_runner(engine.config, engine.tasks)) as runner:
             run_folder.write_settings(settings)
             session.rewind()
-            session.run(runner, stopper, on_generation)
-    return _outcome(run_folder, config, engine.budget.frames, stopper)
+            frames = session.run(runner, stopper, on_generation)
+    return _outcome(run_folder, config, frames, stopper)
 
 
 def _with_changes(stored: Config, changes: dict[str, Any]) -> Config:
     config, missing = stored.replace(**changes), placeholders(dict(stored))
-    free = missing + settings_with(
-        Trait.ADJUSTABLE | Trait.TRANSIENT | (Trait.KEYWORDS if missing else Trait.NONE)
-    )
+    before, after = stored_settings(stored), stored_settings(config)
     for name, value in changes.items():
-        if name not in free and not callable(value):
+        is_free = name in missing or name in settings_with(Trait.ADJUSTABLE | Trait.TRANSIENT)
+        if not is_free and not _is_the_same(name, before[name], after[name], value):
             adjustable = ", ".join(settings_with(Trait.ADJUSTABLE))
             raise InputError(f"{name} cannot change when a run resumes. Only these can: {adjustable}.")
     return config
 
 
-def _require_callables(config: Config, folder: RunFolder) -> None:
-    if missing := placeholders(dict(config)):
+def _is_the_same(name: str, stored: Any, given: Any, value: Any) -> bool:
+    """An object may stand for the stored name of itself, whether that went by its file or by its module."""
+    if callable(value) and ":" in stored:
+        return (
+            re.split(r"[/\\.:]+", stored.replace(".py:", ":"))[-2:]
+            == re.split(r"[/\\.:]+", given.replace(".py:", ":"))[-2:]
+        )
+    return same_setting(name, stored, given)
+
+
+def _require_objects(config: Config, stored: Config, changes: dict[str, Any], folder: RunFolder) -> None:
+    missing = placeholders(dict(config))
+    missing += [
+        name
+        for name in settings_with(Trait.KEYWORDS)
+        if name not in changes
+        and has_lost_objects(getattr(stored, name))
+        and name.removesuffix("_kwargs") in placeholders(dict(stored))
+    ]
+    if missing:
         arguments = ", ".join(f"{name}=..." for name in missing)
         raise InputError(
             f"This run's {' and '.join(missing)} came from Python objects that no file can hold. "
-            f"Resume it from Python: erl.resume({str(folder.path)!r}, {arguments})."
+            f"Resume it from Python: erl.resume({str(folder.given)!r}, {arguments})."
         )
 
 
@@ -132,20 +158,14 @@ def _has_sound_policy(folder: RunFolder) -> bool:
 @contextmanager
 def _clear_errors(folder: RunFolder) -> Iterator[None]:
     try:
-        yield
+        with disk_errors(folder.given, "The last checkpoint is intact."):
+            yield
     except LogError as error:
         raise InputError(str(error)) from None
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO):
-            raise
-        raise RunError(
-            f"Cannot write to {folder.path}: {error.strerror}. If the disk is full, free some space. "
-            "The last checkpoint is intact."
-        ) from error
 
 
 def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper) -> Run:
     if stopper.signal is not None and frames < config.frames:
         raise Interrupted(stopper.signal)
     score = load_policy(folder.path).info["test_return"] if (folder.path / POLICY_FILE).is_file() else None
-    return Run(folder.path, config.replace(out=folder.path), frames, score)
+    return Run(folder.given, config.replace(out=folder.given), frames, score)

@@ -1,7 +1,8 @@
 """The settings of a run. Flags, TOML files and Python all arrive here."""
 
-import json
+import ast
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +20,7 @@ from pydantic import (
 
 from erl.errors import InputError, suggestion
 from erl.settings import quantities
+from erl.settings.keywords import read_keywords
 from erl.settings.presets import PRESETS
 from erl.settings.specs import choose
 from erl.settings.traits import Role, Trait
@@ -26,7 +28,7 @@ from populations.options import IfAbsent
 
 AUTO: Literal["auto"] = "auto"
 _SPEC, _CODE, _KEYWORDS, _TRANSIENT = Trait.SPEC, Trait.CODE, Trait.KEYWORDS, Trait.TRANSIENT
-_FREE = Trait.ADJUSTABLE | Trait.NEUTRAL
+_FREE, _PROBED = Trait.ADJUSTABLE | Trait.NEUTRAL, Trait.PROBED
 # Flags of the ERL and CERL research code, with what replaces each.
 FORMER_NAMES = {
     "total_steps": "frames (a count, so 2 becomes 2M)",
@@ -40,22 +42,25 @@ FORMER_NAMES = {
 }
 
 
-def _json_object(value: Any) -> Any:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except ValueError as error:
-        raise ValueError(f"""it is not JSON ({error}); write it as '{{"g": 9.81}}'""") from None
-
-
 def _texts(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    """One value, several, or a list in one word as sweep tools write it."""
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if all(isinstance(each, str) for each in values) and (text := " ".join(values)).startswith("["):
+        try:
+            return ast.literal_eval(text)
+        except (ValueError, SyntaxError, RecursionError, MemoryError):
+            return [
+                word for word in re.split(r",\s*(?![\w-]+=)", text.strip("[]").replace(", ", ",")) if word
+            ]
+    return values
 
 
 def _learner_specs(value: Any) -> Any:
     specs = _texts(value)
-    return [] if specs in (None, ["none"], ("none",)) else specs
+    return [] if [str(each).lower() for each in specs] == ["none"] else specs
 
 
+Whole = Annotated[int, BeforeValidator(quantities.count)]
 Count = Annotated[int, BeforeValidator(quantities.count), Field(ge=1, le=10**12)]
 Auto = Literal["auto"]
 AutoCount = Annotated[Annotated[int, Field(ge=1, le=10**12)] | Auto, BeforeValidator(quantities.count)]
@@ -66,7 +71,7 @@ Widths = Annotated[
     BeforeValidator(quantities.widths),
     Field(min_length=1, max_length=16),
 ]
-Keywords = Annotated[dict[str, Any], BeforeValidator(_json_object)]
+Keywords = Annotated[dict[str, Any], BeforeValidator(read_keywords)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 Named = str | Callable[..., Any]
 
@@ -93,7 +98,7 @@ class Config(BaseModel):
     frames: Count = _run(
         1_000_000, "N", "Exactly this many training steps: 200000, 200k, 2e5 or 1.5M.", Trait.ADJUSTABLE
     )
-    seed: int = _run(0, "N", "Keys every random stream.", ge=0, lt=2**63)
+    seed: Whole = _run(0, "N", "Keys every random stream.", ge=0, lt=2**63)
     out: Path | None = _run(None, "FOLDER", "The run folder. By default a new one under runs/.", _TRANSIENT)
     preset: str = _run("default", "NAME", f"One of: {', '.join(PRESETS)}.")
     init_policy: str = _run("", "PATH", "A run folder or policy file to start from.")
@@ -101,20 +106,42 @@ class Config(BaseModel):
 
     env_kwargs: Keywords = _environment({}, "JSON", "Keyword arguments for the environment.", _KEYWORDS)
     max_episode_steps: AutoCount = _environment(
-        AUTO, "N", "Truncate episodes here. auto: the environment's own limit, else 1000."
+        AUTO, "N", "Truncate episodes here. auto: the environment's own limit, else --endless-cap."
     )
-    frame_skip: int = _environment(1, "N", "Repeat each action; the repeats are one frame.", ge=1)
+    endless_cap: Annotated[Count, IfAbsent(1000)] = _environment(
+        1000, "N", "For an environment with no limit. Raised if its episodes end by themselves.", _PROBED
+    )
+    replace_limits: Annotated[bool, IfAbsent(False)] = _environment(
+        True, "", "Let --max-episode-steps replace a TimeLimit inside your environment too."
+    )
+    frame_skip: Whole = _environment(1, "N", "Repeat each action; the repeats are one frame.", ge=1)
+    frame_stack: Annotated[Whole, IfAbsent(1)] = _environment(
+        1, "N", "Observe the last N frames.", ge=1, le=1000
+    )
+    wrapper: Annotated[tuple[Named, ...], BeforeValidator(_texts), IfAbsent([])] = _environment(
+        (), "SPEC", "Gymnasium's wrappers or your own, innermost first.", _CODE | _SPEC
+    )
+    action_mask: Annotated[str, IfAbsent("none")] = _environment(
+        AUTO, "NAME", "An observation entry, an info key, a method(), or none. auto: an entry action_mask."
+    )
+    play: Annotated[
+        Literal["auto", "together", "seeded", "serial", "sequence", "single"], IfAbsent("together")
+    ] = _environment(
+        AUTO, "HOW", "together, seeded, serial, sequence or single. auto: as short probes find.", _PROBED
+    )
     reward_scale: float = _environment(1.0, "X", "Multiplies what learners see; logs stay unscaled.", gt=0)
     normalize_observations: bool = _environment(True, "", "Standardise Box observations.")
-    track_info: Texts = _environment((), "KEY", "Log each episode's sum of these info entries.")
+    track_info: Texts = _environment(
+        (), "KEY", "Log these info entries: KEY sums; KEY:last, KEY:mean, KEY:max."
+    )
     reuse_envs: bool = _environment(
-        False, "", "Promise that a seeded reset erases all history, so instances are reused."
+        False, "", "Promise that a seeded reset erases all history, so instances are reused.", _PROBED
     )
 
-    population: int = _population(10, "N", "Members; 0 is pure policy gradient.", ge=0, le=10_000)
+    population: Whole = _population(10, "N", "Members; 0 is pure policy gradient.", ge=0, le=10_000)
     boltzmann_share: Share = _population(0.2, "X", "Share of Boltzmann members at the start.")
     elite_share: Share = _population(0.2, "X", "Share carried over unchanged; at least one member.")
-    fitness_episodes: int = _population(1, "N", "Episodes averaged for a fitness.", ge=1, le=1000)
+    fitness_episodes: Whole = _population(1, "N", "Episodes averaged for a fitness.", ge=1, le=1000)
     founders: Literal["auto", "plain", "linear"] = _population(
         AUTO, "KIND", "First members: plain or linear. auto: linear for Box actions, no learners."
     )
@@ -126,16 +153,16 @@ class Config(BaseModel):
     crossover: Named = _population("ssne", "SPEC", "ssne, distillation, or your own.", _CODE | _SPEC)
     mutation_rate: Share = _population(0.9, "X", "Chance that a child is mutated.")
     crossover_rate: Share = _population(0.2, "X", "Chance that a child has two parents.")
-    migrants: Annotated[int, Field(ge=0)] | Auto = _population(
+    migrants: Annotated[Annotated[int, Field(ge=0)] | Auto, BeforeValidator(quantities.count)] = _population(
         AUTO, "N", "Best learners copied in per migration. auto: 1, if there is room."
     )
-    migration_period: int = _population(1, "N", "Generations between migrations.", ge=1)
+    migration_period: Whole = _population(1, "N", "Generations between migrations.", ge=1)
     hidden: Widths = _population((64, 64), "WIDTH", "Hidden layers of every policy.")
 
     learners: Annotated[tuple[str, ...], BeforeValidator(_learner_specs)] = _learners(
         (AUTO,), "SPEC", "Such as sac td3,gamma=0.997; or none. auto: by action space.", _SPEC, max_length=256
     )
-    rollouts: int = _learners(3, "N", "Learner episodes per round.", ge=1, le=10_000)
+    rollouts: Whole = _learners(3, "N", "Learner episodes per round.", ge=1, le=10_000)
     allocator: str = _learners(
         "ucb", "SPEC", "Shares rollouts and updates among learners: ucb, uniform.", _SPEC
     )
@@ -143,23 +170,28 @@ class Config(BaseModel):
     updates_per_frame: float = _learners(
         0.4, "X", "Summed over the learners. The adaptive split may take fewer.", ge=0, le=1000
     )
-    frame_cost: float = _learners(0.1, "MS", "Milliseconds that the split assumes for a frame.", gt=0)
+    frame_cost: float = _learners(
+        0.1, "MS", "Milliseconds assumed for a frame. Raised for a slow simulator.", _PROBED, gt=0
+    )
     overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
     kernel: Annotated[Literal["auto", "compiled", "numpy", "torch"], IfAbsent("numpy")] = _learners(
         AUTO, "KIND", "What takes the updates: compiled, numpy or torch. auto: the fastest that fits."
     )
-    warmup_frames: Annotated[int, BeforeValidator(quantities.count)] = _learners(
-        1000, "N", "Steps in replay before the first update.", ge=0
-    )
+    warmup_frames: Whole = _learners(1000, "N", "Steps in replay before the first update.", ge=0)
     critic_hidden: Widths = _learners((64, 64), "WIDTH", "Hidden layers of the critics.")
-    batch_size: int = _learners(128, "N", "Samples per update.", ge=1, le=65_536)
+    batch_size: Whole = _learners(128, "N", "Samples per update.", ge=1, le=65_536)
     buffer_size: AutoCount = _learners(AUTO, "N", "Steps kept in replay. auto: 1M, or what 2 GB hold.")
 
     eval_every: AutoCount = _evaluation(AUTO, "N", "Frames between evaluations. auto: by their cost.")
-    validation_episodes: int = _evaluation(
+    validation_episodes: Whole = _evaluation(
         40, "N", "Most episodes per candidate when choosing the champion.", ge=1, le=10_000
     )
-    test_episodes: int = _evaluation(10, "N", "Episodes behind test_return.", ge=1, le=100_000)
+    test_episodes: Whole = _evaluation(
+        10, "N", "Episodes behind test_return. Fewer on a slow simulator.", _PROBED, ge=1, le=100_000
+    )
+    evaluation_share: Annotated[Share, IfAbsent(0.0)] = _evaluation(
+        0.0, "X", "Most evaluation steps per frame; 0 is no bound. 0.18 on a slow simulator.", _PROBED
+    )
     test_env: Named = _evaluation("", "ENV", "Test on this environment instead of the training one.", _CODE)
     test_env_kwargs: Keywords = _evaluation(
         {}, "JSON", "Keyword arguments for the test environment.", _KEYWORDS
@@ -168,8 +200,11 @@ class Config(BaseModel):
         (), "SPEC", "Also score on ENV[,keyword=value], in transfer.csv.", _CODE | _SPEC
     )
 
-    workers: Annotated[int, Field(ge=0, le=1024)] | Auto = _machine(
-        AUTO, "N", "Rollout processes; 0 plays in this one. auto: by the cores.", _FREE
+    workers: Annotated[Annotated[int, Field(ge=0, le=1024)] | Auto, BeforeValidator(quantities.count)] = (
+        _machine(AUTO, "N", "Rollout processes; 0 plays in this one. auto: by the cores.", _FREE)
+    )
+    threads: Annotated[Annotated[int, Field(ge=1, le=1024)] | Auto, IfAbsent(AUTO)] = _machine(
+        AUTO, "N", "Learners that update at once. auto: by the cores.", _FREE
     )
     ray: str = _machine(
         "",
@@ -185,7 +220,7 @@ class Config(BaseModel):
     checkpoint_every: AutoCount = _machine(
         AUTO, "N", "Frames between checkpoints. auto: about every 5 s.", _FREE
     )
-    keep_checkpoints: int = _machine(3, "N", "Checkpoints kept.", _FREE, ge=1, le=1000)
+    keep_checkpoints: Whole = _machine(3, "N", "Checkpoints kept.", _FREE, ge=1, le=1000)
     tensorboard: bool = _machine(False, "", "Mirror the logs for TensorBoard.", _FREE)
 
     def __init__(self, /, **settings: Any) -> None:
@@ -206,6 +241,13 @@ class Config(BaseModel):
         if name in ("env", "test_env") and hasattr(value, "step") and not callable(value):
             raise ValueError("give an id, a class or a function that makes a new one, not an instance")
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        names_a_path = name in ("out", "init_policy") or role_of(name).traits & Trait.CODE
+        if names_a_path and any(
+            re.search(r"[\b\t\n\f\r]", each) for each in _texts(value) if isinstance(each, str)
+        ):
+            raise ValueError("a backslash has become a control character; write paths with forward slashes")
+        if isinstance(value, str) and value == "None" and cls.model_fields[name].default is None:
+            return None
         return os.path.expanduser(value) if name == "init_policy" and isinstance(value, str) else value
 
     def replace(self, **changes: Any) -> "Config":

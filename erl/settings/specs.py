@@ -41,6 +41,8 @@ def _literal(text: str) -> Any:
             return read(text.lower() if text in ("True", "False") else text)
         except ValueError:
             continue
+        except RecursionError:
+            raise InputError(f"The value {text[:20]}... is nested too deeply. Give a plain one.") from None
     return text
 
 

@@ -7,28 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomli_w
 
 from erl.settings.config import Config, role_of, settings_with
+from erl.settings.keywords import as_plain_json, storable_keywords
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.traits import Trait
 from erl.user_code import file_of, is_placeholder, reference_to, with_file
 
 _FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]*\.py:)")
-
-
-def storable_keywords(keywords: dict[str, Any]) -> tuple[dict[str, Any], bool]:
-    """The keywords as JSON values, and whether that lost nothing. Other objects become `<their type>`."""
-    lost = []
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.generic | Path):
-            return value.item() if isinstance(value, np.generic) else str(value)
-        lost.append(value)
-        return f"<{type(value).__name__}>"
-
-    return json.loads(json.dumps(keywords, default=plain, skipkeys=True)), not lost
 
 
 def stored_settings(config: Config) -> dict[str, Any]:
@@ -47,9 +34,25 @@ def each_of(value: Any, change: Callable[[Any], Any]) -> Any:
     return type(value)(map(change, value)) if isinstance(value, list | tuple) else change(value)
 
 
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def code_references(config: Config) -> list[Any]:
+    """What the settings name as code, without any options."""
+    values = [
+        (name, each) for name in settings_with(Trait.CODE) for each in listed(getattr(config, name)) if each
+    ]
+    return [_spec(name, each).name if isinstance(each, str) else each for name, each in values]
+
+
+def _spec(name: str, text: str) -> Spec:
+    return parse_spec(text) if role_of(name).traits & Trait.SPEC and not is_placeholder(text) else Spec(text)
+
+
 def placeholders(settings: dict[str, Any]) -> list[str]:
     """The stored settings that stand for Python objects."""
-    return [name for name in settings_with(Trait.CODE) if is_placeholder(settings[name])]
+    return [name for name in settings_with(Trait.CODE) if any(map(is_placeholder, listed(settings[name])))]
 
 
 def same_setting(name: str, old: Any, new: Any) -> bool:
@@ -57,9 +60,15 @@ def same_setting(name: str, old: Any, new: Any) -> bool:
     traits = role_of(name).traits
 
     def meaning(text: str) -> Any:
-        text = _FOLDERS.sub("", text)
-        return parse_spec(text) if traits & Trait.SPEC and not is_placeholder(text) else text
+        return _spec(name, _FOLDERS.sub("", text))
 
+    if traits & Trait.KEYWORDS:
+        # As text, since NaN is a value like any other.
+        return (
+            json.dumps(old, sort_keys=True)
+            in (json.dumps(each, sort_keys=True) for each in (new, as_plain_json(new)))
+            or old == new
+        )
     if old == new or not traits & (Trait.CODE | Trait.SPEC):
         return bool(old == new)
     return bool(each_of(old, meaning) == each_of(new, meaning))
@@ -77,7 +86,7 @@ def map_files(config: Config, move: Callable[[Path], Path]) -> Config:
     def moved(name: str, text: Any) -> Any:
         if not isinstance(text, str):
             return text
-        spec = parse_spec(text) if role_of(name).traits & Trait.SPEC else Spec(text)
+        spec = _spec(name, text)
         path = file_of(spec.name)
         return text if path is None else str(Spec(with_file(spec.name, move(path)), spec.options))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError
+from erl.settings.quantities import TypedFloat
 from trackers.decoding import decode
 
 MAX_FILE_BYTES = 1 << 20
@@ -24,7 +25,7 @@ def read_toml(path: str | Path) -> dict[str, Any]:
     # Text pasted from a web page may have no-break spaces round its equals signs.
     text = re.sub(r"(?m)^[^\"'\n]*", lambda start: start[0].replace("\xa0", " "), decode(data))
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=TypedFloat)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         number = str(error).partition("at line ")[2].partition(",")[0]
         line = f" The line reads: {text.split(chr(10))[int(number) - 1].strip()[:100]}" if number else ""

@@ -9,6 +9,7 @@ class Trait(Flag):
     TRANSIENT = auto()  # belongs to one invocation, so it is not stored
     ADJUSTABLE = auto()  # may change when a run is resumed
     NEUTRAL = auto()  # changes no result
+    PROBED = auto()  # unless it is given, the examination of the environment may set it
     CODE = auto()  # may name the user's files, or be a Python object
     SPEC = auto()  # NAME,key=value
     KEYWORDS = auto()  # the keyword arguments of the environment whose name it has before _kwargs

@@ -1,21 +1,19 @@
 """A study from start to end: check it, execute what is missing, and write the results."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
-from erl.assembly import assemble
-from erl.errors import InputError
-from erl.rollout.jobs import TEST, TRAIN
+from erl.errors import disk_errors
 from erl.runs.folder import RunFolder
 from erl.studies.display import StudyDisplay
-from erl.studies.execution import Event, Executor, Failed, Finished
-from erl.studies.fingerprints import file_fingerprints, object_fingerprints
+from erl.studies.execution import Event, Executor, Failed, Finished, in_this_process
+from erl.studies.fingerprints import file_fingerprints
 from erl.studies.former_defaults import kept_defaults
-from erl.studies.ledger import Ledger, Recipes, lasting_settings
+from erl.studies.ledger import Ledger, Recipes
 from erl.studies.on_ray import OnRay
+from erl.studies.rehearsal import Rehearsal
 from erl.studies.side_by_side import SideBySide
 from erl.studies.study import PlannedRun, Study
 from trackers.reading import read_log
@@ -41,17 +39,12 @@ def executor_for(study: Study, jobs: int | None) -> Executor:
 def conduct(
     study: Study, execute: Executor, console: Console, *, rerun_changed: bool = False
 ) -> "Comparison":
-    runs = study.runs()
-    recipes, registered_thresholds = _rehearse(runs)
-    with RunFolder(study.out).locked():
+    rehearsal = Rehearsal()
+    runs, recipes = rehearsal.settle(study.runs())
+    with RunFolder(study.out).locked(), disk_errors(study.out, "The same command continues the study."):
         ledger = Ledger(study.out)
         if kept := kept_defaults(runs, recipes, ledger):
-            runs = [
-                replace(run, config=run.config.replace(**kept.get((run.variant, run.env), {})))
-                for run in runs
-            ]
-            given = {key: recipe["given"] for key, recipe in recipes.items()}
-            recipes = {key: recipe | {"given": given[key]} for key, recipe in _rehearse(runs)[0].items()}
+            runs, recipes = rehearsal.settle(study.runs(), kept)
         ledger.admit(runs, recipes, rerun_changed)
         logged = {run.folder: RunFolder(study.out / run.folder).logged_frames() for run in runs}
         pending = [run for run in runs if logged[run.folder] != (run.config.frames, True)]
@@ -59,40 +52,13 @@ def conduct(
             Text(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do.")
         )
         try:
-            errors = _execute(pending, execute, ledger, recipes, console)
+            errors = _execute(
+                pending, in_this_process if rehearsal.must_stay else execute, ledger, recipes, console
+            )
         except KeyboardInterrupt as stop:
             stop.add_note("The same command continues the study.")
             raise
-        return _write_results(study, runs, errors, registered_thresholds | study.thresholds, recipes)
-
-
-def _rehearse(runs: list[PlannedRun]) -> tuple[Recipes, dict[str, float]]:
-    """Build each variant on each environment once, so that bad input stops the study before it starts.
-
-    Returns the recipes, and Gymnasium's reward threshold for each task that is played as registered.
-    """
-    recipes: Recipes = {}
-    thresholds: dict[str, set[float | None]] = {}
-    for run in runs:
-        if (run.variant, run.env) in recipes:
-            continue
-        try:
-            objects = object_fingerprints(run.config)
-            # On a cluster the device is a node's, and this machine need not have one.
-            engine = assemble(run.config.replace(device="cpu") if run.config.ray else run.config)
-        except InputError as error:
-            raise InputError(f"Variant {run.variant!r} on {run.env}: {error}") from error
-        settings = lasting_settings(engine.config.replace(device=run.config.device))
-        files = file_fingerprints(run.config)
-        given = {name: value for name, value in lasting_settings(run.config).items() if name in run.given}
-        recipe = {"settings": settings, "given": given, "files": files, "objects": objects}
-        recipes[run.variant, run.env] = recipe
-        task = engine.tasks.get(TEST, engine.tasks[TRAIN])
-        spec = task.source.registered
-        as_registered = spec and spec.max_episode_steps == task.step_cap and not task.source.kwargs
-        thresholds.setdefault(run.env, set()).add(spec.reward_threshold if spec and as_registered else None)
-    agreed = {env: values.pop() for env, values in thresholds.items() if len(values) == 1}
-    return recipes, {env: value for env, value in agreed.items() if value is not None}
+        return _write_results(study, runs, errors, rehearsal.thresholds() | study.thresholds, recipes)
 
 
 def _execute(

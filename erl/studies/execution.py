@@ -1,8 +1,10 @@
 """What a study asks of whatever executes its runs, and how one run is executed."""
 
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from erl.errors import InputError, RunError
@@ -11,6 +13,7 @@ from erl.runs.training import resume, train
 from erl.settings.config import Config, settings_with
 from erl.settings.stored import placeholders, stored_settings
 from erl.settings.traits import Trait
+from erl.user_code import own_modules
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ def complete_run(config: Config, report: Callable[[Event], None]) -> None:
     def on_generation(row: dict[str, Any]) -> None:
         report(Progressed(int(row["frames"])))
 
+    imported = set(sys.modules)
     try:
         if (config.out / CONFIG_FILE).is_file():
             resume(config.out, on_generation=on_generation, **_settings_to_resume_with(config))
@@ -59,6 +63,16 @@ def complete_run(config: Config, report: Callable[[Event], None]) -> None:
         report(Failed(str(error) if expected else f"{type(error).__name__}: {error}", traceback.format_exc()))
     else:
         report(Finished())
+    finally:
+        # The next run imports the user's modules afresh, so no state leaks from seed to seed.
+        for name in own_modules(imported):
+            del sys.modules[name]
+
+
+def in_this_process(configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:
+    """The `Executor` for environments that no other process can play."""
+    for index, config in enumerate(configs):
+        complete_run(config.replace(ray="", workers=0), partial(report, index))
 
 
 def _settings_to_resume_with(config: Config) -> dict[str, Any]:

@@ -12,8 +12,9 @@ import cloudpickle
 from erl.errors import InputError
 from erl.policies.policy import POLICY_FILE
 from erl.settings.config import Config, settings_with
+from erl.settings.keywords import storable_keywords
 from erl.settings.specs import parse_spec
-from erl.settings.stored import storable_keywords
+from erl.settings.stored import listed
 from erl.settings.traits import Trait
 from erl.user_code import file_of
 
@@ -22,8 +23,7 @@ def file_fingerprints(config: Config) -> dict[str, str]:
     """For each setting that names the user's files, a digest of what it uses of them."""
     digests = {}
     for setting in settings_with(Trait.CODE):
-        value = getattr(config, setting)
-        targets = value if isinstance(value, tuple) else (value,)
+        targets = listed(getattr(config, setting))
         if code := "".join(_code_behind(target) for target in targets if target):
             digests[setting] = _digest(code.encode())
     if config.init_policy:
@@ -34,7 +34,9 @@ def file_fingerprints(config: Config) -> dict[str, str]:
 
 def object_fingerprints(config: Config) -> dict[str, str]:
     """For each setting that holds a Python object, a digest that covers its state."""
-    settings = [name for name in settings_with(Trait.CODE) if callable(getattr(config, name))]
+    settings = [
+        name for name in settings_with(Trait.CODE) if any(map(callable, listed(getattr(config, name))))
+    ]
     settings += [
         name for name in settings_with(Trait.KEYWORDS) if not storable_keywords(getattr(config, name))[1]
     ]

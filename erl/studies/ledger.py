@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 LEDGER_FILE = "study.json"
 ERROR_FILE = "error.txt"
 
-_RESULTS = ("runs", "runs.csv", "summary.csv", "pairs.csv", "report.html", CONFIG_FILE)
+_RESULTS = ("runs", "runs.csv", "summary.csv", "pairs.csv", "report.html", "figures", "tables", CONFIG_FILE)
 
 Recipe = dict[str, dict[str, Any]]
 """All that decides a run's result but its seed: `settings`, and digests of `files` and `objects`.

@@ -59,6 +59,8 @@ class OnRay:
 def _portable(config: Config) -> Config:
     """The config as a slot runs it: with its files' full paths, and only the CPUs that it reserves."""
     changes: dict[str, Any] = {"ray": "", "workers": 0 if config.workers == AUTO else config.workers}
+    if config.device.startswith("cuda"):
+        changes["device"] = "cuda"  # Ray shows a slot only the GPU that it reserved
     if config.init_policy:
         changes["init_policy"] = Path(config.init_policy).resolve()
     return map_files(config, Path.resolve).replace(**changes)

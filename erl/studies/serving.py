@@ -3,6 +3,7 @@
 import logging
 import pickle
 import time
+import warnings
 from collections.abc import Callable, Iterator
 
 import gymnasium
@@ -29,5 +30,7 @@ def serve(orders: Iterator[bytes], reply: Callable[[Event], None]) -> None:
         except Exception as error:  # unpickling imports the user's modules, which may raise anything
             report(Failed(f"Its settings cannot be loaded in another process: {error!r}."))
             continue
+        # The user's modules register their ids again when they are imported afresh.
+        warnings.filterwarnings("ignore", ".*Overriding environment")
         gymnasium.registry.update(registered)
         complete_run(config, report)

@@ -13,6 +13,7 @@ from erl.assembly.runner import automatic_workers
 from erl.errors import InputError
 from erl.rollout.child import SECONDS_TO_STOP, Child, usable_cores
 from erl.settings.config import AUTO, Config
+from erl.settings.stored import code_references
 from erl.studies.execution import Event, Failed, Progressed
 
 
@@ -24,7 +25,7 @@ def checked_jobs(jobs: int | None) -> int | None:
 
 def registered_ids(config: Config) -> dict[str, gymnasium.envs.registration.EnvSpec]:
     """Another process has not run the script that may have registered the config's ids."""
-    names = [name for name in (config.env, config.test_env, *config.transfer_env) if isinstance(name, str)]
+    names = [name for name in code_references(config) if isinstance(name, str)]
     return {name: gymnasium.registry[name] for name in names if name in gymnasium.registry}
 
 

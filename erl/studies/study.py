@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from erl.errors import InputError
 from erl.settings.config import AUTO, Config
+from erl.settings.specs import parse_spec
 from erl.settings.stored import map_files
 
 METRICS = ("test_return", "auc")
@@ -20,7 +21,7 @@ _EVALUATIONS = 10
 _MOST_SEEDS = 10_000
 
 # Whole runs go side by side, which uses the cores better than workers within each would.
-_RUN_DEFAULTS = {"workers": 0}
+_RUN_DEFAULTS = {"workers": 0, "threads": 1}
 _SET_BY_THE_STUDY = ("env", "seed", "out")
 
 
@@ -92,6 +93,16 @@ class Study:
         if not config.population and set(self.variants[variant]) == {"selection"}:
             raise InputError(
                 f"Variant {variant!r} sets only the selection, which needs a population above 0."
+            )
+        unused = {"selection", "mutation", "crossover"}.intersection(self.variants[variant])
+        if (
+            unused
+            and parse_spec(config.evolution).name != "genetic"
+            and "evolution" not in self.variants[variant]
+        ):
+            raise InputError(
+                f"Variant {variant!r} sets the {min(unused)}, which --evolution {config.evolution} does not "
+                "use. Use --evolution genetic."
             )
         if config.eval_every == AUTO:
             # Left to itself, each variant would be evaluated on a schedule of its own, by its cost.

@@ -13,6 +13,7 @@ from populations.networks.normaliser import Scaling
 from populations.networks.protocol import ActionHead, Network
 
 LOG_SPREAD_LOW, LOG_SPREAD_HIGH = -5.0, 2.0
+_BLOCK_STEPS = 64
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,34 @@ class Actor:
     def greedy(self) -> "Actor":
         return replace(self, exploration=None)
 
+    def own_spread(self) -> "Actor":
+        """With only the noise that is part of the policy, as a temperature is and an epsilon is not."""
+        noise = self.exploration
+        if noise is None or noise.log_spread is None:
+            return self.greedy()
+        return replace(self, exploration=Exploration(noise.log_spread, noise.spread_weights))
 
-def greedy_actions(head: ActionHead, outputs: np.ndarray) -> np.ndarray:
-    """Actions `[N, size]` for outputs `[N, outputs]`."""
-    if head.discrete:
-        return (outputs.reshape(len(outputs), head.size, -1) + head.padding).argmax(axis=2)
-    return np.tanh(outputs)
+
+def greedy_actions(
+    head: ActionHead, outputs: np.ndarray, observations: np.ndarray | None = None
+) -> np.ndarray:
+    """Actions `[N, size]` for outputs `[N, outputs]`. A head with a mask needs the observations too."""
+    if not head.discrete:
+        return np.tanh(outputs)
+    logits = outputs.reshape(len(outputs), head.size, -1) + head.padding
+    if head.mask_at is not None:
+        assert observations is not None
+        logits = np.where(allowed_choices(head, observations), np.nan_to_num(logits), -np.inf)
+    return logits.argmax(axis=2)
+
+
+def allowed_choices(head: ActionHead, observations: np.ndarray) -> np.ndarray:
+    """Booleans `[N, factors, widest]`, from the mask in observations `[N, inputs]`."""
+    assert head.mask_at is not None
+    present = head.padding == 0
+    allowed = np.zeros((len(observations), *present.shape), bool)
+    allowed[:, present] = observations[:, head.mask_at : head.mask_at + sum(head.choices)] != 0
+    return allowed | (present & ~allowed.any(axis=2, keepdims=True))
 
 
 @lru_cache
@@ -66,6 +89,7 @@ class _NoiseStream:
     def __init__(self, head: ActionHead, exploration: Exploration, seed: int) -> None:
         self._head, self._exploration = head, exploration
         self._rng = np.random.default_rng(seed)
+        self._carried: dict[tuple[int, ...], np.ndarray] = {}
         self._last = (
             self._rng.standard_normal((1, head.outputs), np.float32) if exploration.correlation else None
         )
@@ -86,6 +110,11 @@ class _NoiseStream:
     def _random_choices(self, steps: int) -> np.ndarray:
         """A bonus that outweighs any logit, on a random choice of the factors that explore."""
         head = self._head
+        if head.mask_at is not None:
+            # Every choice gets a random bonus, so that the allowed ones have equal chances.
+            explores = self._rng.random((steps, head.size, 1)) < self._exploration.action_noise
+            bonuses = explores * (1 + self._rng.random((steps, head.size, head.widest)))
+            return 1e20 * self._kept(bonuses).reshape(steps, -1)
         chosen = self._rng.integers(head.choices, size=(steps, head.size))
         chosen[self._rng.random(chosen.shape) >= self._exploration.action_noise] = -1
         return 1e20 * (self._kept(chosen)[..., None] == np.arange(head.widest)).reshape(steps, -1)
@@ -95,7 +124,12 @@ class _NoiseStream:
         if not self._exploration.correlation:
             return draws
         fresh = self._rng.random(len(draws)) >= self._exploration.correlation
-        return draws[np.maximum.accumulate(np.arange(len(draws)) * fresh)]
+        sources = np.maximum.accumulate(np.arange(1, len(draws) + 1) * fresh)
+        # Wide heads have short blocks, across which a draw must last. A full block starts afresh.
+        carried = self._carried.get(draws.shape, draws[:1]) if len(draws) < _BLOCK_STEPS else draws[:1]
+        kept = np.concatenate([carried, draws])[sources]
+        self._carried[draws.shape] = kept[-1:]
+        return kept
 
 
 class ActorBatch:
@@ -116,7 +150,7 @@ class ActorBatch:
         self._adds_noise = any(each.action_noise for each in explorations)
         self._log_spread = _stack_or_zeros([each.log_spread for each in explorations])
         self._spread_weights = _stack_or_zeros([each.spread_weights for each in explorations])
-        self._block = max(1, min(64, 1024 // head.outputs))
+        self._block = max(1, min(_BLOCK_STEPS, 1024 // head.outputs))
         self._noise = np.zeros((2, self._block, len(actors), head.outputs), np.float32)
         self._step = 0
 
@@ -125,15 +159,15 @@ class ActorBatch:
         outputs, features = self._network.forward(self._parts, self._scaling(observations)[:, None])
         outputs = outputs[:, 0]
         if not self._noisy:
-            return greedy_actions(self._head, outputs), outputs
+            return greedy_actions(self._head, outputs, observations), outputs
         inner, outer = self._next_noise()
         if self._spread_weights is not None:
             inner = inner * self._spread(self._log_spread + (features @ self._spread_weights)[:, 0])
         outputs += inner
         if not self._adds_noise:
-            return greedy_actions(self._head, outputs), outputs
+            return greedy_actions(self._head, outputs, observations), outputs
         if self._head.discrete:
-            return greedy_actions(self._head, outputs + outer), outputs
+            return greedy_actions(self._head, outputs + outer, observations), outputs
         actions = np.tanh(outputs)
         actions += outer
         np.minimum(actions, 1, out=actions)

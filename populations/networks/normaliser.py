@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-CLIP = 10.0
+CLIP, LEAST_DEVIATION = 10.0, 1e-6
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Normaliser:
             return self._frozen
         deviation = np.sqrt(self._squares / max(self._count, 1))
         # An entry that has not varied yet keeps its units, so its first change is no explosion.
-        varied = self._active & (deviation > 1e-6)
+        varied = self._active & (deviation > LEAST_DEVIATION)
         # A constant observation becomes ones: on zeros, no mutation of a weight could change an action.
         constant = self._count > 0 and self._active.all() and not varied.any()
         return Scaling(

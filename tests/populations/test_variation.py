@@ -60,7 +60,9 @@ def test_sensitivity_matches_finite_differences_and_divides_the_noise():
     noise = mutation.gaussian(parent, NET.layout, np.random.default_rng(1), sigma=0.3) - parent
     child = mutation.proximal(parent, NET.layout, np.random.default_rng(1), context=context, sigma=0.3)
     assert noise.std() == pytest.approx(0.3, rel=0.1)
-    np.testing.assert_allclose(child - parent, noise / np.maximum(measured, 0.01), rtol=1e-5)
+    assert (measured == 0).any()
+    divisors = np.where(measured == 0, 1, np.maximum(measured, 0.01))
+    np.testing.assert_allclose(child - parent, noise / divisors, rtol=1e-5)
 
 
 def test_distillation_copies_the_parent_that_the_critic_prefers_in_each_state():

@@ -14,6 +14,7 @@ import erl
 from erl.assembly.earlier import TABLES, marks
 from erl.cli import main
 from erl.settings.config import settings_with
+from erl.settings.specs import parse_spec
 from erl.settings.traits import Trait
 from tests.releases.test_first_release import INTERFACE, STORED
 from tests.runs import ROOT, assert_same_run
@@ -22,15 +23,14 @@ MARKS = "from typing import Annotated\nfrom populations.options import IfAbsent\
 EDITS = {
     "erl/settings/config.py": [
         (
-            "    seed: int =",
-            '    gain: Annotated[float, IfAbsent(1.0)] = _run(9.0, "X", "")\n    seed: int =',
+            "    seed: Whole =",
+            '    gain: Annotated[float, IfAbsent(1.0)] = _run(9.0, "X", "")\n    seed: Whole =',
         ),
         ("_population(0.9,", "_population(0.4,"),
     ],
     "erl/loops/hybrid.py": [("self.config.reward_scale", "self.config.reward_scale * self.config.gain")],
     "erl/assembly/defaults.py": [('"sac,gamma=0.99,n_step=3",\n    ),', '"sac,gamma=0.5",\n    ),')],
     "populations/mutation.py": [
-        ("\nimport numpy", f"\n{MARKS}import numpy"),
         (
             "    limit: float = 100.0,",
             "    limit: float = 3.0,\n    drift: Annotated[float, IfAbsent(0.0)] = 0.5,",
@@ -77,14 +77,14 @@ def test_a_stored_run_goes_on_as_it_began_and_a_new_one_gets_the_new_defaults(la
         assert later("resume", "continuous", "--frames", frames).returncode == 0
     assert_same_run("today", "continuous")
     kept = settings_of("continuous")
-    assert kept["gain"] == 1 and kept["mutation"].endswith("drift=0.0")
+    assert kept["gain"] == 1 and "drift=0.0" in kept["mutation"]
     assert all(spec.endswith("whim=0") for spec in kept["learners"])
 
     assert later("--config", "today/config.toml", "--frames", "20", "--out", "again").returncode == 0
     assert settings_of("again")["gain"] == 1
     assert later("--env", "Pendulum-v1", "--frames", "20", "--workers", "0", "--out", "new").returncode == 0
     new = settings_of("new")
-    assert (new["gain"], new["mutation_rate"]) == (9, 0.4) and new["mutation"].endswith("drift=0.5")
+    assert (new["gain"], new["mutation_rate"]) == (9, 0.4) and "drift=0.5" in new["mutation"]
 
 
 def test_a_new_setting_cannot_be_slipped_into_a_stored_run(later):
@@ -114,10 +114,8 @@ def test_repeating_a_studys_command_continues_it_with_its_own_defaults(later, ma
     assert [spec.replace(",whim=0", "") for spec in added["learners"]] == old["learners"]
     assert (added["gain"], added["mutation_rate"]) == (1, 0.9)
     assert {name for name in added if added[name] != other[name]} == {"selection"}
-    assert (
-        settings_of(f"study/{runs['mine', 2]}")["mutation"]
-        == "ssne,fraction=0.5,strength=0.1,limit=100.0,drift=0.0"
-    )
+    options = parse_spec(settings_of(f"study/{runs['mine', 2]}")["mutation"]).options
+    assert (options["fraction"], options["limit"], options["drift"]) == (0.5, 100, 0)
 
     refused = later(*command, "--mutation-rate", "0.4")
     assert refused.returncode == 2 and "mutation_rate was 0.9 and is now 0.4" in refused.stderr

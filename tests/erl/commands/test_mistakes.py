@@ -59,7 +59,7 @@ def test_a_reward_in_an_array_of_one_counts_as_that_number(tmp_path, frame_skip)
 )
 def test_a_broken_api_gets_the_cause_and_no_traceback(tmp_path, how, changes, message):
     with pytest.raises(erl.RunError, match=message) as caught:
-        erl.train(bent(tmp_path, how, **changes))
+        erl.train(bent(tmp_path, how, play="together", **changes))
     assert "playing member 0" in str(caught.value) and "\n" not in str(caught.value)
 
 

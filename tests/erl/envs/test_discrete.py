@@ -45,6 +45,7 @@ def test_every_species_and_learner_sends_python_ints_from_the_spaces_start(obser
         None,
         env=lambda: Chooser(spaces.Discrete(3, start=-1), observations, seen=seen),
         learners=tuple(DISCRETE),
+        play="together",
     )
     engine = assemble(config)
     scaling, rng = engine.normaliser.scaling, np.random.default_rng(0)
@@ -133,7 +134,9 @@ def test_a_test_environment_with_other_spaces_is_refused(tmp_path):
 def test_frame_skip_repeats_actions_and_reward_scale_reaches_only_the_learners():
     seen = []
     settings = {"frame_skip": 4, "reward_scale": 0.5, "track_info": "tick", "population": 0, "rollouts": 1}
-    engine = assemble(tiny(None, env=lambda: two_choices(seen=seen, bonus=3), eval_every=1000, **settings))
+    engine = assemble(
+        tiny(None, env=lambda: two_choices(seen=seen, bonus=3), play="together", eval_every=1000, **settings)
+    )
     (episode,) = engine.generation(LocalRunner(engine.tasks)).episodes
     assert engine.budget.frames == 3 and episode.info == {"tick": 10}
     assert seen == episode.steps.actions.repeat(4)[:10].tolist()

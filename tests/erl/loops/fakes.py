@@ -145,6 +145,7 @@ class FakePortfolio:
         self.events, self.learners = events, [SimpleNamespace(name=name) for name in "abc"]
         self.allocator, self.replay, self.critic = FakeAllocator(), FakeReplay(), "the critic"
         self.updates, self.resets = np.zeros(3), np.zeros(3, int)
+        self.threads = 1
         self.order, self.diverges, self.owed = [1, 2, 0], {}, 0.0
         self.earned, self.taken, self.draws, self.intake_shifts = [], [], [], []
 
@@ -205,10 +206,13 @@ class FakeEvaluator:
     def __init__(self, events):
         self.events, self.races, self.frames, self.wants_portable = events, [], 0, False
 
-    def evaluate(self, runner, candidates, frames, allowance):
+    def evaluate(self, runner, candidates, frames, allowance, purse):
         self.events.append("evaluate")
         self.races.append(SimpleNamespace(actors=[each.actor for each in candidates], frames=frames))
         return f"evaluation {len(self.races)}"
+
+    def test_episodes(self):
+        return 1
 
     def require_score(self):
         self.events.append("require a score")

@@ -26,7 +26,14 @@ MODES = {"hybrid": {}, "evolution": {"learners": "none"}, "gradient": {"populati
 def test_the_frame_limit_is_exact_and_the_last_row_has_a_score(tmp_path, mode, frames):
     steps = []
     run = erl.train(
-        tiny(tmp_path, env=lambda: Recorder(steps), max_episode_steps=200, frames=frames, **MODES[mode])
+        tiny(
+            tmp_path,
+            env=lambda: Recorder(steps),
+            max_episode_steps=200,
+            frames=frames,
+            play="together",
+            **MODES[mode],
+        )
     )
     last = log(tmp_path).iloc[-1]
     assert last.frames == run.frames == len(steps) - last.evaluation_frames == frames
@@ -50,7 +57,15 @@ def test_replay_holds_copies_in_the_engines_units_and_only_terminals_end_it(term
         return TimeLimit(Recorder(steps, low=(-1, 10), high=(1, 20), terminal_at=terminal_at), 4)
 
     engine = assemble(
-        tiny(None, env=env, max_episode_steps="auto", population=0, rollouts=1, learners="td3,noise=5")
+        tiny(
+            None,
+            env=env,
+            max_episode_steps="auto",
+            population=0,
+            rollouts=1,
+            learners="td3,noise=5",
+            play="together",
+        )
     )
     engine.generation(LocalRunner(engine.tasks))
     stored = engine.portfolio.replay.read(0, 4)

@@ -1,0 +1,102 @@
+"""From what the probes find to settings, which the run then stores."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from erl.assembly.tasks import SLOW_FRAME_COST
+from erl.envs.findings import PLAYS, Findings
+from erl.envs.task import DEFAULT_STEP_CAP, Task
+from erl.errors import RunError
+from erl.rollout.examiner import examine
+from erl.rollout.jobs import TRAIN
+from erl.settings.config import AUTO, Config
+
+Examiner = Callable[[Task, float], Findings]
+
+_EVALUATION_SHARE, _TEST_STEPS = 0.18, 1000
+_DRIFT_WARNING = (
+    "%s is wrapped in %s, whose running statistics cannot be saved with the policy, so scores and the saved "
+    "policy suffer. Remove it: the engine normalises observations itself, and --reward-scale scales rewards."
+)
+_SLOW_NOTE = (
+    "%s is slow (%.3g ms a step), so the run takes %s. Slightly other timings give the same settings; to be "
+    "sure of a repeat, give them, or use the run's config.toml."
+)
+_log = logging.getLogger("erl")
+
+
+def examine_and_tell(task: Task, timeout: float) -> Findings:
+    found = examine(task, timeout)
+    level = logging.WARNING if found.cost() or found.unfinished else logging.INFO
+    options = "".join(
+        f",{key}={value!r:.20}"
+        for key, value in task.source.kwargs.items()
+        if isinstance(value, int | float | str)
+    )
+    _log.log(level, "%s", found.line(task.source.name + options))
+    return found
+
+
+def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examiner) -> dict[str, Any]:
+    """Only for settings that were not given. With --play given, no probe is made."""
+    train = tasks[TRAIN]
+    if train.drifting:
+        _log.warning(_DRIFT_WARNING, train.source.name, train.drifting)
+    if config.play != AUTO:
+        return {}
+    findings = {
+        name: examiner(task, config.episode_timeout) for name, task in tasks.items() if not task.stock
+    }
+    for name, found in findings.items():
+        if found.unfinished and not found.step_ms and config.workers == 0 and not config.ray:
+            raise RunError(
+                f"The environment {tasks[name].source.name} cannot be played: {found.unfinished}. If that is "
+                "rare, leave out --workers 0, since a worker that fails is replaced."
+            )
+    settings = settings_for(findings, tasks)
+    settings = {
+        name: value
+        for name, value in settings.items()
+        if name == "play" or name not in config.model_fields_set
+    }
+    if slow := [
+        f"--{name.replace('_', '-')} {settings[name]:g}"
+        for name in ("frame_cost", "evaluation_share", "test_episodes")
+        if name in settings
+    ]:
+        _log.warning(_SLOW_NOTE, train.source.name, findings[TRAIN].step_ms, " ".join(slow))
+    return settings
+
+
+def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:
+    """Those that differ from the defaults. The most careful play that any task needs serves them all."""
+    plays = ["together", *(found.play for found in findings.values())]
+    settings: dict[str, Any] = {"play": max(plays, key=list(PLAYS).index)}
+    lengths = [_natural_cap(task, findings.get(name)) for name, task in tasks.items() if task.guessed_cap]
+    if max(lengths, default=0) > DEFAULT_STEP_CAP:
+        settings["endless_cap"] = max(lengths)
+    unknown = [name for name, task in tasks.items() if not task.reusable]
+    if unknown and all(name in findings and findings[name].forgets for name in unknown):
+        settings["reuse_envs"] = True
+    if TRAIN in findings and findings[TRAIN].step_ms >= SLOW_FRAME_COST:
+        # One value for each power of ten, so that the noise of a timing hardly ever changes a run.
+        settings["frame_cost"] = 5.0 * 10 ** math.floor(math.log10(findings[TRAIN].step_ms / SLOW_FRAME_COST))
+        cap = (
+            settings.get("endless_cap", DEFAULT_STEP_CAP)
+            if tasks[TRAIN].guessed_cap
+            else tasks[TRAIN].step_cap
+        )
+        settings |= {
+            "evaluation_share": _EVALUATION_SHARE,
+            "test_episodes": min(max(_TEST_STEPS // cap, 2), 10),
+        }
+    return settings
+
+
+def _natural_cap(task: Task, found: Findings | None) -> int:
+    """Room for an episode that ends by itself. Those of a better policy may be longer than the probe's."""
+    if task.own_length:
+        return task.own_length
+    return 2 * found.longest_episode if found and found.longest_episode >= DEFAULT_STEP_CAP // 2 else 0

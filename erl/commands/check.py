@@ -1,0 +1,22 @@
+"""Examine an environment: how it will be played, what a policy sees, and a command to start with."""
+
+import argparse
+
+from erl.commands.flags import add_setting_flags, given_settings
+from erl.settings.config import Config
+
+_SHAPING = ("env_kwargs", "wrapper", "frame_skip", "frame_stack", "action_mask", "max_episode_steps")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("env", metavar="ENV", help=Config.model_fields["env"].description)
+    add_setting_flags(parser, skip=Config.model_fields.keys() - set(_SHAPING))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from erl.assembly.survey import survey
+
+    given = given_settings(arguments)
+    for label, text in survey(Config(**given), given):
+        print(f"{label:<18}{text}")
+    return 0

@@ -1,0 +1,73 @@
+"""What the examination of an environment found, and how it is therefore played."""
+
+from dataclasses import dataclass
+
+# From the least careful to the most.
+PLAYS = {
+    "together": "episodes play side by side",
+    "seeded": "episodes play one at a time, with every generator that can be found seeded for each",
+    "serial": "each process keeps one instance, and plays one episode at a time",
+    "sequence": "one instance plays all training episodes in turn, as in a plain loop",
+    "single": "one instance plays every episode",
+}
+_NO_WORKERS = "--workers has no effect"
+_INEXACT = "runs neither repeat nor resume exactly"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`repeats` is None where no probe could tell. `unfinished` says what stopped the probes."""
+
+    repeats: bool | None = None
+    has_history: bool = False
+    has_residue: bool = False
+    draws_outside: bool = False
+    instances_differ: bool = False
+    shares_state: bool | None = None
+    is_exclusive: bool = False
+    forgets: bool = False
+    step_ms: float = 0.0
+    make_seconds: float = 0.0
+    longest_episode: int = 0
+    unfinished: str = ""
+
+    @property
+    def play(self) -> str:
+        return self._verdict()[0]
+
+    def _verdict(self) -> tuple[str, str]:
+        if self.is_exclusive:
+            return "single", "allows no second instance"
+        if self.has_history:
+            return "sequence", "carries history from one episode to the next"
+        if self.repeats is False:
+            return "serial", "does not repeat after a seeded reset"
+        if self.shares_state:
+            return "serial", "shares state between its instances"
+        if self.draws_outside:
+            return "seeded", "draws from a generator that its reset does not own"
+        if self.shares_state is None and self.step_ms:
+            return "serial", "could not be examined in full"
+        return "together", "could not be examined" if self.unfinished else "keeps Gymnasium's rules"
+
+    def cost(self) -> str:
+        """The guarantees that this environment does without."""
+        is_inexact = self.repeats is False or (self.instances_differ and not self.draws_outside)
+        costs = [_INEXACT] * is_inexact
+        if self.has_history and not is_inexact:
+            costs.append("a resumed run starts its sequence again, and so is not exact")
+        if self.play in ("sequence", "single"):
+            costs.append(_NO_WORKERS)
+        if self.play == "serial":
+            costs.append("workers are used only if --workers asks for them")
+        if self.instances_differ and self.play in ("together", "seeded"):
+            costs.append(
+                "each instance is another task, so the policy learns them all (--play single keeps one)"
+            )
+        return ", and ".join(costs)
+
+    def line(self, name: str) -> str:
+        play, reason = self._verdict()
+        why = f" ({self.unfinished})" if self.unfinished else ""
+        cost = f" The cost: {self.cost()}." if self.cost() else ""
+        return f"{name} {reason}{why}, so {PLAYS[play]} (--play {play}).{cost}"

@@ -1,0 +1,85 @@
+"""Looking up Gymnasium ids, and saying what to do when that or making an environment fails."""
+
+import re
+import traceback
+from pathlib import Path
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+
+from erl.errors import InputError, suggestion
+from erl.user_code import file_of, import_module, load_object
+
+_EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "atari", "pygame": "video"}
+_ATARI_RAM = re.compile(r"(?:ALE/)?(\w+)-ram(?:Deterministic|NoFrameskip)?-v\d")
+
+
+def look_up(target: str) -> EnvSpec | None:
+    """The spec of an id, or None if `target` names a class or a factory."""
+    module, _, name = target.rpartition(":")
+    if file_of(target) is not None:
+        if name.isidentifier():
+            return None
+        load_object(f"{module}:__name__")  # the file registers the id
+    elif module:
+        if hasattr(import_module(module), name):
+            return None
+    elif name.startswith("ALE/") and not _ATARI_RAM.fullmatch(name):
+        import_module("ale_py")
+    if name not in gymnasium.registry:
+        raise InputError(_unknown(module, name))
+    return gymnasium.spec(name)
+
+
+def _unknown(module: str, name: str) -> str:
+    if ram := _ATARI_RAM.fullmatch(name):
+        return (
+            f"""The id {name} is retired. Use --env ALE/{ram[1]}-v5 --env-kwargs '{{"obs_type": "ram"}}'."""
+        )
+    if name.endswith(".py"):
+        return f"{name} is a file. Add the class or factory in it, as in {name}:MyEnv."
+    if newest := _newest_version(name):
+        return f"The id {name} is retired or unknown. Use {newest}."
+    hint = suggestion(name, gymnasium.registry, cutoff=0.8)
+    if module:
+        return (
+            f"Importing {module} gave neither an id nor a class called {name!r}.{hint} If the package has a "
+            "function that registers its ids, call that in a file of your own, and give my_file.py:"
+            + name
+            + "."
+        )
+    return (
+        f"There is no environment {name!r}.{hint} For an id from another package, give package:{name}; "
+        "for your own class, my_env.py:MyEnv."
+    )
+
+
+def _newest_version(env_id: str) -> str | None:
+    try:
+        namespace, name, _ = parse_env_id(env_id)
+    except gymnasium.error.Error:
+        return None
+    version = find_highest_version(namespace, name)
+    return None if version is None else get_env_id(namespace, name, version)
+
+
+def failure_to_make(name: str, error: BaseException, has_keywords: bool) -> InputError:
+    if isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled):
+        return InputError(f"Cannot make {name}: {_import_remedy(name, error)}")
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    cause = f"{error}".rstrip(".") or frame.line
+    remedy = (
+        "Check --env-kwargs." if has_keywords else "Mend it there, or pass what it needs with --env-kwargs."
+    )
+    return InputError(f"Making {name} failed in {place}, with {type(error).__name__}: {cause}. {remedy}")
+
+
+def _import_remedy(name: str, error: Exception) -> str:
+    newest = _newest_version(name)
+    if newest not in (None, name):
+        return f"this version does not run here. Use {newest}."
+    for package, extra in _EXTRAS.items():
+        if package in str(error).lower():
+            return f"{package} is not installed. In the project's folder, run: pip install '.[{extra}]'"
+    return f"{error}. Install what it needs."

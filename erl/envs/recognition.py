@@ -1,0 +1,75 @@
+"""A name from a policy file is called only if it is plainly an environment, or a wrapper."""
+
+import inspect
+import sys
+import types
+from typing import Any
+
+import gymnasium
+
+from erl.errors import InputError
+from erl.user_code import ENGINE, file_of, import_module, is_installed, load_object
+
+_DEPTH = 3
+
+
+def require_plain(reference: str, flag: str, is_runs_own: bool = False) -> None:
+    """`is_runs_own` says that the run has a copy of the file. Any function defined there will do."""
+    source, _, name = reference.rpartition(":")
+    if not source:
+        return  # an id, which only Gymnasium's registry can give a meaning
+    refusal = InputError(
+        f"The policy file names {reference!r}, which is not plainly an environment or a wrapper, so it is "
+        f"not called. If you trust it, name it yourself with {flag}."
+    )
+    file = file_of(reference)
+    is_foreign = (
+        is_installed(file.resolve()) and not is_runs_own
+        if file
+        else source.partition(".")[0] in sys.stdlib_module_names or "__main__" in source
+    )
+    if is_foreign:
+        raise refusal
+    is_id = not name.isidentifier() if file else not hasattr(_imported(source), name)
+    if is_id:
+        return
+    found = load_object(reference)
+    if is_runs_own and inspect.isfunction(found) and found.__module__ == load_object(f"{file}:__name__"):
+        return
+    is_machinery = inspect.isfunction(found) and found.__module__.partition(".")[0] in ("gymnasium", *ENGINE)
+    if is_machinery or not _makes_environments(found, _DEPTH):
+        raise refusal
+
+
+def require_harmless(keyword: str) -> None:
+    """An environment may call what a keyword names, so a recorded one may not name Python's own library."""
+    source, _, name = keyword.rpartition(":")
+    file = file_of(keyword)
+    if name.isidentifier() and (
+        is_installed(file.resolve()) if file else source.partition(".")[0] in sys.stdlib_module_names
+    ):
+        raise InputError(
+            f"The policy file has the keyword {keyword!r}, which names a library's code. If you trust it, "
+            "give it yourself with --env-kwargs."
+        )
+
+
+def _imported(module: str) -> Any:
+    load_object(f"{module}:__name__")  # for its message, if that fails
+    return import_module(module)
+
+
+def _makes_environments(found: Any, depth: int) -> bool:
+    """An Env or Wrapper class, or a function whose code leads to one, or to Gymnasium."""
+    if found is gymnasium or found is gymnasium.make or found is gymnasium.wrappers:
+        return True
+    found = inspect.unwrap(getattr(found, "func", found)) if callable(found) else found
+    if isinstance(found, type):
+        return issubclass(found, gymnasium.Env)
+    if not depth or not isinstance(found, types.FunctionType):
+        return False
+    names = found.__code__.co_names
+    used = [found.__annotations__.get("return"), *(found.__globals__.get(name) for name in names)]
+    used += [vars(each).get(name) for each in used if isinstance(each, types.ModuleType) for name in names]
+    imports_gymnasium = any(name.partition(".")[0] == "gymnasium" for name in names)
+    return imports_gymnasium or any(_makes_environments(each, depth - 1) for each in used)

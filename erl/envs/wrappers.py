@@ -1,0 +1,131 @@
+"""What a run puts round an environment: the user's wrappers, then masks, skipped frames and stacked ones."""
+
+import copy
+import numbers
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import FrameStackObservation, OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from erl.envs.masks import MaskBeside, MaskReader, mask_reader
+from erl.envs.results import step_parts
+from erl.errors import InputError, suggestion
+from erl.settings.specs import Spec, parse_spec
+
+Env = gymnasium.Env[Any, Any]
+# Under this key, a skipped frame's info has the last repeat's own.
+LAST_INFO = "erl/last"
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """`lift_limits` takes any TimeLimit out of play, for a run that has its own cap."""
+
+    wrappers: tuple[Any, ...] = ()
+    frame_skip: int = 1
+    frame_stack: int = 1
+    action_mask: str = "none"
+    lift_limits: bool = False
+
+    def names(self) -> list[Any]:
+        """Each wrapper's reference, or the callable itself."""
+        return [wrapper_spec(each).name if isinstance(each, str) else each for each in self.wrappers]
+
+    def applied(self, env: Env, load: Callable[[Any], Any]) -> Env:
+        if self.lift_limits:
+            for layer in layers(env):
+                if isinstance(layer, TimeLimit):
+                    layer._max_episode_steps = sys.maxsize
+        for wrapper, name in zip(self.wrappers, self.names(), strict=True):
+            env = _wrapped(
+                env, load(name), name, parse_spec(wrapper).options if isinstance(wrapper, str) else {}
+            )
+        reader = mask_reader(env, self.action_mask)
+        env = reader or env
+        if self.frame_skip > 1:
+            env = FrameSkip(env, self.frame_skip, reader)
+        if self.frame_stack > 1:
+            if isinstance(env.observation_space, gymnasium.spaces.Graph):
+                raise InputError("Graph observations cannot be stacked. Leave --frame-stack out.")
+            env = FrameStackObservation(env, self.frame_stack)
+        if reader and (reader.entry is None or self.frame_stack > 1):
+            env = MaskBeside(env, reader)
+        return env
+
+
+def wrapper_spec(text: str) -> Spec:
+    """A name without a module is one of Gymnasium's."""
+    spec = parse_spec(text)
+    if ":" in spec.name:
+        return spec
+    name = spec.name.removeprefix("gymnasium.wrappers.")
+    if name not in gymnasium.wrappers.__all__:
+        hint = suggestion(name, gymnasium.wrappers.__all__)
+        raise InputError(f"Gymnasium has no wrapper {name!r}.{hint} Name your own as my_file.py:MyWrapper.")
+    return Spec(f"gymnasium.wrappers:{name}", spec.options)
+
+
+def _wrapped(env: Env, wrapper: Any, name: Any, options: dict[str, Any]) -> Env:
+    try:
+        result = wrapper(env, **options)
+    except Exception as error:
+        env.close()
+        raise InputError(
+            f"The wrapper {getattr(name, '__name__', name)} failed with {type(error).__name__}: {error}. "
+            "It gets the environment, and its options as in --wrapper NAME,key=value."
+        ) from error
+    if not isinstance(result, gymnasium.Env):
+        raise InputError(
+            f"The wrapper {name} made a {type(result).__name__}. It must return a gymnasium.Env."
+        )
+    return result
+
+
+def layers(env: Env) -> Iterator[Env]:
+    """The wrappers from the outside in, then the environment itself."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from layers(env.env)
+
+
+class FrameSkip(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Repeats each action, while any mask allows it. Rewards and numeric info entries are summed."""
+
+    def __init__(self, env: Env, repeats: int, mask: MaskReader | None = None) -> None:
+        super().__init__(env)
+        self._repeats, self._mask = repeats, mask
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total, sums = 0.0, dict[str, Any]()
+        for _ in range(self._repeats):
+            observation, reward, terminated, truncated, info = step_parts(self.env.step(copy.copy(action)))
+            total += reward
+            for key, value in info.items():
+                entry = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+                if isinstance(entry, numbers.Real | np.bool_):
+                    sums[key] = (sums.get(key) or 0) + entry
+                elif entry is not None:
+                    sums[key] = entry
+            if terminated or truncated or (self._mask and not self._mask.allows(action)):
+                break
+        return observation, total, terminated, truncated, sums | {LAST_INFO: info}
+
+
+_WITHOUT_HISTORY = (
+    TimeLimit,
+    OrderEnforcing,
+    PassiveEnvChecker,
+    FrameStackObservation,
+    FrameSkip,
+    MaskReader,
+    MaskBeside,
+)
+
+
+def bare(env: Env) -> Env:
+    """The outermost layer that may have a history of its own."""
+    return next(layer for layer in layers(env) if type(layer) not in _WITHOUT_HISTORY)

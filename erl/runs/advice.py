@@ -1,0 +1,120 @@
+"""Warnings, each given once, about what would otherwise spoil a run in silence."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from erl.envs.tracking import Tracked
+from erl.loops.hybrid import Engine
+from erl.loops.record import GenerationRecord
+from erl.rollout.jobs import TEST, TRAIN
+from populations.networks.normaliser import CLIP, LEAST_DEVIATION
+from populations.species import BOLTZMANN
+
+_MOST_ROWS, _FEWEST_ROWS, _FEWEST_EPISODES = 20_000, 100, 5
+_log = logging.getLogger("erl")
+
+
+class Advice:
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._task, self._given = engine, engine.tasks[TRAIN], set[str]()
+        self._noisy: deque[float] = deque(maxlen=40)
+
+    def after(self, record: GenerationRecord) -> None:
+        is_last = not self._engine.budget.left
+        found = [*self._on_episodes(record), *self._on_info(record), *self._on_tests(record)]
+        if is_last or record.generation.bit_count() == 1:
+            found += self._on_observations(record)
+        found += self._on_chance(record)
+        for topic, message in found:
+            if topic not in self._given:
+                self._given.add(topic)
+                _log.warning("%s", message)
+
+    def _on_episodes(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
+        task = self._task
+        if task.guessed_cap and any(each.capped and each.length == task.step_cap for each in record.episodes):
+            cut = f"{task.source.name} has no time limit, so its episodes are cut at {task.step_cap} steps."
+            yield "cap", f"{cut} --max-episode-steps changes that."
+
+    def _on_info(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
+        """Only a warning, since an entry may come with an event that early policies never reach."""
+        if record.generation > 1:
+            return
+        seen = {key for episode in record.episodes for key in episode.info}
+        if record.evaluation:
+            seen.update(record.evaluation.champion.info["test_info"])
+        for each in map(Tracked.parse, self._engine.config.track_info):
+            if each.name not in seen:
+                absent = f"No episode so far has had {each.key!r} in its info"
+                yield each.name, f"{absent}, so the column info_{each.name} is empty. Is the name right?"
+
+    def _on_tests(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
+        if record.evaluation and (count := record.evaluation.champion.info.get("test_faults")):
+            yield "tests", f"test_return leaves out faulty test episodes ({count} of the champion's)."
+
+    def _on_observations(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
+        seen = [episode.steps.observations for episode in record.episodes if episode.steps]
+        codec, scaling = self._task.observations, self._engine.normaliser.scaling
+        if sum(map(len, seen)) < _FEWEST_ROWS or (self._task.stock and not self._engine.config.init_policy):
+            return
+        rows = np.concatenate(seen)[: min(_MOST_ROWS, 2_000_000 // codec.size + _FEWEST_ROWS)].astype(float)
+        deviation, size = rows.std(axis=0), np.abs(rows).mean(axis=0)
+        low, high = np.quantile(rows, [0.02, 0.98], axis=0)
+        is_clipped = (np.abs(scaling(rows)) >= CLIP).mean(axis=0) > 0.5
+        faults = {
+            "is mostly outside the range of the initial policy's frozen normalisation, which clips it. Train "
+            "without --init-policy, or keep the entry's range": is_clipped
+            & (scaling.limit == CLIP)
+            & bool(self._engine.config.init_policy),
+            "is so large that float32 loses its changes, if it has any. Subtract its offset in the "
+            "environment": (np.spacing(size.astype(np.float32)) > deviation / 10) & (size > 1e6),
+            "varies too little to be standardised. Give it larger units in the environment": (
+                deviation > 1e-15
+            )
+            & (deviation <= LEAST_DEVIATION)
+            & (size < 1e-4),
+            "has rare values far from the rest, such as a code for no reading, and they squash the rest. "
+            "Clip or "
+            "replace them in the environment": (high > low)
+            & ((high - low) * scaling.scale < 0.1)
+            & (scaling.scale != 1)
+            & (scaling.limit == CLIP),
+        }
+        for fault, marked in faults.items():
+            if len(entries := np.flatnonzero(marked & codec.continuous())):
+                more = f" (and {len(entries) - 1} more)" if len(entries) > 1 else ""
+                yield fault, f"The entry {codec.entry_name(entries[0])}{more} {fault}."
+
+    def _on_chance(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
+        """Where states look alike, random play may succeed while every greedy policy is stuck."""
+        played = [each.total for episodes in record.rollouts.values() for each in episodes if not each.fault]
+        played += [
+            each.total
+            for index, episodes in record.scored.items()
+            for each in episodes
+            if record.members[index].species == BOLTZMANN and not each.fault
+        ]
+        self._noisy += played
+        if (
+            len(self._noisy) < _FEWEST_EPISODES
+            or self._engine.budget.left
+            or not record.evaluation
+            or TEST in self._engine.tasks
+        ):
+            return
+        info, mean = record.evaluation.champion.info, np.mean(self._noisy)
+        error = np.sqrt(
+            np.var(self._noisy) / len(self._noisy) + info["test_std"] ** 2 / len(info["test_seeds"])
+        )
+        if mean - info["test_return"] > max(4 * error, 0.1 * abs(info["test_return"])):
+            yield (
+                "chance",
+                (
+                    f"Episodes with exploration noise average {mean:.4g}, and the saved policy, which is "
+                    f"greedy, scores {info['test_return']:.4g}. The task may need chance, or memory: try "
+                    "--frame-stack, or predict(deterministic=False) with a sac learner."
+                ),
+            )

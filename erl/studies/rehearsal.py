@@ -1,0 +1,94 @@
+"""Building each variant on each environment once, so that bad input stops a study before it starts."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from erl.assembly import assemble
+from erl.assembly.examining import examine_and_tell
+from erl.assembly.likeness import UNLIKE_WARNING, may_differ, plays_alike
+from erl.envs.findings import Findings
+from erl.envs.task import Task
+from erl.errors import InputError
+from erl.rollout.jobs import TEST, TRAIN
+from erl.rollout.pool import ProcessRunner
+from erl.settings.config import Config, settings_with
+from erl.settings.traits import Trait
+from erl.studies.fingerprints import file_fingerprints, object_fingerprints
+from erl.studies.ledger import Recipe, Recipes, lasting_settings
+from erl.studies.study import PlannedRun
+from erl.user_code import chdir_back
+
+_log = logging.getLogger("erl")
+
+
+class Rehearsal:
+    """`must_stay` says that the runs cannot go side by side in other processes."""
+
+    def __init__(self) -> None:
+        self._findings: dict[str, Findings] = {}
+        self._thresholds: dict[str, set[float | None]] = {}
+        self._compared: set[str] = set()
+        self.must_stay = False
+
+    def settle(
+        self, runs: list[PlannedRun], kept: Mapping[tuple[str, str], dict[str, Any]] = {}
+    ) -> tuple[list[PlannedRun], Recipes]:
+        """The runs, with `kept` settings and with what the probes found for all seeds, and their recipes."""
+        recipes: Recipes = {}
+        changes: dict[tuple[str, str], dict[str, Any]] = {}
+        for run in runs:
+            if (key := (run.variant, run.env)) not in recipes:
+                try:
+                    recipes[key], probed = self._rehearse(run, run.config.replace(**kept.get(key, {})))
+                except InputError as error:
+                    raise InputError(f"Variant {run.variant!r} on {run.env}: {error}") from error
+                changes[key] = kept.get(key, {}) | probed
+        return [
+            replace(run, config=run.config.replace(**changes[run.variant, run.env])) for run in runs
+        ], recipes
+
+    def thresholds(self) -> dict[str, float]:
+        """Gymnasium's reward threshold for each task that is played as registered."""
+        agreed = {env: next(iter(values)) for env, values in self._thresholds.items() if len(values) == 1}
+        return {env: value for env, value in agreed.items() if value is not None}
+
+    def _rehearse(self, run: PlannedRun, config: Config) -> tuple[Recipe, dict[str, Any]]:
+        objects = object_fingerprints(config)
+        # On a cluster the device is a node's, and this machine need not have one.
+        with chdir_back():
+            engine = assemble(config.replace(device="cpu") if config.ray else config, self._examine)
+            self._check_other_processes(run.env, engine.config, engine.tasks)
+        settings = lasting_settings(engine.config.replace(device=config.device))
+        given = {name: value for name, value in lasting_settings(run.config).items() if name in run.given}
+        task = engine.tasks.get(TEST, engine.tasks[TRAIN])
+        spec = task.source.registered
+        as_registered = (
+            spec and spec.max_episode_steps == task.step_cap and not task.source.kwargs and not config.wrapper
+        )
+        self._thresholds.setdefault(run.env, set()).add(
+            spec.reward_threshold if spec and as_registered else None
+        )
+        recipe = {
+            "settings": settings,
+            "given": given,
+            "files": file_fingerprints(config),
+            "objects": objects,
+        }
+        return recipe, {name: getattr(engine.config, name) for name in settings_with(Trait.PROBED)}
+
+    def _examine(self, task: Task, timeout: float) -> Findings:
+        if (key := f"{task.source!r}{task.step_cap}") not in self._findings:
+            self._findings[key] = examine_and_tell(task, timeout)
+        return self._findings[key]
+
+    def _check_other_processes(self, env: str, config: Config, tasks: Mapping[str, Task]) -> None:
+        self.must_stay |= config.play == "single"
+        if not self.must_stay and env not in self._compared and may_differ(tasks):
+            self._compared.add(env)
+            with closing(ProcessRunner(tasks, 1, config.episode_timeout)) as runner:
+                self.must_stay = not plays_alike(runner, tasks)
+            if self.must_stay:
+                _log.warning(UNLIKE_WARNING)
