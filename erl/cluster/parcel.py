@@ -101,7 +101,7 @@ class _Search:
     def __init__(self) -> None:
         self.files: set[Path] = set()
         self.import_path: dict[Path, None] = {}
-        self._modules = set(ENGINE)
+        self._modules, self._read = set(ENGINE), set[Path]()
 
     def follow_text(self, text: str, folders: list[Path]) -> None:
         """A text may be `file.py:name`, `module:name` or a data file's relative path."""
@@ -139,8 +139,9 @@ class _Search:
                     self._follow_code(file)
 
     def _follow_code(self, file: Path) -> None:
-        if file in self.files or not file.is_file():
+        if file in self._read or not file.is_file():
             return
+        self._read.add(file)
         self.files.add(file)
         try:
             tree = ast.parse(file.read_bytes())

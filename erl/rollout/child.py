@@ -106,7 +106,7 @@ def run(service: str, orders_pipe: int, replies_pipe: int) -> NoReturn:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if sys.platform != "win32":
         # However this process ends, the pipe closes, and the shell ends the simulators that it started.
-        sweeper = subprocess.Popen(["sh", "-c", "read _; kill -s KILL 0"], stdin=subprocess.PIPE)  # noqa: F841
+        sweeper = subprocess.Popen("read _; kill -s KILL 0", shell=True, stdin=subprocess.PIPE)  # noqa: F841
     requests, replies = os.fdopen(orders_pipe, "rb"), os.fdopen(replies_pipe, "wb")
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     busy = threading.Event()

@@ -178,6 +178,9 @@ class Reach(gymnasium.Env):
         self.observation_space.seed(seed)
         return self.observation_space.sample(), {}
 
+    def step(self, action):
+        return self.observation_space.sample(), 0.0, False, False, {}
+
     def compute_terminated(self, achieved_goal, desired_goal, info):
         return False
 

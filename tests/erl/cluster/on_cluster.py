@@ -195,7 +195,11 @@ def test_a_run_begun_on_ray_stops_on_sigterm_and_resumes_locally(cluster, second
         hold.unlink()
         assert b"To continue" in process.stderr.read()
     assert process.returncode == 128 + signal.SIGTERM
-    assert {node for node, _ in played(tmp_path)} == {cluster.head.node_id, second_node.node_id}
+    nodes = [node for node, _ in played(tmp_path)]
+    assert set(nodes[nodes.count("here") :]) == {
+        cluster.head.node_id,
+        second_node.node_id,
+    }  # after the probes
     assert 0 < log("begun")["frames"].iloc[-1] < config.frames
     assert not list(Path(tempfile.gettempdir()).glob("erl-slot-*"))
 
