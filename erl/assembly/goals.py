@@ -31,11 +31,6 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
             "Hindsight cannot recompute skipped frames' rewards, or stacked ones'. Leave --frame-skip and "
             "--frame-stack out."
         )
-    if task.play in ("serial", "single"):
-        raise InputError(
-            f"Hindsight needs an instance of its own, which --play {task.play} rules out. Leave "
-            "hindsight_share out."
-        )
     env = task.source.make()
     if not env.has_wrapper_attr("compute_reward"):
         env.close()
@@ -51,8 +46,10 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
         lambda reached, wanted: reward(reached, wanted) * reward_scale,
         (lambda reached, wanted: ends(reached, wanted) != 0) if ends else None,
     )
-    weakref.finalize(goals, env.close)
+    close = weakref.finalize(goals, env.close)
     trial = codec.encode(env.reset(seed=0)[0], batched=False).repeat(3, axis=0)
+    if task.play in ("serial", "single"):
+        close()  # it may hold what the playing instance needs, and judging goals seldom needs a simulator
     try:
         for judge in filter(None, (reward, ends)):
             judge(trial[:, goals.achieved], trial[:, goals.desired])
