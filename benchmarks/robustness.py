@@ -6,7 +6,6 @@ import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ import numpy as np
 
 import erl
 from erl.assembly import assemble
-from erl.rollout.lockstep import LocalRunner
 from erl.runs.folder import RunFolder
+from erl.runs.hybrid_loop import HybridLoop
 from erl.runs.session import Session
 from erl.runs.stopping import Stopper
 from erl.settings.stored import stored_settings
@@ -44,15 +43,20 @@ def _checkpoint_cost() -> dict[str, Any]:
         replay.add(
             observations, rng.uniform(-1, 1, (1000, replay.action_size)), rng.normal(size=1000), False, -1
         )
-    with tempfile.TemporaryDirectory() as path, closing(LocalRunner(engine.tasks)) as runner:
-        session = _TimedSession(engine, RunFolder(Path(path)), settings)
+    with tempfile.TemporaryDirectory() as path:
+        loop, stopper = HybridLoop(engine), Stopper(SECONDS)
+        session = _TimedSession(loop, RunFolder(Path(path)), settings)
         session.saves = []
         session.rewind()
         session._save()
         start, cpu_start = time.perf_counter(), time.process_time()
-        session.run(runner, Stopper(SECONDS), None)
+        with loop.opened(Path(path), stopper, None):
+            session.run(stopper, None)
         seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-        resumed, start = Session(assemble(config), RunFolder(Path(path)), settings), time.process_time()
+        resumed, start = (
+            Session(HybridLoop(assemble(config)), RunFolder(Path(path)), settings),
+            time.process_time(),
+        )
         resumed.load()
         load_seconds = time.process_time() - start
         size = sum(file.stat().st_size for file in Path(path, "checkpoints").iterdir())

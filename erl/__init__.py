@@ -10,7 +10,7 @@ if sys.platform == "darwin":
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
 
 import erl.envs  # noqa: F401  (registers the built-in tasks)
-from erl.errors import InputError, RunError
+from erl.errors import InputError, RunError, Stop
 from erl.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -19,7 +19,18 @@ if TYPE_CHECKING:
     from erl.runs.training import Run, resume, train
     from erl.settings.config import Config
 
-__all__ = ["Config", "InputError", "Policy", "Run", "RunError", "evaluate", "load_policy", "resume", "train"]
+__all__ = [
+    "Config",
+    "InputError",
+    "Policy",
+    "Run",
+    "RunError",
+    "Stop",
+    "evaluate",
+    "load_policy",
+    "resume",
+    "train",
+]
 
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
 _HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring"}

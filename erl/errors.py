@@ -1,4 +1,4 @@
-"""The two ways in which a command fails with a message instead of a traceback, and their wording."""
+"""The ways in which a run ends early without a traceback, and the wording of errors."""
 
 import contextlib
 import difflib
@@ -16,6 +16,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run could not go on. The command line exits with 1."""
+
+
+class Stop(Exception):
+    """Raise it in `on_generation` to end the run there. The run is scored and saved, and can be resumed."""
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -34,7 +34,9 @@ def log(folder, name="progress"):
 
 def assert_same_run(first, second):
     """Equal logs, clock columns aside, and equal bytes in the final policy."""
-    for name in ("progress", "learners", "population"):
+    names = [sorted(path.stem for path in Path(each).glob("checkpoints/*.rows")) for each in (first, second)]
+    assert names[0] == names[1] and "progress" in names[0]
+    for name in names[0]:
         logs = [log(folder, name).drop(columns=CLOCK_COLUMNS, errors="ignore") for folder in (first, second)]
         pd.testing.assert_frame_equal(*logs, check_exact=True)
     assert (Path(first) / "policy.safetensors").read_bytes() == (

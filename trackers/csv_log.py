@@ -42,17 +42,18 @@ class CsvLog:
     def __init__(self, path: Path, spare: Path, columns: Sequence[str]) -> None:
         self.path, self._spare, self._columns = path, spare, list(columns)
         self._rows = self._bytes = self._checksum = 0
+        self._before_last = [0, 0, 0]
         self._unwritten = b""
 
     @property
     def is_behind(self) -> bool:
         return bool(self._unwritten)
 
-    def mark(self) -> list[int]:
-        """The present position, with everything before it safely on the disk."""
+    def mark(self, before_last: bool = False) -> list[int]:
+        """The present position, or that before the last `append`. All before it is safely on the disk."""
         with open(self._spare, "ab") as file:
             os.fsync(file.fileno())
-        return [self._rows, self._bytes, self._checksum]
+        return self._before_last if before_last else [self._rows, self._bytes, self._checksum]
 
     def contents_at(self, mark: Sequence[int] | None) -> bytes:
         """What the log held at `mark`, whatever has been done to it since. Changes nothing."""
@@ -95,7 +96,14 @@ class CsvLog:
         self._columns = next(csv.reader([contents.partition(b"\n")[0].decode()]))
         self._rows, self._bytes, self._checksum = rows, len(contents), zlib.crc32(contents)
 
+    def replace_last(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Put these rows in the place of the last `append`'s."""
+        self.restart(self.contents_at(self._before_last), self._before_last[0])
+        self._unwritten = b""
+        self.append(rows)
+
     def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._before_last = [self._rows, self._bytes, self._checksum]
         data = _lines([_cell(row.get(column)) for column in self._columns] for row in rows)
         with open(self._spare, "ab") as file:
             file.write(data)

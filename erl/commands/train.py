@@ -47,8 +47,9 @@ def watch(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
         print(f"Stopped by the time limit at {result.frames:,} frames. {how_to_resume}")
         return 0
     info = result.policy.info
+    ending = "Finished" if result.frames == frames else f"Reached {result.config.stop_at:g} after"
     print(
-        f"Finished {result.frames:,} frames. Test return {info['test_return']:.5g} "
+        f"{ending} {result.frames:,} frames. Test return {info['test_return']:.5g} "
         f"(s.d. {info['test_std']:.3g}, {len(info['test_seeds'])} episodes), by {info['origin']}. "
         f"The run is in {folder}."
     )

@@ -58,6 +58,7 @@ class Engine:
     best_action: BestAction
     operators_want_context: bool = False
     counters: Counters = field(default_factory=Counters)
+    _played: tuple[GenerationRecord, list[Actor]] = field(init=False, repr=False)
 
     def generation(self, runner: Runner) -> GenerationRecord:
         self.counters.generation += 1
@@ -80,7 +81,8 @@ class Engine:
         record.update_cost = self.update_cost() - spent
 
         if not self.budget.left or self.schedule.due(self.budget.frames, self.cost()):
-            self._evaluate(runner, record, actors)
+            self._evaluate(runner, record, actors, last=not self.budget.left)
+        self._played = record, actors
         if self.population and record.all_scored:
             self._record_outcome(record)
             self._evolve(self.population, record, fitness)
@@ -198,14 +200,19 @@ class Engine:
         """Estimated milliseconds of all training so far."""
         return self.budget.frames * self.config.frame_cost + self.update_cost()
 
-    def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor]) -> None:
+    def evaluate_now(self, runner: Runner) -> GenerationRecord:
+        """Judge the generation that was just played as the run's last."""
+        self._evaluate(runner, *self._played, last=True)
+        return self._played[0]
+
+    def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor], last: bool) -> None:
         scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
         # A greedy policy may last much longer than the noisy ones have.
         length = min(
             self.tasks[TRAIN].step_cap, max(_SURPRISING_STEPS, *(2 * each.length for each in record.episodes))
         )
         purse = self.schedule.purse(
-            frames, evaluator.frames, evaluator.test_episodes() * length, length, not self.budget.left
+            frames, evaluator.frames, evaluator.test_episodes() * length, length, last
         )
         if purse is None:
             return
@@ -214,12 +221,12 @@ class Engine:
             *member_candidates(record, actors, evaluator.wants_portable),
             *self.best_action.take(scaling),
         ]
-        before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last=not self.budget.left)
+        before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last)
         record.evaluation = evaluator.evaluate(
             runner, candidates, frames, allowance, (purse, length) if math.isfinite(purse) else None
         )
         self.schedule.note(frames, self.cost(), evaluator.frames - before)
-        if not self.budget.left:
+        if last:
             evaluator.require_score()
 
     def _record_outcome(self, record: GenerationRecord) -> None:

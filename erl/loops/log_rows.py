@@ -1,16 +1,13 @@
 """The columns of the CSV logs, and a generation's rows. docs/logs.md explains each column."""
 
-import math
-from typing import Any
 
 import numpy as np
 
 from erl.champion.evaluator import summary
 from erl.loops.hybrid import Engine
+from erl.loops.protocol import Row, cell
 from erl.loops.record import GenerationRecord
 from erl.rollout.jobs import TEST, TRAIN
-
-Row = dict[str, Any]
 
 _COLUMNS = {
     "learners": "generation frames learner algorithm gamma rollouts updates update_share value ucb entropy "
@@ -37,7 +34,7 @@ def columns(engine: Engine) -> dict[str, list[str]]:
     return {name: _COLUMNS[name].split() + tracked[name] for name in names}
 
 
-def rows(engine: Engine, record: GenerationRecord, seconds: float) -> dict[str, list[Row]]:
+def rows(engine: Engine, record: GenerationRecord) -> dict[str, list[Row]]:
     stamp = {"generation": record.generation, "frames": engine.budget.frames}
     transfer = [
         {"env": row["env"], "origin": row["origin"], "test_return": row["mean"], "test_std": row["std"]}
@@ -48,31 +45,24 @@ def rows(engine: Engine, record: GenerationRecord, seconds: float) -> dict[str, 
         "learners": _learner_rows(engine, record),
         "population": _member_rows(record),
         "transfer": transfer,
-        "progress": [_progress_row(engine, record, seconds)],
+        "progress": [_progress_row(engine, record)],
     }
     return {
-        name: [{column: _measured((stamp | row).get(column)) for column in names} for row in tables[name]]
+        name: [{column: cell((stamp | row).get(column)) for column in names} for row in tables[name]]
         for name, names in columns(engine).items()
     }
-
-
-def _measured(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _info(sums: dict[str, float]) -> Row:
     return {f"info_{key}": value for key, value in sums.items()}
 
 
-def _progress_row(engine: Engine, record: GenerationRecord, seconds: float) -> Row:
+def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
     fitness, fates = record.fitness[np.isfinite(record.fitness)], engine.counters.migrant_fates
     gradient_cost = record.gradient_cost(engine.config.frame_cost)
     cost = gradient_cost + record.member_frames * engine.config.frame_cost
     row: Row = {
         "updates": engine.portfolio.updates.sum() if engine.portfolio else 0,
-        "seconds": round(seconds, 3),
-        "frames_per_second": round(engine.budget.frames / max(seconds, 1e-9), 1),
         "diversity": record.diversity,
         "selection_intensity": record.turnover.intensity if record.turnover else None,
         "boltzmann_share": record.boltzmann_share,

@@ -13,11 +13,8 @@ from typing import Any
 import numpy as np
 
 from erl import storage
+from erl.loops.protocol import OnSteps, Stopping
 from erl.rollout.jobs import TRAIN, Episode, Job, Runner, Steps, Watch
-from erl.runs.stopping import Stopper
-
-# Gets the training frames, and the evaluation steps, of the generation under way.
-OnSteps = Callable[[int, int], None]
 
 
 class Abandoned(BaseException):
@@ -27,7 +24,7 @@ class Abandoned(BaseException):
 class Attendant:
     """A runner round a runner, and its watch."""
 
-    def __init__(self, runner: Runner, stopper: Stopper, file: Path, on_steps: OnSteps | None) -> None:
+    def __init__(self, runner: Runner, stopper: Stopping, file: Path, on_steps: OnSteps | None) -> None:
         self._runner, self._stopper, self._file, self._on_steps = runner, stopper, file, on_steps
         self._lock, self._steps = threading.Lock(), [0, 0]
         self._played: dict[str, Episode] = {}

@@ -130,16 +130,18 @@ class RunFolder:
             ]
         return changes
 
-    def logged_frames(self) -> tuple[int, bool]:
-        """The frames in the last row of progress.csv, and whether that row is whole and has a test score."""
+    def logged_frames(self) -> tuple[int, float | None]:
+        """The frames in the last row of progress.csv, and its test score if it has one and is whole."""
         path = self.path / "progress.csv"
         try:
             header, *rows = read_rows(path)
             last = dict(zip(header, rows[-1], strict=True))
             is_whole = path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
-            return int(last["frames"]), is_whole and bool(last["test_return"])
+            return int(last["frames"]), float(last["test_return"]) if is_whole and last[
+                "test_return"
+            ] else None
         except (ValueError, LookupError):
-            return 0, False  # the checkpoint decides whether the log can be used
+            return 0, None  # the checkpoint decides whether the log can be used
 
     def spare_log(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.rows"

@@ -1,4 +1,4 @@
-"""One process's stretch of a run: the engine, with its logs, checkpoints and runner."""
+"""One process's stretch of a run: a loop, with its logs and checkpoints."""
 
 import logging
 import time
@@ -8,15 +8,11 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from erl.assembly.earlier import as_it_began
-from erl.errors import InputError
-from erl.loops import log_rows
-from erl.loops.hybrid import Engine
-from erl.rollout.jobs import TRAIN, Runner
-from erl.runs.advice import Advice
-from erl.runs.attendant import Abandoned, Attendant
+from erl.errors import InputError, Stop
+from erl.loops.protocol import Loop, Row
 from erl.runs.checkpoints import Checkpoints
 from erl.runs.folder import RunFolder
-from erl.runs.stopping import Stopper
+from erl.runs.stopping import Stopper, reaches
 from erl.settings.config import AUTO, settings_with
 from erl.settings.stored import same_setting
 from erl.settings.traits import Trait
@@ -35,21 +31,19 @@ _log = logging.getLogger("erl")
 class Session:
     """`settings` are those of config.toml. A checkpoint is only used with those that made it."""
 
-    def __init__(self, engine: Engine, folder: RunFolder, settings: dict[str, Any]) -> None:
-        self._engine, self._folder = engine, folder
+    def __init__(self, loop: Loop, folder: RunFolder, settings: dict[str, Any]) -> None:
+        self._loop, self._folder = loop, folder
         self._settings = {
             name: value for name, value in settings.items() if name not in settings_with(Trait.ADJUSTABLE)
         }
         self._logs = {
             name: CsvLog(folder.path / f"{name}.csv", folder.spare_log(name), names)
-            for name, names in log_rows.columns(engine).items()
+            for name, names in loop.columns.items()
         }
-        self._checkpoints = Checkpoints(folder.path / "checkpoints", engine.config.keep_checkpoints)
-        self._replay = engine.portfolio.replay if engine.portfolio else None
-        task = engine.tasks[TRAIN]
-        self._spaces = {"observations": task.observations.leaves, "actions": task.actions.description}
+        self._checkpoints = Checkpoints(folder.path / "checkpoints", loop.config.keep_checkpoints)
         self._origin = self._next_checkpoint = time.monotonic()
         self._log_starts = {name: (log.contents_at(None), 0) for name, log in self._logs.items()}
+        self._held_rows: list[Row] = []
 
     def load(self) -> None:
         """Take up the newest whole checkpoint, if any. Nothing on the disk changes."""
@@ -63,25 +57,26 @@ class Session:
                     "Put that back, or start a new run with --config and another --out."
                 )
         for name, description in state["spaces"].items():
-            if self._spaces[name] != description:
+            if self._loop.spaces[name] != description:
                 raise InputError(
                     f"The space of the environment's {name} has changed since this run began. Change it "
                     "back, or start a new run."
                 )
-        if state["engine"]["frames"] >= self._engine.budget.limit:
+        if state["engine"]["frames"] >= self._loop.config.frames:
             raise too_few_frames(state["engine"]["frames"])
         for name, log in self._logs.items():
             if mark := state["logs"].get(name):
                 self._log_starts[name] = log.contents_at(mark), mark[0]
         try:
-            self._engine.restore(state["engine"])
+            self._loop.restore(state["engine"])
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"The checkpoint in {self._folder.path} does not fit this erl-engine ({error!r}). Resume it "
                 "with the version that its versions.json names."
             ) from error
-        if self._replay is not None:
-            self._checkpoints.fill(self._replay)
+        if self._loop.replay is not None:
+            self._checkpoints.fill(self._loop.replay)
+        self._held_rows = state.get("held_rows", [])
         self._origin = time.monotonic() - state["seconds"]
 
     def rewind(self) -> None:
@@ -93,70 +88,78 @@ class Session:
                 _log.warning(_EDIT_WARNING, log.path, kept.name)
             log.restart(contents, rows)
         self._checkpoints.rewind()
-        self._folder.save_policies(self._engine.evaluator.champions, self._engine.evaluator.portable_champion)
+        self._logs["progress"].append(self._held_rows)
+        self._loop.save(self._folder.path)
 
-    def run(self, runner: Runner, stopper: Stopper, on_generation: OnGeneration | None) -> int:
-        """Returns the frames in the logs. An `on_generation` with an `on_steps` also hears of slow steps."""
-        engine, budget, advice, attendant = self._engine, self._engine.budget, Advice(self._engine), None
-        saved_frames = budget.frames
-        mirror = self._folder.mirror_logs() if engine.config.tensorboard else None
+    def run(self, stopper: Stopper, on_generation: OnGeneration | None) -> int:
+        """Returns the frames in the logs."""
+        loop, config = self._loop, self._loop.config
+        frames = saved_frames = loop.frames
+        mirror = self._folder.mirror_logs() if config.tensorboard else None
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
-        if engine.tasks[TRAIN].slow:
-            file = self._folder.path / "checkpoints" / "episodes.safetensors"
-            runner = attendant = Attendant(runner, stopper, file, getattr(on_generation, "on_steps", None))
-            stopper.waits = False
         with threadpool_limits(1):
-            while budget.left:
-                before = budget.frames
-                try:
-                    record = engine.generation(runner)
-                except Abandoned:
-                    assert attendant is not None
-                    attendant.save()
-                    return before
-                advice.after(record)
-                self._folder.save_policies(engine.evaluator.champions, engine.evaluator.portable_champion)
-                rows = log_rows.rows(engine, record, time.monotonic() - self._origin)
+            while frames < config.frames and (rows := loop.generation()):
+                taken, frames, (row,) = loop.frames - frames, loop.frames, rows["progress"]
+                loop.save(self._folder.path)
+                row |= self._clock()
                 for name, log in self._logs.items():
                     log.append(rows[name])
                 if mirror:
                     mirror.append(rows)
 
+                left, stopping = config.frames - frames, stopper.due or reaches(config, row["test_return"])
                 # The limit shapes the last generation, so a longer run must start before it.
-                may_be_last_but_one = budget.left <= 2 * (budget.frames - before)
-                stopping = stopper.due
-                if budget.left and (stopping or may_be_last_but_one or self._due(saved_frames)):
+                may_be_last_but_one = left <= 2 * taken
+                if left and (stopping or may_be_last_but_one or self._due(saved_frames)):
                     self._save()
-                    saved_frames = budget.frames
-                if attendant:
-                    attendant.next_generation(
-                        is_checkpointed=saved_frames == budget.frames or not budget.left
-                    )
-                if on_generation:
-                    on_generation(rows["progress"][0])
+                    saved_frames = frames
+                loop.logged(is_checkpointed=saved_frames == frames or not left)
+                try:
+                    if on_generation:
+                        on_generation(dict(row))
+                except Stop:
+                    stopping = True
+                    if left:
+                        self._end_early(row)
                 if stopping:
                     break
         for log in self._logs.values():
             if log.is_behind:
                 _log.warning(_LOCKED_WARNING, log.path)
-        return budget.frames
+        return frames
+
+    def _clock(self) -> Row:
+        seconds = time.monotonic() - self._origin
+        speed = self._loop.frames / max(seconds, 1e-9)
+        return {"seconds": round(seconds, 3), "frames_per_second": round(speed, 1)}
+
+    def _end_early(self, row: Row) -> None:
+        """The checkpoint comes before the last evaluation, which an unbroken run would not have made."""
+        self._save(held_row=row)
+        if row["test_return"] is None and (scored := self._loop.score()):
+            self._loop.save(self._folder.path)
+            self._logs["progress"].replace_last([scored | self._clock()])
 
     def _due(self, saved_frames: int) -> bool:
-        engine, every = self._engine, self._engine.config.checkpoint_every
+        every = self._loop.config.checkpoint_every
         if every == AUTO:
             return time.monotonic() >= self._next_checkpoint
-        return engine.budget.frames - saved_frames >= every
+        return self._loop.frames - saved_frames >= every
 
-    def _save(self) -> None:
+    def _save(self, held_row: Row | None = None) -> None:
+        """A `held_row`, the last of progress, goes into the checkpoint, so that the log's may change."""
         start = time.monotonic()
         state = {
             "settings": self._settings,
-            "spaces": self._spaces,
+            "spaces": self._loop.spaces,
             "seconds": start - self._origin,
-            "logs": {name: log.mark() for name, log in self._logs.items()},
-            "engine": self._engine.state(),
-        }
-        self._checkpoints.save(self._engine.counters.generation, state, self._replay)
+            "logs": {
+                name: log.mark(before_last=name == "progress" and held_row is not None)
+                for name, log in self._logs.items()
+            },
+            "engine": self._loop.state(),
+        } | ({"held_rows": [held_row]} if held_row else {})
+        self._checkpoints.save(self._loop.generations, state, self._loop.replay)
         now = time.monotonic()
         self._next_checkpoint = now + max(_CHECKPOINT_SECONDS, _TRAINING_PER_CHECKPOINT * (now - start))
 

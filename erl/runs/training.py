@@ -4,19 +4,18 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl import storage
-from erl.assembly import assemble
-from erl.assembly.runner import open_runner
 from erl.errors import InputError, disk_errors
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
 from erl.runs.folder import RunFolder
+from erl.runs.loops import make_loop
 from erl.runs.session import OnGeneration, Session, too_few_frames
-from erl.runs.stopping import Interrupted, Stopper
+from erl.runs.stopping import Interrupted, Stopper, reaches
 from erl.settings.config import Config, settings_with
 from erl.settings.keywords import has_lost_objects
 from erl.settings.stored import code_references, map_files, placeholders, same_setting, stored_settings
@@ -41,7 +40,8 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.frames >= self.config.frames
+        """Whether it has taken all its frames, or has reached `stop_at`."""
+        return self.frames >= self.config.frames or reaches(self.config, self.test_return)
 
     @property
     def policy(self) -> Policy:
@@ -53,20 +53,22 @@ class Run:
 
 
 def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
-    """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict."""
+    """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict, and may
+    raise `Stop`. If it has an `on_steps`, that hears of a slow simulator's steps.
+    """
     with Stopper(config.time_limit) as stopper, RunFolder.claimed(config) as folder, chdir_back():
         config = map_files(config, Path.resolve)
         if config.init_policy:
             config = config.replace(init_policy=Path(config.init_policy).resolve())
         start = Path.cwd()
-        engine = assemble(config)
-        config = engine.config
-        with closing(open_runner(config, engine.tasks)) as runner, folder.locked(), _clear_errors(folder):
-            session = Session(engine, folder, stored_settings(config))
+        loop = make_loop(config)
+        config, on_steps = loop.config, getattr(on_generation, "on_steps", None)
+        with loop.opened(folder.path, stopper, on_steps), folder.locked(), _clear_errors(folder):
+            session = Session(loop, folder, stored_settings(config))
             os.chdir(start)  # the environment may have left it
             folder.create(config)
             session.rewind()
-            frames = session.run(runner, stopper, on_generation)
+            frames = session.run(stopper, on_generation)
     return _outcome(folder, config, frames, stopper)
 
 
@@ -78,33 +80,42 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
     """
     run_folder = RunFolder(Path(folder).expanduser())
     stored = run_folder.read_config()
-    changes = {name: value for name, value in changes.items() if value is not None}
+    changes = {name: value for name, value in changes.items() if value is not None or name == "stop_at"}
     config = _with_changes(stored, changes)
     adjusted = {name: changes[name] for name in settings_with(Trait.ADJUSTABLE) if name in changes}
     settings = stored_settings(stored.replace(**adjusted))
     with Stopper(config.time_limit) as stopper, run_folder.locked(), _clear_errors(run_folder), chdir_back():
-        logged, has_score = run_folder.logged_frames()
+        logged, score = run_folder.logged_frames()
         if config.frames < logged or (config.frames == logged != stored.frames):
             raise too_few_frames(logged)
-        if config.frames == logged and has_score and _has_sound_policy(run_folder):
+        # What the old limit cut short is played again, even if it reached the return.
+        is_extended = logged == stored.frames < config.frames
+        if is_done(config, logged, score) and not is_extended and _has_sound_policy(run_folder):
+            if (config.frames, config.stop_at) != (stored.frames, stored.stop_at):
+                run_folder.write_settings(settings)
             if config.tensorboard:
                 run_folder.mirror_logs()
             return _outcome(run_folder, config, logged, stopper)
         _require_objects(config, stored, changes, run_folder)
         local = run_folder.code.localised(config)
         with naming_imports(code_references(local)):
-            engine = assemble(local)
-        session = Session(engine, run_folder, settings)
+            loop = make_loop(local)
+        session = Session(loop, run_folder, settings)
         session.load()
         if changed := run_folder.changes_since_start(local):
             _log.warning("Changed since the run began, so it may go on otherwise: %s.", ", ".join(changed))
-        if logged and not engine.budget.frames:
+        if logged and not loop.frames:
             _log.warning("%s has no checkpoint, so the run is repeated from its start.", run_folder.path)
-        with closing(open_runner(engine.config, engine.tasks)) as runner:
+        with loop.opened(run_folder.path, stopper, getattr(on_generation, "on_steps", None)):
+            session.rewind()  # first, or a row that the old limit cut could pass for one under the new
             run_folder.write_settings(settings)
-            session.rewind()
-            frames = session.run(runner, stopper, on_generation)
+            frames = session.run(stopper, on_generation)
     return _outcome(run_folder, config, frames, stopper)
+
+
+def is_done(config: Config, logged_frames: int, score: float | None) -> bool:
+    """Whether a run whose log ends with this row has nothing left to do."""
+    return score is not None and (logged_frames == config.frames or reaches(config, score))
 
 
 def _with_changes(stored: Config, changes: dict[str, Any]) -> Config:
@@ -165,7 +176,8 @@ def _clear_errors(folder: RunFolder) -> Iterator[None]:
 
 
 def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper) -> Run:
-    if stopper.signal is not None and frames < config.frames:
-        raise Interrupted(stopper.signal)
     score = load_policy(folder.path).info["test_return"] if (folder.path / POLICY_FILE).is_file() else None
-    return Run(folder.given, config.replace(out=folder.given), frames, score)
+    run = Run(folder.given, config.replace(out=folder.given), frames, score)
+    if stopper.signal is not None and not run.finished:
+        raise Interrupted(stopper.signal)
+    return run

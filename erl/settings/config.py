@@ -102,6 +102,9 @@ class Config(BaseModel):
     out: Path | None = _run(None, "FOLDER", "The run folder. By default a new one under runs/.", _TRANSIENT)
     preset: str = _run("default", "NAME", f"One of: {', '.join(PRESETS)}.")
     init_policy: str = _run("", "PATH", "A run folder or policy file to start from.")
+    stop_at: Annotated[float | None, IfAbsent(None)] = _run(
+        None, "RETURN", "Stop, resumably, at the first test return this high.", Trait.ADJUSTABLE
+    )
     time_limit: Seconds | None = _run(None, "TIME", "Stop, resumably, after 90s, 15m or 2h.", _TRANSIENT)
 
     env_kwargs: Keywords = _environment({}, "JSON", "Keyword arguments for the environment.", _KEYWORDS)
@@ -246,13 +249,19 @@ class Config(BaseModel):
             re.search(r"[\b\t\n\f\r]", each) for each in _texts(value) if isinstance(each, str)
         ):
             raise ValueError("a backslash has become a control character; write paths with forward slashes")
-        if isinstance(value, str) and value == "None" and cls.model_fields[name].default is None:
+        if isinstance(value, str) and value in _spellings_of_none(name):
             return None
         return os.path.expanduser(value) if name == "init_policy" and isinstance(value, str) else value
 
     def replace(self, **changes: Any) -> "Config":
         """A copy with these settings changed, checked again."""
         return Config(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+def _spellings_of_none(name: str) -> tuple[str, ...]:
+    if Config.model_fields[name].default is not None:
+        return ()
+    return ("None",) if name == "out" else ("None", "none")
 
 
 def role_of(name: str) -> Role:

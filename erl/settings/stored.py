@@ -77,6 +77,7 @@ def same_setting(name: str, old: Any, new: Any) -> bool:
 def to_toml(settings: dict[str, Any]) -> str:
     # TOML has no null, so keywords that hold one are kept as JSON text, which `Config` also reads.
     texts = {name: json.dumps(settings[name]) for name in settings_with(Trait.KEYWORDS)}
+    settings = {name: "none" if value is None else value for name, value in settings.items()}
     return tomli_w.dumps(settings | {name: text for name, text in texts.items() if "null" in text})
 
 

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from erl.errors import disk_errors
 from erl.runs.folder import RunFolder
+from erl.runs.training import is_done
 from erl.studies.display import StudyDisplay
 from erl.studies.execution import Event, Executor, Failed, Finished, in_this_process
 from erl.studies.fingerprints import file_fingerprints
@@ -46,8 +47,9 @@ def conduct(
         if kept := kept_defaults(runs, recipes, ledger):
             runs, recipes = rehearsal.settle(study.runs(), kept)
         ledger.admit(runs, recipes, rerun_changed)
-        logged = {run.folder: RunFolder(study.out / run.folder).logged_frames() for run in runs}
-        pending = [run for run in runs if logged[run.folder] != (run.config.frames, True)]
+        pending = [
+            run for run in runs if not is_done(run.config, *RunFolder(study.out / run.folder).logged_frames())
+        ]
         console.print(
             Text(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do.")
         )

@@ -2,18 +2,16 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from erl.assembly import assemble
 from erl.assembly.examining import examine_and_tell
-from erl.assembly.likeness import UNLIKE_WARNING, may_differ, plays_alike
+from erl.assembly.likeness import UNLIKE_WARNING
 from erl.envs.findings import Findings
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.rollout.jobs import TEST, TRAIN
-from erl.rollout.pool import ProcessRunner
+from erl.loops.protocol import Loop
+from erl.runs.loops import make_loop
 from erl.settings.config import Config, settings_with
 from erl.settings.traits import Trait
 from erl.studies.fingerprints import file_fingerprints, object_fingerprints
@@ -59,36 +57,28 @@ class Rehearsal:
         objects = object_fingerprints(config)
         # On a cluster the device is a node's, and this machine need not have one.
         with chdir_back():
-            engine = assemble(config.replace(device="cpu") if config.ray else config, self._examine)
-            self._check_other_processes(run.env, engine.config, engine.tasks)
-        settings = lasting_settings(engine.config.replace(device=config.device))
+            loop = make_loop(config.replace(device="cpu") if config.ray else config, self._examine)
+            self._check_other_processes(run.env, loop)
+        settings = lasting_settings(loop.config.replace(device=config.device))
         given = {name: value for name, value in lasting_settings(run.config).items() if name in run.given}
-        task = engine.tasks.get(TEST, engine.tasks[TRAIN])
-        spec = task.source.registered
-        as_registered = (
-            spec and spec.max_episode_steps == task.step_cap and not task.source.kwargs and not config.wrapper
-        )
-        self._thresholds.setdefault(run.env, set()).add(
-            spec.reward_threshold if spec and as_registered else None
-        )
+        self._thresholds.setdefault(run.env, set()).add(loop.threshold)
         recipe = {
             "settings": settings,
             "given": given,
             "files": file_fingerprints(config),
             "objects": objects,
         }
-        return recipe, {name: getattr(engine.config, name) for name in settings_with(Trait.PROBED)}
+        return recipe, {name: getattr(loop.config, name) for name in settings_with(Trait.PROBED)}
 
     def _examine(self, task: Task, timeout: float) -> Findings:
         if (key := f"{task.source!r}{task.step_cap}") not in self._findings:
             self._findings[key] = examine_and_tell(task, timeout)
         return self._findings[key]
 
-    def _check_other_processes(self, env: str, config: Config, tasks: Mapping[str, Task]) -> None:
-        self.must_stay |= config.play == "single"
-        if not self.must_stay and env not in self._compared and may_differ(tasks):
+    def _check_other_processes(self, env: str, loop: Loop) -> None:
+        self.must_stay |= loop.config.play == "single"
+        if not self.must_stay and env not in self._compared:
             self._compared.add(env)
-            with closing(ProcessRunner(tasks, 1, config.episode_timeout)) as runner:
-                self.must_stay = not plays_alike(runner, tasks)
+            self.must_stay = not loop.travels()
             if self.must_stay:
                 _log.warning(UNLIKE_WARNING)
