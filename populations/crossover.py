@@ -9,7 +9,7 @@ from populations.networks import backprop
 from populations.networks.acting import greedy_actions
 from populations.networks.layout import Layout
 
-__all__ = ["distillation", "ssne"]
+__all__ = ["distillation", "line", "sbx", "ssne", "uniform"]
 
 
 def ssne(
@@ -31,6 +31,31 @@ def ssne(
     return children
 
 
+def uniform(first: np.ndarray, second: np.ndarray, layout: Layout, rng: np.random.Generator) -> np.ndarray:
+    """Each gene comes from either parent."""
+    return np.where(rng.random(first.shape) < 0.5, first, second)
+
+
+def sbx(
+    first: np.ndarray, second: np.ndarray, layout: Layout, rng: np.random.Generator, *, eta: float = 15.0
+) -> np.ndarray:
+    """Deb and Agrawal 1995: each gene lands near either parent's, and the nearer the higher `eta` is."""
+    if not 0 < eta < np.inf:
+        raise ValueError(f"eta must be a positive number, not {eta}")
+    draws, sides = rng.random((2, *first.shape), np.float32)
+    spread = np.where(draws < 0.5, 2 * draws, 0.5 / (1 - draws)) ** (1 / (eta + 1))
+    return (first + second + np.copysign(spread, sides - 0.5) * (first - second)) / 2
+
+
+def line(
+    first: np.ndarray, second: np.ndarray, layout: Layout, rng: np.random.Generator, *, reach: float = 0.2
+) -> np.ndarray:
+    """Vassiliades and Mouret 2018: move along the line to the second parent, by a normal share of the way."""
+    if not 0 < reach < np.inf:
+        raise ValueError(f"reach must be a positive number, not {reach}")
+    return first + reach * rng.standard_normal((len(first), 1), np.float32) * (second - first)
+
+
 def distillation(
     first: np.ndarray,
     second: np.ndarray,
@@ -46,6 +71,7 @@ def distillation(
         raise ValueError(f"steps and learning_rate must be positive, not {steps} and {learning_rate}")
     if context.critic is None:
         raise ValueError("distillation needs a critic; add a learner such as td3 or sac")
+    assert context.network is not None
     head, states = context.network.head, context.states
     outputs = [backprop.forward(layout, parents, states)[1] for parents in (first, second)]
     values = np.array(
@@ -71,4 +97,6 @@ def distillation(
     return children
 
 
-OPERATORS: dict[str, Callable[..., np.ndarray]] = {"ssne": ssne, "distillation": distillation}
+OPERATORS: dict[str, Callable[..., np.ndarray]] = {
+    each.__name__: each for each in (ssne, uniform, sbx, line, distillation)
+}

@@ -10,7 +10,7 @@ from populations.networks import backprop
 from populations.networks.layout import Layout
 from populations.options import IfAbsent
 
-__all__ = ["gaussian", "proximal", "ssne"]
+__all__ = ["gaussian", "isotropic", "polynomial", "proximal", "ssne"]
 
 SENSITIVITY_FLOOR = 0.01
 
@@ -62,6 +62,29 @@ def gaussian(
     return genomes + sigma * rng.standard_normal(genomes.shape, np.float32)
 
 
+def isotropic(
+    genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, share: float = 0.02
+) -> np.ndarray:
+    """`gaussian`, with a deviation of `share` of each gene's range. A weight's range counts as 1."""
+    _require_positive(share=share)
+    return genomes + share * layout.span * rng.standard_normal(genomes.shape, np.float32)
+
+
+def polynomial(
+    genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, eta: float = 20.0, genes: float = 1.0
+) -> np.ndarray:
+    """Deb's polynomial mutation: move about `genes` genes, each by about 1 / (eta + 2) of its range."""
+    _require_positive(eta=eta)
+    if not 1 <= genes < np.inf:
+        raise ValueError(f"genes must be 1 or more, not {genes}")
+    picked = rng.random(genomes.shape) < (genes - 1) / genomes.shape[1]
+    picked[np.arange(len(genomes)), rng.integers(genomes.shape[1], size=len(genomes))] = True
+    draws = rng.uniform(-1, 1, picked.sum())
+    steps = np.zeros_like(genomes)
+    steps[picked] = np.sign(draws) * (1 - np.abs(draws) ** (1 / (eta + 1)))
+    return genomes + steps * layout.span
+
+
 def proximal(
     genomes: np.ndarray,
     layout: Layout,
@@ -83,6 +106,7 @@ def proximal(
 
 def sensitivity(genomes: np.ndarray, layout: Layout, context: Context) -> np.ndarray:
     """Per gene, the norm over actions (or logits) of the gradient summed over the states."""
+    assert context.network is not None
     inputs, outputs = backprop.forward(layout, genomes, context.states)
     squashing = np.ones_like(outputs) if context.network.head.discrete else 1 - np.tanh(outputs) ** 2
     total = np.zeros_like(genomes)
@@ -97,4 +121,6 @@ def _require_positive(**options: float) -> None:
             raise ValueError(f"{name} must be a positive number, not {value}")
 
 
-OPERATORS: dict[str, Callable[..., np.ndarray]] = {"ssne": ssne, "gaussian": gaussian, "proximal": proximal}
+OPERATORS: dict[str, Callable[..., np.ndarray]] = {
+    each.__name__: each for each in (ssne, gaussian, isotropic, polynomial, proximal)
+}

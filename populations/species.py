@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,30 @@ _FIRST_LOG_TEMPERATURE = -2.0
 _LOG_TEMPERATURE_STEP = 0.3
 
 
+class Kind:
+    """What breeding asks of any sort of genome. `prior_layout` is the part that operators vary."""
+
+    name: Any
+    network: Any
+    layout: Any
+    prior_layout: Any
+
+    @cached_property
+    def prior_size(self) -> int:
+        return int(self.prior_layout.size)
+
+    def can_adopt(self, other: "Kind") -> bool:
+        return other is self
+
+    def adopt(self, other: "Kind", genome: np.ndarray) -> np.ndarray:
+        return genome
+
+    def mutate_temperatures(self, log_temperatures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return log_temperatures
+
+
 @dataclass(frozen=True, eq=False)
-class Species:
+class Species(Kind):
     """A genome is the network's weights (the prior), then any log-temperatures.
 
     `states` holds the observation that each row of a table stands for.
@@ -38,8 +61,8 @@ class Species:
         )
 
     @cached_property
-    def prior_size(self) -> int:
-        return self.network.layout.size
+    def prior_layout(self) -> Layout:
+        return self.network.layout
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         return self.with_prior(self.network.initial(rng))
@@ -48,10 +71,10 @@ class Species:
         temperatures = np.full(self.layout.size - self.prior_size, _FIRST_LOG_TEMPERATURE, np.float32)
         return np.concatenate([prior, temperatures])
 
-    def can_adopt(self, other: "Species") -> bool:
+    def can_adopt(self, other: Kind) -> bool:
         return other.network == self.network or self.states is not None
 
-    def adopt(self, other: "Species", genome: np.ndarray) -> np.ndarray:
+    def adopt(self, other: Kind, genome: np.ndarray) -> np.ndarray:
         """A genome of this species whose greedy actions are those of `other`'s genome."""
         if other is self:
             return genome

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from erl.assembly.breeders import make_breeding, with_breeder_defaults
 from erl.assembly.checks import build, require_room
 from erl.assembly.defaults import defaults_for
 from erl.assembly.examining import Examiner, examine_and_tell, probed_settings
@@ -21,8 +22,6 @@ from erl.rollout.child import usable_cores
 from erl.rollout.jobs import TRAIN
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
-from erl.settings.specs import parse_spec
-from erl.user_code import file_of, forget_file
 from populations.networks.normaliser import Normaliser
 
 
@@ -31,10 +30,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     if config.tensorboard:
         require_extra("tensorboard", "--tensorboard", "tensorboard")
     start = load_policy(config.init_policy) if config.init_policy else None
-    # Each run starts with its operators' files as a first import leaves them.
-    for operator in (config.selection, config.mutation, config.crossover):
-        if isinstance(operator, str) and (file := file_of(parse_spec(operator).name)):
-            forget_file(file)
+    config = with_breeder_defaults(config, {})
     tasks = open_tasks(config, start)
     task = tasks[TRAIN]
     given = config.model_fields_set - ({"learners"} if config.learners == (AUTO,) else set())
@@ -64,7 +60,8 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
     if portfolio and any(learner.threaded for learner in portfolio.learners):
         portfolio.threads = usable_cores() if config.threads == AUTO else config.threads
-    population, wants_context = make_population(config, task, network, seeds, first, settled)
+    breeding = make_breeding(config)
+    population = make_population(config, breeding, task, network, seeds, first, settled)
     split = build("split", config.split, SPLITS, settled)
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
@@ -86,7 +83,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
         Schedule(config.eval_every, config.frame_cost, config.evaluation_share),
         FrameBudget(config.frames),
         BestAction(task),
-        wants_context,
+        breeding.needs_states,
     )
 
 

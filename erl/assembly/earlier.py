@@ -10,8 +10,8 @@ from erl.settings.config import Config
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.stored import each_of
 from populations import crossover, mutation, selection
-from populations.breeding import CrossEntropy
 from populations.options import IfAbsent
+from populations.strategies.table import BREEDERS
 from portfolio.allocator import ALLOCATORS
 from portfolio.learners.table import CONTINUOUS, DISCRETE
 
@@ -20,7 +20,7 @@ TABLES: dict[str, list[Mapping[str, Any]]] = {
     "selection": [selection.OPERATORS],
     "mutation": [mutation.OPERATORS],
     "crossover": [crossover.OPERATORS],
-    "evolution": [{"cem": CrossEntropy}],
+    "evolution": [BREEDERS],
     "allocator": [ALLOCATORS],
     "split": [SPLITS],
     "learners": [

@@ -1,69 +1,106 @@
-"""The first population, with its operators."""
+"""The first population: of policies for a task, or of plain vectors."""
 
 from typing import Any
 
 import numpy as np
 
-from erl.assembly.checks import build
-from erl.assembly.operators import Crossover, Mutation, load_selection
+from erl.assembly.breeders import VECTOR_DEFAULTS, Breeding, make_breeding, with_breeder_defaults
+from erl.assembly.checks import require_memory
+from erl.assembly.operators import Variation
 from erl.envs.task import Task
 from erl.errors import InputError
 from erl.policies.kinds import boltzmann_species
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
-from populations.breeding import Breeder, Child, CrossEntropy, Genetic
 from populations.context import Context
 from populations.networks.acting import Actor
 from populations.networks.mlp import Mlp
 from populations.networks.protocol import Network
 from populations.population import Population
-from populations.species import NETWORK, Species
+from populations.species import NETWORK, Kind, Species
+from populations.strategies.genetic import Genetic
+from populations.vectors import Vectors
+
+
+def vector_population(config: Config, vectors: Vectors, has_behaviour: bool) -> tuple[Population, Config]:
+    """The first generation, and the config with every setting of evolution settled and spelt out."""
+    config = with_breeder_defaults(config, VECTOR_DEFAULTS)
+    breeding, size, seeds = make_breeding(config), config.population, Seeds(config.seed)
+    if size < 2:
+        raise InputError(f"A population of {size} cannot evolve. Raise --population.")
+    if breeding.needs_behaviour and not has_behaviour:
+        raise InputError(
+            "This evolution needs the members' behaviour, and the function gives none. See docs/evolution.md."
+        )
+    if breeding.breeder.linear:
+        raise InputError("Plain vectors are no policies, so they cannot be linear. Leave that option out.")
+    require_memory(f"A population of {size:,}", 16 * size * vectors.layout.size, "--population or genes")
+    genomes = vectors.founders(size, seeds.rng("founder"))
+    _try_variation(breeding, genomes[:1], Context(layout=vectors.layout))
+    founders = _started(breeding, vectors, genomes, seeds)
+    population = Population(founders, [vectors], _elites(config, False), breeding.breeder, breeding.stateful)
+    return population, config.replace(**breeding.settled)
 
 
 def make_population(
-    config: Config, task: Task, network: Network, seeds: Seeds, start: Actor | None, settled: dict[str, Any]
-) -> tuple[Population | None, bool]:
-    select = load_selection(config.selection)
-    cross, mutate = Crossover(config.crossover), Mutation(config.mutation)
-    operators = {"selection": select, "crossover": cross, "mutation": mutate}
-    settled |= {
-        name: str(each.spec) for name, each in operators.items() if isinstance(getattr(config, name), str)
-    }
-    genetic = Genetic(select, cross, mutate, config.crossover_rate, config.mutation_rate)
-    breeder: Breeder = build(
-        "evolution", config.evolution, {"genetic": lambda: genetic, "cem": CrossEntropy}, settled
-    )
-    size = config.population
+    config: Config,
+    breeding: Breeding,
+    task: Task,
+    network: Network,
+    seeds: Seeds,
+    start: Actor | None,
+    settled: dict[str, Any],
+) -> Population | None:
+    settled |= breeding.settled
+    size, breeder = config.population, breeding.breeder
     if not size:
-        return None, False
+        return None
 
-    elites = max(1, int(config.elite_share * size + 0.5))
+    elites = _elites(config, bool(config.learners))
     settled["migrants"] = migrants = min(1, size - elites) if config.migrants == AUTO else config.migrants
-    if elites == size and (size > 1 or not config.learners):
-        raise InputError(
-            f"In a population of {size} every member would be an elite, so nothing would evolve. "
-            + ("Lower --elite-share." if size > 1 else "Raise --population.")
-        )
     if config.learners and elites + migrants > size:
         raise InputError(
             f"A population of {size} has no room for its elites ({elites}) and migrants ({migrants}). "
             "Raise --population, or lower --migrants or --elite-share."
         )
-    # The cross-entropy method fits one Gaussian, so it has one species.
-    boltzmann_count = int(config.boltzmann_share * size + 0.5) if breeder is genetic else 0
+    # Every other strategy works on one matrix of weights, so it has one species.
+    boltzmann_count = int(config.boltzmann_share * size + 0.5) if isinstance(breeder, Genetic) else 0
     plain, boltzmann = Species(NETWORK, network), boltzmann_species(task.observations, network)
     settled["founders"] = kind = _founders(config, network)
-    founders = []
+    founders: list[tuple[Kind, np.ndarray]] = []
     for index, species in enumerate([plain] * (size - boltzmann_count) + [boltzmann] * boltzmann_count):
         rng = seeds.rng("founder", index)
         genome = species.adopt(plain, start.weights) if start else species.initial(rng)
         if kind == "linear" and not start and isinstance(species.network, Mlp):
             species.network.linearise(genome, rng)
-        founders.append(Child(species, genome, "initial"))
-    if breeder is genetic:
-        _try_variation(config, task, plain, cross, mutate)
-    wants_context = any(operator.wants_context for operator in operators.values())
-    return Population(founders, [plain, boltzmann], elites, breeder), wants_context
+        founders.append((species, genome))
+    if not boltzmann_count:
+        founders = _started(breeding, plain, np.stack([genome for _, genome in founders]), seeds)
+    critic = (lambda states, actions: np.zeros(len(states))) if config.learners else None
+    context = Context(network, np.zeros((2, task.observations.size), np.float32), critic, network.layout)
+    _try_variation(breeding, plain.initial(np.random.default_rng(0))[None], context)
+    return Population(founders, [plain, boltzmann], elites, breeder, breeding.stateful)
+
+
+def _elites(config: Config, has_learners: bool) -> int:
+    size = config.population
+    elites = max(1, int(config.elite_share * size + 0.5))
+    if elites == size and (size > 1 or not has_learners):
+        raise InputError(
+            f"In a population of {size} every member would be an elite, so nothing would evolve. "
+            + ("Lower --elite-share." if size > 1 else "Raise --population.")
+        )
+    return elites
+
+
+def _started(
+    breeding: Breeding, kind: Kind, genomes: np.ndarray, seeds: Seeds
+) -> list[tuple[Kind, np.ndarray]]:
+    context = Context(kind.network, layout=kind.layout, genomes=genomes)
+    try:
+        return [(kind, each) for each in breeding.breeder.start(context, len(genomes), seeds.rng("start"))]
+    except ValueError as error:
+        raise InputError(str(error)) from error
 
 
 def _founders(config: Config, network: Network) -> str:
@@ -75,14 +112,14 @@ def _founders(config: Config, network: Network) -> str:
     return "plain" if config.learners or network.head.discrete else "linear"
 
 
-def _try_variation(config: Config, task: Task, species: Species, cross: Crossover, mutate: Mutation) -> None:
+def _try_variation(breeding: Breeding, genomes: np.ndarray, context: Context) -> None:
     """Call the built-in operators once, so that a bad option shows before the run folder is made."""
-    rng = np.random.default_rng(0)
-    genomes, layout = species.initial(rng)[None], species.layout
-    critic = (lambda states, actions: np.zeros(len(states))) if config.learners else None
-    context = Context(species.network, np.zeros((2, task.observations.size), np.float32), critic)
-    for operator, parents in ((cross, (genomes, genomes)), (mutate, (genomes,))):
-        if operator.built_in and operator.wants_context and not isinstance(species.network, Mlp):
-            raise InputError(f"The {operator.kind} {operator.spec.name} needs vector observations. Use ssne.")
-        if operator.built_in:
-            operator(*parents, layout, rng, context=context)
+    for name, operator in breeding.operators.items():
+        if not (operator.built_in and isinstance(operator, Variation)):
+            continue
+        if operator.wants_context and not isinstance(context.network, Mlp):
+            raise InputError(
+                f"The {operator.kind} {operator.spec.name} needs vector observations and a network. Use ssne."
+            )
+        parents = (genomes, genomes) if name == "crossover" else (genomes,)
+        operator(*parents, context.layout, np.random.default_rng(0), context=context)

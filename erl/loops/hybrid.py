@@ -22,10 +22,9 @@ from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import TRAIN, Episode, Job, Runner
 from erl.seeds import Seeds
 from erl.settings.config import Config
-from populations.context import Context
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser
-from populations.population import Population, rank
+from populations.population import Population, Surroundings, rank
 from portfolio.portfolio import Portfolio
 from portfolio.replay.store import POPULATION
 
@@ -68,6 +67,7 @@ class Engine:
         if self.population:
             record.members = self.population.members
             record.diversity = self.population.diversity()
+            record.takeover = self.population.takeover()
             record.boltzmann_share = self.population.boltzmann_share()
 
         for index in range(plan.rounds):
@@ -254,23 +254,22 @@ class Engine:
                 portfolio.learners[i].name: portfolio.genome(i) for i in trained[: int(config.migrants)]
             }
         self.counters.winner_was_migrant = record.members[rank(fitness)[0]].origin == "migrant"
-        contexts = self._contexts(population, record) if self.operators_want_context else {}
+        states = self._states(population, record) if self.operators_want_context else np.zeros(0)
+        critic = portfolio.critic if portfolio and self.operators_want_context else None
         record.turnover = population.advance(
-            fitness, migrants, contexts, self.seeds.rng("breeding", record.generation)
+            record.scores(self.budget.frames),
+            self.seeds.rng("breeding", record.generation),
+            Surroundings(migrants, states, critic),
         )
         for member, fate in zip(record.members, record.turnover.fates, strict=True):
             if member.origin == "migrant":
                 self.counters.migrant_fates[fate] += 1
 
-    def _contexts(self, population: Population, record: GenerationRecord) -> dict[str, Context]:
+    def _states(self, population: Population, record: GenerationRecord) -> np.ndarray:
         seen = [episode.steps.observations for episode in record.episodes if episode.steps]
         states = np.concatenate(seen or [self.normaliser.scaling.shift[None]])
         rng = self.seeds.rng("context", record.generation)
-        states = self.normaliser.scaling(states[rng.integers(len(states), size=_CONTEXT_STATES)])
-        critic = self.portfolio.critic if self.portfolio else None
-        return {
-            name: Context(species.network, states, critic) for name, species in population.species.items()
-        }
+        return self.normaliser.scaling(states[rng.integers(len(states), size=_CONTEXT_STATES)])
 
     def state(self) -> dict[str, Any]:
         parts = {name: part.state() for name, part in self._parts().items()}

@@ -16,7 +16,7 @@ _COLUMNS = {
     "transfer": "generation frames env origin test_return test_std",
     "progress": "generation frames updates seconds frames_per_second fitness_best fitness_mean diversity "
     "selection_intensity boltzmann_share migrant_elite_rate migrant_selection_rate gradient_share faults "
-    "evaluation_frames test_return test_std champion_origin",
+    "evaluation_frames test_return test_std champion_origin takeover",
 }
 
 
@@ -64,6 +64,7 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
     row: Row = {
         "updates": engine.portfolio.updates.sum() if engine.portfolio else 0,
         "diversity": record.diversity,
+        "takeover": record.takeover,
         "selection_intensity": record.turnover.intensity if record.turnover else None,
         "boltzmann_share": record.boltzmann_share,
         "gradient_share": gradient_cost / cost if cost else None,

@@ -7,6 +7,7 @@ import numpy as np
 
 from erl.champion.evaluator import Evaluation
 from erl.rollout.jobs import Episode
+from populations.context import Scores
 from populations.population import Member, Turnover
 
 
@@ -17,6 +18,7 @@ class GenerationRecord:
     generation: int
     members: Sequence[Member] = ()
     diversity: float | None = None
+    takeover: float | None = None
     boltzmann_share: float | None = None
     episodes: list[Episode] = field(default_factory=list)
     scored: dict[int, list[Episode]] = field(default_factory=dict)
@@ -51,6 +53,22 @@ class GenerationRecord:
         for index, played in self.scored.items():
             self.fitness[index] = sum(episode.total for episode in played) / episodes_each
         return self.fitness
+
+    def scores(self, frames: int) -> Scores:
+        """For a generation in which all were scored."""
+        played = [self.scored[index] for index in range(len(self.members))]
+        names = dict.fromkeys(name for episodes in played for each in episodes for name in each.info)
+        return Scores(
+            self.fitness,
+            self.generation,
+            frames,
+            returns=np.array([[each.total for each in episodes] for episodes in played]),
+            lengths=np.array([[each.length for each in episodes] for episodes in played]),
+            info={
+                name: np.mean([[each.info.get(name, np.nan) for each in episodes] for episodes in played], 1)
+                for name in names
+            },
+        )
 
     def gradient_cost(self, frame_cost: float) -> float:
         learner_frames = sum(episode.length for episode in self.episodes) - self.member_frames

@@ -148,7 +148,7 @@ class Config(BaseModel):
     founders: Literal["auto", "plain", "linear"] = _population(
         AUTO, "KIND", "First members: plain or linear. auto: linear for Box actions, no learners."
     )
-    evolution: str = _population("genetic", "SPEC", "genetic, or cem (the cross-entropy method).", _SPEC)
+    evolution: Named = _population("genetic", "SPEC", "genetic, cem, or your own class.", _CODE | _SPEC)
     selection: Named = _population(
         "tournament", "SPEC", "Selection operator, or my_ops.py:pick.", _CODE | _SPEC
     )

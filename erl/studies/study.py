@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from erl.assembly.breeders import operators_used
 from erl.errors import InputError
 from erl.settings.config import AUTO, Config
-from erl.settings.specs import parse_spec
 from erl.settings.stored import map_files
 
 METRICS = ("test_return", "auc")
@@ -97,8 +97,8 @@ class Study:
         unused = {"selection", "mutation", "crossover"}.intersection(self.variants[variant])
         if (
             unused
-            and parse_spec(config.evolution).name != "genetic"
             and "evolution" not in self.variants[variant]
+            and (unused := unused - operators_used(config))
         ):
             raise InputError(
                 f"Variant {variant!r} sets the {min(unused)}, which --evolution {config.evolution} does not "

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -30,9 +30,14 @@ class Segment:
 
 @dataclass(frozen=True)
 class Layout:
-    """The segments of a genome, in order."""
+    """The segments of a genome, in order.
+
+    For plain vectors, `span` is the width of each gene's range, and `bounds` any (lowest, highest) genes.
+    """
 
     segments: tuple[Segment, ...] = ()
+    span: np.ndarray | float = field(default=1.0, compare=False)
+    bounds: tuple[np.ndarray, np.ndarray] | None = field(default=None, compare=False)
 
     @property
     def size(self) -> int:

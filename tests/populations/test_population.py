@@ -4,14 +4,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from erl.assembly.operators import Crossover, Mutation, load_selection
-from populations.breeding import Child, CrossEntropy, Genetic, Parents
+from populations.breeding import Operators, Parents
+from populations.context import Context, Scores
 from populations.networks.acting import Actor, ActorBatch, Exploration
 from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import ActionHead, outputs_on
 from populations.networks.table import Table
-from populations.population import Population
+from populations.population import Population, Surroundings
 from populations.species import LOG_TEMPERATURE_BOUNDS, Species
+from populations.strategies.cross_entropy import CrossEntropy
+from populations.strategies.genetic import Genetic
 
 NET = Mlp(4, (10, 10), ActionHead(2))
 PLAIN, BOLTZMANN = Species("network", NET), Species("boltzmann", NET)
@@ -20,12 +23,12 @@ SCALING = Normaliser(np.zeros(4, bool)).scaling
 
 def genetic(select=None, crossover_rate=0.5, mutation_rate=1.0):
     select = select or load_selection("tournament")
-    return Genetic(select, Crossover("ssne"), Mutation("ssne"), crossover_rate, mutation_rate)
+    return Genetic(Operators(select, Crossover("ssne"), Mutation("ssne"), crossover_rate, mutation_rate))
 
 
 def population(kinds, elites=2, breeder=None):
     rng = np.random.default_rng(0)
-    founders = [Child(kind, kind.initial(rng), "initial") for kind in kinds]
+    founders = [(kind, kind.initial(rng)) for kind in kinds]
     return Population(founders, [PLAIN, BOLTZMANN], elites, breeder or genetic())
 
 
@@ -38,7 +41,9 @@ def weights(group):
 def test_the_best_finite_member_survives_unchanged_and_no_species_dies_out(fitness):
     group, fitness = population([PLAIN] * 5 + [BOLTZMANN] * 2), np.array(fitness)
     before, old_members = weights(group), group.members
-    turnover = group.advance(fitness, {"sac-0": np.ones(NET.layout.size)}, {}, np.random.default_rng(1))
+    turnover = group.advance(
+        Scores(fitness), np.random.default_rng(1), Surroundings({"sac-0": np.ones(NET.layout.size)})
+    )
     assert len(group.members) == len({member.number for member in group.members}) == 7
     assert {member.species for member in group.members} == {"network", "boltzmann"}
     assert all(
@@ -60,40 +65,39 @@ def test_a_linearised_founder_is_a_linear_controller():
 
 def test_a_migrant_arrives_unchanged_and_its_line_is_remembered():
     group, migrant = population([PLAIN] * 6, elites=1), np.full(NET.layout.size, 0.5, np.float32)
-    group.advance(np.arange(6.0), {"td3-1": migrant}, {}, np.random.default_rng(0))
+    group.advance(Scores(np.arange(6.0)), np.random.default_rng(0), Surroundings({"td3-1": migrant}))
     assert (group.members[1].origin, group.members[1].ancestor) == ("migrant", "td3-1")
     np.testing.assert_array_equal(weights(group)[1], migrant)
-    assert not np.shares_memory(migrant, group.genomes["network"])
+    assert not np.shares_memory(migrant, group.genomes)
     number = group.members[1].number
-    group.advance(np.array([0, 9.0, 0, 0, 0, 0]), {}, {}, np.random.default_rng(0))
+    group.advance(Scores(np.array([0, 9.0, 0, 0, 0, 0])), np.random.default_rng(0))
     heirs = [member for member in group.members[1:] if number in member.parents]
     assert heirs and all(member.ancestor == "td3-1" for member in heirs)
 
 
 @pytest.mark.parametrize("kinds", [(PLAIN, PLAIN), (BOLTZMANN, BOLTZMANN), (BOLTZMANN, PLAIN)])
 def test_both_parents_contribute_to_a_crossover(kinds):
-    genomes = [np.full(kind.layout.size, -1.0 - index, np.float32) for index, kind in enumerate(kinds)]
-    breeder = genetic(lambda fitness, count, rng: np.arange(count) % 2, crossover_rate=1, mutation_rate=0)
-    children, _ = breeder.breed(
-        Parents(kinds, genomes, np.zeros(2), np.arange(2)), 40, np.random.default_rng(0)
-    )
-    crossed = [child for child in children if child.origin == "crossover"]
-    assert {child.parents for child in crossed} == {(0, 1), (1, 0)}
-    for child in crossed:
-        assert child.species is kinds[child.parents[0]]
-        parts = NET.layout.views(child.genome)
+    whole = np.array([[-1.0], [-2.0]], np.float32).repeat(BOLTZMANN.layout.size, axis=1)
+    select = load_selection(lambda fitness, count, rng: np.arange(count) % 2)
+    context = Parents(NET, fitness=np.zeros(2), species=kinds, whole=whole)
+    young = genetic(select, crossover_rate=1, mutation_rate=0).breed(context, 40, np.random.default_rng(0))
+    crossed = [index for index, origin in enumerate(young.origins) if origin == "crossover"]
+    assert {young.parents[index] for index in crossed} == {(0, 1), (1, 0)}
+    for index in crossed:
+        assert young.species[index] is kinds[young.parents[index][0]]
+        parts = NET.layout.views(young.genomes[index])
         for weight, bias in zip(parts[::2], parts[1::2], strict=True):
             assert set(weight.ravel()) == {-1, -2}
             assert (weight == bias).all(), "a neuron moves whole, with its bias"
     if kinds == (BOLTZMANN, BOLTZMANN):
-        assert any(len(set(child.genome[-2:])) == 2 for child in crossed)
+        assert any(len(set(young.genomes[index, -2:])) == 2 for index in crossed)
 
 
 def test_temperatures_evolve_within_their_bounds():
     group, seen = population([BOLTZMANN] * 8, elites=1), []
     for generation in range(80):
-        group.advance(group.genomes["boltzmann"][:, -1], {}, {}, np.random.default_rng(generation))
-        seen.append(group.genomes["boltzmann"][:, -2:])
+        group.advance(Scores(group.genomes_of("boltzmann")[:, -1]), np.random.default_rng(generation))
+        seen.append(group.genomes_of("boltzmann")[:, -2:])
     assert np.min(seen) >= LOG_TEMPERATURE_BOUNDS[0]
     assert np.max(seen) == LOG_TEMPERATURE_BOUNDS[1]
 
@@ -148,11 +152,11 @@ def test_an_actors_bits_do_not_depend_on_its_company():
 def test_cem_refits_to_the_better_half_with_log_rank_weights():
     breeder, size = CrossEntropy(noise=0.5, final_noise=0.1, decay=0.5), NET.layout.size
     genomes = [np.full(size, value, np.float32) for value in (0, 4, 2, 2)]
-    parents = Parents([PLAIN] * 4, genomes, np.array([0, 9, 5, 1.0]), np.array([1, 2, 3, 0]))
-    children, chosen = breeder.breed(parents, 200, np.random.default_rng(0))
+    context = Context(genomes=np.stack(genomes), fitness=np.array([0, 9, 5, 1.0]))
+    young = breeder.breed(context, 200, np.random.default_rng(0))
     first = np.log(3) / (np.log(3) + np.log(1.5))
-    samples = np.stack([child.genome for child in children])
-    assert chosen.tolist() == [1, 2]
+    samples = young.genomes
+    assert young.chosen.tolist() == [1, 2]
     assert samples.mean() == pytest.approx(4 * first + 2 * (1 - first), abs=0.04)
     assert samples.var() == pytest.approx(first * (4 - 2) ** 2 + 0.5, rel=0.03)
     assert breeder.noise == pytest.approx(0.3)

@@ -110,11 +110,14 @@ class FakePopulation:
     def diversity(self):
         return 0.5
 
+    def takeover(self):
+        return 0.5
+
     def boltzmann_share(self):
         return 0.0
 
-    def advance(self, fitness, migrants, contexts, rng):
-        told = {"fitness": fitness.tolist(), "migrants": migrants, "contexts": contexts}
+    def advance(self, scores, rng, surroundings):
+        told = {"fitness": scores.fitness.tolist(), "scores": scores, **vars(surroundings)}
         self.advances.append(SimpleNamespace(**told, draw=rng.random()))
         return Turnover(self.fates, None)
 

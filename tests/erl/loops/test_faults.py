@@ -64,7 +64,9 @@ def test_a_member_with_nan_actions_ranks_last_and_harms_no_other(env):
     assert broken.fault == "an action is NaN or infinite at step 1 of broken, seed 3"
     assert sound == runner.play(jobs[:1])[0]
 
-    engine.population.genomes[engine.population.members[0].species][0] = np.nan
+    state = engine.population.state()
+    state["genomes"][engine.population.members[0].species][0] = np.nan
+    engine.population.restore(state)
     report = engine.generation(runner)
     assert np.isnan(report.fitness[0]) and np.isfinite(report.fitness[1:]).all()
     assert report.turnover.fates[0] == "discarded"

@@ -220,10 +220,10 @@ def test_operators_that_ask_get_the_generations_states_as_the_network_sees_them(
     loop = make_loop(members=1, rollouts=1, wants_context=True)
     loop.runner.returns = {"m0": 5, "a": 8}
     loop.generation()
-    (context,) = loop.population.advances[0].contexts.values()
+    context = loop.population.advances[0]
     assert context.states.shape == (256, 1) and set(context.states.ravel()) == {5 - 1, 8 - 1}
-    assert (context.network, context.critic) == ("the network", "the critic")
-    assert played().population.advances[0].contexts == {}
+    assert context.critic == "the critic"
+    assert played().population.advances[0].states.size == 0
 
 
 def test_when_due_the_learners_and_the_best_member_race_without_noise():

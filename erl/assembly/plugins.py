@@ -1,0 +1,105 @@
+"""A function or class that a SPEC names, built in or the user's own, made for one run."""
+
+import copy
+import dis
+import inspect
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from erl.assembly.user_state import stored_state, unpacked
+from erl.errors import InputError, RunError
+from erl.settings.specs import Spec, choose, complete_options, parse_spec
+from erl.user_code import load_object
+
+Choice = str | Callable[..., Any]
+_log = logging.getLogger("erl")
+
+
+def named(kind: str, choice: Choice, table: Mapping[str, Any]) -> tuple[Spec, Any]:
+    if not isinstance(choice, str):
+        return Spec(getattr(choice, "__name__", type(choice).__name__)), choice
+    spec = parse_spec(choice)
+    return spec, load_object(spec.name) if ":" in spec.name else choose(kind, spec.name, table)
+
+
+class Plugin:
+    """Whatever goes wrong in `target` is reported under its name.
+
+    A class is made from `arguments` and the SPEC's options. A function takes the options at each call,
+    after `positional` arguments.
+    """
+
+    def __init__(
+        self, kind: str, choice: Choice, table: Mapping[str, Any], positional: int, *arguments: Any
+    ) -> None:
+        self.kind, (self.spec, maker) = kind, named(kind, choice, table)
+        if not callable(maker):
+            raise InputError(f"The {kind} {self.spec.name} is not a function or a class.")
+        is_class = inspect.isclass(maker)
+        options = complete_options(kind, self.spec, maker, len(arguments) if is_class else positional)
+        self.built_in = any(maker is each for each in table.values())
+        if self.built_in:
+            self.spec = Spec(self.spec.name, options)
+        self.options = {} if is_class else self.spec.options
+        if is_class:
+            self.target = self._made(maker, arguments)
+        else:
+            self.target = copy.deepcopy(maker) if hasattr(maker, "restore") else maker
+        has = [callable(getattr(self.target, name, None)) for name in ("state", "restore")]
+        if is_class and has[0] != has[1]:
+            raise self.blame("needs both state() and restore(state), or neither")
+        self.is_stateful = all(has)
+        self._first_attributes = self._attributes() if is_class and not self.built_in else None
+        self._uses = 0
+        self.check_state()
+        if inspect.isfunction(maker) and any(
+            each.opname == "STORE_GLOBAL" for each in dis.get_instructions(maker)
+        ):
+            _log.warning(
+                "The %s %s keeps state in a global, which a resumed run loses.", kind, self.spec.name
+            )
+
+    def _made(self, maker: Any, arguments: tuple[Any, ...]) -> Any:
+        if not self.built_in:
+            return self.guarded(maker, *arguments, **self.spec.options)
+        try:
+            return maker(*arguments, **self.spec.options)
+        except ValueError as error:
+            raise InputError(f"The {self.kind} {self.spec.name} is not possible: {error}.") from None
+
+    def _attributes(self) -> str:
+        return repr(getattr(self.target, "__dict__", None))
+
+    def guarded(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except (InputError, RunError):
+            raise
+        except Exception as error:
+            raise self.blame(f"raised {type(error).__name__}: {error}") from error
+
+    def blame(self, fault: str) -> InputError:
+        return InputError(f"The {self.kind} {self.spec.name} {fault.rstrip('.')}.")
+
+    def check_state(self) -> None:
+        """Call after each use. State that cannot be kept shows in the first ones, and not at a checkpoint."""
+        self._uses += 1
+        if self.built_in or self._uses > 3:
+            return
+        keeps_nothing = self.state() in ({"dict": []}, None)
+        if keeps_nothing and self._uses == 2 and self._first_attributes not in (None, self._attributes()):
+            _log.warning(
+                "The %s %s changes its attributes, which a resumed run loses. Give it state() and restore().",
+                self.kind,
+                self.spec.name,
+            )
+
+    def state(self) -> Any:
+        if not self.is_stateful:
+            return None
+        return stored_state(f"{self.kind} {self.spec.name}", self.guarded(self.target.state))
+
+    def restore(self, state: Any) -> None:
+        if self.is_stateful:
+            self.guarded(self.target.restore, unpacked(state))
