@@ -70,7 +70,7 @@ def test_a_member_with_nan_actions_ranks_last_and_harms_no_other(env):
     report = engine.generation(runner)
     assert np.isnan(report.fitness[0]) and np.isfinite(report.fitness[1:]).all()
     assert report.turnover.fates[0] == "discarded"
-    assert all(np.isfinite(genomes).all() for genomes in engine.population.genomes.values())
+    assert all(np.isfinite(genomes).all() for genomes in engine.population.state()["genomes"].values())
 
 
 def test_lasting_nans_stop_the_run_with_the_cause_until_they_are_mended(tmp_path, flag):
