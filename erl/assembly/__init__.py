@@ -6,6 +6,7 @@ from erl.assembly.breeders import make_breeding, with_breeder_defaults
 from erl.assembly.checks import build, require_room
 from erl.assembly.defaults import defaults_for
 from erl.assembly.examining import Examiner, examine_and_tell, probed_settings
+from erl.assembly.kernel import settled_kernel
 from erl.assembly.population import make_population
 from erl.assembly.portfolio import make_portfolio
 from erl.assembly.tasks import as_settled, open_tasks, provenance
@@ -54,7 +55,9 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     first = fitted(start, task)[0] if start else None
     network = first.network if first else policy_network(task.observations, task.actions.head, config.hidden)
     require_room(config, network.layout.size)
-    config = config.replace(**probed_settings(config, tasks, examiner))
+    config = config.replace(
+        kernel=settled_kernel(config, network), **probed_settings(config, tasks, examiner)
+    )
     tasks = {name: as_settled(each, config) for name, each in tasks.items()}
     task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None

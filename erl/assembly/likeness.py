@@ -9,7 +9,7 @@ from erl.envs.task import Task
 from erl.errors import RunError
 from erl.policies.kinds import policy_network
 from erl.rollout.jobs import Episode, Job, Runner
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.user_code import is_command_line
 from populations.networks.acting import Actor, Exploration
 from populations.networks.normaliser import Normaliser

@@ -1,6 +1,5 @@
 """The learners, with their replay buffer and allocator."""
 
-import sys
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,7 +18,6 @@ from portfolio.allocator import ALLOCATORS
 from portfolio.backend import backend_for
 from portfolio.learner import LearnerSpec
 from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
-from portfolio.learners.fast.kernel.library import KernelError
 from portfolio.learners.setup import Setup
 from portfolio.learners.table import CONTINUOUS, DISCRETE, form_of, make_learners, table_for
 from portfolio.portfolio import Portfolio
@@ -79,31 +77,15 @@ def make_portfolio(
     hindsight = any(getattr(learner.settings, "hindsight_share", 0) for learner in learners)
     goals = goals_of(task, config.reward_scale) if hindsight else None
     setup = Setup(network, blueprints, replay, config.batch_size, goals)
-    settled["kernel"] = kernel = _kernel(config, learners, blueprints)
+    for learner in learners:
+        if form_of(learner, blueprints, config.kernel) == "torch":
+            require_extra("cuda", f"The torch form of {learner.algorithm_name}", "torch")
     rngs = [seeds.rng("learner", index) for index in range(len(learners))]
-    try:
-        portfolio = Portfolio(make_learners(learners, setup, kernel, rngs), replay, allocator)
-    except KernelError as error:
-        raise InputError(
-            f"The compiled kernel cannot be built: {error}\n"
-            "A new run can do without it, more slowly: add --kernel numpy."
-        ) from None
+    portfolio = Portfolio(make_learners(learners, setup, config.kernel, rngs), replay, allocator)
     if start:
         for index in range(len(learners)):
             portfolio.load(index, start.weights)
     return portfolio
-
-
-def _kernel(config: Config, learners: list[LearnerSpec], blueprints: Blueprints) -> str:
-    """It follows from the settings and the platform, so that a run never depends on what is installed."""
-    kernel = config.kernel
-    if kernel == AUTO:
-        covered = any(form_of(learner, blueprints, "compiled") == "compiled" for learner in learners)
-        kernel = "compiled" if covered and config.device == "cpu" and sys.platform != "win32" else "numpy"
-    for learner in learners:
-        if form_of(learner, blueprints, kernel) == "torch":
-            require_extra("cuda", f"The torch form of {learner.algorithm_name}", "torch")
-    return kernel
 
 
 def _weight_count(learner: LearnerSpec, blueprints: Blueprints) -> int:

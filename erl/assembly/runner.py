@@ -9,7 +9,7 @@ from erl.envs.task import Task
 from erl.errors import InputError
 from erl.rollout.child import usable_cores
 from erl.rollout.jobs import Runner
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.rollout.pool import ProcessRunner
 from erl.settings.config import AUTO, Config
 

@@ -20,7 +20,7 @@ from erl.envs.task import Task
 from erl.errors import shell_word
 from erl.rollout.examiner import examine
 from erl.rollout.jobs import TRAIN, Episode, Job
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.settings.config import Config
 from erl.user_code import chdir_back
 

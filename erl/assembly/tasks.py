@@ -59,6 +59,7 @@ def as_settled(task: Task, config: Config) -> Task:
         reusable=task.reusable or config.reuse_envs,
         play=config.play,
         slow=config.frame_cost >= SLOW_FRAME_COST,
+        compiled=config.kernel == "compiled",
     )
 
 

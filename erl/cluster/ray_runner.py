@@ -23,7 +23,7 @@ from erl.cluster.slots import ATTEMPTS, Needs, SlotLost, SlotTimedOut, open_slot
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.rollout.jobs import Episode, Job, Watch, lost_for_good
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.rollout.pool import shares
 
 # A smaller array costs less to repeat than to fetch.

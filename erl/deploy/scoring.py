@@ -19,7 +19,7 @@ from erl.errors import InputError, RunError
 from erl.policies.policy import Policy, fitted, load_policy, shaping_of
 from erl.rollout.examiner import examine
 from erl.rollout.jobs import TEST, TRAIN, Job
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.runs.folder import RunFolder
 from erl.seeds import Seeds
 from erl.settings.config import Config

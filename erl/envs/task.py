@@ -28,7 +28,8 @@ class Task:
 
     A `stock` task is known to keep Gymnasium's rules, and needs no examination. `drifting` names a wrapper
     whose statistics move, and `own_length` is a limit that it is known to keep by itself.
-    `play` is a key of `findings.PLAYS`. A `slow` task reports every step.
+    `play` is a key of `findings.PLAYS`. A `slow` task reports every step. In a `compiled` one, the
+    kernel chooses the actions.
     """
 
     source: EnvSource
@@ -43,6 +44,7 @@ class Task:
     own_length: int = 0
     play: str = "together"
     slow: bool = False
+    compiled: bool = False
 
     @property
     def is_one_decision(self) -> bool:

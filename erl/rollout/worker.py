@@ -13,7 +13,7 @@ import cloudpickle
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.rollout.jobs import Episode, Job
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.user_code import SOURCES, import_source
 
 _SECONDS_BETWEEN_COUNTS = 0.25

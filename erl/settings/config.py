@@ -178,7 +178,7 @@ class Config(BaseModel):
     )
     overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
     kernel: Annotated[Literal["auto", "compiled", "numpy", "torch"], IfAbsent("numpy")] = _learners(
-        AUTO, "KIND", "What takes the updates: compiled, numpy or torch. auto: the fastest that fits."
+        AUTO, "KIND", "What acts and updates: compiled, numpy or torch. auto: the fastest that fits."
     )
     warmup_frames: Whole = _learners(1000, "N", "Steps in replay before the first update.", ge=0)
     critic_hidden: Widths = _learners((64, 64), "WIDTH", "Hidden layers of the critics.")

@@ -83,7 +83,12 @@ def _ar1_matrix(correlation: float, steps: int) -> np.ndarray:
     return matrix.astype(np.float32)
 
 
-class _NoiseStream:
+def block_steps(head: ActionHead) -> int:
+    """How many steps' noise is drawn at once."""
+    return max(1, min(_BLOCK_STEPS, 1024 // head.outputs))
+
+
+class NoiseStream:
     """One episode's noise, drawn a block of steps at a time."""
 
     def __init__(self, head: ActionHead, exploration: Exploration, seed: int) -> None:
@@ -143,14 +148,14 @@ class ActorBatch:
         self._scaling = Scaling(*(np.stack(arrays) for arrays in zip(*scalings, strict=True)))
         explorations = [actor.exploration or Exploration() for actor in actors]
         self._streams = [
-            actor.exploration and _NoiseStream(head, actor.exploration, seed)
+            actor.exploration and NoiseStream(head, actor.exploration, seed)
             for actor, seed in zip(actors, noise_seeds, strict=True)
         ]
         self._noisy = any(self._streams)
         self._adds_noise = any(each.action_noise for each in explorations)
         self._log_spread = _stack_or_zeros([each.log_spread for each in explorations])
         self._spread_weights = _stack_or_zeros([each.spread_weights for each in explorations])
-        self._block = max(1, min(_BLOCK_STEPS, 1024 // head.outputs))
+        self._block = block_steps(head)
         self._noise = np.zeros((2, self._block, len(actors), head.outputs), np.float32)
         self._step = 0
 

@@ -7,7 +7,7 @@ import pytest
 
 import erl
 from erl.assembly import assemble
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from populations.networks.acting import greedy_actions
 from populations.networks.protocol import ActionHead, outputs_on
 from portfolio.learner import LearnerSpec, ReplaySettings

@@ -18,7 +18,7 @@ import erl
 from erl.assembly import assemble
 from erl.assembly.runner import open_runner
 from erl.rollout.jobs import Job
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.settings.stored import stored_settings, to_toml
 from erl.studies import compare
 from tests.ray_cluster import IsolatedCluster, is_isolated

@@ -10,7 +10,7 @@ from gymnasium import spaces
 import erl
 from erl.assembly import assemble
 from erl.rollout.jobs import Job
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from populations.networks.acting import ActorBatch
 from populations.networks.table import Table
 from portfolio.learners.table import DISCRETE

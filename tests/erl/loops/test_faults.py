@@ -11,7 +11,7 @@ from erl.assembly import assemble
 from erl.cli import main
 from erl.loops.hybrid import FAULTY_GENERATIONS
 from erl.rollout.jobs import Job
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from tests.faulty_envs import drift
 from tests.runs import log
 

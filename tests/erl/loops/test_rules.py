@@ -13,7 +13,7 @@ from gymnasium.wrappers import TimeLimit
 
 import erl
 from erl.assembly import assemble
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.settings.presets import PRESETS
 from tests.envs import Recorder, Sampled
 from tests.runs import CLOCK_COLUMNS, ROOT, TINY, assert_same_run, log, tiny

@@ -12,7 +12,7 @@ from erl.assembly import runner as choice
 from erl.envs.task import open_task
 from erl.policies.kinds import policy_network
 from erl.rollout.jobs import TRAIN, Job
-from erl.rollout.lockstep import LocalRunner
+from erl.rollout.local import LocalRunner
 from erl.rollout.pool import ATTEMPTS, ProcessRunner, shares
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser

@@ -31,6 +31,20 @@ class Head(Structure):
     _fields_ = _fields((c_void_p, "choices"), (c_int64, "widest mask_at"))
 
 
+class Player(Structure):
+    _fields_ = _fields(
+        (c_int64, "layers"),
+        (c_void_p, "widths"),
+        (c_int64, "acted"),
+        (Head, "head"),
+        (c_void_p, "weights shift scale limit spread"),
+        (c_int64, "spread_inputs adds_noise"),
+        (c_void_p, "inner outer observations actions middle half low high decoded"),
+        (c_void_p * 3, "units"),
+        (c_int64, "step"),
+    )
+
+
 class Options(Structure):
     _fields_ = _fields(
         (c_double, "tau target_entropy entropy_share target_noise target_noise_clip"),

@@ -1,4 +1,5 @@
 // The library's entry points. It calls no other library, allocates nothing and has no global state.
+#include "acting.h"
 #include "discrete_sac.h"
 #include "dqn.h"
 #include "sac.h"
@@ -80,3 +81,11 @@ EXPORT int sac(Burst *burst) { return run(burst, sac_update); }
 EXPORT int td3(Burst *burst) { return run(burst, td3_update); }
 EXPORT int discrete_sac(Burst *burst) { return run(burst, discrete_sac_update); }
 EXPORT int dqn(Burst *burst) { return run(burst, dqn_update); }
+
+EXPORT int act(Player *player) {
+    Bits mode = float_mode();
+    set_float_mode(mode | FLUSH_DENORMALS);
+    int result = take_action(player);
+    set_float_mode(mode);
+    return result;
+}

@@ -1,0 +1,85 @@
+"""Playing jobs in this process."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from erl.envs import generators
+from erl.envs.results import first_observation
+from erl.envs.task import Task
+from erl.envs.tracking import Tally
+from erl.rollout.instances import Instances
+from erl.rollout.jobs import Episode, Job, Watch
+from erl.rollout.lockstep import step_together
+from erl.rollout.play import Play, blame
+from erl.rollout.solo import Solo, plays_solo
+
+
+class LocalRunner:
+    """The runner for `--workers 0`, and the heart of every other."""
+
+    def __init__(self, tasks: Mapping[str, Task]) -> None:
+        self._tasks, self._instances = tasks, Instances(tasks)
+        self._seeds_generators = any(task.play != "together" for task in tasks.values())
+        self._solos: dict[Any, Solo] = {}
+        self.watch: Watch | None = None
+
+    def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
+        return lambda: self.play(jobs)
+
+    def play(self, jobs: Sequence[Job]) -> list[Episode]:
+        groups: dict[Any, list[int]] = {}
+        for index, job in enumerate(jobs):
+            is_solo = plays_solo(self._tasks[job.task], job)
+            groups.setdefault((job.task, job.actor.network, is_solo), []).append(index)
+        episodes: dict[int, Episode] = {}
+        with generators.preserved() if self._seeds_generators else contextlib.nullcontext():
+            for (task, network, is_solo), indices in groups.items():
+                live = 1 if is_solo else self._instances.most_live(task)
+                step = (
+                    self._solo(task, network).step if is_solo else partial(step_together, self._tasks[task])
+                )
+                for start in range(0, len(indices), live):
+                    batch = indices[start : start + live]
+                    played = self._play_batch([jobs[index] for index in batch], step)
+                    episodes.update(zip(batch, played, strict=True))
+        self._instances.end_tests()
+        return [episodes[index] for index in range(len(jobs))]
+
+    def _solo(self, task: str, network: Any) -> Solo:
+        if (task, network) not in self._solos:
+            self._solos[task, network] = Solo(self._tasks[task], network)
+        return self._solos[task, network]
+
+    def _play_batch(self, jobs: list[Job], step: Callable[..., None]) -> list[Episode]:
+        task = self._tasks[jobs[0].task]
+        plays: list[Play] = []
+        try:
+            observations = np.empty((len(jobs), task.observations.size), np.float32)
+            for row, job in enumerate(jobs):
+                try:
+                    env, first = self._instances.begin(job)
+                    plays.append(Play(job, env, Tally(task.tracked)))
+                    task.observations.write(first_observation(first), observations, row)
+                except (Exception, SystemExit) as error:
+                    raise blame(task, job, "at its reset", error) from error
+                plays[-1].observations.append(observations[row : row + 1])
+            # Non-finite numbers are looked for, so NumPy need not warn of them.
+            with np.errstate(all="ignore"):
+                step(plays, observations, self.watch)
+        except BaseException:
+            for play in plays:
+                play.env.close()
+            raise
+        episodes = [play.episode() for play in plays]
+        for play, episode in zip(plays, episodes, strict=True):
+            self._instances.end(play.job, play.env, not play.fault)
+            if self.watch:
+                self.watch.finish(play.job, episode)
+        return episodes
+
+    def close(self) -> None:
+        self._instances.close()

@@ -1,0 +1,76 @@
+"""One episode under way, and its faults."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from erl.envs.results import failure
+from erl.envs.task import Task
+from erl.envs.tracking import Tally
+from erl.envs.wrappers import Env
+from erl.errors import InputError, RunError
+from erl.rollout.jobs import Episode, Job, Steps
+
+LARGEST_REWARD = 1e38
+
+
+class Play:
+    """Its observations and actions are kept as runs of steps, `[steps, size]`."""
+
+    def __init__(self, job: Job, env: Env, tally: Tally) -> None:
+        self.job, self.env, self.tally = job, env, tally
+        self.observations: list[np.ndarray] = []
+        self.actions: list[np.ndarray] = []
+        self.rewards: list[float] = []
+        self.terminated = self.truncated = self.ended = self.ended_unseen = False
+        self.fault = ""
+
+    def note_fault(self, what: str, step: int) -> None:
+        self.fault = self.fault or f"{what} at step {step} of {self.job.policy}, seed {self.job.seed}"
+
+    def episode(self) -> Episode:
+        length = len(self.rewards)
+        if self.fault:
+            return Episode(math.nan, length, fault=self.fault)
+        steps = self._steps() if self.job.record else None
+        capped = not (self.terminated or self.truncated)
+        return Episode(
+            math.fsum(self.rewards), length, self.terminated, capped, "", steps, self.tally.results()
+        )
+
+    def _steps(self) -> Steps | None:
+        observations, actions = (
+            np.concatenate(self.observations),
+            np.concatenate(self.actions, dtype=np.float32),
+        )
+        if self.ended_unseen and not self.terminated:
+            # Learners would bootstrap from the last observation, so they do without the last step.
+            return (
+                Steps(observations[:-1], actions[:-1], np.array(self.rewards[:-1]))
+                if len(actions) > 1
+                else None
+            )
+        if self.ended_unseen:
+            observations[-1] = observations[-2]
+        return Steps(observations, actions, np.array(self.rewards))
+
+
+def write_last(task: Task, play: Play, observation: Any, observations: np.ndarray, row: int) -> None:
+    """Nothing acts on the last observation, so the return is sound even if that is NaN, or None."""
+    try:
+        task.observations.write(observation, observations, row)
+    except InputError:
+        observations[row] = np.nan
+    if not np.isfinite(observations[row]).all():
+        observations[row], play.ended_unseen = 0, True
+
+
+def unusable(reward: float) -> str:
+    if math.isfinite(reward):
+        return f"a reward of {reward:.3g} is too large for float32 (scale it down in the environment)"
+    return "a reward is NaN or infinite"
+
+
+def blame(task: Task, job: Job, when: str, error: BaseException) -> RunError:
+    return failure(task.source.name, f"{when}, playing {job.policy} with seed {job.seed}", error)
