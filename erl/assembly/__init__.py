@@ -42,6 +42,8 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
             if name not in given
         }
     )
+    if "brief_evaluations" not in given and (config.eval_every != AUTO or "test_episodes" in given):
+        config = config.replace(brief_evaluations=False)
     if start:
         config = _inherit_shape(config, start, "hidden" in given)
     if not config.population and not config.learners:
@@ -83,7 +85,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
         portfolio,
         split,
         evaluator,
-        Schedule(config.eval_every, config.frame_cost, config.evaluation_share),
+        Schedule(config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations),
         FrameBudget(config.frames),
         BestAction(task),
         breeding.needs_states,

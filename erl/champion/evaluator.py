@@ -61,6 +61,7 @@ class Evaluator:
     ) -> None:
         self._tasks, self._seeds, self._most, self._info = tasks, seeds, validation_episodes, info
         self._test_seeds = [seeds.episode("test", index) for index in range(test_episodes)]
+        self._tests = self._test_seeds
         self.champions: list[Policy] = []
         # Where observations come in other sizes, the best policy that can play those is kept too.
         self.wants_portable = tasks[TRAIN].observations.resizable
@@ -77,12 +78,19 @@ class Evaluator:
         frames: int,
         allowance: float,
         purse: tuple[float, int] | None = None,
+        most_tests: int | None = None,
     ) -> Evaluation | None:
-        """Race the candidates and the reigning champion. None if no policy has ever played soundly."""
+        """Race the candidates and the reigning champion. None if no policy has ever played soundly.
+
+        If `most_tests` cuts the test short, the race is brief too.
+        """
+        self._tests = self._test_seeds[:most_tests]
         reigning = [_defending(policy) for policy in self.champions[-1:]]
         if not reigning and self.incumbent is not None:
             reigning = [Candidate("the initial policy", "initial policy", self.incumbent)]
         entrants = [*reigning, *candidates]
+        if self._is_brief() and not reigning:
+            purse = (0, 1)  # untrained policies are not worth a race
         if purse:
             best, *others = sorted(candidates, key=lambda each: -np.nan_to_num(each.promise, nan=-np.inf))
             entrants = [best, *reigning, *others]
@@ -90,8 +98,7 @@ class Evaluator:
         self.count += 1
         if winner and winner.name != _REIGNING:
             self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
-        elif self.champions and not math.isfinite((info := self.champions[-1].info)["test_return"]):
-            # Its test was faulty, and the environment may have been mended since.
+        elif self.champions and self._needs_test(info := self.champions[-1].info):
             again = Candidate("the champion", info["origin"], reigning[0].actor)
             self.champions = [*self.champions[:-1], self._tested(runner, again, info["frames"])]
         if not self.champions:
@@ -99,6 +106,14 @@ class Evaluator:
         if self.wants_portable:
             self._choose_portable_champion(runner, candidates, frames, allowance)
         return Evaluation(self.champions[-1], means, self._transfer(runner))
+
+    def _is_brief(self) -> bool:
+        return len(self._tests) < len(self._test_seeds)
+
+    def _needs_test(self, info: dict[str, Any]) -> bool:
+        """Its test was brief, or it was faulty and the environment may have been mended since."""
+        was_brief = len(info["test_seeds"]) < len(self._test_seeds)
+        return (was_brief and not self._is_brief()) or not math.isfinite(info["test_return"])
 
     def _choose_portable_champion(
         self, runner: Runner, candidates: Sequence[Candidate], frames: int, allowance: float
@@ -141,12 +156,12 @@ class Evaluator:
                 ],
             )
 
-        return race(candidates, play, self._most, allowance, purse)
+        return race(candidates, play, self._most, allowance, purse, self._is_brief())
 
     def _score(self, runner: Runner, name: str, actor: Actor, task: str) -> dict[str, Any]:
         cap = self._tasks[task].step_cap
         return tested(
-            self._play(runner, [Job(name, actor, seed, cap, task, lane=TEST) for seed in self._test_seeds])
+            self._play(runner, [Job(name, actor, seed, cap, task, lane=TEST) for seed in self._tests])
         )
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
@@ -155,7 +170,7 @@ class Evaluator:
         info = self._info | {
             "origin": winner.origin,
             "frames": frames,
-            "test_seeds": self._test_seeds,
+            "test_seeds": self._tests,
             "test_return": score["mean"],
             "test_std": score["std"],
             "test_info": score["info"],

@@ -34,12 +34,14 @@ def race(
     most_episodes: int,
     allowance: float,
     purse: tuple[float, int] | None = None,
+    is_brief: bool = False,
 ) -> tuple[Candidate | None, dict[str, float]]:
     """The winner, unless all were faulty, and each candidate's mean over the episodes that it played.
 
     Heats go on until one candidate is left or the episodes are used up. Past `allowance` frames,
     each heat halves the field. Of candidates that act alike, only the first plays and can win. A `purse`
     of (frames, the most that an episode may take) is never exceeded: those that it cannot pay for drop out.
+    A brief race has heats of as little as one episode.
     """
     twins = {each.name: _twin(each, candidates) for each in candidates}
     entrants = [each for each in candidates if twins[each.name] is each]
@@ -47,7 +49,7 @@ def race(
     returns, frames = np.zeros((len(entrants), 0)), 0
     while entrants:
         played = returns.shape[1]
-        heat = range(played, min(most_episodes, played + max(_FIRST_HEAT, played // 2)))
+        heat = range(played, min(most_episodes, played + max(1 if is_brief else _FIRST_HEAT, played // 2)))
         if purse:
             paid = int((purse[0] - frames) // purse[1])
             entrants, returns = entrants[: max(1, paid)], returns[: max(1, paid)]

@@ -4,26 +4,37 @@ import math
 from typing import Any
 
 # Training runs for this many times an evaluation's cost before the next one.
-_TRAINING_PER_EVALUATION = 7
+_TRAINING_PER_EVALUATION, _TRAINING_PER_BRIEF_EVALUATION = 7, 12
+_BRIEF_TEST_STEPS, _FEWEST_TEST_EPISODES = 3000, 3
 _RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.05
 
 
 class Schedule:
-    """`every` is a number of frames, or "auto". A `share` bounds the evaluation steps per frame."""
+    """`every` is a number of frames, or "auto". A `share` bounds the evaluation steps per frame.
 
-    def __init__(self, every: int | str, frame_cost: float, share: float = 0.0) -> None:
-        self._every, self._frame_cost, self._share = every, frame_cost, share
+    With `brief`, all evaluations but the last take fewer episodes where episodes are long.
+    """
+
+    def __init__(self, every: int | str, frame_cost: float, share: float = 0.0, brief: bool = False) -> None:
+        self._every, self._frame_cost, self._share, self._brief = every, frame_cost, share, brief
         self._frames, self._cost, self._evaluation_cost = 0, 0.0, 0.0
 
     def due(self, frames: int, cost: float) -> bool:
         if isinstance(self._every, int):
             return frames // self._every > self._frames // self._every
-        affordable = cost - self._cost >= _TRAINING_PER_EVALUATION * self._evaluation_cost
+        ratio = _TRAINING_PER_BRIEF_EVALUATION if self._brief else _TRAINING_PER_EVALUATION
+        affordable = cost - self._cost >= ratio * self._evaluation_cost
         return affordable and frames - self._frames >= min(0.1 * frames, 100_000)
 
     def allowance(self, cost: float, last: bool) -> float:
         """Frames for the race. The last choice is the one that the user keeps, so it gets more."""
         return (_LAST_RACE_SHARE * cost if last else _RACE_SHARE * (cost - self._cost)) / self._frame_cost
+
+    def most_test_episodes(self, length: int, last: bool) -> int | None:
+        """For episodes of that length. None is no bound."""
+        if last or not self._brief:
+            return None
+        return max(_FEWEST_TEST_EPISODES, _BRIEF_TEST_STEPS // max(length, 1))
 
     def purse(self, frames: int, spent: int, test_frames: int, length: int, last: bool) -> float | None:
         """The most frames for a race, or None to wait. Room for the last test is always kept."""

@@ -207,10 +207,9 @@ class Engine:
 
     def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor], last: bool) -> None:
         scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
+        longest, last = max(each.length for each in record.episodes), not self.budget.left
         # A greedy policy may last much longer than the noisy ones have.
-        length = min(
-            self.tasks[TRAIN].step_cap, max(_SURPRISING_STEPS, *(2 * each.length for each in record.episodes))
-        )
+        length = min(self.tasks[TRAIN].step_cap, max(_SURPRISING_STEPS, 2 * longest))
         purse = self.schedule.purse(
             frames, evaluator.frames, evaluator.test_episodes() * length, length, last
         )
@@ -223,7 +222,12 @@ class Engine:
         ]
         before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last)
         record.evaluation = evaluator.evaluate(
-            runner, candidates, frames, allowance, (purse, length) if math.isfinite(purse) else None
+            runner,
+            candidates,
+            frames,
+            allowance,
+            (purse, length) if math.isfinite(purse) else None,
+            self.schedule.most_test_episodes(longest, last),
         )
         self.schedule.note(frames, self.cost(), evaluator.frames - before)
         if last:

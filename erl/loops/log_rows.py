@@ -30,6 +30,8 @@ def columns(engine: Engine) -> dict[str, list[str]]:
         "transfer": [*dict.fromkeys(f"info_{each.name}" for task in transfers for each in task.tracked)],
         "progress": [f"info_{each.name}" for each in tasks.get(TEST, tasks[TRAIN]).tracked],
     }
+    if engine.config.brief_evaluations:
+        tracked["progress"].insert(0, "test_episodes")
     names = [name for name in _COLUMNS if transfers or name != "transfer"]
     return {name: _COLUMNS[name].split() + tracked[name] for name in names}
 
@@ -79,7 +81,7 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
     if record.evaluation:
         info = record.evaluation.champion.info
         row.update(test_return=info["test_return"], test_std=info["test_std"], champion_origin=info["origin"])
-        row |= _info(info["test_info"])
+        row |= {"test_episodes": len(info["test_seeds"])} | _info(info["test_info"])
     return row
 
 

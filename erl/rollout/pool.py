@@ -14,6 +14,7 @@ from erl.envs.task import Task
 from erl.errors import RunError
 from erl.rollout.child import SECONDS_TO_STOP, Child
 from erl.rollout.jobs import ATTEMPTS, Episode, Job, Watch, lost_for_good
+from erl.rollout.solo import plays_solo
 from erl.rollout.worker import packed
 
 # Importing a simulator on a busy machine takes a while, and is not the episode's fault.
@@ -22,6 +23,8 @@ _START_SECONDS = 60
 _SLOW_STEP_SECONDS = 1e-3
 _FIRST_DEAL = 0.75
 _POLL_SECONDS = 0.2
+# Episodes that play alone go to whichever worker is free, in batches that are long beside their journey.
+_SOLO_BATCH_SECONDS = 4e-3
 _log = logging.getLogger("erl")
 
 
@@ -95,17 +98,21 @@ class ProcessRunner:
         for place in range(workers):
             self._free.put(place)
         self._threads = ThreadPoolExecutor(workers)
+        self._episode_seconds = _SOLO_BATCH_SECONDS
         self._lock, self._closed = threading.Lock(), False
 
-    def deal(self, count: int) -> list[range]:
+    def deal(self, count: int, are_solo: bool = False) -> list[range]:
         """The clock may decide this, since no episode depends on its batch."""
         if self.watch:
             return [range(index, index + 1) for index in range(count)]
+        size = math.ceil(_SOLO_BATCH_SECONDS / self._episode_seconds)
+        if are_solo and len(self._workers) > 1 and size * len(self._workers) < count:
+            return [range(first, min(first + size, count)) for first in range(0, count, size)]
         slow = all(worker.seconds > _SLOW_STEP_SECONDS * worker.steps for worker in self._workers)
         return shares(count, len(self._workers), fine=slow and len(self._workers) > 1)
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
-        batches = self.deal(len(jobs))
+        batches = self.deal(len(jobs), all(plays_solo(self._tasks[job.task], job) for job in jobs[:1]))
         futures = [self._threads.submit(self._play, [jobs[index] for index in batch]) for batch in batches]
 
         def collect() -> list[Episode]:
@@ -144,7 +151,10 @@ class ProcessRunner:
 
     def _attempt(self, place: int, jobs: list[Job]) -> list[Episode]:
         try:
-            return self._workers[place].play(jobs, self._timeout, self.watch)
+            worker = self._workers[place]
+            before, episodes = worker.seconds, worker.play(jobs, self._timeout, self.watch)
+            self._episode_seconds += 0.2 * ((worker.seconds - before) / len(jobs) - self._episode_seconds)
+            return episodes
         except _Lost as lost:
             with self._lock:
                 if self._closed:

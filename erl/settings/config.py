@@ -192,6 +192,9 @@ class Config(BaseModel):
     test_episodes: Whole = _evaluation(
         10, "N", "Episodes behind test_return. Fewer on a slow simulator.", _PROBED, ge=1, le=100_000
     )
+    brief_evaluations: Annotated[bool, IfAbsent(False)] = _evaluation(
+        True, "", "Until the last, use fewer long episodes. Off if you set --eval-every or --test-episodes."
+    )
     evaluation_share: Annotated[Share, IfAbsent(0.0)] = _evaluation(
         0.0, "X", "Most evaluation steps per frame; 0 is no bound. 0.18 on a slow simulator.", _PROBED
     )

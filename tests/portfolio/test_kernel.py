@@ -147,7 +147,7 @@ def test_learners_update_side_by_side_and_an_error_on_a_thread_is_raised(monkeyp
         ({"learners": ["sac", "a2c"], "kernel": "torch"}, "torch", ["Torch", "Stacked"]),
         ({"learners": ["sac"], "kernel": "numpy"}, "numpy", ["Stacked"]),
         ({"learners": ["sac"], "device": "cpu:0"}, "numpy", ["Stacked"]),
-        ({"env": "CartPole-v1", "learners": ["rainbow", "dqn,atoms=3"]}, "numpy", ["Stacked"] * 2),
+        ({"env": "CartPole-v1", "learners": ["rainbow", "dqn,atoms=3"]}, "compiled", ["Stacked"] * 2),
         ({"env": "CartPole-v1", "learners": ["rainbow,noisy=false,atoms=1"]}, "compiled", ["Compiled"]),
         ({"env": "erl/MemoryPlacement-v0", "learners": ["sac"]}, "numpy", ["Stacked"]),
     ],

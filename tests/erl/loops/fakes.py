@@ -209,7 +209,7 @@ class FakeEvaluator:
     def __init__(self, events):
         self.events, self.races, self.frames, self.wants_portable = events, [], 0, False
 
-    def evaluate(self, runner, candidates, frames, allowance, purse):
+    def evaluate(self, runner, candidates, frames, allowance, purse, most_tests):
         self.events.append("evaluate")
         self.races.append(SimpleNamespace(actors=[each.actor for each in candidates], frames=frames))
         return f"evaluation {len(self.races)}"

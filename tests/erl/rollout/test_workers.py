@@ -54,6 +54,15 @@ def test_jobs_are_held_back_only_once_the_simulator_has_proved_slow(flag):
         assert [len(batch) for batch in runner.deal(10)] == [4, 4, 1, 1]
 
 
+def test_episodes_that_play_alone_are_dealt_singly_unless_they_are_short():
+    with closing(ProcessRunner(task_and_jobs()[0], 2, timeout=600)) as runner:
+        for seconds, sizes in [(1, [1] * 7), (1.5e-3, [3, 3, 1]), (1e-4, [4, 3])]:
+            runner._episode_seconds = seconds
+            batches = runner.deal(7, are_solo=True)
+            assert [len(batch) for batch in batches] == sizes
+            assert sorted(index for batch in batches for index in batch) == list(range(7))
+
+
 @pytest.mark.parametrize("fault", ["shout", "hang"])
 def test_a_worker_plays_as_this_process_does_whatever_happens_once(flag, fault, caplog):
     tasks, jobs = task_and_jobs(fault=fault, flag=str(flag), every=13, once=True)

@@ -1,0 +1,42 @@
+"""Long episodes get brief evaluations, and the last one is always full."""
+
+import pytest
+
+import erl
+from tests.runs import TINY, assert_same_run, log
+
+LONG = {name: value for name, value in TINY.items() if name != "test_episodes"} | {
+    "env": "tests.envs:Recorder",
+    "max_episode_steps": 750,
+    "population": 2,
+    "learners": "none",
+    "frames": 45_000,
+    "validation_episodes": 4,
+}
+
+
+def test_the_first_champion_costs_one_short_test_and_the_last_gets_a_whole_one(tmp_path):
+    run = erl.train(erl.Config(**LONG, out=tmp_path / "whole"))
+    tested = log(run.folder).dropna(subset="test_return")
+    assert tested["test_episodes"].tolist() == [4, 4, 10][-len(tested) :]
+    assert tested["evaluation_frames"].iloc[0] == 4 * 750
+    assert len(run.policy.info["test_seeds"]) == 10
+
+    erl.train(erl.Config(**LONG | {"frames": 6000}, out=tmp_path / "extended"))
+    erl.resume(tmp_path / "extended", frames=LONG["frames"])
+    assert_same_run(tmp_path / "whole", tmp_path / "extended")
+
+
+def test_a_champion_that_stays_to_the_end_is_tested_again_in_full(tmp_path):
+    run = erl.train(
+        erl.Config(**LONG | {"frames": 3000}, mutation_rate=0, normalize_observations=False, out=tmp_path)
+    )
+    assert (run.policy.info["frames"], len(run.policy.info["test_seeds"])) == (1500, 10)
+    (kept,) = (tmp_path / "policies").iterdir()
+    assert erl.load_policy(kept).info == run.policy.info
+
+
+@pytest.mark.parametrize("given", [{"test_episodes": 10}, {"eval_every": 1500}, {"brief_evaluations": False}])
+def test_a_user_who_sets_the_evaluations_gets_full_ones(tmp_path, given):
+    run = erl.train(erl.Config(**LONG | {"frames": 3000}, **given, out=tmp_path))
+    assert not run.config.brief_evaluations and log(tmp_path)["evaluation_frames"].iloc[0] >= 10 * 750
