@@ -1,6 +1,5 @@
 """The columns of the CSV logs, and a generation's rows. docs/logs.md explains each column."""
 
-
 import numpy as np
 
 from erl.champion.evaluator import summary
