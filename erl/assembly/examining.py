@@ -1,21 +1,31 @@
 """From what the probes find to settings, which the run then stores."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from erl.assembly.tasks import SLOW_FRAME_COST
-from erl.envs.findings import PLAYS, Findings
+from erl.envs.findings import KEEPING, PLAYS, Findings
 from erl.envs.task import DEFAULT_STEP_CAP, Task
-from erl.errors import RunError
-from erl.rollout.examiner import examine
+from erl.errors import RunError, shell_word
+from erl.rollout.examiner import examine, examine_with
 from erl.rollout.jobs import TRAIN
 from erl.settings.config import AUTO, Config
+from populations.networks.acting import Actor
 
 Examiner = Callable[[Task, float], Findings]
 
-_EVALUATION_SHARE, _TEST_STEPS = 0.18, 1000
+_EVALUATION_SHARE, _TEST_STEPS, _COSTLY_SECONDS = 0.18, 1000, 0.02
+_REUSE_NOTE = "%s is slow to make, and a used instance plays as a new one, so the run takes --reuse-envs."
+_MASK_WARNING = "%s offers an action mask, which is not used. Add --action-mask %s, or --action-mask none."
+_SECOND_LOOK_WARNING = (
+    "Random play did not show it, but with the trained policy %s %s. So test_return may not hold for a plain "
+    "loop on one instance. Train again with --play %s."
+)
 _DRIFT_WARNING = (
     "%s is wrapped in %s, whose running statistics cannot be saved with the policy, so scores and the saved "
     "policy suffer. Remove it: the engine normalises observations itself, and --reward-scale scales rewards."
@@ -44,23 +54,24 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
     train = tasks[TRAIN]
     if train.drifting:
         _log.warning(_DRIFT_WARNING, train.source.name, train.drifting)
-    if config.play != AUTO:
-        return {}
-    findings = {
-        name: examiner(task, config.episode_timeout) for name, task in tasks.items() if not task.stock
-    }
+    unknown = {name: task for name, task in tasks.items() if not task.stock and config.play == AUTO}
+    findings = {name: examiner(task, config.episode_timeout) for name, task in unknown.items()}
     for name, found in findings.items():
         if found.unfinished and not found.step_ms and config.workers == 0 and not config.ray:
             raise RunError(
                 f"The environment {tasks[name].source.name} cannot be played: {found.unfinished}. If that is "
                 "rare, leave out --workers 0, since a worker that fails is replaced."
             )
+    if TRAIN in findings and findings[TRAIN].unused_mask and config.action_mask == AUTO:
+        _log.warning(_MASK_WARNING, train.source.name, shell_word(findings[TRAIN].unused_mask))
     settings = settings_for(findings, tasks)
     settings = {
         name: value
         for name, value in settings.items()
-        if name == "play" or name not in config.model_fields_set
+        if name not in config.model_fields_set or getattr(config, name) == AUTO
     }
+    if "reuse_envs" in settings and not all(found.forgets for found in findings.values()):
+        _log.info(_REUSE_NOTE, train.source.name)
     if slow := [
         f"--{name.replace('_', '-')} {settings[name]:g}"
         for name in ("frame_cost", "evaluation_share", "test_episodes")
@@ -68,6 +79,16 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
     ]:
         _log.warning(_SLOW_NOTE, train.source.name, findings[TRAIN].step_ms, " ".join(slow))
     return settings
+
+
+def look_again(config: Config, task: Task, champion: Actor) -> None:
+    """Some environments change only for a policy that succeeds, as when a win opens the next level."""
+    if task.stock or task.slow or task.play in KEEPING or config.ray:
+        return
+    with contextlib.suppress(RunError), threadpool_limits(1):
+        found = examine_with(champion, task, config.episode_timeout)
+        if not found.unfinished and list(PLAYS).index(found.play) > list(PLAYS).index(task.play):
+            _log.warning(_SECOND_LOOK_WARNING, task.source.name, found.reason, found.play)
 
 
 def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:
@@ -78,12 +99,12 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
     if max(lengths, default=0) > DEFAULT_STEP_CAP:
         settings["endless_cap"] = max(lengths)
     unknown = [name for name, task in tasks.items() if not task.reusable]
-    if unknown and all(name in findings and findings[name].forgets for name in unknown):
+    if unknown and all(name in findings and _is_worth_reusing(findings[name]) for name in unknown):
         settings["reuse_envs"] = True
     if TRAIN in findings and findings[TRAIN].step_ms >= SLOW_FRAME_COST:
         # One value for each power of ten, so that the noise of a timing hardly ever changes a run.
         settings["frame_cost"] = 5.0 * 10 ** math.floor(math.log10(findings[TRAIN].step_ms / SLOW_FRAME_COST))
-        cap = (
+        cap = findings[TRAIN].truncates_at or (
             settings.get("endless_cap", DEFAULT_STEP_CAP)
             if tasks[TRAIN].guessed_cap
             else tasks[TRAIN].step_cap
@@ -93,6 +114,10 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
             "test_episodes": min(max(_TEST_STEPS // cap, 2), 10),
         }
     return settings
+
+
+def _is_worth_reusing(found: Findings) -> bool:
+    return found.forgets or (found.is_clean and found.make_seconds > _COSTLY_SECONDS)
 
 
 def _natural_cap(task: Task, found: Findings | None) -> int:

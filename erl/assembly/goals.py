@@ -48,7 +48,7 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
     )
     close = weakref.finalize(goals, env.close)
     trial = codec.encode(env.reset(seed=0)[0], batched=False).repeat(3, axis=0)
-    if task.play in ("serial", "single"):
+    if task.play in ("serial", "single", "plain"):
         close()  # it may hold what the playing instance needs, and judging goals seldom needs a simulator
     try:
         for judge in filter(None, (reward, ends)):

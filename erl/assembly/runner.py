@@ -1,10 +1,12 @@
 """Which runner a config asks for."""
 
+import gc
 import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
 
 from erl.assembly.likeness import UNLIKE_WARNING, may_differ, plays_alike
+from erl.envs.findings import ALONE, KEEPING
 from erl.envs.task import Task
 from erl.errors import InputError
 from erl.rollout.child import usable_cores
@@ -13,7 +15,6 @@ from erl.rollout.local import LocalRunner
 from erl.rollout.pool import ProcessRunner
 from erl.settings.config import AUTO, Config
 
-_IN_THIS_PROCESS = ("sequence", "single")
 _log = logging.getLogger("erl")
 
 
@@ -21,7 +22,7 @@ def automatic_workers(config: Config) -> int:
     """One per core, as long as each can have about two episodes at a time."""
     # A Python callable may hold state that a copy in another process would lose.
     holds_objects = any(map(callable, (config.env, config.test_env, *config.wrapper)))
-    if usable_cores() == 1 or holds_objects or config.play in ("serial", *_IN_THIS_PROCESS):
+    if usable_cores() == 1 or holds_objects or config.play in KEEPING:
         return 0
     return min(usable_cores(), max(1, _episodes_at_once(config) // 2))
 
@@ -31,10 +32,10 @@ def _episodes_at_once(config: Config) -> int:
 
 
 def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
-    if config.play in _IN_THIS_PROCESS:
+    if config.play in ALONE:
         if config.ray or config.workers not in (AUTO, 0):
-            _log.warning("With --play %s, episodes play in this process, so no worker is used.", config.play)
-        return LocalRunner(tasks)
+            _log.warning("With --play %s, one process plays all episodes, so no more are used.", config.play)
+        return lone_runner(tasks, config.episode_timeout)
     runner = _asked_for(config, tasks)
     with ExitStack() as unless_kept:
         unless_kept.callback(runner.close)
@@ -42,6 +43,18 @@ def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
             unless_kept.pop_all()
             return runner
     _log.warning(UNLIKE_WARNING)
+    return LocalRunner(tasks)
+
+
+def lone_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
+    """In this process, unless that has used up its only instance on learning the spaces."""
+    for task in tasks.values():
+        if task.play in ("single", "plain"):
+            gc.collect()
+            try:
+                task.source.make().close()
+            except Exception:
+                return ProcessRunner(tasks, 1, timeout)
     return LocalRunner(tasks)
 
 

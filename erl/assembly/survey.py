@@ -1,6 +1,7 @@
 """What `erl check` says of an environment."""
 
 import contextlib
+import gc
 import re
 import time
 import warnings
@@ -13,6 +14,7 @@ from gymnasium.utils.env_checker import check_env
 
 from erl.assembly.examining import settings_for
 from erl.assembly.likeness import random_actor
+from erl.assembly.runner import lone_runner
 from erl.assembly.tasks import as_settled, open_tasks
 from erl.envs import generators
 from erl.envs.findings import Findings
@@ -20,11 +22,10 @@ from erl.envs.task import Task
 from erl.errors import shell_word
 from erl.rollout.examiner import examine
 from erl.rollout.jobs import TRAIN, Episode, Job
-from erl.rollout.local import LocalRunner
 from erl.settings.config import Config
 from erl.user_code import chdir_back
 
-_EPISODES, _SECONDS, _COSTLY_SECONDS = 20, 3.0, 0.02
+_EPISODES, _SECONDS = 20, 3.0
 _ANSWERS = {True: "yes", False: "no", None: "not examined"}
 _KINDS = {"box": "standardised", "one_hot": "one-hot", "binary": "0 or 1"}
 
@@ -35,22 +36,22 @@ def survey(config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
         task = open_tasks(config, None)[TRAIN]
         yield from _spaces(task)
         found = examine(task, config.episode_timeout)
+        if found.unused_mask:
+            yield "Mask", f"It offers {found.unused_mask}, so the command below uses that."
+            given = given | {"action_mask": found.unused_mask}
         settings = settings_for({} if task.stock else {TRAIN: found}, {TRAIN: task})
         yield from _findings(
             task, replace(Findings(), repeats=True, shares_state=False) if task.stock else found
         )
         yield (
             "Cost",
-            f"{found.step_ms:.3g} ms a step, {found.make_seconds * 1000:.3g} ms for the first instance",
+            f"{found.step_ms:.3g} ms a step, {found.make_seconds * 1000:.3g} ms to make an instance",
         )
-        if not found.unfinished:
-            yield from _episodes(as_settled(task, config.replace(**settings)), found)
+        if found.step_ms:
+            yield from _episodes(as_settled(task, config.replace(**settings)), found, config.episode_timeout)
             yield from _gymnasium_checker(task)
     if settings["play"] == "together":
         del settings["play"]
-    if found.make_seconds > _COSTLY_SECONDS and found.play in ("together", "seeded") and not task.reusable:
-        is_clean = not (found.has_residue or found.instances_differ)
-        settings |= {"reuse_envs": True} if is_clean else {}
     yield (
         "Command",
         " ".join(
@@ -88,13 +89,13 @@ def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
         yield "Warning", f"Remove {task.drifting}: its statistics cannot be saved with the policy."
 
 
-def _episodes(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
+def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str, str]]:
     cap = min(task.step_cap, max(2, int(1000 * _SECONDS / found.step_ms)))
     actor, deadline, played = random_actor(task), time.monotonic() + _SECONDS, list[Episode]()
-    with contextlib.closing(LocalRunner({TRAIN: task})) as runner:
+    with contextlib.closing(lone_runner({TRAIN: task}, timeout)) as runner:
         while len(played) < _EPISODES and time.monotonic() < deadline:
             seed = len(played)
-            played += runner.play([Job("random actions", actor, seed, cap, noise_seed=seed, record=True)])
+            played += runner.start([Job("random actions", actor, seed, cap, noise_seed=seed, record=True)])()
     lengths, cut = [each.length for each in played], sum(each.capped for each in played)
     limit = f"{'no limit of its own, so the cap' if task.guessed_cap else 'the limit'} is {task.step_cap:,}"
     yield (
@@ -114,10 +115,12 @@ def _gymnasium_checker(task: Task) -> Iterator[tuple[str, str]]:
     if task.actions.head.mask_at is not None:
         yield label, "skipped, since it would play forbidden actions"
         return
-    with warnings.catch_warnings(record=True) as caught, generators.preserved(), task.source.make() as env:
+    gc.collect()
+    with warnings.catch_warnings(record=True) as caught, generators.preserved():
         warnings.simplefilter("always")
         try:
-            check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
+            with task.source.make() as env:
+                check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
             failure = []
         except Exception as error:
             failure = [f"failed: {error}"]

@@ -79,4 +79,6 @@ def provenance(config: Config, tasks: Mapping[str, Task]) -> dict[str, Any]:
     }
     shaping = replace(shaping, wrappers=tuple(map(reference_to, shaping.wrappers)))
     record |= {name: value for name, value in vars(shaping).items() if value != getattr(Shaping(), name)}
-    return record if task.stock and task.play == "together" else record | {"play": task.play}
+    if task.stock and task.play == "together":
+        return record
+    return record | {"play": task.play} | ({"reuse_envs": True} if config.reuse_envs else {})

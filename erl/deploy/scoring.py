@@ -11,6 +11,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from erl.assembly.examining import settings_for
+from erl.assembly.runner import lone_runner
 from erl.champion.evaluator import tested
 from erl.deploy.video import record, require_video_format
 from erl.envs.recognition import require_harmless, require_plain
@@ -19,7 +20,6 @@ from erl.errors import InputError, RunError
 from erl.policies.policy import Policy, fitted, load_policy, shaping_of
 from erl.rollout.examiner import examine
 from erl.rollout.jobs import TEST, TRAIN, Job
-from erl.rollout.local import LocalRunner
 from erl.runs.folder import RunFolder
 from erl.seeds import Seeds
 from erl.settings.config import Config
@@ -28,6 +28,7 @@ from erl.settings.specs import parse_spec
 from erl.user_code import chdir_back, is_placeholder, naming_imports
 
 MAX_EPISODES = 1_000_000
+_TIMEOUT = Config.model_fields["episode_timeout"].default
 _WRAPPER_FLAG = "--wrapper, or wrapper="
 _log = logging.getLogger("erl")
 
@@ -80,8 +81,8 @@ def open_policy(
 def _as_played(task: Task, info: dict[str, Any], is_the_tested_one: bool) -> Task:
     """Another environment, or that of a policy from before the probes, is examined."""
     if is_the_tested_one and "play" in info:
-        return replace(task, play=info["play"])
-    findings = {} if task.stock else {TRAIN: examine(task, Config.model_fields["episode_timeout"].default)}
+        return replace(task, play=info["play"], reusable=task.reusable or info.get("reuse_envs", False))
+    findings = {} if task.stock else {TRAIN: examine(task, _TIMEOUT)}
     settings = settings_for(findings, {TRAIN: task})
     cap = settings.get("endless_cap", task.step_cap) if not is_the_tested_one else task.step_cap
     return replace(task, play=settings["play"], step_cap=cap)
@@ -122,10 +123,9 @@ def evaluate(
         ]
     else:
         seeds = [int(seed) + index for index in range(count)]
-    with chdir_back(), closing(LocalRunner({TEST: task})) as runner, threadpool_limits(1):
-        played = runner.play(
-            [Job("the policy", actor, each, task.step_cap, TEST, lane=TEST) for each in seeds]
-        )
+    with chdir_back(), closing(lone_runner({TEST: task}, _TIMEOUT)) as runner, threadpool_limits(1):
+        jobs = [Job("the policy", actor, each, task.step_cap, TEST, lane=TEST) for each in seeds]
+        played = runner.start(jobs)()
     score = tested(played)
     if faults := [episode.fault for episode in played if episode.fault]:
         message = f"{len(faults)} of {count} episodes have no score: {faults[0]}."

@@ -1,6 +1,6 @@
 """What the examination of an environment found, and how it is therefore played."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # From the least careful to the most.
 PLAYS = {
@@ -9,7 +9,11 @@ PLAYS = {
     "serial": "each process keeps one instance, and plays one episode at a time",
     "sequence": "one instance plays all training episodes in turn, as in a plain loop",
     "single": "one instance plays every episode",
+    "plain": "one instance plays every episode, and only its first reset is seeded",
 }
+# The plays that keep to this process, and those that keep their instances.
+ALONE = ("sequence", "single", "plain")
+KEEPING = ("serial", *ALONE)
 _NO_WORKERS = "--workers has no effect"
 _INEXACT = "runs neither repeat nor resume exactly"
 
@@ -29,13 +33,27 @@ class Findings:
     step_ms: float = 0.0
     make_seconds: float = 0.0
     longest_episode: int = 0
+    truncates_at: int = 0
+    unused_mask: str = ""
     unfinished: str = ""
 
     @property
     def play(self) -> str:
         return self._verdict()[0]
 
+    @property
+    def reason(self) -> str:
+        return self._verdict()[1]
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether a used instance was seen to play just as a new one."""
+        is_marked = self.has_residue or self.instances_differ or self.unfinished
+        return self.play in ("together", "seeded") and not is_marked
+
     def _verdict(self) -> tuple[str, str]:
+        if self.is_exclusive and (self.has_history or self.repeats is False):
+            return "plain", "allows no second instance, and does not repeat after a seeded reset"
         if self.is_exclusive:
             return "single", "allows no second instance"
         if self.has_history:
@@ -56,7 +74,7 @@ class Findings:
         costs = [_INEXACT] * is_inexact
         if self.has_history and not is_inexact:
             costs.append("a resumed run starts its sequence again, and so is not exact")
-        if self.play in ("sequence", "single"):
+        if self.play in ALONE:
             costs.append(_NO_WORKERS)
         if self.play == "serial":
             costs.append("workers are used only if --workers asks for them")
@@ -65,6 +83,9 @@ class Findings:
                 "each instance is another task, so the policy learns them all (--play single keeps one)"
             )
         return ", and ".join(costs)
+
+    def stopped(self, reason: str) -> "Findings":
+        return replace(self, unfinished=reason)
 
     def line(self, name: str) -> str:
         play, reason = self._verdict()

@@ -98,6 +98,11 @@ class EnvSource:
         return replace(source, modules=modules, home=start if moved else None, uses_mujoco=is_mujoco), env
 
 
+def open_files() -> int:
+    """Sockets and locks included. 0 where the system does not tell."""
+    return len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
+
+
 def _own_copy(value: Any) -> Any:
     """Instances must not see each other's edits. What cannot be copied, such as a connection, is shared."""
     try:

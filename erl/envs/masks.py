@@ -19,6 +19,15 @@ def mask_reader(env: gymnasium.Env[Any, Any], name: str) -> "MaskReader | None":
     return None if name == "none" else MaskReader(env, name)
 
 
+def unused_mask(env: gymnasium.Env[Any, Any], info: Any) -> str:
+    """What --action-mask could name, under the usual names. `info` is a reset's."""
+    if isinstance(env.action_space, spaces.Box) or isinstance(env.observation_space, spaces.Graph):
+        return ""
+    if isinstance(info, dict) and MASK in info:
+        return MASK
+    return next((f"{name}()" for name in ("action_masks", MASK) if env.has_wrapper_attr(name)), "")
+
+
 def _entry(space: spaces.Space[Any], name: str) -> list[str] | None:
     """The keys that lead to the entry, where dots may join nested ones."""
     path = [name] if isinstance(space, spaces.Dict) and name in space.spaces else name.split(".")

@@ -1,169 +1,213 @@
 """The probes that tell how an environment must be played."""
 
 import contextlib
+import itertools
 import re
+import statistics
 import time
-from collections.abc import Generator
-from dataclasses import replace
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
 
-from erl.envs import generators
+from erl.envs import generators, history
 from erl.envs.findings import Findings
+from erl.envs.making import open_files
+from erl.envs.masks import unused_mask
 from erl.envs.results import failure
 from erl.envs.task import DEFAULT_STEP_CAP, FORGETFUL, Task
-from erl.envs.traces import Trace, traced, tracing
-from erl.envs.wrappers import Env, layers
-from erl.errors import InputError
+from erl.envs.traces import Trace, Tracer
+from erl.envs.variables import variables
+from erl.envs.wrappers import Env
+from erl.errors import RunError, shell_word
 
 # The first episode is played to its end if it can be, since that is when some environments move on.
 _FIRST_SECONDS, _TABLE_SECONDS, _ENDLESS_STEPS, _LONGEST_TABLE = 2.0, 10.0, 10_000, 1_000_000
-_LATER_SECONDS, _LATER_STEPS = 0.05, 1000
-# Far enough to pass any stage of a curriculum, and prime, so as not to come full circle.
-_JUMPS = (97, 100_003)
+_LATER_SECONDS, _LATER_STEPS, _SHARED_STEPS = 0.03, 500, 100
 _LENGTH_NAME = re.compile(r"max\w*steps|horizon|episode_len\w*|(num|n)_steps")
+# Plays a short episode in another process. False if that failed.
+Elsewhere = Callable[[], bool]
 
 
-def probes(task: Task) -> Generator[Findings, None, None]:
-    """Each result is what holds if the next probe never returns. Only the last has no `unfinished`."""
-    yield Findings(unfinished="in its first episode")
+class NotMadeAgain(RunError):
+    """This process made an instance once, and cannot make another."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What is known before the probe that `when` describes. The last stage has no `when`.
+
+    A probe that `needs_a_second` instance shows, if it never returns, that there can be none.
+    """
+
+    found: Findings
+    when: str = ""
+    needs_a_second: bool = False
+    starts_a_process: bool = False
+
+    def broken(self, how: str) -> Findings:
+        is_exclusive = self.found.is_exclusive or self.needs_a_second
+        return replace(self.found, is_exclusive=is_exclusive).stopped(f"{how} {self.when}")
+
+
+def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stage, None, None]:
+    yield Stage(Findings(), "in its first episode")
+    task, files, env, first = tracer.task, open_files(), None, Trace()
     with generators.preserved(), contextlib.ExitStack() as instances:
         try:
-            env, found = _first_instance(task)
+            env, found = _instance(tracer, 1, Findings())
             instances.callback(env.close)
-            first, found = _first_episode(task, env, found)
+            found = _first_episode(tracer, env, first, found)
         except (Exception, SystemExit) as error:
-            raise failure(task.source.name, "when it was examined", error) from error
-        steps = min(task.step_cap, _LATER_STEPS, max(2, int(1000 * _LATER_SECONDS / found.step_ms)))
+            problem = failure(task.source.name, "when it was examined", error)
+            if env is None:
+                raise NotMadeAgain(problem) from error
+            if mask := _unused_mask(task, env, first):
+                problem.add_note(f"If that is a forbidden action, add --action-mask {shell_word(mask)}.")
+            raise problem from error
+        holds_files = open_files() > files
+        typical = max(statistics.median(first.seconds[1:]), 1e-7)
+        steps = min(task.step_cap, _LATER_STEPS, max(2, int(_LATER_SECONDS / typical)))
 
-        yield replace(found, unfinished="in its second episode")
+        yield Stage(found, "in its second episode")
         try:
-            second = traced(task, env, steps)
+            second = tracer.traced(env, steps)
         except Exception:  # it serves once, so each episode needs a new instance
-            yield replace(found, repeats=True, shares_state=False, has_residue=True)
+            yield Stage(replace(found, repeats=True, shares_state=False, has_residue=True))
             return
-        is_exact = first.equals(second)
-        has_residue = not is_exact and (first.parts_gently(second) or _is_box2d_contact(env, first, second))
-        found = replace(found, repeats=is_exact or has_residue, has_residue=has_residue)
-        if is_exact:
-            depends = not first.equals(traced(task, env, steps, key=2))
-            found = replace(found, draws_outside=found.draws_outside or depends)
-            found = replace(found, has_history=_moves_on_without_a_seed(task, env, steps, second))
+        found = _after_two_episodes(tracer, env, steps, first, second, found)
 
-        yield replace(found, is_exclusive=True, unfinished="while a second instance was made")
-        try:
-            generators.seed_all(2)
-            other = task.source.make()
-            is_same = other.unwrapped is env.unwrapped
-            instances.callback(other.close)
-            is_alike = is_same or first.equals(traced(task, other, steps))
-        except (Exception, SystemExit):
-            yield replace(found, is_exclusive=True)
-            return
-        if is_same:
-            raise InputError(
-                f"{task.source.name} returned the same object twice. It must make a new environment each "
-                "time it is called; if there can be only one, add --play single."
-            )
-        if found.repeats:
-            found = replace(found, instances_differ=not is_alike)
-        else:
-            found = replace(found, repeats=is_alike, has_history=is_alike)
+        yield Stage(found, "while a second instance was made", needs_a_second=True)
+        with contextlib.ExitStack() as others:
+            try:
+                other, found = _instance(tracer, 2, found)
+                if not (is_exclusive := other.unwrapped is env.unwrapped):
+                    others.callback(other.close)
+                    found = _after_another_instance(first.resembles(tracer.traced(other, steps)), found)
+            except (Exception, SystemExit):
+                is_exclusive = True
+            if not is_exclusive:
+                yield Stage(found, "with two instances at once")
+                found = replace(found, shares_state=_interfere(tracer, env, other, steps, found, first))
+            if elsewhere and not is_exclusive and (found.shares_state or holds_files):
+                yield Stage(found, "beside another process", needs_a_second=True, starts_a_process=True)
+                is_exclusive = _clashes(tracer, env, steps, elsewhere)
+        found = replace(found, is_exclusive=is_exclusive or not _survives(tracer, env))
 
-        yield replace(found, unfinished="with two instances at once")
-        found = replace(
-            found, shares_state=not found.draws_outside and _interfere(task, env, other, steps, found, first)
-        )
-        if is_exact and not found.has_history:
-            found = replace(found, has_history=_a_counter_matters(task, env, steps, first, second))
+        yield Stage(found, "after many episodes")
+        if found.repeats and not found.has_history and _survives(tracer, env):
+            found = replace(found, has_history=history.changes_later(tracer, env, steps, first, second))
         is_known = type(env.unwrapped).__module__.startswith(FORGETFUL)
-        forgets = is_known and is_exact and is_alike and not found.has_history
-    yield replace(found, forgets=forgets)
+    yield Stage(replace(found, forgets=is_known and found.is_clean))
 
 
-def _first_instance(task: Task) -> tuple[Env, Findings]:
-    generators.seed_all(1)
+def _instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]:
+    generators.seed_all(key)
     before, start = generators.states(), time.perf_counter()
-    env = task.source.make()
-    return env, Findings(
-        make_seconds=time.perf_counter() - start, draws_outside=generators.states() != before
+    env = tracer.task.source.make()
+    seconds = time.perf_counter() - start
+    return env, replace(
+        found,
+        make_seconds=min(seconds, found.make_seconds or seconds),  # the first may pay for imports
+        draws_outside=found.draws_outside or generators.states() != before,
     )
 
 
-def _first_episode(task: Task, env: Env, found: Findings) -> tuple[Trace, Findings]:
-    table = _longest_table(env) if task.guessed_cap else 0
+def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> Findings:
+    task = tracer.task
+    own_table, table = _longest_tables(env) if task.guessed_cap else (0, 0)
     steps = max(_ENDLESS_STEPS, table + 1) if task.guessed_cap else task.step_cap
     generators.seed_all(1, env)
     before = generators.states(env)
-    trace = traced(task, env, steps, seconds=_TABLE_SECONDS if table > DEFAULT_STEP_CAP else _FIRST_SECONDS)
-    length = len(trace.step_seconds)
+    seconds = _TABLE_SECONDS if table > DEFAULT_STEP_CAP else _FIRST_SECONDS
+    tracer.traced(env, steps, seconds=seconds, trace=trace)
+    length = len(trace.rows) - 1
     # Random play may end early, or the time may run out, where a good policy sees the whole table.
-    longest = max(length, table) if trace.ended else table if length < table else 0
+    longest = max(length, own_table) if trace.ended else table if length < table else 0
     draws = found.draws_outside or generators.states(env) != before
-    # The quickest step is the one that a busy machine has not slowed.
-    return trace, replace(
-        found, draws_outside=draws, step_ms=1000 * max(min(trace.step_seconds), 1e-7), longest_episode=longest
+    found = replace(found, draws_outside=draws, step_ms=_step_ms(trace), longest_episode=longest)
+    return replace(
+        found, truncates_at=length * trace.was_truncated, unused_mask=_unused_mask(task, env, trace)
     )
 
 
-def _longest_table(env: Env) -> int:
-    """A hint at an episode's length: the rows of the instance's longest table, or a limit of its own."""
-    lengths = [0]
-    for layer in layers(env):
-        for name, value in vars(layer).items():
-            if isinstance(value, list) or bool(getattr(value, "ndim", 0)):
-                lengths.append(len(value))
-            elif isinstance(value, int) and _LENGTH_NAME.fullmatch(name.strip("_").lower()):
-                lengths.append(value)
-    return max(length for length in lengths if length <= _LONGEST_TABLE)
+def _unused_mask(task: Task, env: Env, trace: Trace) -> str:
+    return unused_mask(env, trace.first_info) if task.actions.head.mask_at is None else ""
 
 
-def _is_box2d_contact(env: Env, first: Trace, second: Trace) -> bool:
-    """Box2D keeps the order of old contacts, which shows once a body touches the ground."""
-    is_box2d = any("box2d" in kind.__module__ for kind in type(env.unwrapped).__mro__)
-    return is_box2d and Trace(first.rows[:2]).equals(Trace(second.rows[:2]))
+def _step_ms(*traces: Trace) -> float:
+    """With its share of the reset. Of the timings of one step, the quickest is the least disturbed."""
+    timings = itertools.zip_longest(*(trace.seconds for trace in traces), fillvalue=float("inf"))
+    reset, *steps = map(min, timings)
+    return 1000 * max((reset + sum(steps)) / len(steps), 1e-7)
 
 
-def _moves_on_without_a_seed(task: Task, env: Env, steps: int, seeded: Trace) -> bool:
-    """A seed may rewind a counter, which a plain loop, seeded once, would see advance."""
-    try:
-        after, later = traced(task, env, steps, seed=None), traced(task, env, steps, seed=None)
-    except Exception:  # it needs a seed, so no plain loop goes without
-        return False
-    if after.equals(later):
-        return False
-    counts = (
-        (value, after.integers.get(place, value), later.integers.get(place, value))
-        for place, value in seeded.integers.items()
+def _longest_tables(env: Env) -> tuple[int, int]:
+    """Hints at an episode's length, from tables and limits: the instance's own, and any that it reaches."""
+    lengths = [(0, False)]
+    for _, name, value, is_shared in variables(env).values():
+        if isinstance(value, list) or (hasattr(type(value), "ndim") and value.ndim):
+            lengths.append((len(value), is_shared))
+        elif isinstance(value, int) and _LENGTH_NAME.fullmatch(str(name).strip("_").lower()):
+            lengths.append((value, False))
+    lengths = [each for each in lengths if each[0] <= _LONGEST_TABLE]
+    return max(length for length, is_shared in lengths if not is_shared), max(lengths)[0]
+
+
+def _after_two_episodes(
+    tracer: Tracer, env: Env, steps: int, first: Trace, second: Trace, found: Findings
+) -> Findings:
+    found = replace(found, step_ms=_step_ms(first, second))
+    if not first.resembles(second):
+        return replace(found, repeats=False)
+    return replace(
+        found,
+        repeats=True,
+        has_residue=first.is_box2d or not first.equals(second),
+        draws_outside=found.draws_outside or not first.resembles(tracer.traced(env, steps, key=2)),
+        has_history=history.moves_on_without_a_seed(tracer, env, steps, second),
     )
-    is_counting = any(third - second == second - first == 1 for first, second, third in counts)
-    return is_counting or seeded.equals(traced(task, env, steps, seed=2))
 
 
-def _interfere(task: Task, env: Env, other: Env, steps: int, found: Findings, alone: Trace) -> bool:
+def _after_another_instance(starts_alike: bool, found: Findings) -> Findings:
+    if found.repeats:
+        return replace(found, instances_differ=not starts_alike)
+    return replace(found, repeats=starts_alike, has_history=starts_alike)
+
+
+def _interfere(tracer: Tracer, env: Env, other: Env, steps: int, found: Findings, alone: Trace) -> bool:
     """Whether an episode changes when another instance plays in between its steps."""
     if found.has_history or not found.repeats:
         return False  # such instances never play at the same time
     trace = Trace()
-    own, between = tracing(task, env, 1, 1, trace), tracing(task, other, 2, 2, Trace())
+    own, between = tracer.tracing(env, 1, 1, trace), tracer.tracing(other, 2, 2, Trace())
     try:
         for taken, _ in enumerate(own):
-            next(between, None)
-            if taken >= (1 if found.has_residue else steps):
+            with generators.preserved(env) if found.draws_outside else contextlib.nullcontext():
+                next(between, None)
+            if taken >= min(steps, _SHARED_STEPS):
                 break
     except Exception:
         return True
-    return not (trace.equals(alone) or (found.has_residue and trace.parts_gently(alone)))
+    return not alone.resembles(trace)
 
 
-def _a_counter_matters(task: Task, env: Env, steps: int, first: Trace, second: Trace) -> bool:
-    """A count of episodes or steps may change the task only after many, so it is wound forward."""
-    counters = [place for place, value in first.integers.items() if second.integers.get(place, value) > value]
-    stack = list(layers(env))
-    for jump in _JUMPS if counters else ():
-        try:
-            for depth, name in counters:
-                setattr(stack[depth], name, getattr(stack[depth], name) + jump)
-            if not first.equals(traced(task, env, steps)):
+def _survives(tracer: Tracer, env: Env) -> bool:
+    """Making or closing another instance may have ended a connection that they share."""
+    try:
+        tracer.traced(env, 1)
+    except Exception:
+        return False
+    return True
+
+
+def _clashes(tracer: Tracer, env: Env, steps: int, elsewhere: Elsewhere) -> bool:
+    """Whether an instance in another process finds a lock taken, or moves the same simulator."""
+    try:
+        alone, again, beside = tracer.traced(env, steps), tracer.traced(env, steps), Trace()
+        for taken, _ in enumerate(tracer.tracing(env, 1, 1, beside)):
+            if taken == 0 and not elsewhere():
                 return True
-        except Exception:  # it ran off the end of its data
-            return True
-    return False
+            if taken >= steps:
+                break
+    except Exception:
+        return True
+    return alone.resembles(again) and not alone.resembles(beside)

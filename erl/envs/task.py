@@ -1,6 +1,7 @@
 """An environment as the engine sees it: a recipe, codecs, a step cap and a way to play it."""
 
 import contextlib
+import gc
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
 
 from erl.envs.codecs import codecs_of
-from erl.envs.making import EnvSource
+from erl.envs.making import EnvSource, open_files
 from erl.envs.masks import MaskReader
 from erl.envs.spaces import ActionCodec, ObservationCodec
 from erl.envs.tracking import Tracked
@@ -72,6 +73,20 @@ def open_task(
     track_info: tuple[str, ...] = (),
 ) -> Task:
     """Make one instance, take no step in it, and describe it. `shaping.lift_limits` permits the lifting."""
+    files = open_files()
+    task = _described(target, kwargs, shaping, max_episode_steps, track_info)
+    if open_files() > files:
+        gc.collect()  # an instance that has no close() holds its lock or port until it is collected
+    return task
+
+
+def _described(
+    target: Any,
+    kwargs: dict[str, Any],
+    shaping: Shaping,
+    max_episode_steps: int | str,
+    track_info: tuple[str, ...],
+) -> Task:
     source, env = EnvSource(target, kwargs, replace(shaping, lift_limits=False)).probe()
     with contextlib.closing(env):
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]

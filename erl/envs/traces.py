@@ -1,7 +1,8 @@
-"""Short episodes of fixed random actions, which can be compared."""
+"""Short episodes which can be compared."""
 
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,24 +11,35 @@ import numpy as np
 from erl.envs import generators
 from erl.envs.results import first_observation, step_parts
 from erl.envs.task import Task
-from erl.envs.wrappers import Env, layers
-from populations.networks.acting import greedy_actions
+from erl.envs.variables import variables
+from erl.envs.wrappers import Env
+from populations.networks.acting import Actor, ActorBatch, greedy_actions
 
 # A difference this small, beside how far an entry moves in the episode, is a solver's rounding.
 _RESIDUE = 1e-4
+_SECONDS = 0.5
 
 
 @dataclass
 class Trace:
     """A row for the reset and for each step: the encoded observation, then the reward.
 
-    `integers` are the instance's whole-number attributes after the reset, by layer and name.
+    `seconds` is what each row took. `amounts` are the variables' numbers and lengths after the reset.
     """
 
     rows: list[np.ndarray] = field(default_factory=list)
-    integers: dict[tuple[int, str], int] = field(default_factory=dict)
-    step_seconds: list[float] = field(default_factory=list)
+    amounts: dict[str, Any] = field(default_factory=dict)
+    seconds: list[float] = field(default_factory=list)
+    first_info: Any = None
+    is_box2d: bool = False
     ended: bool = False
+    was_truncated: bool = False
+
+    def timed(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        start = time.perf_counter()
+        result = call(*arguments)
+        self.seconds.append(time.perf_counter() - start)
+        return result
 
     def _paired(self, other: "Trace") -> tuple[np.ndarray, np.ndarray]:
         length = min(len(self.rows), len(other.rows))
@@ -39,52 +51,75 @@ class Trace:
         cut_short = shorter.ended and len(shorter.rows) < len(longer.rows)
         return np.array_equal(*self._paired(other)) and not cut_short
 
-    def parts_gently(self, other: "Trace") -> bool:
-        """Whether the two begin to differ by no more than rounding."""
+    def resembles(self, other: "Trace") -> bool:
+        """Whether the two are equal, or begin to differ by no more than a solver's residue."""
         own, theirs = self._paired(other)
         gaps = np.abs(own - theirs)
-        first = gaps.any(axis=1).argmax()
-        return bool(gaps.any() and (gaps[first] <= _RESIDUE * np.ptp(own, axis=0)).all())
+        if self.is_box2d:  # it keeps the order of old contacts, which shows once a body touches the ground
+            return bool(gaps[0].max() < 0.01 and gaps[:2, -1].max() < 0.1)
+        if not gaps.any():
+            return self.equals(other)
+        return bool((gaps[gaps.any(axis=1).argmax()] <= _RESIDUE * np.ptp(own, axis=0)).all())
 
 
-def tracing(task: Task, env: Env, seed: int | None, key: int, trace: Trace) -> Iterator[None]:
-    """Fill `trace`, pausing after the reset and after each step. `key` seeds what the reset may not."""
-    generators.seed_all(key, env)
-    rng, head = np.random.default_rng(0), task.actions.head
-    observation = task.observations.encode(first_observation(env.reset(seed=seed)), batched=False)
-    trace.rows.append(np.append(observation, 0.0))
-    trace.integers = _integers(env)
-    yield
-    while not trace.ended:
-        outputs = rng.standard_normal((1, head.outputs), np.float32)
-        action = task.actions.each(greedy_actions(head, outputs, observation))[0]
-        start = time.perf_counter()
-        result = env.step(action)
-        trace.step_seconds.append(time.perf_counter() - start)
-        seen, reward, terminated, truncated, _ = step_parts(result)
-        trace.ended = bool(terminated or truncated)
-        if not trace.ended:
-            observation = task.observations.encode(seen, batched=False)
-        trace.rows.append(np.append(observation, reward))
+@dataclass(frozen=True)
+class Tracer:
+    """It plays the same random actions each time or, given an `actor`, that policy's."""
+
+    task: Task
+    actor: Actor | None = None
+
+    def tracing(self, env: Env, seed: int | None, key: int, trace: Trace) -> Iterator[None]:
+        """Fill `trace`, pausing after the reset and after each step. `key` seeds what the reset may not."""
+        generators.seed_all(key, env)
+        act, encode = self._policy(), self.task.observations.encode
+        result = trace.timed(lambda: env.reset(seed=seed))
+        observation, trace.first_info = encode(first_observation(result), batched=False), result[1]
+        trace.rows.append(np.append(observation, 0.0))
+        trace.amounts = _amounts(env)
+        trace.is_box2d = any("box2d" in kind.__module__ for kind in type(env.unwrapped).__mro__)
         yield
+        while not trace.ended:
+            action = self.task.actions.each(act(observation))[0]
+            seen, reward, terminated, truncated, _ = step_parts(trace.timed(env.step, action))
+            trace.ended, trace.was_truncated = bool(terminated or truncated), bool(truncated)
+            if not trace.ended:
+                observation = encode(seen, batched=False)
+            trace.rows.append(np.append(observation, reward))
+            yield
+
+    def traced(
+        self,
+        env: Env,
+        steps: int,
+        seed: int | None = 1,
+        key: int = 1,
+        seconds: float = _SECONDS,
+        trace: Trace | None = None,
+    ) -> Trace:
+        """Up to `steps` steps; fewer, but at least two, if `seconds` pass."""
+        trace, deadline = trace or Trace(), np.inf
+        for taken, _ in enumerate(self.tracing(env, seed, key, trace)):
+            deadline = min(deadline, time.monotonic() + seconds)
+            if taken >= steps or (taken >= 2 and time.monotonic() > deadline):
+                break
+        return trace
+
+    def _policy(self) -> Callable[[np.ndarray], np.ndarray]:
+        if self.actor:
+            batch = ActorBatch([self.actor], [0])
+            return lambda observation: batch.act(np.nan_to_num(observation))[0]
+        rng, head = np.random.default_rng(0), self.task.actions.head
+        return lambda seen: greedy_actions(head, rng.standard_normal((1, head.outputs), np.float32), seen)
 
 
-def traced(
-    task: Task, env: Env, steps: int, seed: int | None = 1, key: int = 1, seconds: float = np.inf
-) -> Trace:
-    """Up to `steps` steps; fewer, but at least two, if `seconds` pass."""
-    trace, deadline = Trace(), np.inf
-    for taken, _ in enumerate(tracing(task, env, seed, key, trace)):
-        deadline = min(deadline, time.monotonic() + seconds)
-        if taken >= steps or (taken >= 2 and time.monotonic() > deadline):
-            break
-    return trace
-
-
-def _integers(env: Env) -> dict[tuple[int, str], Any]:
-    return {
-        (depth, name): int(value)
-        for depth, layer in enumerate(layers(env))
-        for name, value in vars(layer).items()
-        if isinstance(value, int | np.integer) and not isinstance(value, bool)
-    }
+def _amounts(env: Env) -> dict[str, Any]:
+    amounts: dict[str, Any] = {}
+    for key, (_, _, value, _) in variables(env).items():
+        if isinstance(value, int | float | np.number) and not isinstance(value, bool):
+            amounts[key] = value.item() if isinstance(value, np.number) else value
+        elif isinstance(value, list | dict | set | deque):
+            amounts[f"len({key})"] = len(value)
+        elif isinstance(value, Iterator):
+            amounts[key] = object()  # its place cannot be read, so it counts as changed
+    return amounts

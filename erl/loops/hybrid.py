@@ -33,6 +33,14 @@ _CONTEXT_STATES, _SURPRISING_STEPS = 256, 500
 _log = logging.getLogger("erl")
 
 
+def _longest_expected(episodes: list[Episode]) -> int:
+    """A greedy policy may last much longer than the noisy ones have, unless every episode is equally long."""
+    lengths = [each.length for each in episodes if not each.capped]
+    if len(lengths) > 2 and len(set(lengths)) == 1 and not any(each.terminated for each in episodes):
+        return max(each.length for each in episodes)
+    return max(_SURPRISING_STEPS, *(2 * each.length for each in episodes))
+
+
 @dataclass
 class Counters:
     generation: int = 0
@@ -207,9 +215,8 @@ class Engine:
 
     def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor], last: bool) -> None:
         scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
-        longest, last = max(each.length for each in record.episodes), not self.budget.left
-        # A greedy policy may last much longer than the noisy ones have.
-        length = min(self.tasks[TRAIN].step_cap, max(_SURPRISING_STEPS, 2 * longest))
+        longest = max(each.length for each in record.episodes)
+        length = min(self.tasks[TRAIN].step_cap, _longest_expected(record.episodes))
         purse = self.schedule.purse(
             frames, evaluator.frames, evaluator.test_episodes() * length, length, last
         )

@@ -1,9 +1,11 @@
 """Which instance plays an episode, for each way of playing an environment."""
 
+import gc
 from collections.abc import Mapping
 from typing import Any
 
 from erl.envs import generators
+from erl.envs.findings import KEEPING
 from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from erl.rollout.jobs import TEST, Job
@@ -28,11 +30,13 @@ class Instances:
     def begin(self, job: Job) -> tuple[Env, Any]:
         """An instance, and the result of its reset."""
         task, idle = self._tasks[job.task], self._idle.get(self._shelf(job))
-        if not idle and task.play in ("serial", "single"):
+        if not idle and task.play in ("serial", "single", "plain"):
             self.close()  # another task's instance may hold what this one needs
+            if task.play != "serial":
+                gc.collect()  # and one that has no close() holds it until it is collected
         if not idle and task.play != "together":
             generators.seed_all(job.seed + 1)
-        goes_on = bool(idle) and task.play == "sequence"
+        goes_on = bool(idle) and task.play in ("sequence", "plain")
         env = idle.pop() if idle else task.source.make()
         try:
             if task.play != "together":
@@ -45,7 +49,7 @@ class Instances:
 
     def end(self, job: Job, env: Env, is_sound: bool) -> None:
         task = self._tasks[job.task]
-        if task.play in ("serial", "sequence", "single") or (task.reusable and is_sound):
+        if task.play in KEEPING or (task.reusable and is_sound):
             self._idle.setdefault(self._shelf(job), []).append(env)
         else:
             env.close()

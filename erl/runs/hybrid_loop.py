@@ -6,34 +6,35 @@ from pathlib import Path
 from typing import Any
 
 from erl.assembly import assemble
-from erl.assembly.examining import Examiner
+from erl.assembly.examining import Examiner, look_again
 from erl.assembly.likeness import may_differ, plays_alike
 from erl.assembly.runner import open_runner
 from erl.loops import log_rows
 from erl.loops.hybrid import Engine
 from erl.loops.protocol import Loop, OnSteps, Row, Stopping
+from erl.policies.policy import parts_of
 from erl.rollout.jobs import TEST, TRAIN, Runner
 from erl.rollout.pool import ProcessRunner
 from erl.runs.advice import Advice
 from erl.runs.attendant import Abandoned, Attendant
 from erl.runs.folder import RunFolder
-from erl.settings.config import Config
+from erl.settings.config import AUTO, Config
 
 
 def hybrid_loop(config: Config, examiner: Examiner) -> "HybridLoop":
-    return HybridLoop(assemble(config, examiner))
+    return HybridLoop(assemble(config, examiner), is_examined=config.play == AUTO)
 
 
 class HybridLoop(Loop):
     _runner: Runner
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, is_examined: bool = False) -> None:
         task = engine.tasks[TRAIN]
         self.config, self.columns = engine.config, log_rows.columns(engine)
         self.spaces = {"observations": task.observations.leaves, "actions": task.actions.description}
         self.replay = engine.portfolio.replay if engine.portfolio else None
         self.threshold = _registered_threshold(engine)
-        self._engine, self._advice = engine, Advice(engine)
+        self._engine, self._advice, self._is_examined = engine, Advice(engine), is_examined
         self._attendant: Attendant | None = None
         self._folder: RunFolder | None = None
 
@@ -53,6 +54,10 @@ class HybridLoop(Loop):
                 self._runner = self._attendant = Attendant(self._runner, stopping, file, on_steps)
                 stopping.waits = False
             yield
+        if self._is_examined and not self._engine.budget.left:
+            look_again(
+                self.config, self._engine.tasks[TRAIN], parts_of(self._engine.evaluator.champions[-1])[0]
+            )
 
     def generation(self) -> dict[str, list[Row]] | None:
         try:

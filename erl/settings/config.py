@@ -128,9 +128,9 @@ class Config(BaseModel):
         AUTO, "NAME", "An observation entry, an info key, a method(), or none. auto: an entry action_mask."
     )
     play: Annotated[
-        Literal["auto", "together", "seeded", "serial", "sequence", "single"], IfAbsent("together")
+        Literal["auto", "together", "seeded", "serial", "sequence", "single", "plain"], IfAbsent("together")
     ] = _environment(
-        AUTO, "HOW", "together, seeded, serial, sequence or single. auto: as short probes find.", _PROBED
+        AUTO, "HOW", "together, seeded, serial, sequence, single or plain. auto: by probes.", _PROBED
     )
     reward_scale: float = _environment(1.0, "X", "Multiplies what learners see; logs stay unscaled.", gt=0)
     normalize_observations: bool = _environment(True, "", "Standardise Box observations.")

@@ -76,7 +76,7 @@ class Rehearsal:
         return self._findings[key]
 
     def _check_other_processes(self, env: str, loop: Loop) -> None:
-        self.must_stay |= loop.config.play == "single"
+        self.must_stay |= loop.config.play in ("single", "plain")
         if not self.must_stay and env not in self._compared:
             self._compared.add(env)
             self.must_stay = not loop.travels()

@@ -1,0 +1,119 @@
+"""However an environment is written, a run learns the task that a plain loop on one instance meets."""
+
+import json
+import shlex
+
+import numpy as np
+import pytest
+
+import erl
+from erl.cli import main
+from tests import quirky_envs as quirky
+from tests.runs import assert_same_run
+from tests.stopped_runs import command, crashed, linux_only
+
+QUICK = {
+    "frames": 1500,
+    "warmup_frames": 100,
+    "updates_per_frame": 0.5,
+    "hidden": (16,),
+    "critic_hidden": (32, 32),
+    "batch_size": 32,
+    "learners": "td3",
+    "population": 4,
+    "validation_episodes": 14,
+    "test_episodes": 14,
+    "workers": 0,
+}
+
+
+def named(env):
+    return f"{quirky.__file__}:{env}"
+
+
+@pytest.mark.parametrize(
+    ("env", "keywords"),
+    [
+        (quirky.NextLevel, {}),
+        (quirky.Rewound, {}),
+        (quirky.Deck, {}),
+        (quirky.ClassCounter, {}),
+        (quirky.Drawing, {"source": "numpy"}),
+        (quirky.InAModule, {}),
+        (quirky.OneConnection, {}),
+        pytest.param(quirky.Locking, {"path": "lock"}, marks=linux_only),
+        pytest.param(quirky.LockingAndRewound, {"path": "lock"}, marks=linux_only),
+    ],
+)
+def test_the_logged_score_holds_in_a_plain_loop(tmp_path, monkeypatch, env, keywords):
+    monkeypatch.chdir(tmp_path)
+    run = erl.train(erl.Config(env=env, env_kwargs=keywords, **QUICK))
+    returns = quirky.alone(run.policy, env(**keywords))
+    assert returns.mean() > -0.8
+    assert abs(run.test_return - returns.mean()) < 3 * returns.std() * np.sqrt(1 / 14 + 1 / 28)
+
+
+@pytest.mark.parametrize("source", ["numpy", "python", "module", "helper", "space", "torch"])
+def test_a_run_repeats_and_resumes_whichever_generator_it_draws_from(tmp_path, source):
+    pytest.importorskip("torch" if source == "torch" else "numpy")
+    settings = QUICK | {"env": named("Drawing"), "env_kwargs": {"source": source}, "frames": 300}
+    settings |= {"checkpoint_every": 50, "test_episodes": 4, "validation_episodes": 2}
+    whole = erl.train(erl.Config(**settings, out=tmp_path / "whole"))
+    assert whole.config.play == "seeded" and whole.log("population").fitness.nunique() > 10
+    stopped = crashed(settings | {"out": tmp_path / "stopped"}, frames=150)
+    erl.resume(stopped, workers=int(source in ("numpy", "module")))
+    assert_same_run(whole.folder, stopped)
+    assert erl.evaluate(stopped)["mean"] == whole.test_return
+
+
+def test_the_choice_is_told_with_its_cost_stored_and_can_be_overridden(tmp_path, caplog):
+    settings = QUICK | {"env": named("NextLevel"), "frames": 100}
+    run = erl.train(erl.Config(**settings | {"workers": 2}, out=tmp_path / "probed"))
+    (line, workers) = caplog.messages
+    assert "carries history" in line and "--play sequence" in line and "not exact" in line
+    assert "one process plays all" in workers
+    assert 'play = "sequence"' in (run.folder / "config.toml").read_text()
+    assert erl.evaluate(run.folder)["mean"] == run.test_return
+    caplog.clear()
+    assert erl.train(erl.Config(**settings, play="together", out=tmp_path / "told")).config.play == "together"
+    assert not caplog.messages
+
+
+def test_history_that_only_a_good_policy_reaches_is_warned_of(tmp_path, caplog):
+    erl.train(erl.Config(env=quirky.Promoted, out=tmp_path, **QUICK | {"frames": 600}))
+    assert "with the trained policy Promoted carries history" in caplog.text
+    assert "Train again with --play sequence" in caplog.text
+
+
+@linux_only
+def test_a_simulator_that_starts_once_in_a_process_trains_and_is_evaluated(tmp_path):
+    with command("--env", named("OncePerProcess"), "--frames", 100, "--out", tmp_path) as process:
+        assert "--play single" in process.communicate()[1] and process.returncode == 0
+    with command("evaluate", tmp_path, "--json") as process:
+        assert json.loads(process.communicate()[0])["mean"] == erl.load_policy(tmp_path).info["test_return"]
+
+
+def checked(capsys, *words):
+    assert main(["check", *words]) == 0
+    return {line[:18].strip(): line[18:] for line in capsys.readouterr().out.splitlines()}
+
+
+def test_check_prints_the_findings_and_a_command_that_trains(tmp_path, capsys):
+    lines = checked(capsys, named("EveryNth"), "--env-kwargs", '{"every": 1}', "--frame-stack", "2")
+    assert "carries history: yes" in lines["Seeded reset"] and lines["Observation"] == "2 entries"
+    assert lines["Episodes"].startswith("20 of random play: 5 to 5 steps")
+    assert "100% not zero" in lines["Rewards"] and "ms a step" in lines["Cost"]
+    assert lines["Gymnasium's check"].startswith("failed")
+    assert (
+        main([*shlex.split(lines["Command"])[1:], "--frames", "50", "--workers", "0", "--out", str(tmp_path)])
+        == 0
+    )
+    info = erl.load_policy(tmp_path).info
+    assert (info["play"], info["frame_stack"], info["env_kwargs"]) == ("sequence", 2, {"every": 1})
+
+
+def test_check_passes_a_task_of_gymnasiums(capsys):
+    lines = checked(capsys, "Pendulum-v1")
+    assert (
+        lines["Gymnasium's check"] == "passed" and lines["Command"] == "erl --env Pendulum-v1 --frames 100k"
+    )
