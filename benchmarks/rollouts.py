@@ -5,6 +5,7 @@ import os
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -12,71 +13,86 @@ import gymnasium
 import numpy as np
 
 import erl
+from benchmarks.peers import machine
 from benchmarks.scoring import REPORT_SEEDS
 
 
-def _train(cores: int, **settings: Any) -> tuple[float, dict[str, Any]]:
+class _BareLoop:
+    """Random actions, a stretch at a time, so that it meets the same machine as the run beside it."""
+
+    def __init__(self, task: str) -> None:
+        self._env, self._rng = gymnasium.make(task), np.random.default_rng(0)
+        self._env.reset(seed=0)
+        self.steps, self.seconds = 0, 0.0
+
+    def go_on(self, steps: int = 2000) -> None:
+        env = self._env
+        actions = self._rng.uniform(-1, 1, (steps, *env.action_space.shape)).astype(np.float32)
+        start = time.process_time()
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                env.reset()
+        self.steps, self.seconds = self.steps + steps, self.seconds + time.process_time() - start
+
+
+def _bare_rate(_: int) -> float:
+    loop = _BareLoop("Hopper-v5")
+    loop.go_on(4000)
+    return loop.steps / loop.seconds
+
+
+def _train(cores: int, between: Callable[[], None] = lambda: None, **settings: Any) -> tuple[float, Any]:
     """Wall seconds of a whole run, workers' start included, and its last row of progress."""
     allowed, rows = os.sched_getaffinity(0), []
     os.sched_setaffinity(0, sorted(allowed)[:cores])
     try:
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
-            erl.train(erl.Config(out=folder, **settings), on_generation=rows.append)
+            erl.train(
+                erl.Config(out=folder, **settings), on_generation=lambda row: (rows.append(row), between())
+            )
             return time.perf_counter() - start, rows[-1]
     finally:
         os.sched_setaffinity(0, allowed)
 
 
-def _bare_rate(task: str, steps: int) -> float:
-    with gymnasium.make(task) as env:
-        actions = np.random.default_rng(0).uniform(-1, 1, (steps, *env.action_space.shape)).astype(np.float32)
-        env.reset(seed=0)
-        start = time.perf_counter()
-        for action in actions:
-            if any(env.step(action)[2:4]):
-                env.reset()
-        return steps / (time.perf_counter() - start)
-
-
-def stepping() -> dict[str, float]:
+def stepping(frames: str) -> dict[str, Any]:
     """Evolution alone on HalfCheetah, as a share of the rate of a bare `env.step` loop."""
     every_step, training_only = [], []
     for seed in REPORT_SEEDS:
-        before = _bare_rate("HalfCheetah-v5", 50_000)
-        seconds, row = _train(1, env="HalfCheetah-v5", learners="none", frames="150k", workers=0, seed=seed)
-        bare = statistics.harmonic_mean([before, _bare_rate("HalfCheetah-v5", 50_000)])
-        every_step.append((row["frames"] + row["evaluation_frames"]) / seconds / bare)
-        training_only.append(row["frames"] / seconds / bare)
-    return {"all_steps": statistics.median(every_step), "training_frames": statistics.median(training_only)}
+        bare, start = _BareLoop("HalfCheetah-v5"), time.process_time()
+        row = _train(1, bare.go_on, env="HalfCheetah-v5", learners="none", frames=frames, seed=seed)[1]
+        share = bare.seconds / bare.steps / (time.process_time() - start - bare.seconds)
+        every_step.append((row["frames"] + row["evaluation_frames"]) * share)
+        training_only.append(row["frames"] * share)
+    return {"all_steps": every_step, "training_frames": training_only}
 
 
-def speed_up(**settings: Any) -> list[float]:
-    """Two workers on two cores against none on one, for each seed. Both play the same episodes."""
-    ratios = []
-    for seed in REPORT_SEEDS:
-        seconds = {0: 0.0, 2: 0.0}
-        for workers in (0, 2, 2, 0):  # in this order, a steady drift of the machine's speed cancels
-            seconds[workers] += _train(workers or 1, workers=workers, seed=seed, **settings)[0]
-        ratios.append(seconds[0] / seconds[2])
-    return ratios
-
-
-def bare_speed_up() -> float:
-    """What the machine itself gives: two bare `env.step` loops side by side against one."""
+def speed_up(**settings: Any) -> dict[str, list[float]]:
+    """Two cores against one, for each seed, beside what two bare loops gain just before and after."""
+    gains, shares = [], []
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        _bare_gain(pool)  # starts both processes
+        for seed in REPORT_SEEDS:
+            bare, seconds = [_bare_gain(pool)], {}
+            for cores in (1, 2)[:: 1 if seed % 2 else -1]:
+                seconds[cores] = _train(cores, env="Hopper-v5", seed=seed, **settings)[0]
+                bare.append(_bare_gain(pool))
+            gains.append(seconds[1] / seconds[2])
+            shares.append(gains[-1] / statistics.mean(bare))
+    return {"gains": gains, "shares_of_bare_gain": shares}
 
-        def rate(loops: int) -> float:
-            return sum(pool.map(_bare_rate, ["Hopper-v5"] * loops, [10_000] * loops))
 
-        rate(2)  # starts both processes
-        return statistics.median(rate(2) / rate(1) for _ in range(7))
+def _bare_gain(pool: ProcessPoolExecutor) -> float:
+    """What the machine itself gives: two bare loops side by side against one."""
+    rates = [sum(pool.map(_bare_rate, range(loops))) for loops in (1, 2, 2, 1)]
+    return (rates[1] + rates[2]) / (rates[0] + rates[3])
 
 
 def measure() -> dict[str, Any]:
-    return {
-        "share_of_bare_rate": stepping(),
-        "two_cores_bare": bare_speed_up(),
-        "two_cores_evolution": speed_up(env="Hopper-v5", learners="none", frames="100k"),
-        "two_cores_default": speed_up(env="Hopper-v5", frames="60k"),
+    _train(1, env="Hopper-v5", frames=2000)  # imports all that a run needs, and builds the kernel
+    return machine.describe() | {
+        "share_of_bare_rate": {frames: stepping(frames) for frames in ("150k", "400k")},
+        "two_cores_evolution": speed_up(learners="none", frames="200k"),
+        "two_cores_default": speed_up(frames="100k"),
     }

@@ -71,8 +71,16 @@ def _asked_for(config: Config, tasks: Mapping[str, Task]) -> Runner:
             patience=config.ray_wait,
         )
     workers = automatic_workers(config) if config.workers == AUTO else config.workers
+    # This process stands in for one worker, which saves that worker's start and its share of the messages.
+    joins_in = (
+        workers > 1
+        and config.workers == AUTO
+        and all(each.stock and not each.slow for each in tasks.values())
+    )
     try:
-        return ProcessRunner(tasks, workers, config.episode_timeout) if workers else LocalRunner(tasks)
+        if not workers:
+            return LocalRunner(tasks)
+        return ProcessRunner(tasks, workers - joins_in, config.episode_timeout, joins_in)
     except InputError:
         if config.workers != AUTO:
             raise

@@ -8,12 +8,13 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.rollout.child import SECONDS_TO_STOP, Child
 from erl.rollout.jobs import ATTEMPTS, Episode, Job, Watch, lost_for_good
+from erl.rollout.local import LocalRunner
 from erl.rollout.solo import plays_solo
 from erl.rollout.worker import packed
 
@@ -39,11 +40,14 @@ class _Worker(Child):
         self._timed_out = False
         self.seconds, self.steps = 0.0, 0
 
-    def play(self, jobs: Sequence[Job], timeout: float, watch: Watch | None = None) -> list[Episode]:
+    def greet(self) -> None:
         if greeting := self._greeting:
             self._greeting = None
             self.send(greeting)
             self.play([], _START_SECONDS)  # its answer shows that the worker has started
+
+    def play(self, jobs: Sequence[Job], timeout: float, watch: Watch | None = None) -> list[Episode]:
+        self.greet()
         watchdog = threading.Timer(min(timeout * max(len(jobs), 1), threading.TIMEOUT_MAX), self._time_out)
         watchdog.daemon = True
         watchdog.start()
@@ -87,45 +91,80 @@ def shares(count: int, workers: int, fine: bool) -> list[range]:
 
 
 class ProcessRunner:
-    """A thread waits on each worker, so the caller is free until it asks for the episodes."""
+    """A thread waits on each worker, so the caller is free until it asks for the episodes.
 
-    def __init__(self, tasks: Mapping[str, Task], workers: int, timeout: float) -> None:
+    With `joins_in`, the caller then plays those that no worker has begun. That is for environments that
+    can neither hang nor crash.
+    """
+
+    def __init__(
+        self, tasks: Mapping[str, Task], workers: int, timeout: float, joins_in: bool = False
+    ) -> None:
         self._message = packed(tasks)
         self.watch: Watch | None = None
         self._tasks, self._timeout = tasks, timeout
         self._workers = [_Worker(self._message) for _ in range(workers)]
+        self._local = LocalRunner(tasks) if joins_in else None
         self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
         for place in range(workers):
             self._free.put(place)
         self._threads = ThreadPoolExecutor(workers)
         self._episode_seconds = _SOLO_BATCH_SECONDS
         self._lock, self._closed = threading.Lock(), False
+        for _ in range(workers * joins_in):
+            self._threads.submit(self._wait_for_start)
+
+    def _wait_for_start(self) -> None:
+        """Keeps a thread from taking episodes that would wait for its worker."""
+        place = self._free.get()
+        try:
+            self._workers[place].greet()  # a failure shows again in its first episode
+        finally:
+            self._free.put(place)
 
     def deal(self, count: int, are_solo: bool = False) -> list[range]:
         """The clock may decide this, since no episode depends on its batch."""
         if self.watch:
             return [range(index, index + 1) for index in range(count)]
+        players = len(self._workers) + bool(self._local)
         size = math.ceil(_SOLO_BATCH_SECONDS / self._episode_seconds)
-        if are_solo and len(self._workers) > 1 and size * len(self._workers) < count:
+        if are_solo and players > 1 and (size * players < count or (self._local and size >= count)):
             return [range(first, min(first + size, count)) for first in range(0, count, size)]
         slow = all(worker.seconds > _SLOW_STEP_SECONDS * worker.steps for worker in self._workers)
-        return shares(count, len(self._workers), fine=slow and len(self._workers) > 1)
+        return shares(count, players, fine=slow and players > 1)
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
         batches = self.deal(len(jobs), all(plays_solo(self._tasks[job.task], job) for job in jobs[:1]))
-        futures = [self._threads.submit(self._play, [jobs[index] for index in batch]) for batch in batches]
+        parts = [[jobs[index] for index in batch] for batch in batches]
+        # The first batch stays here, if any does.
+        kept: list[Future[list[Episode]]] = [Future()] if self._local and parts else []
+        futures = kept + [self._threads.submit(self._play, part) for part in parts[len(kept) :]]
 
         def collect() -> list[Episode]:
-            played: dict[int, Episode] = {}
+            here = {
+                place: self._play_here(self._local, part)
+                for place, part in enumerate(parts)
+                if self._local and futures[place].cancel()
+            }
             while self.watch and wait(futures, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
                 self.watch.check()
                 if any(future.done() and future.exception() for future in futures):
                     break
-            for batch, future in zip(batches, futures, strict=True):
-                played.update(zip(batch, future.result(), strict=True))
+            played: dict[int, Episode] = {}
+            for place, batch in enumerate(batches):
+                played.update(zip(batch, here.get(place) or futures[place].result(), strict=True))
             return [played[index] for index in range(len(jobs))]
 
         return collect
+
+    def _play_here(self, local: LocalRunner, jobs: list[Job]) -> list[Episode]:
+        start = time.perf_counter()
+        episodes = local.play(jobs)
+        self._note_pace((time.perf_counter() - start) / len(jobs))
+        return episodes
+
+    def _note_pace(self, episode_seconds: float) -> None:
+        self._episode_seconds += 0.2 * (episode_seconds - self._episode_seconds)
 
     def _play(self, jobs: list[Job]) -> list[Episode]:
         place = self._free.get()
@@ -153,7 +192,7 @@ class ProcessRunner:
         try:
             worker = self._workers[place]
             before, episodes = worker.seconds, worker.play(jobs, self._timeout, self.watch)
-            self._episode_seconds += 0.2 * ((worker.seconds - before) / len(jobs) - self._episode_seconds)
+            self._note_pace((worker.seconds - before) / len(jobs))
             return episodes
         except _Lost as lost:
             with self._lock:
@@ -172,3 +211,5 @@ class ProcessRunner:
         self._threads.shutdown(cancel_futures=True)
         for worker in self._workers:
             worker.end(SECONDS_TO_STOP)  # lets the environments close
+        if self._local:
+            self._local.close()

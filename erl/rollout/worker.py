@@ -12,7 +12,7 @@ import cloudpickle
 
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
-from erl.rollout.jobs import Episode, Job
+from erl.rollout.jobs import TRAIN, Episode, Job
 from erl.rollout.local import LocalRunner
 from erl.user_code import SOURCES, import_source
 
@@ -70,6 +70,8 @@ def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
             if runner is None:
                 runner = LocalRunner(tasks := unpacked(greeting))
                 runner.watch = _Counter(reply) if any(task.slow for task in tasks.values()) else None
+                if (train := tasks[TRAIN]).stock:
+                    train.source.make().close()  # its imports belong to the start, not to an episode
             reply(runner.play(pickle.loads(order)))
         except RunError as error:
             reply(RunError(str(error)))

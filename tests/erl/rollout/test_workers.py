@@ -17,7 +17,7 @@ from erl.rollout.pool import ATTEMPTS, ProcessRunner, shares
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser
 from tests.faulty_envs import Drift, drift
-from tests.runs import ROOT, assert_same_run, log
+from tests.runs import ROOT, assert_same_run, log, tiny
 from tests.stopped_runs import children, command, flags, is_running, linux_only, wait_for
 
 pytestmark = linux_only
@@ -75,6 +75,36 @@ def test_a_worker_plays_as_this_process_does_whatever_happens_once(flag, fault, 
     assert all(each.info == {"torch": 0} for each in episodes)
     assert ("--episode-timeout, 0.5 s" in caplog.text) == (fault == "hang")
     assert not any(is_running(file.name.partition("-")[2]) for file in flag.parent.glob("hanging-*"))
+
+
+def test_this_process_stands_in_for_a_worker_on_gymnasiums_own_tasks_only(tmp_path, monkeypatch):
+    monkeypatch.setattr(choice, "usable_cores", lambda: 2)
+    here, away = [], []
+    for name, calls in (("_play_here", here), ("_play", away)):
+        method = getattr(ProcessRunner, name)
+        monkeypatch.setattr(ProcessRunner, name, lambda *all, m=method, c=calls: c.append(1) or m(*all))
+
+    def until_both_have_played(row):
+        assert len(children(os.getpid())) - before == 1
+        if here and away:
+            raise erl.Stop
+
+    before = len(children(os.getpid()))
+    settings = {"max_episode_steps": 200, "frames": 10**9, "learners": "none"}
+    both = erl.train(
+        tiny(tmp_path / "both", **settings, workers="auto"), on_generation=until_both_have_played
+    )
+
+    def as_far(row):
+        if row["frames"] == both.frames:
+            raise erl.Stop
+
+    erl.train(tiny(tmp_path / "alone", **settings), on_generation=as_far)
+    assert_same_run(tmp_path / "alone", tmp_path / "both")
+
+    here.clear()
+    erl.train(erl.Config(**drift(tmp_path / "own", frames=100, workers="auto")))
+    assert not here
 
 
 def test_a_killed_worker_changes_nothing_in_a_run(tmp_path, flag, caplog):
