@@ -10,7 +10,7 @@ _RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.05
 
 
 class Schedule:
-    """`every` is a number of frames, or "auto". A `share` bounds the evaluation steps per frame.
+    """`every` is a number of frames, "growing" or "auto". A `share` bounds the evaluation steps per frame.
 
     With `brief`, all evaluations but the last take fewer episodes where episodes are long.
     """
@@ -22,6 +22,8 @@ class Schedule:
     def due(self, frames: int, cost: float) -> bool:
         if isinstance(self._every, int):
             return frames // self._every > self._frames // self._every
+        if self._every == "growing":  # the fourth power doubles four times while the frames do once
+            return (frames**4).bit_length() > (self._frames**4).bit_length()
         ratio = _TRAINING_PER_BRIEF_EVALUATION if self._brief else _TRAINING_PER_EVALUATION
         affordable = cost - self._cost >= ratio * self._evaluation_cost
         return affordable and frames - self._frames >= min(0.1 * frames, 100_000)
@@ -44,7 +46,7 @@ class Schedule:
         if last:
             return max(0.0, left)
         half = (left - test_frames) / 2
-        return max(0.0, half) if half >= 2 * length or isinstance(self._every, int) else None
+        return max(0.0, half) if half >= 2 * length or self._every != "auto" else None
 
     def note(self, frames: int, cost: float, evaluation_frames: int) -> None:
         self._frames, self._cost, self._evaluation_cost = frames, cost, evaluation_frames * self._frame_cost

@@ -9,7 +9,7 @@ from erl.errors import InputError
 from erl.settings.toml_files import read_settings
 
 _OWN_FLAGS = ("env", "selection", "out", "time_limit")
-_OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "plain", "eval_every": "a tenth of the frames"}
+_OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "plain", "eval_every": "growing"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,15 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     study.add_argument(
         "--out", dest="folder", metavar="FOLDER", help="for the runs and results (default: studies/study)"
     )
-    text = "compare the final test return (the default) or the area under its curve"
-    study.add_argument("--metric", choices=("test_return", "auc"), help=text)
+    text = "test_return, auc or frames_to_threshold (default: the first, or with --stop-at the last)"
+    study.add_argument("--metric", metavar="NAME", help=text)
     study.add_argument(
         "--threshold",
         nargs="+",
         action="extend",
         metavar="[ENV=]X",
         help="the test return that 'frames to threshold' counts to "
-        "(default: the task's registered threshold, else the median final score)",
+        "(default: --stop-at, else the task's registered threshold, else the median final score)",
     )
     study.add_argument("--jobs", type=int, metavar="N", help="runs at a time (default: as the cores allow)")
     text = "delete and redo runs whose settings or code have changed, which are otherwise refused"

@@ -27,6 +27,7 @@ from erl.settings.traits import Role, Trait
 from populations.options import IfAbsent
 
 AUTO: Literal["auto"] = "auto"
+GROWING: Literal["growing"] = "growing"
 _SPEC, _CODE, _KEYWORDS, _TRANSIENT = Trait.SPEC, Trait.CODE, Trait.KEYWORDS, Trait.TRANSIENT
 _FREE, _PROBED = Trait.ADJUSTABLE | Trait.NEUTRAL, Trait.PROBED
 # Flags of the ERL and CERL research code, with what replaces each.
@@ -64,6 +65,10 @@ Whole = Annotated[int, BeforeValidator(quantities.count)]
 Count = Annotated[int, BeforeValidator(quantities.count), Field(ge=1, le=10**12)]
 Auto = Literal["auto"]
 AutoCount = Annotated[Annotated[int, Field(ge=1, le=10**12)] | Auto, BeforeValidator(quantities.count)]
+Interval = Annotated[
+    Annotated[int, Field(ge=1, le=10**12)] | Literal["auto", "growing"],
+    BeforeValidator(lambda value: value if value == GROWING else quantities.count(value)),
+]
 Seconds = Annotated[float, BeforeValidator(quantities.seconds), Field(gt=0, le=10**9)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Widths = Annotated[
@@ -185,7 +190,9 @@ class Config(BaseModel):
     batch_size: Whole = _learners(128, "N", "Samples per update.", ge=1, le=65_536)
     buffer_size: AutoCount = _learners(AUTO, "N", "Steps kept in replay. auto: 1M, or what 2 GB hold.")
 
-    eval_every: AutoCount = _evaluation(AUTO, "N", "Frames between evaluations. auto: by their cost.")
+    eval_every: Interval = _evaluation(
+        AUTO, "N", "Frames between evaluations. auto: by their cost. growing: four per doubling."
+    )
     validation_episodes: Whole = _evaluation(
         40, "N", "Most episodes per candidate when choosing the champion.", ge=1, le=10_000
     )

@@ -8,6 +8,7 @@ from rich.text import Text
 from erl.errors import disk_errors
 from erl.runs.folder import RunFolder
 from erl.runs.training import is_done
+from erl.settings.config import Config
 from erl.studies.display import StudyDisplay
 from erl.studies.execution import Event, Executor, Failed, Finished, in_this_process
 from erl.studies.fingerprints import file_fingerprints
@@ -42,14 +43,13 @@ def conduct(
 ) -> "Comparison":
     rehearsal = Rehearsal()
     runs, recipes = rehearsal.settle(study.runs())
+    metric, thresholds = study.scoring(runs)
     with RunFolder(study.out).locked(), disk_errors(study.out, "The same command continues the study."):
         ledger = Ledger(study.out)
         if kept := kept_defaults(runs, recipes, ledger):
             runs, recipes = rehearsal.settle(study.runs(), kept)
         ledger.admit(runs, recipes, rerun_changed)
-        pending = [
-            run for run in runs if not is_done(run.config, *RunFolder(study.out / run.folder).logged_frames())
-        ]
+        pending = [run for run in runs if not _is_finished(run.config, RunFolder(study.out / run.folder))]
         console.print(
             Text(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do.")
         )
@@ -60,7 +60,15 @@ def conduct(
         except KeyboardInterrupt as stop:
             stop.add_note("The same command continues the study.")
             raise
-        return _write_results(study, runs, errors, rehearsal.thresholds() | study.thresholds, recipes)
+        return _write_results(study, runs, errors, metric, rehearsal.thresholds() | thresholds, recipes)
+
+
+def _is_finished(config: Config, folder: RunFolder) -> bool:
+    frames, score = folder.logged_frames()
+    if not is_done(config, frames, score):
+        return False
+    # One that reached its return under a lower limit may have done so in a generation which that cut short.
+    return frames == config.frames or folder.read_config().frames == config.frames
 
 
 def _execute(
@@ -92,6 +100,7 @@ def _write_results(
     study: Study,
     runs: list[PlannedRun],
     errors: dict[str, str],
+    metric: str,
     thresholds: dict[str, float],
     recipes: Recipes,
 ) -> "Comparison":
@@ -104,10 +113,9 @@ def _write_results(
         runs, key=lambda run: (study.envs.index(run.env), list(study.variants).index(run.variant))
     ):
         log = None if run.folder in errors else read_log(study.out / run.folder / "progress.csv")
-        results.append(
-            RunResult(run.variant, run.env, run.config.seed, run.folder, log, errors.get(run.folder, ""))
-        )
-    comparison = compare_runs(results, metric=study.metric, thresholds=thresholds)
+        error, config = errors.get(run.folder, ""), run.config
+        results.append(RunResult(run.variant, run.env, config.seed, run.folder, log, error, config.frames))
+    comparison = compare_runs(results, metric=metric, thresholds=thresholds)
     comparison.save(study.out)
     settings = [table for env in study.envs for table in _settings_tables(study, env, recipes)]
     write_report(comparison, study.out / "report.html", title=study.out.resolve().name, settings=settings)

@@ -8,7 +8,7 @@ from erl.settings.config import AUTO, Config, role_of
 from erl.settings.specs import parse_spec
 from erl.settings.stored import same_setting
 from erl.settings.traits import Trait
-from erl.studies.ledger import Ledger, Recipe, Recipes, difference
+from erl.studies.ledger import Ledger, Recipe, Recipes, difference, extended
 from erl.studies.study import PlannedRun
 
 _log = logging.getLogger("erl")
@@ -36,6 +36,7 @@ def _former(old: Recipe | None, new: Recipe) -> dict[str, Any]:
     """The stored settings that differ only because defaults have changed; none if the command has changed."""
     if old is None:
         return {}
+    old = extended(old, new)
     stored, given = old["settings"], new["given"]
     differing = [
         name for name, value in new["settings"].items() if not same_setting(name, stored.get(name, ""), value)

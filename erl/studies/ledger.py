@@ -1,6 +1,7 @@
 """study.json: what each run folder was made from, so that changed settings never meet old results."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 from typing import Any
@@ -121,9 +122,24 @@ class Ledger:
         self._write()
 
 
+def extended(old: Recipe, new: Recipe) -> Recipe:
+    """`old`, with the frames and the return to stop at that the command has raised: its runs can go on."""
+    raised = {
+        name: value
+        for name, value in new["given"].items()
+        if name in ("frames", "stop_at") and _as_limit(value) >= _as_limit(old["settings"][name])
+    }
+    return old | {part: old[part] | raised for part in ("settings", "given") if part in old}
+
+
+def _as_limit(value: float | None) -> float:
+    return math.inf if value is None else value
+
+
 def difference(old: Recipe | None, new: Recipe) -> str:
     if old is None:
         return f"{LEDGER_FILE} has no record of it"
+    old = extended(old, new)
     # What the command changed comes before any default that has changed.
     typed = [name for name in new["settings"] if old.get("given", {}).get(name) != new["given"].get(name)]
     for name in [*typed, *new["settings"]]:

@@ -11,13 +11,12 @@ from typing import Any, Self
 
 from erl.assembly.breeders import operators_used
 from erl.errors import InputError
-from erl.settings.config import AUTO, Config
+from erl.settings.config import AUTO, GROWING, Config
 from erl.settings.stored import map_files
 
-METRICS = ("test_return", "auc")
+METRICS = ("test_return", "auc", "frames_to_threshold")
 DEFAULT_SEEDS = 5
 DEFAULT_OUT = "studies/study"
-_EVALUATIONS = 10
 _MOST_SEEDS = 10_000
 
 # Whole runs go side by side, which uses the cores better than workers within each would.
@@ -48,7 +47,7 @@ class Study:
     shared: dict[str, Any]
     per_env: dict[str, dict[str, Any]]
     thresholds: dict[str, float]
-    metric: str
+    metric: str | None
     home: Path
     """Where else to look for a code file that is not in the current folder: beside the study file."""
 
@@ -62,8 +61,8 @@ class Study:
         thresholds = _thresholds(shared.pop("threshold", {}), envs)
         per_env = _tables(shared.pop("per_env", {}), "per_env", forbidden=_SET_BY_THE_STUDY)
         _check_known(per_env, envs, "per_env")
-        metric = shared.pop("metric", METRICS[0])
-        if metric not in METRICS:
+        metric = shared.pop("metric", None)
+        if metric not in (None, *METRICS):
             raise InputError(f"There is no metric {metric!r}. Choose {' or '.join(METRICS)}.")
         out = shared.pop("out", DEFAULT_OUT)
         if not out or not isinstance(out, str | Path):
@@ -76,6 +75,17 @@ class Study:
         """Seed by seed, so that a study that is cut short has whole pairs."""
         combinations = itertools.product(self.seeds, self.envs, self.variants)
         return [self._plan(variant, env, seed) for seed, env, variant in combinations]
+
+    def scoring(self, runs: list[PlannedRun]) -> tuple[str, dict[str, float]]:
+        """The metric and the thresholds. Runs that stop at a return are compared by how soon they did."""
+        stops = {run.env: run.config.stop_at for run in runs if run.config.stop_at is not None}
+        for env, stop in stops.items():
+            if self.thresholds.get(env, stop) > stop:
+                raise InputError(
+                    f"On {env}, runs stop at {stop:g}, before the threshold of {self.thresholds[env]:g}. "
+                    "Raise --stop-at, or lower --threshold."
+                )
+        return self.metric or ("frames_to_threshold" if stops else "test_return"), stops | self.thresholds
 
     def _plan(self, variant: str, env: str, seed: int) -> PlannedRun:
         folder = f"runs/{_folder_name(env)}/{_folder_name(variant)}/seed-{seed}"
@@ -106,7 +116,8 @@ class Study:
             )
         if config.eval_every == AUTO:
             # Left to itself, each variant would be evaluated on a schedule of its own, by its cost.
-            config = config.replace(eval_every=max(1, config.frames // _EVALUATIONS))
+            # A share of the limit would not do either, since a study can be extended.
+            config = config.replace(eval_every=GROWING)
         if config.founders == AUTO:
             # Left to itself, a variant without learners would start from another first population.
             config = config.replace(founders="plain")
@@ -162,7 +173,7 @@ def _envs(given: object) -> list[str]:
 
 def _variants(shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Take the variants out of `shared`: those named in tables, then one per SPEC in a selection list."""
-    variants = _tables(shared.pop("variants", {}), "variants", forbidden=(*_SET_BY_THE_STUDY, "frames"))
+    variants = _tables(shared.pop("variants", {}), "variants", forbidden=(*_SET_BY_THE_STUDY, "frames", "stop_at"))
     if isinstance(shared.get("selection"), list | tuple):
         specs = shared.pop("selection")
         if not all(isinstance(spec, str) for spec in specs):
@@ -186,7 +197,7 @@ def _tables(given: object, key: str, forbidden: tuple[str, ...]) -> dict[str, di
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise InputError(f"{name!r} cannot be a name under {key}. Use one line of printable text.")
         for setting in (*forbidden, "seeds", "metric", "threshold"):
-            if setting in table:
+            if setting in _with_underscores(table):
                 raise InputError(
                     f"[{key}.{name}] sets {setting}, which the study keeps equal for a fair comparison. "
                     "Set it at the top of the file, above the first table."

@@ -274,7 +274,7 @@ def test_flags_narrow_a_file_and_add_to_its_variants_without_changing_them():
     assert [(run.env, run.config.selection, run.config.population) for run in runs] == [
         (env, *variant) for env in "AB" for variant in [("rank", 30), ("random", 7)]
     ]
-    assert [(run.config.frames, run.config.eval_every) for run in runs[:2]] == [(50, 5)] * 2
+    assert [(run.config.frames, run.config.eval_every) for run in runs[:2]] == [(50, "growing")] * 2
 
 
 def test_the_threshold_is_the_given_one_else_the_registered_one_else_the_median(executed):
