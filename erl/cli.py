@@ -103,7 +103,9 @@ def _dispatch(words: list[str]) -> int:
     command = importlib.import_module(f"erl.commands.{name}")
     parser = _Parser(
         prog=f"erl {name}" if named else "erl",
-        usage=None if name not in ("train", "compare") else "%(prog)s --env ENV [options]",
+        usage=None
+        if name not in ("train", "compare")
+        else "%(prog)s (--env ENV | --objective SPEC) [options]",
         description=command.__doc__ if named else _overview(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

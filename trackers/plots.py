@@ -1,5 +1,6 @@
 """The picture of a run."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,18 +10,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from trackers.reading import LogError, read_log
+from trackers.scales import spread_magnitudes
 
 _NEEDED = {
-    "progress": "frames test_return test_std fitness_best fitness_mean gradient_share champion_origin",
+    "progress": "frames test_return test_std",
     "learners": "generation frames learner rollouts update_share",
     "population": "frames origin fate",
 }
+_NOT_MEASURES = {"generation", "frames", "seconds", "frames_per_second", "faults", "evaluation_frames"}
+_NOT_MEASURES |= {"test_return", "test_std", "fitness_best", "fitness_mean"}
+Logs = Sequence[tuple[str, pd.DataFrame]]
 _FATES = {"elite": "tab:green", "selected": "tab:blue", "discarded": "tab:gray"}
 
 
 def _read(folder: Path, name: str) -> pd.DataFrame:
     log = read_log(folder / f"{name}.csv")
-    if missing := [column for column in _NEEDED[name].split() if column not in log]:
+    needed = _NEEDED[name].split() + (["champion_origin"] if "gradient_share" in log else [])
+    if missing := [column for column in needed if column not in log]:
         raise LogError(f"{folder / name}.csv lacks the column {missing[0]}. Restore the original file.")
     if name == "progress" and log.empty:
         raise LogError(f"{folder} has not logged a generation yet. Let it run, then plot.")
@@ -28,40 +34,82 @@ def _read(folder: Path, name: str) -> pd.DataFrame:
 
 
 def plot_runs(folders: Sequence[Path]) -> Figure:
-    """The top row and the champions compare all the runs; the other panels look into the first."""
+    logs = [(str(folder).replace("$", r"\$"), _read(folder, "progress")) for folder in folders]
     figure = Figure(figsize=(14, 7.5), layout="constrained")
-    (score, fitness, split), (allocation, migrants, champion) = figure.subplots(2, 3, sharex=True)
-    for index, folder in enumerate(folders):
-        log, colour, label = _read(folder, "progress"), f"C{index % 10}", str(folder).replace("$", r"\$")
-        tested = log.dropna(subset="test_return")
-        score.plot(tested.frames, tested.test_return, "o-", color=colour, markersize=3, label=f" {label}")
-        spread = (tested.test_return - tested.test_std, tested.test_return + tested.test_std)
-        score.fill_between(tested.frames, *spread, color=colour, alpha=0.15, linewidth=0)
-        # A line through one point draws nothing, and a cut generation may have no fitness.
-        dot = "." if len(log) <= 2 else ""
-        fitness.plot(log.frames, log.fitness_best, f"{dot}-", color=colour, label=None if index else "best")
-        fitness.plot(log.frames, log.fitness_mean, f"{dot}:", color=colour, label=None if index else "mean")
-        split.plot(log.frames, log.gradient_share, f"{dot}-", color=colour)
-        champion.plot(tested.frames, tested.champion_origin.astype(str), "o", color=colour, alpha=0.7)
-    _draw_allocation(allocation, _read(folders[0], "learners"))
-    _draw_migrants(migrants, _read(folders[0], "population"))
-    split.set_ylim(-0.02, 1.02)
-    titles = {
-        score: "Champion's test return (± s.d.)",
-        fitness: "Population fitness",
-        split: "Share of compute spent on gradients",
-        allocation: "Share of rollouts (bands) and of updates (lines)",
-        migrants: "Migrants' fate (running count)",
-        champion: "Where the champion came from",
-    }
-    for axes, title in titles.items():
-        axes.set_title(title, fontsize=11)
+    if all("gradient_share" in log for _, log in logs):
+        _draw_hybrid(figure, logs, folders[0])
+    else:
+        _draw_columns(figure, logs)
+    for axes in figure.axes:
+        axes.title.set_fontsize(11)
         axes.grid(alpha=0.25)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if axes.get_legend_handles_labels()[0]:
             axes.legend(fontsize=8)
-    champion.xaxis.set_major_formatter(EngFormatter(sep=""))
     figure.supxlabel("training frames")
     return figure
+
+
+def _draw_hybrid(figure: Figure, logs: Logs, first: Path) -> None:
+    """The top row and the champions compare all the runs; the other panels look into the first."""
+    (score, fitness, split), (allocation, migrants, champion) = figure.subplots(2, 3, sharex=True)
+    _draw_score(score, logs)
+    _draw_fitness(fitness, logs)
+    _draw_column(split, logs, "gradient_share")
+    for index, (_, log) in enumerate(logs):
+        tested = log.dropna(subset="test_return")
+        champion.plot(tested.frames, tested.champion_origin.astype(str), "o", color=_colour(index), alpha=0.7)
+    _draw_allocation(allocation, _read(first, "learners"))
+    _draw_migrants(migrants, _read(first, "population"))
+    split.set(title="Share of compute spent on gradients", ylim=(-0.02, 1.02))
+    allocation.set_title("Share of rollouts (bands) and of updates (lines)")
+    migrants.set_title("Migrants' fate (running count)")
+    champion.set_title("Where the champion came from")
+
+
+def _draw_columns(figure: Figure, logs: Logs) -> None:
+    """For any other loop: the score, the fitness, and a panel for each further measure that a run logged."""
+    measured = [name for _, log in logs for name in log.select_dtypes("number") if log[name].notna().any()]
+    names = [name for name in dict.fromkeys(measured) if name not in _NOT_MEASURES]
+    panels = 2 + len(names)
+    columns = 2 if panels <= 4 else 3 if panels <= 6 else 4
+    grid = figure.add_gridspec(math.ceil(panels / columns), columns)
+    score = figure.add_subplot(grid[0])
+    fitness, *others = (figure.add_subplot(grid[index], sharex=score) for index in range(1, panels))
+    _draw_score(score, logs)
+    _draw_fitness(fitness, logs)
+    for axes, name in zip(others, names, strict=True):
+        _draw_column(axes, logs, name)
+        axes.set_title(name.replace("_", " ").capitalize().replace("Qd ", "QD-").replace("$", r"\$"))
+    for axes in (score, fitness):
+        spread_magnitudes(axes)
+
+
+def _colour(index: int) -> str:
+    return f"C{index % 10}"
+
+
+def _draw_score(axes: Axes, logs: Logs) -> None:
+    axes.set_title("Champion's test return (± s.d.)")
+    for index, (label, log) in enumerate(logs):
+        tested, colour = log.dropna(subset="test_return"), _colour(index)
+        axes.plot(tested.frames, tested.test_return, "o-", color=colour, markersize=3, label=f" {label}")
+        spread = (tested.test_return - tested.test_std, tested.test_return + tested.test_std)
+        axes.fill_between(tested.frames, *spread, color=colour, alpha=0.15, linewidth=0)
+
+
+def _draw_fitness(axes: Axes, logs: Logs) -> None:
+    axes.set_title("Population fitness")
+    _draw_column(axes, logs, "fitness_best", label="best")
+    _draw_column(axes, logs, "fitness_mean", ":", "mean")
+
+
+def _draw_column(axes: Axes, logs: Logs, name: str, line: str = "-", label: str | None = None) -> None:
+    for index, (_, log) in enumerate(logs):
+        # A line through one point draws nothing, and a cut generation may have no fitness.
+        style = "." + line if len(log) <= 2 else line
+        if name in log:
+            axes.plot(log.frames, log[name], style, color=_colour(index), label=None if index else label)
 
 
 def _say(axes: Axes, text: str) -> None:

@@ -42,7 +42,8 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
             if name not in given
         }
     )
-    if "brief_evaluations" not in given and (config.eval_every != AUTO or "test_episodes" in given):
+    wants_full_tests = config.eval_every != AUTO or "test_episodes" in given or config.stop_at is not None
+    if wants_full_tests and "brief_evaluations" not in given:
         config = config.replace(brief_evaluations=False)
     if start:
         config = _inherit_shape(config, start, "hidden" in given)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from erl.loops.split import SPLITS
-from erl.settings.config import Config
+from erl.settings.config import Config, applies
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.stored import each_of
 from populations import crossover, mutation, selection
@@ -46,7 +46,11 @@ def marks(maker: Any) -> dict[str, IfAbsent | None]:
 
 def as_it_began(stored: Mapping[str, Any]) -> dict[str, Any]:
     """`stored`, with each setting and option that it lacks at the value that its mark names."""
-    settings = _completed(stored, Config)
+    settings = {
+        name: value
+        for name, value in _completed(stored, Config).items()
+        if name in stored or applies(name, stored.get("objective"))
+    }
     for name in TABLES.keys() & settings.keys():
         settings[name] = each_of(settings[name], partial(_completed_spec, TABLES[name]))
     return settings

@@ -1,4 +1,4 @@
-"""Compare variants over environments and seeds at equal frames, with statistics and a report."""
+"""Compare variants on environments or functions, at equal frames, with statistics and a report."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,7 @@ from erl.commands.flags import add_setting_flags, given_settings, user_path
 from erl.errors import InputError
 from erl.settings.toml_files import read_settings
 
-_OWN_FLAGS = ("env", "selection", "out", "time_limit")
+_OWN_FLAGS = ("env", "objective", "selection", "out", "time_limit")
 _OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "plain", "eval_every": "growing"}
 
 
@@ -21,6 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", dest="config_file", type=user_path, metavar="FILE", help="the same, as a flag"
     )
     study.add_argument("--env", dest="envs", nargs="+", action="extend", metavar="ENV", help="environments")
+    text = "functions: sphere,noise=1 or my.py:f,genes=20"
+    study.add_argument(
+        "--objective", dest="objectives", nargs="+", action="extend", metavar="SPEC", help=text
+    )
     text = "selection operators, each a variant: tournament,size=5 or my_ops.py:pick"
     study.add_argument(
         "--selection", dest="selections", nargs="+", action="extend", metavar="SPEC", help=text
@@ -77,6 +81,7 @@ def _settings(arguments: argparse.Namespace, file: Path | None) -> dict[str, Any
 
     own = {
         "env": arguments.envs,
+        "objective": arguments.objectives,
         "selection": arguments.selections,
         "seeds": arguments.seeds,
         "out": arguments.folder,

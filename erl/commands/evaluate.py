@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--wrapper", nargs="+", action="extend", metavar="SPEC", help="In place of the recorded ones."
     )
+    parser.add_argument("--objective", metavar="SPEC", help="For a best vector: this function, not its own.")
     parser.add_argument("--video", type=Path, metavar="FILE", help="Film the first episode: a GIF or an MP4.")
     parser.add_argument("--json", action="store_true", help="Print the result, with every return, as JSON.")
 
@@ -28,7 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.scoring import evaluate
 
     keywords = Config(env="", env_kwargs=arguments.env_kwargs).env_kwargs
-    options = {name: getattr(arguments, name) for name in ("episodes", "seed", "env", "video", "wrapper")}
+    names = ("episodes", "seed", "env", "video", "wrapper", "objective")
+    options = {name: getattr(arguments, name) for name in names}
     result = evaluate(arguments.policy, env_kwargs=keywords, **options)
     if arguments.json:
         print(json.dumps(result))

@@ -1,4 +1,4 @@
-"""Draw one or more runs: score, fitness, allocation, migrants and the champion's origin."""
+"""Draw one or more runs: their score, their fitness, and what else they logged."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Train a policy. This is what runs when no command is named."""
+"""Train a policy, or evolve a vector on a function. This is what runs when no command is named."""
 
 import argparse
 import sys
@@ -43,14 +43,24 @@ def watch(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
         if (folder / CONFIG_FILE).is_file():
             error.add_note(how_to_resume)
         raise
+    info = RunFolder(folder).result_info()
     if not result.finished:
-        print(f"Stopped by the time limit at {result.frames:,} frames. {how_to_resume}")
+        print(f"Stopped by the time limit at {result.frames:,} frames. {_score(info)}{how_to_resume}")
         return 0
-    info = result.policy.info
     ending = "Finished" if result.frames == frames else f"Reached {result.config.stop_at:g} after"
-    print(
-        f"{ending} {result.frames:,} frames. Test return {info['test_return']:.5g} "
-        f"(s.d. {info['test_std']:.3g}, {len(info['test_seeds'])} episodes), by {info['origin']}. "
-        f"The run is in {folder}."
-    )
+    best = ", and its best vector in best.txt there" if (folder / "best.txt").is_file() else ""
+    print(f"{ending} {result.frames:,} frames. {_score(info)}The run is in {folder}{best}.")
     return 0
+
+
+def _score(info: dict[str, Any]) -> str:
+    if not info:
+        return ""
+    tests = (
+        f"{len(info['test_seeds'])} episodes"
+        if "test_seeds" in info
+        else f"{info['test_episodes']} evaluations"
+    )
+    return (
+        f"Test return {info['test_return']:.5g} (s.d. {info['test_std']:.3g}, {tests}), by {info['origin']}. "
+    )

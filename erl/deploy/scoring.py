@@ -13,10 +13,12 @@ from threadpoolctl import threadpool_limits
 from erl.assembly.examining import settings_for
 from erl.assembly.runner import lone_runner
 from erl.champion.evaluator import tested
+from erl.deploy.vector_scoring import evaluate_vector
 from erl.deploy.video import record, require_video_format
 from erl.envs.recognition import require_harmless, require_plain
 from erl.envs.task import Task, open_task
 from erl.errors import InputError, RunError
+from erl.objectives.best import load_best
 from erl.policies.policy import Policy, fitted, load_policy, shaping_of
 from erl.rollout.examiner import examine
 from erl.rollout.jobs import TEST, TRAIN, Job
@@ -97,17 +99,27 @@ def evaluate(
     env_kwargs: dict[str, Any] | None = None,
     video: str | Path | None = None,
     wrapper: Any = None,
+    objective: Any = None,
 ) -> dict[str, Any]:
     """Play a policy, a policy file or a run's champion: `env, episodes, mean, std, returns, seeds, info`.
 
     Without a `seed`, the episodes begin with the recorded test episodes, so the default repeats the
     logged score. With one, episode i is reset with `seed + i`. `video` names a GIF or an MP4 of
-    the first episode.
+    the first episode. A function's best vector is evaluated `episodes` times, with noise from `seed`.
     """
     if episodes is not None and not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"The number of episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}.")
     if seed is not None and seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
+    if not isinstance(policy, Policy) and (best := load_best(place := Path(policy).expanduser())):
+        options = {"env": env, "env_kwargs": env_kwargs, "video": video, "wrapper": wrapper}
+        if idle := [name for name, value in options.items() if value]:
+            raise InputError(
+                f"{policy} holds a function's best vector, so {idle[0]} means nothing. Leave it out."
+            )
+        return evaluate_vector(best, place, episodes and operator.index(episodes), seed, objective)
+    if objective is not None:
+        raise InputError(f"{policy} is no function's run, so it cannot be scored on an objective.")
     if video is not None:
         require_video_format(Path(video))
     film = None if video is None else Path(video).expanduser().absolute()

@@ -58,7 +58,10 @@ class Loop(ABC):
 
     @abstractmethod
     def score(self) -> Row | None:
-        """Evaluate the last generation out of turn, and give its row of progress again. Nothing follows."""
+        """Evaluate the last generation as a run's last, and give its row of progress again.
+
+        None if it was so already. The loop is then of no further use.
+        """
 
     @abstractmethod
     def save(self, folder: Path) -> None:

@@ -182,6 +182,8 @@ def load_policy(path: str | Path) -> Policy:
             f"There is no policy at {path}. Give a policy file, or a run folder that has been evaluated."
         )
     tree = storage.load(file, "policy")
+    if "vector" in tree:
+        raise InputError(f"{path} holds a function's best vector, not a policy. Read run.best, or best.txt.")
     if file.name == POLICY_FILE and file.with_name(_SPREAD_FILE).is_file():
         with contextlib.suppress(storage.DamagedFile):  # then `predict` warns, if it is asked to sample
             beside = storage.load(file.with_name(_SPREAD_FILE), "spread")

@@ -17,6 +17,7 @@ from erl.errors import InputError, require_extra, shell_word
 from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, Policy, save_in_run
 from erl.runs.code_copies import CodeCopies
 from erl.settings.config import Config
+from erl.settings.specs import parse_spec
 from erl.settings.stored import stored_settings, to_toml
 from erl.settings.toml_files import read_settings
 from erl.user_code import reference_to
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 CONFIG_FILE = "config.toml"
 _VERSIONS_FILE = "versions.json"
 _LOGS = ("progress.csv", "learners.csv", "population.csv")
-_OWN_FILES = (CONFIG_FILE, POLICY_FILE, *_LOGS, "checkpoints", "policies")
+_OWN_FILES = (CONFIG_FILE, POLICY_FILE, "best.txt", *_LOGS, "checkpoints", "policies")
 
 
 class RunFolder:
@@ -48,10 +49,9 @@ class RunFolder:
             folder.require_unused()
             yield folder
             return
-        name = (
-            re.sub(r"[^\w-]+", "-", reference_to(config.env).rpartition(":")[2]).strip("-")
-            + f"-seed{config.seed}"
-        )
+        subject = reference_to(config.env or config.objective)
+        subject = parse_spec(subject).name if config.objective else subject
+        name = re.sub(r"[^\w-]+", "-", subject.rpartition(":")[2]).strip("-") + f"-seed{config.seed}"
         parent, had_parent = Path("runs").absolute(), Path("runs").exists()
         for number in itertools.count(1):
             folder = cls(Path("runs", name if number == 1 else f"{name}-{number}"))
@@ -137,11 +137,15 @@ class RunFolder:
             header, *rows = read_rows(path)
             last = dict(zip(header, rows[-1], strict=True))
             is_whole = path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
-            return int(last["frames"]), float(last["test_return"]) if is_whole and last[
-                "test_return"
-            ] else None
+            score = float(last["test_return"]) if is_whole and last["test_return"] else None
+            return int(last["frames"]), score
         except (ValueError, LookupError):
             return 0, None  # the checkpoint decides whether the log can be used
+
+    def result_info(self) -> dict[str, Any]:
+        """What is recorded of the champion, whatever the loop; nothing before the first evaluation."""
+        file = self.path / POLICY_FILE
+        return storage.load(file, "policy")["info"] if file.is_file() else {}
 
     def spare_log(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.rows"

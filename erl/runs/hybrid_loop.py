@@ -37,6 +37,7 @@ class HybridLoop(Loop):
         self._engine, self._advice, self._is_examined = engine, Advice(engine), is_examined
         self._attendant: Attendant | None = None
         self._folder: RunFolder | None = None
+        self._is_scored = False
 
     @property
     def frames(self) -> int:
@@ -67,6 +68,8 @@ class HybridLoop(Loop):
             self._attendant.save()
             return None
         self._advice.after(record)
+        tests = record.evaluation.champion.info["test_seeds"] if record.evaluation else ()
+        self._is_scored = len(tests) == self.config.test_episodes  # a brief evaluation has fewer
         return log_rows.rows(self._engine, record)
 
     def logged(self, is_checkpointed: bool) -> None:
@@ -74,6 +77,8 @@ class HybridLoop(Loop):
             self._attendant.next_generation(is_checkpointed)
 
     def score(self) -> Row | None:
+        if self._is_scored:
+            return None
         try:
             record = self._engine.evaluate_now(self._runner)
         except Abandoned:

@@ -7,11 +7,11 @@ from erl.loops.protocol import Loop
 from erl.settings.config import Config
 
 # Each makes a `Loop` from a config and an `Examiner`, which is for environments.
-LOOPS = {"hybrid": "erl.runs.hybrid_loop:hybrid_loop"}
+LOOPS = {"hybrid": "erl.runs.hybrid_loop:hybrid_loop", "function": "erl.assembly.function:function_loop"}
 
 
 def loop_name(config: Config) -> str:
-    return "hybrid"
+    return "function" if config.objective else "hybrid"
 
 
 def make_loop(config: Config, examiner: Examiner = examine_and_tell) -> Loop:

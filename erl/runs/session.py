@@ -107,20 +107,23 @@ class Session:
                 if mirror:
                     mirror.append(rows)
 
-                left, stopping = config.frames - frames, stopper.due or reaches(config, row["test_return"])
+                left, is_due = config.frames - frames, stopper.due
+                stopping = is_due or reaches(config, row["test_return"])
                 # The limit shapes the last generation, so a longer run must start before it.
                 may_be_last_but_one = left <= 2 * taken
                 if left and (stopping or may_be_last_but_one or self._due(saved_frames)):
                     self._save()
                     saved_frames = frames
                 loop.logged(is_checkpointed=saved_frames == frames or not left)
+                # Whoever sends a signal is waiting, and a slow simulator would overrun the time limit.
+                wants_score = is_due and stopper.signal is None and stopper.waits
                 try:
                     if on_generation:
                         on_generation(dict(row))
                 except Stop:
-                    stopping = True
-                    if left:
-                        self._end_early(row)
+                    stopping = wants_score = True
+                if left and wants_score:
+                    self._end_early(row)
                 if stopping:
                     break
         for log in self._logs.values():
@@ -136,7 +139,7 @@ class Session:
     def _end_early(self, row: Row) -> None:
         """The checkpoint comes before the last evaluation, which an unbroken run would not have made."""
         self._save(held_row=row)
-        if row["test_return"] is None and (scored := self._loop.score()):
+        if scored := self._loop.score():
             self._loop.save(self._folder.path)
             self._logs["progress"].replace_last([scored | self._clock()])
 

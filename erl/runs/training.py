@@ -24,6 +24,7 @@ from erl.user_code import chdir_back, naming_imports
 from trackers.reading import LogError, read_log
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 _log = logging.getLogger("erl")
@@ -46,6 +47,13 @@ class Run:
     @property
     def policy(self) -> Policy:
         return load_policy(self.folder)
+
+    @property
+    def best(self) -> "np.ndarray":
+        """The vector that a function's `test_return` belongs to."""
+        from erl.objectives.best import require_best
+
+        return require_best(self.folder).vector
 
     def log(self, name: str = "progress") -> "pd.DataFrame":
         """One of progress, learners, population and transfer."""
@@ -176,7 +184,7 @@ def _clear_errors(folder: RunFolder) -> Iterator[None]:
 
 
 def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper) -> Run:
-    score = load_policy(folder.path).info["test_return"] if (folder.path / POLICY_FILE).is_file() else None
+    score = folder.result_info().get("test_return")
     run = Run(folder.given, config.replace(out=folder.given), frames, score)
     if stopper.signal is not None and not run.finished:
         raise Interrupted(stopper.signal)

@@ -29,7 +29,7 @@ from populations.options import IfAbsent
 AUTO: Literal["auto"] = "auto"
 GROWING: Literal["growing"] = "growing"
 _SPEC, _CODE, _KEYWORDS, _TRANSIENT = Trait.SPEC, Trait.CODE, Trait.KEYWORDS, Trait.TRANSIENT
-_FREE, _PROBED = Trait.ADJUSTABLE | Trait.NEUTRAL, Trait.PROBED
+_FREE, _PROBED, _ANY = Trait.ADJUSTABLE | Trait.NEUTRAL, Trait.PROBED, Trait.OBJECTIVE
 # Flags of the ERL and CERL research code, with what replaces each.
 FORMER_NAMES = {
     "total_steps": "frames (a count, so 2 becomes 2M)",
@@ -59,6 +59,13 @@ def _texts(value: Any) -> Any:
 def _learner_specs(value: Any) -> Any:
     specs = _texts(value)
     return [] if [str(each).lower() for each in specs] == ["none"] else specs
+
+
+def _ranges_as_lists(value: Any) -> Any:
+    """So that they can be stored."""
+    if not isinstance(value, dict):
+        return value
+    return value | {end: value[end].tolist() for end in ("low", "high") if hasattr(value.get(end), "tolist")}
 
 
 Whole = Annotated[int, BeforeValidator(quantities.count)]
@@ -99,18 +106,31 @@ class Config(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    env: Named = _run(..., "ENV", "A Gymnasium id, module:Id-v0, or my_env.py:MyEnv.", _CODE)
-    frames: Count = _run(
-        1_000_000, "N", "Exactly this many training steps: 200000, 200k, 2e5 or 1.5M.", Trait.ADJUSTABLE
+    env: Named = _run("", "ENV", "A Gymnasium id, module:Id-v0, or my_env.py:MyEnv.", _CODE)
+    objective: Annotated[Named, IfAbsent("")] = _run(
+        "", "SPEC", "A function in place of --env: sphere, or my.py:f,genes=20.", _CODE | _SPEC | _ANY
     )
-    seed: Whole = _run(0, "N", "Keys every random stream.", ge=0, lt=2**63)
-    out: Path | None = _run(None, "FOLDER", "The run folder. By default a new one under runs/.", _TRANSIENT)
+    objective_kwargs: Annotated[Keywords, BeforeValidator(_ranges_as_lists), IfAbsent({})] = _run(
+        {}, "JSON", "More options for the objective.", _KEYWORDS | _ANY
+    )
+    frames: Count = _run(
+        1_000_000,
+        "N",
+        "Exactly this many training steps: 200000, 200k, 2e5 or 1.5M.",
+        Trait.ADJUSTABLE | _ANY,
+    )
+    seed: Whole = _run(0, "N", "Keys every random stream.", _ANY, ge=0, lt=2**63)
+    out: Path | None = _run(
+        None, "FOLDER", "The run folder. By default a new one under runs/.", _TRANSIENT | _ANY
+    )
     preset: str = _run("default", "NAME", f"One of: {', '.join(PRESETS)}.")
     init_policy: str = _run("", "PATH", "A run folder or policy file to start from.")
     stop_at: Annotated[float | None, IfAbsent(None)] = _run(
-        None, "RETURN", "Stop, resumably, at the first test return this high.", Trait.ADJUSTABLE
+        None, "RETURN", "Stop, resumably, at the first test return this high.", Trait.ADJUSTABLE | _ANY
     )
-    time_limit: Seconds | None = _run(None, "TIME", "Stop, resumably, after 90s, 15m or 2h.", _TRANSIENT)
+    time_limit: Seconds | None = _run(
+        None, "TIME", "Stop, resumably, after 90s, 15m or 2h.", _TRANSIENT | _ANY
+    )
 
     env_kwargs: Keywords = _environment({}, "JSON", "Keyword arguments for the environment.", _KEYWORDS)
     max_episode_steps: AutoCount = _environment(
@@ -146,21 +166,25 @@ class Config(BaseModel):
         False, "", "Promise that a seeded reset erases all history, so instances are reused.", _PROBED
     )
 
-    population: Whole = _population(10, "N", "Members; 0 is pure policy gradient.", ge=0, le=10_000)
+    population: Whole = _population(10, "N", "Members; 0 is pure policy gradient.", _ANY, ge=0, le=10_000)
     boltzmann_share: Share = _population(0.2, "X", "Share of Boltzmann members at the start.")
-    elite_share: Share = _population(0.2, "X", "Share carried over unchanged; at least one member.")
-    fitness_episodes: Whole = _population(1, "N", "Episodes averaged for a fitness.", ge=1, le=1000)
+    elite_share: Share = _population(0.2, "X", "Share carried over unchanged; at least one member.", _ANY)
+    fitness_episodes: Whole = _population(1, "N", "Episodes averaged for a fitness.", _ANY, ge=1, le=1000)
     founders: Literal["auto", "plain", "linear"] = _population(
         AUTO, "KIND", "First members: plain or linear. auto: linear for Box actions, no learners."
     )
-    evolution: Named = _population("genetic", "SPEC", "genetic, cem, or your own class.", _CODE | _SPEC)
-    selection: Named = _population(
-        "tournament", "SPEC", "Selection operator, or my_ops.py:pick.", _CODE | _SPEC
+    evolution: Named = _population(
+        "genetic", "SPEC", "genetic, cem, or your own class.", _CODE | _SPEC | _ANY
     )
-    mutation: Named = _population("ssne", "SPEC", "ssne, gaussian, proximal, or your own.", _CODE | _SPEC)
-    crossover: Named = _population("ssne", "SPEC", "ssne, distillation, or your own.", _CODE | _SPEC)
-    mutation_rate: Share = _population(0.9, "X", "Chance that a child is mutated.")
-    crossover_rate: Share = _population(0.2, "X", "Chance that a child has two parents.")
+    selection: Named = _population(
+        "tournament", "SPEC", "Selection operator, or my_ops.py:pick.", _CODE | _SPEC | _ANY
+    )
+    mutation: Named = _population(
+        "ssne", "SPEC", "ssne, gaussian, proximal, or your own.", _CODE | _SPEC | _ANY
+    )
+    crossover: Named = _population("ssne", "SPEC", "ssne, distillation, or your own.", _CODE | _SPEC | _ANY)
+    mutation_rate: Share = _population(0.9, "X", "Chance that a child is mutated.", _ANY)
+    crossover_rate: Share = _population(0.2, "X", "Chance that a child has two parents.", _ANY)
     migrants: Annotated[Annotated[int, Field(ge=0)] | Auto, BeforeValidator(quantities.count)] = _population(
         AUTO, "N", "Best learners copied in per migration. auto: 1, if there is room."
     )
@@ -191,13 +215,13 @@ class Config(BaseModel):
     buffer_size: AutoCount = _learners(AUTO, "N", "Steps kept in replay. auto: 1M, or what 2 GB hold.")
 
     eval_every: Interval = _evaluation(
-        AUTO, "N", "Frames between evaluations. auto: by their cost. growing: four per doubling."
+        AUTO, "N", "Frames between evaluations. auto: by their cost. growing: four per doubling.", _ANY
     )
     validation_episodes: Whole = _evaluation(
-        40, "N", "Most episodes per candidate when choosing the champion.", ge=1, le=10_000
+        40, "N", "Most episodes per candidate when choosing the champion.", _ANY, ge=1, le=10_000
     )
     test_episodes: Whole = _evaluation(
-        10, "N", "Episodes behind test_return. Fewer on a slow simulator.", _PROBED, ge=1, le=100_000
+        10, "N", "Episodes behind test_return. Fewer on a slow simulator.", _PROBED | _ANY, ge=1, le=100_000
     )
     brief_evaluations: Annotated[bool, IfAbsent(False)] = _evaluation(
         True, "", "Until the last, use fewer long episodes. Off if you set --eval-every or --test-episodes."
@@ -223,20 +247,21 @@ class Config(BaseModel):
         "",
         "ADDRESS",
         "Join this Ray cluster, HOST:PORT or auto. --workers then counts its slots.",
-        _TRANSIENT,
+        _TRANSIENT | _ANY,
     )
     ray_wait: Seconds = _machine(
-        120.0, "TIME", "How long to wait for the cluster, or for a slot.", _TRANSIENT
+        120.0, "TIME", "How long to wait for the cluster, or for a slot.", _TRANSIENT | _ANY
     )
     device: str = _machine("cpu", "D", "Where learners and replay live: cpu, cuda, cuda:1.", Trait.ADJUSTABLE)
     episode_timeout: Seconds = _machine(600.0, "TIME", "Per episode, before a worker is replaced.", _FREE)
     checkpoint_every: AutoCount = _machine(
-        AUTO, "N", "Frames between checkpoints. auto: about every 5 s.", _FREE
+        AUTO, "N", "Frames between checkpoints. auto: about every 5 s.", _FREE | _ANY
     )
-    keep_checkpoints: Whole = _machine(3, "N", "Checkpoints kept.", _FREE, ge=1, le=1000)
-    tensorboard: bool = _machine(False, "", "Mirror the logs for TensorBoard.", _FREE)
+    keep_checkpoints: Whole = _machine(3, "N", "Checkpoints kept.", _FREE | _ANY, ge=1, le=1000)
+    tensorboard: bool = _machine(False, "", "Mirror the logs for TensorBoard.", _FREE | _ANY)
 
     def __init__(self, /, **settings: Any) -> None:
+        _check_subject(settings)
         preset = choose("preset", str(settings.get("preset", "default")), PRESETS)
         try:
             super().__init__(**(preset | settings))
@@ -266,6 +291,33 @@ class Config(BaseModel):
     def replace(self, **changes: Any) -> "Config":
         """A copy with these settings changed, checked again."""
         return Config(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+def applies(name: str, objective: Any) -> bool:
+    """Whether a setting means anything to a run with this objective, which is empty for an environment."""
+    return not objective or name not in Config.model_fields or bool(role_of(name).traits & Trait.OBJECTIVE)
+
+
+def _check_subject(settings: dict[str, Any]) -> None:
+    objective = settings.get("objective")
+    if not objective and ("env" not in settings or settings.get("objective_kwargs")):
+        if "env" in settings:
+            raise InputError("objective_kwargs needs an objective. For an environment, use env_kwargs.")
+        raise InputError(
+            f"The setting env is required: {Config.model_fields['env'].description} For a function, give "
+            "objective in its place."
+        )
+    if objective and "env" in settings:
+        raise InputError("A run has an env or an objective, not both. Leave one out.")
+    if objective and (misplaced := settings.keys() & {"genes", "low", "high", "bounded"}):
+        name = min(misplaced)
+        raise InputError(f"{name} is the objective's option. Give objective_kwargs={{'{name}': ...}}.")
+    if idle := [name for name in settings if not applies(name, objective)]:
+        are, them = ("means", "it") if len(idle) == 1 else ("mean", "them")
+        raise InputError(
+            f"{', '.join(idle)} {are} nothing with an objective, whose run has no environment, network, "
+            f"learner or worker. Leave {them} out."
+        )
 
 
 def _spellings_of_none(name: str) -> tuple[str, ...]:

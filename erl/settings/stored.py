@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from erl.settings.config import Config, role_of, settings_with
+from erl.settings.config import Config, applies, role_of, settings_with
 from erl.settings.keywords import as_plain_json, storable_keywords
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.traits import Trait
@@ -26,7 +26,11 @@ def stored_settings(config: Config) -> dict[str, Any]:
         settings[name], storable = storable_keywords(settings[name])
         if not storable:
             settings[name.removesuffix("_kwargs")] = f"<{settings[name.removesuffix('_kwargs')]}>"
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in settings.items()
+        if applies(name, config.objective)
+    }
 
 
 def each_of(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -47,12 +51,15 @@ def code_references(config: Config) -> list[Any]:
 
 
 def _spec(name: str, text: str) -> Spec:
-    return parse_spec(text) if role_of(name).traits & Trait.SPEC and not is_placeholder(text) else Spec(text)
+    has_options = text and role_of(name).traits & Trait.SPEC and not is_placeholder(text)
+    return parse_spec(text) if has_options else Spec(text)
 
 
 def placeholders(settings: dict[str, Any]) -> list[str]:
     """The stored settings that stand for Python objects."""
-    return [name for name in settings_with(Trait.CODE) if any(map(is_placeholder, listed(settings[name])))]
+    return [
+        name for name in settings_with(Trait.CODE) if any(map(is_placeholder, listed(settings.get(name))))
+    ]
 
 
 def same_setting(name: str, old: Any, new: Any) -> bool:
@@ -76,7 +83,7 @@ def same_setting(name: str, old: Any, new: Any) -> bool:
 
 def to_toml(settings: dict[str, Any]) -> str:
     # TOML has no null, so keywords that hold one are kept as JSON text, which `Config` also reads.
-    texts = {name: json.dumps(settings[name]) for name in settings_with(Trait.KEYWORDS)}
+    texts = {name: json.dumps(settings[name]) for name in settings_with(Trait.KEYWORDS) if name in settings}
     settings = {name: "none" if value is None else value for name, value in settings.items()}
     return tomli_w.dumps(settings | {name: text for name, text in texts.items() if "null" in text})
 

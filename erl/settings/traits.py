@@ -12,7 +12,8 @@ class Trait(Flag):
     PROBED = auto()  # unless it is given, the examination of the environment may set it
     CODE = auto()  # may name the user's files, or be a Python object
     SPEC = auto()  # NAME,key=value
-    KEYWORDS = auto()  # the keyword arguments of the environment whose name it has before _kwargs
+    KEYWORDS = auto()  # the keyword arguments of the setting whose name it has before _kwargs
+    OBJECTIVE = auto()  # applies to an objective too; such a run refuses the others, and does not store them
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from erl.errors import InputError, RunError
 from erl.runs.folder import CONFIG_FILE
 from erl.runs.training import resume, train
-from erl.settings.config import Config, settings_with
+from erl.settings.config import Config, applies, settings_with
 from erl.settings.stored import placeholders, stored_settings
 from erl.settings.traits import Trait
 from erl.user_code import own_modules
@@ -72,11 +72,18 @@ def complete_run(config: Config, report: Callable[[Event], None]) -> None:
 def in_this_process(configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:
     """The `Executor` for environments that no other process can play."""
     for index, config in enumerate(configs):
-        complete_run(config.replace(ray="", workers=0), partial(report, index))
+        complete_run(on_machine(config, ray="", workers=0), partial(report, index))
+
+
+def on_machine(config: Config, **changes: Any) -> Config:
+    """The config with those of the changes that apply to it."""
+    return config.replace(
+        **{name: value for name, value in changes.items() if applies(name, config.objective)}
+    )
 
 
 def _settings_to_resume_with(config: Config) -> dict[str, Any]:
     """This machine's settings, and the Python objects that the run's config.toml could not hold."""
     objects = placeholders(stored_settings(config))
     names = objects + settings_with(Trait.ADJUSTABLE | (Trait.KEYWORDS if objects else Trait.NONE))
-    return {name: getattr(config, name) for name in names}
+    return {name: getattr(config, name) for name in names if applies(name, config.objective)}

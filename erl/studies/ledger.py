@@ -33,7 +33,8 @@ Recipes = dict[tuple[str, str], Recipe]
 def lasting_settings(settled: Config) -> dict[str, Any]:
     """The settings that decide a result. Files go by name, so that a project may move."""
     settings = stored_settings(map_files(settled, lambda path: Path(path.name)))
-    settings["init_policy"] = Path(settled.init_policy).name
+    if settled.init_policy:
+        settings["init_policy"] = Path(settled.init_policy).name
     return _deciding(settings)
 
 

@@ -23,7 +23,7 @@ from erl.policies.policy import POLICY_FILE
 from erl.runs.folder import RunFolder
 from erl.settings.config import AUTO, Config
 from erl.settings.stored import map_files
-from erl.studies.execution import Event, Failed, Finished, Progressed, complete_run
+from erl.studies.execution import Event, Failed, Finished, Progressed, complete_run, on_machine
 from erl.studies.folders import Changes, File, Listing
 from erl.studies.side_by_side import checked_jobs, registered_ids
 
@@ -47,7 +47,7 @@ class OnRay:
             [path / POLICY_FILE if path.is_dir() else path for path in starts],
         )
         needs = Needs(
-            cpus=max(1, *(int(config.workers) for config in portable)),
+            cpus=max([1, *(int(config.workers) for config in portable if config.env)]),
             gpus=int(any(config.device.startswith("cuda") for config in configs)),
         )
         address, patience, runs = configs[0].ray, configs[0].ray_wait, len(configs)
@@ -63,7 +63,7 @@ def _portable(config: Config) -> Config:
         changes["device"] = "cuda"  # Ray shows a slot only the GPU that it reserved
     if config.init_policy:
         changes["init_policy"] = Path(config.init_policy).resolve()
-    return map_files(config, Path.resolve).replace(**changes)
+    return on_machine(map_files(config, Path.resolve), **changes)
 
 
 def _oversee(slots: Slots, configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:
@@ -111,7 +111,7 @@ class _Runs:
     def __init__(self, configs: Sequence[Config], registered: dict[str, Any], scratch: Path) -> None:
         gymnasium.registry.update(registered)
         # A package that this node lacks stops the study now, instead of failing its runs one by one.
-        for config in {repr(config.env): config for config in configs}.values():
+        for config in {repr(config.env): config for config in configs if config.env}.values():
             EnvSource(config.env, config.env_kwargs).probe()[1].close()
         self._configs, self._folder = configs, scratch / "run"
         self._outbox: queue.Queue[Event | File | Listing] = queue.Queue(maxsize=2)

@@ -12,8 +12,9 @@ from erl.envs.task import Task
 from erl.errors import InputError
 from erl.loops.protocol import Loop
 from erl.runs.loops import make_loop
-from erl.settings.config import Config, settings_with
+from erl.settings.config import Config, applies, settings_with
 from erl.settings.traits import Trait
+from erl.studies.execution import on_machine
 from erl.studies.fingerprints import file_fingerprints, object_fingerprints
 from erl.studies.ledger import Recipe, Recipes, lasting_settings
 from erl.studies.study import PlannedRun
@@ -56,10 +57,11 @@ class Rehearsal:
     def _rehearse(self, run: PlannedRun, config: Config) -> tuple[Recipe, dict[str, Any]]:
         objects = object_fingerprints(config)
         # On a cluster the device is a node's, and this machine need not have one.
+        here = {"ray": ""} if config.objective else {"device": "cpu"}
         with chdir_back():
-            loop = make_loop(config.replace(device="cpu") if config.ray else config, self._examine)
+            loop = make_loop(config.replace(**here) if config.ray else config, self._examine)
             self._check_other_processes(run.env, loop)
-        settings = lasting_settings(loop.config.replace(device=config.device))
+        settings = lasting_settings(on_machine(loop.config, device=config.device))
         given = {name: value for name, value in lasting_settings(run.config).items() if name in run.given}
         self._thresholds.setdefault(run.env, set()).add(loop.threshold)
         recipe = {
@@ -68,7 +70,8 @@ class Rehearsal:
             "files": file_fingerprints(config),
             "objects": objects,
         }
-        return recipe, {name: getattr(loop.config, name) for name in settings_with(Trait.PROBED)}
+        probed = [name for name in settings_with(Trait.PROBED) if applies(name, config.objective)]
+        return recipe, {name: getattr(loop.config, name) for name in probed}
 
     def _examine(self, task: Task, timeout: float) -> Findings:
         if (key := f"{task.source!r}{task.step_cap}") not in self._findings:

@@ -85,5 +85,6 @@ def _relay(child: Child, inbox: "queue.SimpleQueue[tuple[Child, Event | None]]")
 
 
 def _jobs_that_fit(configs: Sequence[Config]) -> int:
-    workers = [automatic_workers(config) if config.workers == AUTO else config.workers for config in configs]
+    playing = [config for config in configs if config.env]
+    workers = [automatic_workers(config) if config.workers == AUTO else config.workers for config in playing]
     return max(1, usable_cores() // max([1, *workers]))

@@ -21,7 +21,7 @@ _MOST_SEEDS = 10_000
 
 # Whole runs go side by side, which uses the cores better than workers within each would.
 _RUN_DEFAULTS = {"workers": 0, "threads": 1}
-_SET_BY_THE_STUDY = ("env", "seed", "out")
+_SET_BY_THE_STUDY = ("env", "objective", "seed", "out")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class PlannedRun:
 class Study:
     out: Path
     envs: list[str]
+    """The names of the environments, then of the objectives."""
+    objectives: dict[str, Any]
     seeds: list[int]
     variants: dict[str, dict[str, Any]]
     shared: dict[str, Any]
@@ -55,7 +57,14 @@ class Study:
     def from_settings(cls, settings: Mapping[str, Any], home: Path = Path()) -> Self:
         """Read the keys of a study file. Those that are not about the study are training settings."""
         shared = _with_underscores(settings)
-        envs = _envs(shared.pop("env", []))
+        objectives = _objectives(shared.pop("objective", []))
+        envs = [*_envs(shared.pop("env", [])), *objectives]
+        if not envs:
+            raise InputError(
+                "A study needs an environment or a function. Add --env CartPole-v1 or --objective sphere, "
+                "or env = [...] to its file."
+            )
+        _check_distinct(envs, "environment")
         variants = _variants(shared)
         seeds = _seeds(shared.pop("seeds", DEFAULT_SEEDS), shared.pop("seed", None))
         thresholds = _thresholds(shared.pop("threshold", {}), envs)
@@ -69,7 +78,18 @@ class Study:
             raise InputError(
                 f"out is {out!r}. Give a folder for the runs and results, such as studies/selection."
             )
-        return cls(Path(out).expanduser(), envs, seeds, variants, shared, per_env, thresholds, metric, home)
+        return cls(
+            Path(out).expanduser(),
+            envs,
+            objectives,
+            seeds,
+            variants,
+            shared,
+            per_env,
+            thresholds,
+            metric,
+            home,
+        )
 
     def runs(self) -> list[PlannedRun]:
         """Seed by seed, so that a study that is cut short has whole pairs."""
@@ -89,14 +109,21 @@ class Study:
 
     def _plan(self, variant: str, env: str, seed: int) -> PlannedRun:
         folder = f"runs/{_folder_name(env)}/{_folder_name(variant)}/seed-{seed}"
-        settings = _RUN_DEFAULTS | self.shared | self.per_env.get(env, {}) | self.variants[variant]
+        objective = self.objectives.get(env)
+        subject = {"objective": objective} if objective else {"env": env}
+        settings = (
+            ({} if objective else _RUN_DEFAULTS)
+            | self.shared
+            | self.per_env.get(env, {})
+            | self.variants[variant]
+        )
         if settings.get("time_limit") is not None:
             raise InputError(
                 "A time limit would stop runs at unequal frames. Remove it: "
                 "Ctrl-C stops a study, and the same command continues it."
             )
         try:
-            config = Config(**settings, env=env, seed=seed, out=str(self.out.absolute() / folder))
+            config = Config(**settings, **subject, seed=seed, out=str(self.out.absolute() / folder))
             config = map_files(config, self._locate)
         except InputError as error:
             raise InputError(f"Variant {variant!r} on {env}: {error}") from None
@@ -118,7 +145,7 @@ class Study:
             # Left to itself, each variant would be evaluated on a schedule of its own, by its cost.
             # A share of the limit would not do either, since a study can be extended.
             config = config.replace(eval_every=GROWING)
-        if config.founders == AUTO:
+        if config.founders == AUTO and not objective:
             # Left to itself, a variant without learners would start from another first population.
             config = config.replace(founders="plain")
         return PlannedRun(variant, env, folder, config, frozenset(settings))
@@ -135,9 +162,13 @@ def overridden(written: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str
         settings["per_env"] = {
             env: {name: value for name, value in table.items() if name not in flags} for env, table in tables
         }
-    if "env" in flags and settings.get("env"):
+    if "env" in flags or "objective" in flags:
         # Narrowing the environments leaves the tables for the others unused, not mistaken.
-        dropped = set(_envs(settings["env"])) - set(flags["env"])
+        envs, objectives = _envs(settings.pop("env", [])), _objectives(settings.pop("objective", []))
+        dropped = {*envs, *objectives} - {*flags.get("env", ()), *flags.get("objective", ())}
+        if "objective" in flags:
+            _check_distinct(flags["objective"], "objective")
+            flags = {**flags, "objective": {name: objectives.get(name, name) for name in flags["objective"]}}
         for key in ("per_env", "threshold"):
             if isinstance(settings.get(key), Mapping):
                 settings[key] = {env: value for env, value in settings[key].items() if env not in dropped}
@@ -165,15 +196,32 @@ def _envs(given: object) -> list[str]:
         raise InputError(
             f'env is {given!r}. Give a list of names, such as ["CartPole-v1", "my_env.py:MyEnv"].'
         )
-    if not envs:
-        raise InputError("A study needs an environment. Add --env CartPole-v1, or env = [...] to its file.")
-    _check_distinct(list(envs), "environment")
     return list(envs)
+
+
+def _objectives(given: object) -> dict[str, Any]:
+    """By name: a table's own, else the SPEC, or the function's."""
+    if isinstance(given, Mapping):
+        named = list(given.items())
+    else:
+        each = given if isinstance(given, list | tuple) else [given]
+        named = [(one if isinstance(one, str) else getattr(one, "__name__", None), one) for one in each]
+    for name, objective in named:
+        is_text = isinstance(name, str) and name.strip() and name.isprintable()
+        if not is_text or not objective or not (isinstance(objective, str) or callable(objective)):
+            raise InputError(
+                f'objective is {given!r:.80}. Give a list, such as ["sphere", "my.py:f,genes=20"], or a '
+                "table with a name for each."
+            )
+    _check_distinct([name for name, _ in named], "objective")
+    return dict(named)
 
 
 def _variants(shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Take the variants out of `shared`: those named in tables, then one per SPEC in a selection list."""
-    variants = _tables(shared.pop("variants", {}), "variants", forbidden=(*_SET_BY_THE_STUDY, "frames", "stop_at"))
+    variants = _tables(
+        shared.pop("variants", {}), "variants", forbidden=(*_SET_BY_THE_STUDY, "frames", "stop_at")
+    )
     if isinstance(shared.get("selection"), list | tuple):
         specs = shared.pop("selection")
         if not all(isinstance(spec, str) for spec in specs):

@@ -103,7 +103,7 @@ def test_the_plot_of_one_generation_shows_its_fitness(tmp_path):
 def test_the_help_of_compare_gives_a_studys_own_defaults(capsys):
     with pytest.raises(SystemExit):
         main(["compare", "--help"])
-    assert "(default: a tenth of the frames)" in " ".join(capsys.readouterr().out.split())
+    assert "(default: growing)" in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_tilde_means_home_in_every_path(tmp_path, monkeypatch):

@@ -36,7 +36,20 @@ def test_a_champion_that_stays_to_the_end_is_tested_again_in_full(tmp_path):
     assert erl.load_policy(kept).info == run.policy.info
 
 
-@pytest.mark.parametrize("given", [{"test_episodes": 10}, {"eval_every": 1500}, {"brief_evaluations": False}])
+def test_a_stop_and_a_time_limit_end_with_a_whole_test(tmp_path):
+    def stop(row):
+        assert row["test_episodes"] == 4
+        raise erl.Stop
+
+    stopped = erl.train(erl.Config(**LONG, out=tmp_path / "stopped"), on_generation=stop)
+    timed = erl.train(erl.Config(**LONG, out=tmp_path / "timed", time_limit=1e-6))
+    for run in (stopped, timed):
+        assert run.log()["test_episodes"].tolist() == [len(run.policy.info["test_seeds"])] == [10]
+
+
+@pytest.mark.parametrize(
+    "given", [{"test_episodes": 10}, {"eval_every": 1500}, {"stop_at": 1e9}, {"brief_evaluations": False}]
+)
 def test_a_user_who_sets_the_evaluations_gets_full_ones(tmp_path, given):
     run = erl.train(erl.Config(**LONG | {"frames": 3000}, **given, out=tmp_path))
     assert not run.config.brief_evaluations and log(tmp_path)["evaluation_frames"].iloc[0] >= 10 * 750

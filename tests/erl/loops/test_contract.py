@@ -13,7 +13,10 @@ from tests.stopped_runs import crashed
 
 FRAMES = 930
 # Each takes at least six generations, and evaluates in some but not in the first.
-SETTINGS = {"hybrid": drift(None, eval_every=300)}
+SETTINGS = {
+    "hybrid": drift(None, eval_every=300),
+    "function": {"objective": "rastrigin,genes=6,noise=2", "population": 40, "eval_every": 100},
+}
 
 
 def settings_of(name, out=None, **changes):

@@ -1,0 +1,1 @@
+"""Functions to maximise, in place of an environment."""

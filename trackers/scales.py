@@ -1,0 +1,25 @@
+"""The scale of a chart's axis."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+_LEAST_RATIO, _MOST_DECADES = 50, 12
+
+
+def spread_magnitudes(axes: Axes) -> None:
+    """Scores that close in on 0 from below get a logarithmic axis, or all the late ones would look alike."""
+    values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for line in axes.lines)])
+    values = values[np.isfinite(values)]
+    if not len(values) or values.max() >= 0 or values.min() > _LEAST_RATIO * values.max():
+        return
+    farthest = -values.min()
+    nearest = max(-values.max(), farthest / 10**_MOST_DECADES)
+    axes.set_yscale("symlog", linthresh=nearest / 100)
+    axes.set_ylim(-1.5 * farthest, -nearest / 1.5)
+    decades = np.arange(np.ceil(np.log10(nearest / 1.5)), np.floor(np.log10(1.5 * farthest)) + 1)
+    axes.set_yticks(-(10.0 ** decades[:: max(1, len(decades) // 4)]))
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{value:g}".replace("-", "\N{MINUS SIGN}"))
+    )
