@@ -1,11 +1,13 @@
 """The versions of the engine, and of the packages that decide a run's bits."""
 
 import contextlib
+import functools
 import importlib.metadata
 
 __version__ = "0.1.0"
 
 
+@functools.cache  # a study starts many runs in one process, and each look-up parses a file
 def installed_versions() -> dict[str, str]:
     found = {"erl-engine": __version__}
     for package in ("numpy", "gymnasium", "mujoco", "box2d", "ale-py", "torch"):

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import itertools
-import math
 import os
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,15 +14,7 @@ from trackers.files import write_atomically
 from trackers.reading import LogError, read_rows
 
 
-def _cell(value: Any) -> str:
-    if value is None or (isinstance(value, float) and not math.isfinite(value)):
-        return ""
-    if isinstance(value, float):
-        return repr(float(value))
-    return str(value)
-
-
-def _lines(rows: Iterable[Iterable[str]]) -> bytes:
+def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()
@@ -103,8 +94,9 @@ class CsvLog:
         self.append(rows)
 
     def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Values are Python's own, with None for what was not measured."""
         self._before_last = [self._rows, self._bytes, self._checksum]
-        data = _lines([_cell(row.get(column)) for column in self._columns] for row in rows)
+        data = _lines(map(row.get, self._columns) for row in rows)
         with open(self._spare, "ab") as file:
             file.write(data)
         # On Windows a spreadsheet locks the file that it shows. The rows wait until it lets go.

@@ -4,14 +4,15 @@ import os
 from pathlib import Path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """After any crash, `path` holds its old contents or all of `data`."""
+def write_atomically(path: Path, data: bytes, synced: bool = True) -> None:
+    """After any crash, `path` holds its old contents or all of `data`. A power cut needs `synced`."""
     scratch = path.with_name(path.name + ".partial")
     try:
         with open(scratch, "wb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if synced:
+                file.flush()
+                os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

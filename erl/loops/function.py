@@ -210,9 +210,10 @@ class FunctionLoop(Loop):
             for member, score, fate in zip(members, fitness.tolist(), fates, strict=True)
         ]
 
-    def save(self, folder: Path) -> None:
-        if self._champion and self._champion is not self._saved:
-            self._champion.save(folder)
+    def save(self, folder: Path, is_last: bool) -> None:
+        if self._champion and (is_last or self._champion is not self._saved):
+            # Syncing each champion would take longer than a short run, and resuming writes it again.
+            self._champion.save(folder, synced=is_last)
             self._saved = self._champion
 
     def state(self) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Loop(ABC):
 
     @abstractmethod
     def generation(self) -> dict[str, list[Row]] | None:
-        """Rows for each log, and one for progress, which has a test_return at the limit.
+        """Rows of `cell`s for each log, and one for progress, which has a test_return at the limit.
 
         None if a stop cut it short. The loop is then of no further use.
         """
@@ -64,8 +64,11 @@ class Loop(ABC):
         """
 
     @abstractmethod
-    def save(self, folder: Path) -> None:
-        """Make the folder hold the results so far. policy.safetensors has an `info` with the test score."""
+    def save(self, folder: Path, is_last: bool) -> None:
+        """Make the folder hold the results so far. policy.safetensors has an `info` with the test score.
+
+        What is dear to write, or to sync, may wait for the session's last save.
+        """
 
     @abstractmethod
     def state(self) -> dict[str, Any]:

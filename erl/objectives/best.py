@@ -26,9 +26,10 @@ class Best:
     vector: np.ndarray
     info: dict[str, Any]
 
-    def save(self, folder: Path) -> None:
-        write_atomically(folder / BEST_FILE, "".join(f"{gene!r}\n" for gene in self.vector.tolist()).encode())
-        storage.save(folder / POLICY_FILE, "policy", vars(self))
+    def save(self, folder: Path, synced: bool) -> None:
+        text = "".join(f"{gene!r}\n" for gene in self.vector.tolist())
+        write_atomically(folder / BEST_FILE, text.encode(), synced)
+        write_atomically(folder / POLICY_FILE, storage.encode("policy", vars(self)), synced)
 
 
 def load_best(path: Path) -> Best | None:

@@ -85,7 +85,7 @@ class HybridLoop(Loop):
             return None
         return log_rows.rows(self._engine, record)["progress"][0]
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, is_last: bool) -> None:
         if self._folder is None or self._folder.given != folder:
             self._folder = RunFolder(folder)  # it remembers what it holds
         evaluator = self._engine.evaluator

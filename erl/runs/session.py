@@ -33,9 +33,8 @@ class Session:
 
     def __init__(self, loop: Loop, folder: RunFolder, settings: dict[str, Any]) -> None:
         self._loop, self._folder = loop, folder
-        self._settings = {
-            name: value for name, value in settings.items() if name not in settings_with(Trait.ADJUSTABLE)
-        }
+        adjustable = settings_with(Trait.ADJUSTABLE)
+        self._settings = {name: value for name, value in settings.items() if name not in adjustable}
         self._logs = {
             name: CsvLog(folder.path / f"{name}.csv", folder.spare_log(name), names)
             for name, names in loop.columns.items()
@@ -89,7 +88,7 @@ class Session:
             log.restart(contents, rows)
         self._checkpoints.rewind()
         self._logs["progress"].append(self._held_rows)
-        self._loop.save(self._folder.path)
+        self._loop.save(self._folder.path, is_last=False)
 
     def run(self, stopper: Stopper, on_generation: OnGeneration | None) -> int:
         """Returns the frames in the logs."""
@@ -100,15 +99,15 @@ class Session:
         with threadpool_limits(1):
             while frames < config.frames and (rows := loop.generation()):
                 taken, frames, (row,) = loop.frames - frames, loop.frames, rows["progress"]
-                loop.save(self._folder.path)
+                left, is_due = config.frames - frames, stopper.due
+                stopping = is_due or reaches(config, row["test_return"])
+                loop.save(self._folder.path, is_last=stopping or not left)
                 row |= self._clock()
                 for name, log in self._logs.items():
                     log.append(rows[name])
                 if mirror:
                     mirror.append(rows)
 
-                left, is_due = config.frames - frames, stopper.due
-                stopping = is_due or reaches(config, row["test_return"])
                 # The limit shapes the last generation, so a longer run must start before it.
                 may_be_last_but_one = left <= 2 * taken
                 if left and (stopping or may_be_last_but_one or self._due(saved_frames)):
@@ -139,8 +138,9 @@ class Session:
     def _end_early(self, row: Row) -> None:
         """The checkpoint comes before the last evaluation, which an unbroken run would not have made."""
         self._save(held_row=row)
-        if scored := self._loop.score():
-            self._loop.save(self._folder.path)
+        scored = self._loop.score()
+        self._loop.save(self._folder.path, is_last=True)
+        if scored:
             self._logs["progress"].replace_last([scored | self._clock()])
 
     def _due(self, saved_frames: int) -> bool:
