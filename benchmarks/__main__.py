@@ -13,6 +13,7 @@ NAMES = (
     "peer_race",
     "rollouts",
     "studies",
+    "function_study",
     "robustness",
     "scaling",
     "learning",

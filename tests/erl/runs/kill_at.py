@@ -1,8 +1,9 @@
-"""`python -m tests.erl.runs.kill_at FOLDER COUNT`: runs killed at each delicate write, and COUNT others.
+"""`python -m tests.erl.runs.kill_at FOLDER COUNT [JSON]`: runs killed at each delicate write, and COUNT more.
 
 The runs are forks of this process, so that each costs no imports.
 """
 
+import json
 import os
 import re
 import signal
@@ -34,7 +35,7 @@ def run(out, fatal):
             changes.append(f"{event} {Path(arguments[0]).name}")
 
     sys.addaudithook(watch)
-    train(erl.Config(**drift(out)))
+    train(erl.Config(**json.loads(sys.argv[3]) | {"out": out} if sys.argv[3:] else drift(out)))
     (out / "changes.txt").write_text("\n".join(changes))
     os._exit(0)
 
