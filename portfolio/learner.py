@@ -2,13 +2,14 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, create_model, field_validator
 
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
+from populations.options import IfAbsent
 from portfolio.replay.store import Replay
 
 # Means over the last update's batch: `critic_loss`, and any of `policy_q` and `entropy`.
@@ -40,6 +41,19 @@ class ReplaySettings(Settings):
     priority_exponent: float = Field(0.0, ge=0, le=2, description="Draw steps by their error to this power.")
     importance_exponent: float = Field(0.5, ge=0, le=1, description="How much of that bias to correct.")
     hindsight_share: float = Field(0.0, ge=0, le=1, description="Share of each batch with a relabelled goal.")
+    normalize_rewards: Annotated[bool, IfAbsent(False)] = Field(
+        False, description="Learn from rewards with their unit and offset taken out."
+    )
+    spread: Annotated[Literal["off", "on", "auto"], IfAbsent("off")] = Field(
+        "off", description="Spread each episode's return evenly over its steps. auto: while rewards are rare."
+    )
+
+    @field_validator("spread")
+    @classmethod
+    def _not_with_hindsight(cls, spread: str, known: ValidationInfo) -> str:
+        if spread != "off" and known.data.get("hindsight_share"):
+            raise ValueError("hindsight recomputes the rewards, so give each to a learner of its own")
+        return spread
 
 
 def with_defaults(settings_type: type[Settings], **defaults: Any) -> type[Settings]:

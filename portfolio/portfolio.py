@@ -8,8 +8,9 @@ import numpy as np
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
 from portfolio.allocator import Ucb
-from portfolio.learner import Learner, Measurements
+from portfolio.learner import Learner, Measurements, ReplaySettings
 from portfolio.learners.fast.stacked_learner import unstacked_states
+from portfolio.replay.rewards import AS_PAID, RewardTally, RewardView
 from portfolio.replay.store import Replay
 from portfolio.threads import train_side_by_side
 
@@ -22,7 +23,15 @@ Played = tuple[np.ndarray, np.ndarray, np.ndarray, bool, int]
 class Portfolio:
     """`threads` is how many learners may update at once. No result depends on it."""
 
-    def __init__(self, learners: Sequence[Learner], replay: Replay, allocator: Ucb, threads: int = 1) -> None:
+    def __init__(
+        self,
+        learners: Sequence[Learner],
+        replay: Replay,
+        allocator: Ucb,
+        threads: int = 1,
+        tally: RewardTally | None = None,
+    ) -> None:
+        self._tally = tally
         self.learners, self.replay, self.allocator, self.threads = learners, replay, allocator, threads
         self._costs = np.array([learner.update_cost for learner in learners])
         self._on_policy = np.array([learner.on_policy for learner in learners])
@@ -78,6 +87,8 @@ class Portfolio:
         cycles = np.array([learner.cycle for learner in self.learners])
         counts = (self._owed + 1e-9).astype(np.int64) // cycles * cycles
         rngs = {index: streams(index) for index in np.flatnonzero(counts).tolist()}
+        if rngs and self._tally:
+            self._tally.settle()
         for index, rng in rngs.items():
             self.learners[index].assign(int(counts[index]), scaling, rng)
         longest_first = sorted(rngs, key=lambda index: -counts[index] * self._costs[index])
@@ -90,7 +101,7 @@ class Portfolio:
             if measured is None:
                 self._reset(index, rng)
             else:
-                reports[index] = measured
+                reports[index] = self._view(index).reported(measured)
         return reports
 
     def take_in(
@@ -100,6 +111,8 @@ class Portfolio:
         replay, reports = self.replay, {}
         for episode in episodes:
             replay.add(*episode)
+        if episodes and self._tally:
+            self._tally.add([each[2] for each in episodes], any(each[3] for each in episodes))
         for index in np.flatnonzero(self._on_policy).tolist():
             own = [episode for episode in episodes if episode[-1] == index]
             if not own:
@@ -118,6 +131,10 @@ class Portfolio:
                 reports[index] = measured
         return reports
 
+    def _view(self, index: int) -> RewardView:
+        settings = self.learners[index].settings
+        return self._tally.view(settings) if self._tally and isinstance(settings, ReplaySettings) else AS_PAID
+
     def _reset(self, index: int, rng: np.random.Generator) -> None:
         self.learners[index].reset(rng)
         self.allocator.forget(index)
@@ -125,7 +142,9 @@ class Portfolio:
 
     def critic(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The best learner's values `[N]` for normalised states and actions."""
-        return self.learners[next(iter(self.ranking()), 0)].value(states, actions)
+        best = next(iter(self.ranking()), 0)
+        values: np.ndarray = self._view(best).paid(self.learners[best].value(states, actions))
+        return values
 
     def state(self) -> dict[str, Any]:
         """Everything but the replay buffer, which is stored piece by piece."""
@@ -136,6 +155,7 @@ class Portfolio:
             "on_policy_cost": self._on_policy_cost,
             "updates": self.updates,
             "resets": self.resets,
+            "tally": self._tally.state() if self._tally else None,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -145,3 +165,5 @@ class Portfolio:
         self.allocator.restore(state["allocator"])
         self._owed, self.updates, self.resets = state["owed"], state["updates"], state["resets"]
         self._on_policy_cost = state["on_policy_cost"]
+        if self._tally:
+            self._tally.restore(state["tally"])

@@ -72,6 +72,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
         first.scaling if first else None,
+        config.sparse_scaling,
     )
     evaluator = Evaluator(
         tasks, seeds, config.validation_episodes, config.test_episodes, provenance(config, tasks)

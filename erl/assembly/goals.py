@@ -1,6 +1,7 @@
 """Goal environments, in Gymnasium-Robotics' convention, as hindsight relabelling needs them."""
 
 import weakref
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,16 +47,17 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
         lambda reached, wanted: reward(reached, wanted) * reward_scale,
         (lambda reached, wanted: ends(reached, wanted) != 0) if ends else None,
     )
-    close = weakref.finalize(goals, env.close)
+    close = weakref.finalize(reward, env.close)
     trial = codec.encode(env.reset(seed=0)[0], batched=False).repeat(3, axis=0)
     if task.play in ("serial", "single", "plain"):
         close()  # it may hold what the playing instance needs, and judging goals seldom needs a simulator
     try:
         for judge in filter(None, (reward, ends)):
             judge(trial[:, goals.achieved], trial[:, goals.desired])
+        reached = float(goals.reward(trial[:, goals.desired], trial[:, goals.desired])[0])
     except RunError as error:
         raise InputError(str(error)) from error
-    return goals
+    return replace(goals, reached_reward=reached)
 
 
 def _judge(env: Env, name: str, method: str, leaf: dict[str, Any]) -> Judge:

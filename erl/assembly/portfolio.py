@@ -16,12 +16,13 @@ from populations.networks.acting import Actor
 from populations.networks.protocol import Network
 from portfolio.allocator import ALLOCATORS
 from portfolio.backend import backend_for
-from portfolio.learner import LearnerSpec
+from portfolio.learner import LearnerSpec, ReplaySettings
 from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
 from portfolio.learners.setup import Setup
 from portfolio.learners.table import CONTINUOUS, DISCRETE, form_of, make_learners, table_for
 from portfolio.portfolio import Portfolio
 from portfolio.replay.priorities import Priorities
+from portfolio.replay.rewards import RewardTally
 from portfolio.replay.store import Replay
 
 MAX_BUFFER_STEPS = 10**9
@@ -76,12 +77,15 @@ def make_portfolio(
     allocator = build("allocator", config.allocator, ALLOCATORS, settled, len(learners))
     hindsight = any(getattr(learner.settings, "hindsight_share", 0) for learner in learners)
     goals = goals_of(task, config.reward_scale) if hindsight else None
-    setup = Setup(network, blueprints, replay, config.batch_size, goals)
+    from_replay = [each.settings for each in learners if isinstance(each.settings, ReplaySettings)]
+    is_tallied = any(each.normalize_rewards or each.spread != "off" for each in from_replay)
+    tally = RewardTally(goals.reached_reward if goals else 0.0) if is_tallied else None
+    setup = Setup(network, blueprints, replay, config.batch_size, goals, tally)
     for learner in learners:
         if form_of(learner, blueprints, config.kernel) == "torch":
             require_extra("cuda", f"The torch form of {learner.algorithm_name}", "torch")
     rngs = [seeds.rng("learner", index) for index in range(len(learners))]
-    portfolio = Portfolio(make_learners(learners, setup, config.kernel, rngs), replay, allocator)
+    portfolio = Portfolio(make_learners(learners, setup, config.kernel, rngs), replay, allocator, tally=tally)
     if start:
         for index in range(len(learners)):
             portfolio.load(index, start.weights)

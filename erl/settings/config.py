@@ -160,6 +160,9 @@ class Config(BaseModel):
     )
     reward_scale: float = _environment(1.0, "X", "Multiplies what learners see; logs stay unscaled.", gt=0)
     normalize_observations: bool = _environment(True, "", "Standardise Box observations.")
+    sparse_scaling: Annotated[bool, IfAbsent(False)] = _environment(
+        True, "", "In standardising an entry, take its variance per step on which it is not zero."
+    )
     track_info: Texts = _environment(
         (), "KEY", "Log these info entries: KEY sums; KEY:last, KEY:mean, KEY:max."
     )

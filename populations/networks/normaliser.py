@@ -24,10 +24,15 @@ class Scaling:
 
 
 class Normaliser:
-    """Running mean and variance of the entries marked `active`; the others pass through."""
+    """Running mean and variance of the entries marked `active`; the others pass through.
 
-    def __init__(self, active: np.ndarray, frozen: Scaling | None = None) -> None:
-        self._active, self._frozen = active, frozen
+    With `sparse`, an entry's variance is per step on which it is not zero. Otherwise one that is nearly
+    always zero, such as a contact force, dwarfs the rest whenever it is not.
+    """
+
+    def __init__(self, active: np.ndarray, frozen: Scaling | None = None, sparse: bool = False) -> None:
+        self._active, self._frozen, self._sparse = active, frozen, sparse
+        self._zeros = np.zeros(len(active), np.int64)
         self._count = 0
         self._mean = np.zeros(len(active))
         self._squares = np.zeros(len(active))
@@ -36,6 +41,8 @@ class Normaliser:
     def update(self, observations: np.ndarray) -> None:
         if self._frozen is not None or not self._active.any():
             return
+        if self._sparse:
+            self._zeros = self._zeros + np.count_nonzero(observations == 0, axis=0)
         batch = observations.astype(np.float64)
         mean = batch.mean(axis=0)
         batch -= mean
@@ -49,7 +56,7 @@ class Normaliser:
     def _current(self) -> Scaling:
         if self._frozen is not None:
             return self._frozen
-        deviation = np.sqrt(self._squares / max(self._count, 1))
+        deviation = np.sqrt(self._squares / np.maximum(self._count - self._zeros, 1))
         # An entry that has not varied yet keeps its units, so its first change is no explosion.
         varied = self._active & (deviation > LEAST_DEVIATION)
         # A constant observation becomes ones: on zeros, no mutation of a weight could change an action.
@@ -61,8 +68,9 @@ class Normaliser:
         )
 
     def state(self) -> dict[str, Any]:
-        return {"count": self._count, "mean": self._mean, "squares": self._squares}
+        return {"count": self._count, "mean": self._mean, "squares": self._squares, "zeros": self._zeros}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._count, self._mean, self._squares = state["count"], state["mean"], state["squares"]
+        self._zeros = state.get("zeros", self._zeros)
         self.scaling = self._current()

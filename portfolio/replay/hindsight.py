@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from portfolio.backend import Array
+from portfolio.replay.rewards import AS_PAID, RewardView
 from portfolio.replay.store import Replay
 
 # Maps encoded achieved and desired goals, `[N, size]` each, to N values.
@@ -24,6 +25,7 @@ class Goals:
     desired: slice
     reward: Judge
     terminated: Judge | None = None
+    reached_reward: float = 0.0
 
 
 class Relabelled(NamedTuple):
@@ -36,7 +38,13 @@ class Relabelled(NamedTuple):
 
 
 def relabel(
-    replay: Replay, goals: Goals, rows: np.ndarray, n_step: int, gamma: float, rng: np.random.Generator
+    replay: Replay,
+    goals: Goals,
+    rows: np.ndarray,
+    n_step: int,
+    gamma: float,
+    rng: np.random.Generator,
+    view: RewardView = AS_PAID,
 ) -> Relabelled:
     """Pretend that each of the N rows aimed for what its own step, or a later one, achieved."""
     xp, left = replay.xp, replay.steps_left.take(rows)
@@ -53,6 +61,7 @@ def relabel(
         terminal = replay.terminal.take(rows) & (ahead == left - 1)
     counted = (ahead < left) & (terminal.cumsum(axis=0) == terminal)
     taken = counted.sum(axis=0)
-    returns = (gamma**ahead * goals.reward(*pairs).reshape(n_step, -1) * counted).sum(axis=0)
-    discounts = gamma**taken * ~(terminal & counted).any(axis=0)
-    return Relabelled(reached[0], returns, discounts, (rows + taken - 1) % replay.capacity)
+    rewards = goals.reward(*pairs).reshape(n_step, -1) - view.shift
+    discounts, ends = gamma**taken, (terminal & counted).any(axis=0)
+    returns = view.returns((gamma**ahead * rewards * counted).sum(axis=0), discounts, ends)
+    return Relabelled(reached[0], returns, discounts * ~ends, (rows + taken - 1) % replay.capacity)

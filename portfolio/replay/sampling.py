@@ -8,6 +8,7 @@ from portfolio.backend import Array
 from portfolio.learner import ReplaySettings
 from portfolio.replay.hindsight import Goals, relabel
 from portfolio.replay.priorities import Priorities
+from portfolio.replay.rewards import AS_PAID, RewardTally, RewardView
 from portfolio.replay.store import Replay
 
 
@@ -33,12 +34,22 @@ class Sampler:
     """One learner's way of choosing rows. A hindsight share needs `goals`; `producer` marks its own steps."""
 
     def __init__(
-        self, replay: Replay, settings: ReplaySettings, goals: Goals | None = None, producer: int = 0
+        self,
+        replay: Replay,
+        settings: ReplaySettings,
+        goals: Goals | None = None,
+        producer: int = 0,
+        tally: RewardTally | None = None,
     ) -> None:
         self._replay, self.settings, self.producer = replay, settings, producer
         self._newest, self._newest_at = np.zeros(0, np.intp), -1
         self.goals = goals if settings.hindsight_share else None
+        self._tally = tally
         self.forget()
+
+    @property
+    def view(self) -> RewardView:
+        return self._tally.view(self.settings) if self._tally else AS_PAID
 
     def forget(self) -> None:
         """Drop what this learner's errors said about the rows."""
@@ -62,13 +73,14 @@ class Sampler:
         """Chosen rows with their n-step sums, and the goals that hindsight gave to some of them."""
         replay, n_step, gamma = self._replay, self.settings.n_step, self.settings.gamma
         rows, weights = self.choose(updates, batch, rng)
-        samples = Samples(rows, *n_step_returns(replay, rows, n_step, gamma), weights)
+        view = self.view
+        samples = Samples(rows, *n_step_returns(replay, rows, n_step, gamma, view), weights)
         if not self.goals:
             return samples, None
         places = np.nonzero(rng.random(rows.shape) < self.settings.hindsight_share)
         if not len(places[0]):
             return samples, None
-        new = relabel(replay, self.goals, rows[places], n_step, gamma, rng)
+        new = relabel(replay, self.goals, rows[places], n_step, gamma, rng, view)
         samples.returns[places], samples.discounts[places] = new.returns, new.discounts
         samples.last_rows[places] = new.last_rows
         return samples, NewGoals(places, self.goals.desired, new.goals)
@@ -86,7 +98,7 @@ class Sampler:
 
 
 def n_step_returns(
-    replay: Replay, rows: np.ndarray, n_step: int, gamma: float
+    replay: Replay, rows: np.ndarray, n_step: int, gamma: float, view: RewardView = AS_PAID
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Discounted reward sums, the discounts of what follows, and the last row of each sum.
 
@@ -96,11 +108,12 @@ def n_step_returns(
     taken = np.minimum(left, n_step)
     powers = (gamma ** np.arange(n_step + 1)).astype(np.float32)
     if n_step == 1:
-        returns = replay.rewards.take(rows)
+        returns = getattr(replay, view.column).take(rows) - view.shift
     else:
-        rewards = replay.reward_windows(rows, n_step)
+        rewards = replay.windows(view.column, rows, n_step)
+        rewards -= view.shift
         short = np.nonzero(taken < n_step)
         rewards[short] *= np.arange(n_step) < taken[short][:, None]
         returns = rewards @ powers[:-1]
-    discounts = powers.take(taken) * ~(replay.terminal.take(rows) & (taken == left))
-    return returns, discounts, (rows + taken - 1) % replay.capacity
+    discounts, ends = powers.take(taken), replay.terminal.take(rows) & (taken == left)
+    return view.returns(returns, discounts, ends), discounts * ~ends, (rows + taken - 1) % replay.capacity

@@ -11,12 +11,17 @@ POPULATION = -1
 _SEARCH_ROWS = 32_768
 
 
+def spread_evenly(rewards: np.ndarray) -> np.ndarray:
+    """An episode's rewards, each replaced by their mean (Gangwani et al. 2020)."""
+    return np.full(len(rewards), rewards.sum(dtype=np.float64) / len(rewards), np.float32)
+
+
 class Replay:
     """Whole episodes go in, so the steps that follow a row in its episode are always still there.
 
     Observations and actions live on the backend's device. What index arithmetic needs stays on the
-    host: `rewards`, `steps_left` (this one included), `terminal` (the episode ends in a true
-    terminal state) and `producer` (a learner's index, or POPULATION).
+    host: `rewards`, `spread_rewards`, `steps_left` (this one included), `terminal` (the episode ends
+    in a true terminal state) and `producer` (a learner's index, or POPULATION).
     """
 
     def __init__(self, xp: Backend, capacity: int, observation_size: int, action_size: int) -> None:
@@ -25,13 +30,14 @@ class Replay:
         # Observation, action and next observation side by side: one cache miss fetches a step.
         self.steps: Array = xp.zeros(capacity, 2 * observation_size + action_size)
         self.rewards = np.zeros(capacity, np.float32)
+        self.spread_rewards = np.zeros(capacity, np.float32)
         self.steps_left = np.zeros(capacity, np.int32)
         self.terminal = np.zeros(capacity, np.bool_)
         self.producer = np.zeros(capacity, np.int16)
 
     @staticmethod
     def bytes_per_step(observation_size: int, action_size: int) -> int:
-        return 4 * (2 * observation_size + action_size) + 11
+        return 4 * (2 * observation_size + action_size) + 15
 
     def __len__(self) -> int:
         return min(self.written, self.capacity)
@@ -48,7 +54,8 @@ class Replay:
         length = len(rewards)
         steps = np.concatenate([observations[:-1], actions, observations[1:]], axis=1, dtype=np.float32)
         labels = {"terminal": np.full(length, terminated), "producer": np.full(length, producer)}
-        self.extend({"steps": steps, "rewards": rewards, "steps_left": np.arange(length, 0, -1), **labels})
+        pay = {"rewards": rewards, "spread_rewards": spread_evenly(np.asarray(rewards))}
+        self.extend({"steps": steps, "steps_left": np.arange(length, 0, -1), **pay, **labels})
 
     def extend(self, columns: dict[str, np.ndarray]) -> None:
         length = len(columns["rewards"])
@@ -77,16 +84,16 @@ class Replay:
             count, step = count - len(found[-1]), step - (stop - start)
         return np.concatenate(found)
 
-    def reward_windows(self, rows: np.ndarray, width: int) -> np.ndarray:
-        """A copy of the `width` rewards from each row on, `[..., width]`, whatever episodes they are from."""
+    def windows(self, column: str, rows: np.ndarray, width: int) -> np.ndarray:
+        """A copy of the `width` values from each row on, `[..., width]`, whatever episodes they are from."""
+        values: np.ndarray = getattr(self, column)
         if rows.max() + width <= self.capacity:
-            return sliding_window_view(self.rewards, width)[rows]
-        return self.rewards.take(rows[..., None] + np.arange(width), mode="wrap")
+            return sliding_window_view(values, width)[rows]
+        return values.take(rows[..., None] + np.arange(width), mode="wrap")
 
     def read(self, start: int, stop: int) -> dict[str, Any]:
         """Copies of the steps numbered `start` to `stop` since the run began, in `extend`'s form."""
         rows = np.arange(start, stop) % self.capacity
-        columns = {
-            name: getattr(self, name)[rows] for name in ("rewards", "steps_left", "terminal", "producer")
-        }
+        names = ("rewards", "spread_rewards", "steps_left", "terminal", "producer")
+        columns = {name: getattr(self, name)[rows] for name in names}
         return {"steps": self.xp.numpy(self.xp.take(self.steps, self.xp.array(rows))), **columns}

@@ -13,6 +13,7 @@ from portfolio.learners.fast.blueprints import MlpBlueprints
 from portfolio.learners.fast.stack import Stack
 from portfolio.learners.setup import Setup
 from portfolio.learners.table import make_learners, table_for
+from portfolio.replay.rewards import RewardTally
 from portfolio.replay.store import Replay
 
 OBSERVED, BATCH = 5, 16
@@ -32,12 +33,17 @@ def make_setup(head, device="cpu", hidden=(12, 10), critic_hidden=(14, 9), batch
     """With ten random episodes of 20 steps, which the producers -1, 0 and 1 play in turn."""
     rng = np.random.default_rng(0)
     replay = Replay(backend_for(device), capacity, observed(head), head.size)
+    tally = RewardTally(goal_reward=1.0)
     for episode in range(10):
         actions = random_actions(head, rng, 21)
         observations = random_observations(head, rng, actions)
-        replay.add(observations, actions[:-1], rng.normal(size=20), episode % 2 == 0, episode % 3 - 1)
+        rewards = rng.normal(size=20)
+        replay.add(observations, actions[:-1], rewards, episode % 2 == 0, episode % 3 - 1)
+        # As if the warm-up had met no terminal state, so that there is a shift.
+        tally.add([rewards + 0.3], episode > 0)
+        tally.settle()
     network = Mlp(observed(head), hidden, head)
-    return Setup(network, MlpBlueprints(network, critic_hidden), replay, batch)
+    return Setup(network, MlpBlueprints(network, critic_hidden), replay, batch, tally=tally)
 
 
 def entry_of(name, head):

@@ -21,23 +21,28 @@ ODD = {"hidden": (67, 5, 17), "critic_hidden": (131,), "batch": 70, "capacity": 
 LARGE = {"hidden": (64, 64), "critic_hidden": (64, 33, 48), "batch": 128}
 LEAST = {"hidden": (1,), "critic_hidden": (3,), "batch": 1}
 LINEAR = {"hidden": (), "critic_hidden": (), "batch": 65}
+UNITLESS = {"normalize_rewards": True, "gamma": 0.9}
 CASES = {
     "td3": ("td3", BOX, {}, {}),
     "td3 bold": ("td3", BOX, BOLD | {"target_noise": 1.0, "target_noise_clip": 0.9}, LARGE),
     "td3 three critics": ("td3", ActionHead(7), RECENT | {"critics": 3, "policy_delay": 3}, ODD),
     "td3 own steps": ("td3", BOX, RECENT | {"recent_own": True, "actor_learning_rate": 1e-4}, ODD),
     "td3 priorities": ("td3", BOX, RECENT | {"priority_exponent": 1}, ODD),
+    "td3 spread": ("td3", BOX, RECENT | UNITLESS | {"spread": "on"}, ODD),
     "ddpg": ("ddpg", ActionHead(1), {}, LINEAR),
     "sac": ("sac", BOX, {}, LARGE),
     "sac bold": ("sac", BOX, BOLD | {"alpha": 2.0, "target_entropy": 1.0}, {}),
     "sac undelayed": ("sac", ActionHead(9), RECENT | {"policy_delay": 1, "alpha_learning_rate": 0.1}, ODD),
     "sac least": ("sac", ActionHead(1), {}, LEAST),
     "sac hindsight": ("sac", BOX, {"hindsight_share": 0.6, "n_step": 2}, ODD),
+    "sac unitless": ("sac", BOX, UNITLESS | {"n_step": 3}, {}),
+    "sac unitless hindsight": ("sac", BOX, UNITLESS | {"hindsight_share": 0.6}, {}),
     "discrete sac": ("sac", SINGLE, {"policy_delay": 1, "alpha": 2.0}, LARGE),
     "discrete sac factored": ("sac", FACTORED, BOLD | RECENT | {"entropy_share": 0.999}, ODD),
     "discrete sac masked": ("sac", MASKED, {"alpha_learning_rate": 0.1, "priority_exponent": 0.5}, ODD),
     "discrete sac wide": ("sac", ActionHead(1, (70,), mask_at=0), {}, {}),
     "dqn": ("dqn", SINGLE, {"tau": 0.5}, LEAST),
+    "dqn unitless": ("dqn", SINGLE, UNITLESS, {}),
     "dqn double": ("dqn", FACTORED, BOLD | {"double": True}, LARGE),
     "dqn dueling": ("dqn", FACTORED, RECENT | {"dueling": True, "tau": 1.0}, LINEAR),
     "dqn masked": ("dqn", MASKED, {"n_step": 2}, {}),

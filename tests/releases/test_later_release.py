@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import erl
-from erl.assembly.earlier import TABLES, marks
+from erl.assembly.earlier import TABLES, as_it_began, marks
 from erl.cli import main
 from erl.settings.config import settings_with
 from erl.settings.specs import parse_spec
@@ -78,7 +78,7 @@ def test_a_stored_run_goes_on_as_it_began_and_a_new_one_gets_the_new_defaults(la
     assert_same_run("today", "continuous")
     kept = settings_of("continuous")
     assert kept["gain"] == 1 and "drift=0.0" in kept["mutation"]
-    assert all(spec.endswith("whim=0") for spec in kept["learners"])
+    assert all("whim=0" in spec for spec in kept["learners"])
 
     assert later("--config", "today/config.toml", "--frames", "20", "--out", "again").returncode == 0
     assert settings_of("again")["gain"] == 1
@@ -111,7 +111,8 @@ def test_repeating_a_studys_command_continues_it_with_its_own_defaults(later, ma
     old, added, other = (
         settings_of(f"study/{runs[key]}") for key in [("hybrid", 0), ("hybrid", 2), ("rank", 2)]
     )
-    assert [spec.replace(",whim=0", "") for spec in added["learners"]] == old["learners"]
+    for spec, began in zip(added["learners"], as_it_began(old)["learners"], strict=True):
+        assert parse_spec(spec.replace(",whim=0", "")) == parse_spec(began)
     assert (added["gain"], added["mutation_rate"]) == (1, 0.9)
     assert {name for name in added if added[name] != other[name]} == {"selection"}
     options = parse_spec(settings_of(f"study/{runs['mine', 2]}")["mutation"]).options

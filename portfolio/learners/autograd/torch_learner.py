@@ -54,7 +54,7 @@ class TorchLearner:
         self._agent_type, self._setup = agent_type, setup
         self._network, self._critic_hidden = setup.blueprints.network, setup.blueprints.critic_hidden
         self._device = setup.replay.xp.name
-        self._sampler = Sampler(setup.replay, spec.settings, setup.goals, producer)
+        self._sampler = Sampler(setup.replay, spec.settings, setup.goals, producer, setup.tally)
         self.reset(rng)
         agent = self.agent
         products = agent.actor_passes * _weight_count(agent.actor)

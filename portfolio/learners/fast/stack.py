@@ -34,7 +34,7 @@ class Stack:
         self.algorithm, self.settings, self._blueprints = algorithm, settings, blueprints
         self._replay, self._batch, self._xp = replay, setup.batch, replay.xp
         self.samplers = [
-            Sampler(replay, each, setup.goals, producer)
+            Sampler(replay, each, setup.goals, producer, setup.tally)
             for each, producer in zip(settings, producers, strict=True)
             if isinstance(each, ReplaySettings)
         ]

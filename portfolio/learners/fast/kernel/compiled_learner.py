@@ -81,7 +81,7 @@ class CompiledLearner(StackedLearner):
 
     def _describe_replay(self) -> structures.Replay:
         replay, settings = self._setup.replay, self._sampler.settings
-        columns = ("steps", "rewards", "steps_left", "terminal", "producer")
+        columns = ("steps", "steps_left", "terminal", "producer")
         recent_steps = min(settings.recent_steps, replay.capacity)
         return structures.Replay(
             **{column: self._hold(getattr(replay, column)) for column in columns},
@@ -103,7 +103,10 @@ class CompiledLearner(StackedLearner):
         self._work = updates, scaling, rng
         self._scaling[:] = scaling.shift, scaling.scale, scaling.limit
         self._burst.seed = rng.bit_generator.random_raw()
-        self._burst.replay.written = self._setup.replay.written
+        drawn, view = self._burst.replay, self._sampler.view
+        drawn.written = self._setup.replay.written
+        drawn.rewards = getattr(self._setup.replay, view.column).ctypes.data
+        drawn.reward_shift, drawn.reward_scale, drawn.ending = view.shift, view.scale, view.ending
 
     def train(self) -> Measurements | None:
         updates, scaling, rng = self._work

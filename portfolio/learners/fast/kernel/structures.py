@@ -57,6 +57,7 @@ class Replay(Structure):
         (c_void_p, "steps rewards steps_left terminal producer"),
         (c_int64, "capacity written"),
         (c_void_p, "shift scale limit"),
+        (c_double, "reward_shift reward_scale ending"),
         (c_int64, "n_step"),
         (c_void_p, "powers"),
         (c_int64, "recent recent_steps own_producer"),

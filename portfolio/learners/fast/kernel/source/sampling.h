@@ -10,6 +10,7 @@ typedef struct {
     const short *producer;
     Int capacity, written;
     const float *shift, *scale, *limit;
+    double reward_shift, reward_scale, ending;  // see `RewardView`
     Int n_step;
     const float *powers;  // of the discount, [n_step + 1]
     Int recent;           // how many samples of a batch come from the newest steps
@@ -89,10 +90,12 @@ FUNCTION void read_rows(const Replay *replay, Sizes sizes, const Int *rows, Pane
     float *now = (float *)panel->now, *later = (float *)panel->later;
     for (Int lane = 0; lane < panel->count; lane++) {
         Int row = rows[lane], left = replay->steps_left[row], taken = fewer(left, replay->n_step);
-        float sum = 0;
-        for (Int k = 0; k < taken; k++) sum += replay->powers[k] * replay->rewards[wrapped(replay, row + k)];
-        ((float *)&panel->returns)[lane] = sum;
+        float sum = 0, shift = replay->reward_shift;
+        for (Int k = 0; k < taken; k++)
+            sum += replay->powers[k] * (replay->rewards[wrapped(replay, row + k)] - shift);
         int ends = taken == left && replay->terminal[row];
+        double ending = ends ? replay->ending * replay->powers[taken] : 0;
+        ((float *)&panel->returns)[lane] = (sum + ending) * replay->reward_scale;
         ((float *)&panel->discounts)[lane] = ends ? 0 : replay->powers[taken];
         const float *step = replay->steps + row * width;
         const float *last = replay->steps + wrapped(replay, row + taken - 1) * width + given;
