@@ -8,7 +8,9 @@ import erl
 import populations
 from erl.assembly.defaults import CONTINUOUS_LEARNERS
 from erl.commands.flags import flag, shown_default
+from erl.settings.config import settings_with
 from erl.settings.specs import parse_spec
+from erl.settings.traits import Trait
 from tests.runs import ROOT, log, tiny
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,6 +35,17 @@ def test_every_option_and_log_column_is_explained(tmp_path):
     for name in ("progress", "learners", "population", "transfer"):
         section = page("logs").split(f"## {name}.csv")[1].split("\n## ")[0]
         assert [column for column in log(tmp_path, name).columns[2:] if f"`{column}`" not in section] == []
+
+
+def test_a_functions_settings_and_log_columns_are_listed(tmp_path):
+    run, section = (
+        erl.train(erl.Config(objective="sphere", frames=10, out=tmp_path)),
+        page("logs").split("## For a f")[1],
+    )
+    for name in ("progress", "population"):
+        assert ", ".join(f"`{column}`" for column in run.log(name).columns[2:]) in section
+    listed = set(re.findall(r"`(--[\w-]+)`", page("functions").split("## Settings")[1].split("\n## ")[0]))
+    assert listed | {"--objective", "--objective-kwargs"} == set(map(flag, settings_with(Trait.OBJECTIVE)))
 
 
 def test_every_public_name_is_on_the_api_page():

@@ -8,6 +8,7 @@ from erl.commands.flags import add_setting_flags, given_settings, user_path
 from erl.errors import InputError
 from erl.settings.toml_files import read_settings
 
+_PIPED_WIDTH = 160  # or names would be folded, where nobody can widen the window
 _OWN_FLAGS = ("env", "objective", "selection", "out", "time_limit")
 _OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "plain", "eval_every": "growing"}
 
@@ -65,6 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
     file = arguments.file or arguments.config_file
     study = Study.from_settings(_settings(arguments, file), file.parent if file else Path())
     console = Console()
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
     execute = executor_for(study, arguments.jobs)
     comparison = conduct(study, execute, console, rerun_changed=arguments.rerun_changed)
 

@@ -221,6 +221,16 @@ def test_a_lost_node_changes_no_result(cluster, second_node, settings, tmp_path,
     assert not ray.is_initialized()
 
 
+def test_a_study_of_a_function_comes_home(cluster, project, monkeypatch):
+    monkeypatch.chdir(project)
+    (project / "hill.py").write_text("def f(genomes, rng):\n    return -abs(genomes).sum(axis=1)\n")
+    study = {"objective": "hill.py:f,genes=3", "selection": ["rank"], "seeds": 2, "frames": 300}
+    local, spread = compare(**study, out="local", jobs=1), compare(**study, out="spread", ray=cluster.address)
+    assert spread.failures.empty
+    for folder in local.runs["folder"]:
+        assert_same_run(project / "local" / folder, project / "spread" / folder)
+
+
 def test_a_study_comes_home_and_a_lost_run_goes_on_from_its_checkpoint(
     cluster, second_node, settings, project, tmp_path
 ):
