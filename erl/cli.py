@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TextIO
 
 from erl.errors import InputError, RunError, suggestion
-from erl.settings.config import FORMER_NAMES
+from erl.settings.config import FORMER_NAMES, SPACE_OPTIONS
 from erl.version import __version__
 from trackers.reading import LogError
 
@@ -53,6 +53,8 @@ def _refuse(word: str, parser: argparse.ArgumentParser) -> NoReturn:
     typed = word.partition("=")[0]
     if replacement := FORMER_NAMES.get(typed.lstrip("-").replace("-", "_")):
         raise InputError(f"There is no flag {typed}. Use --{replacement.replace('_', '-')}.")
+    if (option := typed.lstrip("-")) in SPACE_OPTIONS:
+        raise InputError(f"There is no flag {typed}. Write --objective NAME,{option}=VALUE.")
     hint = suggestion(typed, parser._option_string_actions) or f" See `{parser.prog} --help`."
     raise InputError(f"There is no flag {typed}.{hint}")
 

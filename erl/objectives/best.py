@@ -16,6 +16,7 @@ from erl.seeds import Seeds
 from trackers.files import write_atomically
 
 BEST_FILE = "best.txt"
+_LARGEST = 1e150  # a penalty may be the largest float, whose square is none
 _FIRST_HEAT, _NUMBERS_PER_CALL = 2, 1 << 22
 
 
@@ -61,6 +62,7 @@ def race(
     while True:
         heat = min(most - scores.shape[1], max(_FIRST_HEAT, scores.shape[1] // 2))
         fresh = objective(vectors[racing].repeat(heat, axis=0), rng).fitness
+        fresh = fresh.clip(-_LARGEST, _LARGEST)
         scores, spent = np.hstack([scores, fresh.reshape(-1, heat)]), spent + len(fresh)
         sound = np.isfinite(scores)
         if not sound.any():

@@ -8,11 +8,11 @@ import numpy as np
 
 from erl.errors import InputError, suggestion
 from erl.objectives.functions import FUNCTIONS, halves
+from erl.settings.config import SPACE_OPTIONS
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
 from erl.user_code import file_of, forget_file, load_object, reference_to
 from populations.vectors import Vectors
 
-SPACE_OPTIONS = ("genes", "low", "high", "bounded")
 _BUILT_IN_GENES = 20
 _ENTRIES = ("fitness", "cases", "behaviour", "behaviour_range")
 
@@ -37,7 +37,7 @@ class Objective:
     def __init__(self, choice: str | Callable[..., Any], keywords: Mapping[str, Any]) -> None:
         spec = parse_spec(choice) if isinstance(choice, str) else Spec(reference_to(choice))
         self.name, options = spec.name, {**keywords, **spec.options}
-        self.built_in = isinstance(choice, str) and ":" not in spec.name
+        self.built_in = isinstance(choice, str) and ":" not in spec.name and not spec.name.endswith(".py")
         self._function: Any = choice
         if self.built_in:
             self._function, low, high = choose("objective", spec.name, FUNCTIONS)

@@ -31,6 +31,8 @@ AUTO: Literal["auto"] = "auto"
 GROWING: Literal["growing"] = "growing"
 _SPEC, _CODE, _KEYWORDS, _TRANSIENT = Trait.SPEC, Trait.CODE, Trait.KEYWORDS, Trait.TRANSIENT
 _FREE, _PROBED, _ANY = Trait.ADJUSTABLE | Trait.NEUTRAL, Trait.PROBED, Trait.OBJECTIVE
+# The options of every objective, which are easily taken for settings.
+SPACE_OPTIONS = ("genes", "low", "high", "bounded")
 # Flags of the ERL and CERL research code, with what replaces each.
 FORMER_NAMES = {
     "total_steps": "frames (a count, so 2 becomes 2M)",
@@ -313,7 +315,7 @@ def _check_subject(settings: dict[str, Any]) -> None:
         )
     if objective and "env" in settings:
         raise InputError("A run has an env or an objective, not both. Leave one out.")
-    if objective and (misplaced := settings.keys() & {"genes", "low", "high", "bounded"}):
+    if objective and (misplaced := settings.keys() & SPACE_OPTIONS):
         name = min(misplaced)
         raise InputError(f"{name} is the objective's option. Give objective_kwargs={{'{name}': ...}}.")
     if idle := [name for name in settings if not applies(name, objective)]:

@@ -140,6 +140,12 @@ def test_a_member_without_a_finite_score_ranks_last_and_is_counted(fault, caplog
     assert run.log()["faults"].iloc[-1] == run.log("population")["fitness"].isna().sum() > 0
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_lowest_float_may_be_a_penalty():
+    run = train(lambda genomes, rng: np.where(genomes[:, 0] < 0.7, -sys.float_info.max, 1.0), eval_every=1)
+    assert run.test_return == 1
+
+
 @pytest.mark.parametrize("frames", [10, 200])
 def test_a_function_with_no_finite_score_ends_the_run_until_it_is_mended(frames):
     Path("my.py").write_text(HILL.replace("return", "return float('nan') *"))
@@ -191,6 +197,8 @@ def test_cases_that_change_in_number_are_named():
         ("sphere,genes=99999999999", "genes must be a whole number"),
         ("sphere,low=9", "low must be below high"),
         ("trap,genes=10", "divide the 10 genes"),
+        ("my.py", "Write my_file.py:name"),
+        ("sphere --genes 3", "Write --objective NAME,genes=VALUE"),
         ("my.py:f", "Add ,genes=20"),
         ("my.py:f,genes=3,low=0", "both low and high"),
         ("my.py:g,genes=3", "has nothing called 'g'"),
