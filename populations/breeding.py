@@ -37,7 +37,8 @@ class Offspring:
     """Children with their genealogy: `genomes` is `[count, genes]`, and the rest has an entry per child.
 
     A child's `parents` are indices into the scored generation, or members of an earlier one. `chosen` is
-    what selection picked, for its intensity. Only a mixed population has `species`.
+    what selection picked, for its intensity. Only a mixed population has `species`. `archived` are the
+    members that the breeder keeps outside the population.
     """
 
     genomes: np.ndarray
@@ -45,6 +46,7 @@ class Offspring:
     origins: Sequence[str] | str = "sample"
     chosen: np.ndarray | None = None
     species: Sequence[Kind] | None = None
+    archived: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,12 @@ class Breeder:
     # Whether `context.states` and `context.critic` are filled in, which takes time.
     needs_states = False
     takes_migrants = True
+    # Whether the first member is always the last generation's winner.
+    keeps_winner = False
     # Whether its policies are linear, with a network and a normaliser apart from the learners'.
     linear = False
+    # What to raise when its options do not fit the run.
+    refusal: type[Exception] = ValueError
 
     def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
         """The first generation. `context.genomes` has the engine's random founders."""
@@ -101,6 +107,10 @@ class Breeder:
     def breed(self, context: Any, count: int, rng: np.random.Generator) -> np.ndarray | Offspring:
         """Learn from the scored generation, and make `count` children, `[count, genes]`."""
         raise NotImplementedError
+
+    def conclude(self, context: Any) -> object:
+        """Take in a last generation, which the limit cut short. Unscored members have a fitness of NaN."""
+        return None
 
     def favourite(self) -> np.ndarray | None:
         """A genome that is no member and may be the best, such as the mean of a distribution."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from populations.adam import Adam
 from populations.context import Context
 from populations.networks import backprop
 from populations.networks.acting import greedy_actions
@@ -81,8 +82,8 @@ def distillation(
     if not head.discrete:
         wanted = np.tanh(wanted)
 
-    children, mean, square = first.copy(), np.zeros_like(first), np.zeros_like(first)
-    for step in range(1, steps + 1):
+    children, adam = first.copy(), Adam.like(first)
+    for _ in range(steps):
         batch = rng.integers(len(states), size=128)
         inputs, actual = backprop.forward(layout, children, states[batch])
         if head.discrete:
@@ -91,9 +92,7 @@ def distillation(
             actions = np.tanh(actual)
             slope = (actions - wanted[:, batch]) * (1 - actions**2)
         gradient = backprop.backward(layout, children, inputs, slope / len(batch))
-        mean += 0.1 * (gradient - mean)
-        square += 0.001 * (gradient**2 - square)
-        children -= learning_rate * (mean / (1 - 0.9**step)) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
+        children -= adam.step(gradient, learning_rate)
     return children
 
 

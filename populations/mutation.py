@@ -5,14 +5,18 @@ from typing import Annotated
 
 import numpy as np
 
-from populations.context import Context
+from populations.adam import Adam
+from populations.context import Context, Critic
 from populations.networks import backprop
+from populations.networks.acting import allowed_choices
 from populations.networks.layout import Layout
+from populations.networks.protocol import ActionHead
 from populations.options import IfAbsent
 
-__all__ = ["gaussian", "isotropic", "polynomial", "proximal", "ssne"]
+__all__ = ["gaussian", "gradient", "isotropic", "polynomial", "proximal", "ssne"]
 
 SENSITIVITY_FLOOR = 0.01
+_CLIMBING_BATCH, _NUDGE = 32, 0.05
 
 
 def ssne(
@@ -115,6 +119,56 @@ def sensitivity(genomes: np.ndarray, layout: Layout, context: Context) -> np.nda
     return np.sqrt(total)
 
 
+def gradient(
+    genomes: np.ndarray,
+    layout: Layout,
+    rng: np.random.Generator,
+    *,
+    context: Context,
+    steps: int = 10,
+    learning_rate: float = 0.001,
+) -> np.ndarray:
+    """Nilsson and Cully 2021: take `steps` steps of Adam up the critic's value of the policy's actions."""
+    _require_positive(steps=steps, learning_rate=learning_rate)
+    if context.critic is None or context.network is None:
+        raise ValueError("gradient needs a critic; add a learner such as td3 or sac")
+    head, children, adam = context.network.head, genomes.copy(), Adam.like(genomes)
+    for _ in range(steps):
+        states = context.states[rng.integers(len(context.states), size=_CLIMBING_BATCH)]
+        inputs, outputs = backprop.forward(layout, children, states)
+        rows = np.tile(states, (len(children), 1)), outputs.reshape(-1, head.outputs)
+        slope = (_choice_slope if head.discrete else _action_slope)(context.critic, head, *rows)
+        ascent = backprop.backward(layout, children, inputs, np.nan_to_num(slope).reshape(outputs.shape))
+        children += adam.step(ascent, learning_rate)
+    return children
+
+
+def _action_slope(critic: Critic, head: ActionHead, states: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """By finite differences, so that any learner's critic will do."""
+    actions = np.tanh(outputs)
+    value = critic(states, actions)
+    gains = [
+        critic(states, actions + nudge) - value for nudge in _NUDGE * np.eye(head.size, dtype=np.float32)
+    ]
+    return np.asarray(np.stack(gains, axis=1) / _NUDGE * (1 - actions**2))
+
+
+def _choice_slope(critic: Critic, head: ActionHead, states: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Of the expected value under a softmax of each factor's logits, with the others at their best."""
+    logits = outputs.reshape(len(outputs), head.size, -1) + head.padding
+    if head.mask_at is not None:
+        logits = np.where(allowed_choices(head, states), logits, -np.inf)
+    chances = np.exp(logits - logits.max(axis=2, keepdims=True))
+    chances /= chances.sum(axis=2, keepdims=True)
+    values = np.zeros_like(chances)
+    for factor, choices in enumerate(head.choices):
+        actions = logits.argmax(axis=2).astype(np.float32)
+        for choice in range(choices):
+            actions[:, factor] = choice
+            values[:, factor, choice] = critic(states, actions)
+    return np.asarray(chances * (values - (chances * values).sum(axis=2, keepdims=True)))
+
+
 def _require_positive(**options: float) -> None:
     for name, value in options.items():
         if not 0 < value < np.inf:
@@ -122,5 +176,5 @@ def _require_positive(**options: float) -> None:
 
 
 OPERATORS: dict[str, Callable[..., np.ndarray]] = {
-    each.__name__: each for each in (ssne, gaussian, isotropic, polynomial, proximal)
+    each.__name__: each for each in (ssne, gaussian, isotropic, polynomial, proximal, gradient)
 }

@@ -94,6 +94,11 @@ class Population:
     def scaling(self, shared: Scaling) -> Scaling:
         return self.normaliser.scaling if self.normaliser else shared
 
+    def observe(self, episodes: Sequence[np.ndarray]) -> None:
+        """Move its own normaliser by the observations of its members' episodes."""
+        if self.normaliser and episodes:
+            self.normaliser.update(np.concatenate(episodes))
+
     def actors(self, scaling: Scaling) -> list[Actor]:
         return [self._actor(*each, scaling) for each in zip(self._kinds(), self._whole, strict=True)]
 
@@ -137,6 +142,14 @@ class Population:
         turnover = Turnover(self._fates(elites, young, children), _intensity(context.fitness, young.chosen))
         self.members, self._whole = members + children, self._within_bounds(whole)
         return turnover
+
+    def conclude(self, scores: Scores, surroundings: Surroundings | None = None) -> None:
+        """In place of `advance`, for a last generation that was not scored whole."""
+        self.breeder.conclude(self._context(scores, surroundings or Surroundings()))
+
+    def level(self, fitness: np.ndarray) -> float:
+        """How good evolution is now. A winner's fresh score is free of the luck that made it the winner."""
+        return float(fitness[0 if self.breeder.keeps_winner else rank(fitness)[0]])
 
     def _context(self, scores: Scores, surroundings: Surroundings) -> Parents:
         returns = scores.fitness[:, None] if scores.returns is None else scores.returns
@@ -191,7 +204,7 @@ class Population:
         fates = ["selected" if member.number in parents else "discarded" for member in self.members]
         for index in [] if young.chosen is None else young.chosen.tolist():
             fates[index] = "selected"
-        for index in elites:
+        for index in [*elites, *young.archived]:
             fates[index] = "elite"
         return fates
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from erl.assembly.behaviour import make_behaviour
 from erl.assembly.breeders import make_breeding, with_breeder_defaults
 from erl.assembly.checks import build, require_room
 from erl.assembly.defaults import defaults_for
@@ -67,7 +68,8 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     if portfolio and any(learner.threaded for learner in portfolio.learners):
         portfolio.threads = usable_cores() if config.threads == AUTO else config.threads
     breeding = make_breeding(config)
-    population = make_population(config, breeding, task, network, seeds, first, settled)
+    behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, settled)
+    population = make_population(config, breeding, behaviour, task, network, seeds, first, settled)
     split = build("split", config.split, SPLITS, settled)
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
@@ -91,6 +93,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
         FrameBudget(config.frames),
         BestAction(task),
         breeding.needs_states,
+        behaviour,
     )
 
 
@@ -100,6 +103,12 @@ def _inherit_shape(config: Config, start: Policy, hidden_was_given: bool) -> Con
         raise InputError(
             f"{config.init_policy} is a table, which cannot seed networks. Start from a network policy."
         )
+    if not hidden:
+        if config.learners:
+            raise InputError(
+                f"{config.init_policy} is a linear policy, which cannot seed learners. Add --learners none."
+            )
+        return config
     if hidden_was_given and tuple(hidden) != config.hidden:
         raise InputError(
             f"{config.init_policy} has the hidden layers {hidden}. Set --hidden to those, or leave it out."

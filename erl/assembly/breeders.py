@@ -67,8 +67,17 @@ def with_breeder_defaults(config: Config, others: Mapping[str, Any]) -> Config:
 
     Call it first: the user's files are read afresh, so that each run finds them as a first import does.
     """
-    for choice in (config.evolution, config.selection, config.mutation, config.crossover, config.allocator):
-        if isinstance(choice, str) and (file := file_of(parse_spec(choice).name)):
+    for choice in (
+        config.evolution,
+        config.selection,
+        config.mutation,
+        config.crossover,
+        config.allocator,
+        *config.behaviour,
+    ):
+        if isinstance(choice, str) and (
+            file := file_of(choice if choice in config.behaviour else parse_spec(choice).name)
+        ):
             forget_file(file)
     spec, maker = named("evolution", config.evolution, BREEDERS)
     if not (inspect.isclass(maker) and getattr(maker, "breed", Breeder.breed) is not Breeder.breed):
@@ -120,6 +129,7 @@ def make_breeding(config: Config) -> Breeding:
         if isinstance(getattr(config, name), str)
     }
     breeder = plugin.target if plugin.built_in else _OwnBreeder(plugin)
+    breeder.refusal = InputError
     return Breeding(breeder, {name: each for name, each in operators.items() if name in used}, settled)
 
 
@@ -172,6 +182,9 @@ class _OwnBreeder(Breeder):
             checked_indices(self._plugin, np.array(each).ravel(), members).tolist() for each in young.parents
         ]
         return replace(young, parents=parents, chosen=np.array([each[0] for each in parents if each], int))
+
+    def conclude(self, context: Context) -> None:
+        self._call("conclude", context)
 
     def favourite(self) -> np.ndarray | None:
         found = self._call("favourite")

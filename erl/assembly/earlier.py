@@ -9,7 +9,7 @@ from erl.loops.split import SPLITS
 from erl.settings.config import Config, applies
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.stored import each_of
-from populations import crossover, mutation, selection
+from populations import crossover, mutation, niching, selection
 from populations.options import IfAbsent
 from populations.strategies.table import BREEDERS
 from portfolio.allocator import ALLOCATORS
@@ -17,7 +17,7 @@ from portfolio.learners.table import CONTINUOUS, DISCRETE
 
 # For each setting, what its built-in names stand for. A learner's name is in one table or in both.
 TABLES: dict[str, list[Mapping[str, Any]]] = {
-    "selection": [selection.OPERATORS],
+    "selection": [selection.OPERATORS | niching.OPERATORS],
     "mutation": [mutation.OPERATORS],
     "crossover": [crossover.OPERATORS],
     "evolution": [BREEDERS],

@@ -8,7 +8,7 @@ import numpy as np
 
 from erl.assembly.plugins import Choice, Plugin
 from erl.settings.specs import Spec, complete_options
-from populations import crossover, mutation, selection
+from populations import crossover, mutation, niching, selection
 from populations.context import Context
 
 
@@ -56,7 +56,7 @@ def checked_survivors(source: Plugin, found: Any, members: int) -> np.ndarray:
 
 
 class Selection(Operator):
-    kind, table, positional = "selection operator", selection.OPERATORS, 3
+    kind, table, positional = "selection operator", selection.OPERATORS | niching.OPERATORS, 3
 
     @property
     def chooses_survivors(self) -> bool:

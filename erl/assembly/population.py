@@ -1,5 +1,7 @@
 """The first population: of policies for a task, or of plain vectors."""
 
+import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,17 +11,21 @@ from erl.assembly.checks import require_memory
 from erl.assembly.operators import Variation
 from erl.envs.task import Task
 from erl.errors import InputError
+from erl.loops.behaviour import Behaviour
 from erl.policies.kinds import boltzmann_species
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
 from populations.context import Context
 from populations.networks.acting import Actor
 from populations.networks.mlp import Mlp
+from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import Network
 from populations.population import Population
 from populations.species import NETWORK, Kind, Species
 from populations.strategies.genetic import Genetic
 from populations.vectors import Vectors
+
+_log = logging.getLogger("erl")
 
 
 def vector_population(config: Config, vectors: Vectors, has_behaviour: bool) -> tuple[Population, Config]:
@@ -45,6 +51,7 @@ def vector_population(config: Config, vectors: Vectors, has_behaviour: bool) -> 
 def make_population(
     config: Config,
     breeding: Breeding,
+    behaviour: Behaviour | None,
     task: Task,
     network: Network,
     seeds: Seeds,
@@ -55,6 +62,18 @@ def make_population(
     size, breeder = config.population, breeding.breeder
     if not size:
         return None
+
+    normaliser = None
+    if breeder.linear:
+        network = _linear(network, start)
+        active = task.observations.continuous() & config.normalize_observations
+        normaliser = Normaliser(active, start.scaling if start else None)
+    elif isinstance(network, Mlp) and not network.hidden:
+        raise InputError(f"{config.init_policy} is a linear policy. Go on with --evolution es,linear=true.")
+    if config.fitness_episodes == 1 and settled.get("selection", "").startswith("lexicase,"):
+        _log.warning(
+            "The cases of lexicase are a member's episodes, and it has one. Raise --fitness-episodes."
+        )
 
     elites = _elites(config, bool(config.learners))
     settled["migrants"] = migrants = min(1, size - elites) if config.migrants == AUTO else config.migrants
@@ -71,15 +90,31 @@ def make_population(
     for index, species in enumerate([plain] * (size - boltzmann_count) + [boltzmann] * boltzmann_count):
         rng = seeds.rng("founder", index)
         genome = species.adopt(plain, start.weights) if start else species.initial(rng)
-        if kind == "linear" and not start and isinstance(species.network, Mlp):
+        if breeder.linear and not start:
+            genome = np.zeros_like(genome)
+        elif kind == "linear" and not start and isinstance(species.network, Mlp):
             species.network.linearise(genome, rng)
         founders.append((species, genome))
     if not boltzmann_count:
-        founders = _started(breeding, plain, np.stack([genome for _, genome in founders]), seeds)
+        founders = _started(
+            breeding,
+            plain,
+            np.stack([genome for _, genome in founders]),
+            seeds,
+            behaviour and behaviour.known_range,
+        )
     critic = (lambda states, actions: np.zeros(len(states))) if config.learners else None
     context = Context(network, np.zeros((2, task.observations.size), np.float32), critic, network.layout)
     _try_variation(breeding, plain.initial(np.random.default_rng(0))[None], context)
-    return Population(founders, [plain, boltzmann], elites, breeder, breeding.stateful)
+    return Population(founders, [plain, boltzmann], elites, breeder, breeding.stateful, normaliser)
+
+
+def _linear(network: Network, start: Actor | None) -> Mlp:
+    if not isinstance(network, Mlp):
+        raise InputError("A linear policy needs vector observations. Leave out linear=true.")
+    if start and network.hidden:
+        raise InputError("The initial policy has hidden layers, so it is not linear. Leave out linear=true.")
+    return replace(network, hidden=())
 
 
 def _elites(config: Config, has_learners: bool) -> int:
@@ -94,13 +129,10 @@ def _elites(config: Config, has_learners: bool) -> int:
 
 
 def _started(
-    breeding: Breeding, kind: Kind, genomes: np.ndarray, seeds: Seeds
+    breeding: Breeding, kind: Kind, genomes: np.ndarray, seeds: Seeds, known: Any = None
 ) -> list[tuple[Kind, np.ndarray]]:
-    context = Context(kind.network, layout=kind.layout, genomes=genomes)
-    try:
-        return [(kind, each) for each in breeding.breeder.start(context, len(genomes), seeds.rng("start"))]
-    except ValueError as error:
-        raise InputError(str(error)) from error
+    context = Context(kind.network, layout=kind.layout, genomes=genomes, behaviour_range=known)
+    return [(kind, each) for each in breeding.breeder.start(context, len(genomes), seeds.rng("start"))]
 
 
 def _founders(config: Config, network: Network) -> str:

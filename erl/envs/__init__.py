@@ -4,3 +4,4 @@ import gymnasium
 
 gymnasium.register("erl/BitFlip-v0", "erl.envs.bit_flip:BitFlipEnv")
 gymnasium.register("erl/MemoryPlacement-v0", "erl.envs.placement.env:MemoryPlacementEnv", max_episode_steps=1)
+gymnasium.register("erl/Maze-v0", "erl.envs.maze:MazeEnv", max_episode_steps=100, reward_threshold=2.0)

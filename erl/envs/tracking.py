@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from erl.envs.results import number
 from erl.envs.wrappers import LAST_INFO
+from erl.errors import InputError
 
 _REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
     "sum": sum,
@@ -17,13 +20,16 @@ _REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
 
 @dataclass(frozen=True)
 class Tracked:
+    """One that `has_entries` may be an array. It gives name[0], name[1] and so on, which no log shows."""
+
     key: str
     how: str = "sum"
+    has_entries: bool = False
 
     @classmethod
-    def parse(cls, text: str) -> "Tracked":
+    def parse(cls, text: str, usually: str = "sum") -> "Tracked":
         key, _, how = text.rpartition(":")
-        return cls(key, how) if key and how in _REDUCTIONS else cls(text)
+        return cls(key, how) if key and how in _REDUCTIONS else cls(text, usually)
 
     @property
     def name(self) -> str:
@@ -35,13 +41,29 @@ class Tally:
     """One episode's values. A step that lacks the key, or has None, does not count."""
 
     def __init__(self, tracked: Sequence[Tracked]) -> None:
-        self._values: dict[Tracked, list[float]] = {each: [] for each in tracked}
+        self._values: dict[Tracked, list[Any]] = {each: [] for each in tracked}
 
     def add(self, info: dict[str, Any]) -> None:
         for tracked, values in self._values.items():
             value = (info if tracked.how == "sum" else info.get(LAST_INFO, info)).get(tracked.key)
             if value is not None:
-                values.append(number(value, f"info[{tracked.key!r}]"))
+                values.append((_entries if tracked.has_entries else number)(value, f"info[{tracked.key!r}]"))
 
     def results(self) -> dict[str, float]:
-        return {each.name: _REDUCTIONS[each.how](values) for each, values in self._values.items() if values}
+        results: dict[str, float] = {}
+        for each, values in self._values.items():
+            if values and each.has_entries:
+                columns = zip(*(values[-1:] if each.how == "last" else values), strict=False)
+                results |= {
+                    f"{each.name}[{i}]": _REDUCTIONS[each.how](list(c)) for i, c in enumerate(columns)
+                }
+            elif values:
+                results[each.name] = _REDUCTIONS[each.how](values)
+        return results
+
+
+def _entries(value: Any, what: str) -> list[float]:
+    try:
+        return np.asarray(value, float).ravel().tolist()
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be a number or an array of them, not {value!r:.60}.") from None

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from erl.champion.racing import Candidate
 from erl.loops.record import GenerationRecord
 from populations.networks.acting import Actor
@@ -23,6 +25,9 @@ def learner_candidates(portfolio: Portfolio | None, scaling: Scaling) -> Iterato
 def member_candidates(
     record: GenerationRecord, actors: Sequence[Actor], wants_portable: bool
 ) -> Iterator[Candidate]:
+    if record.favourite:
+        promise = max(record.fitness[np.isfinite(record.fitness)], default=np.nan)
+        yield Candidate("the strategy's favourite", "favourite", record.favourite, record.favourite, promise)
     ranking = rank(record.fitness).tolist()
     chosen = ranking[:1]
     if not record.all_scored:

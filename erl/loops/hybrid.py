@@ -15,6 +15,7 @@ from erl.champion.evaluator import Evaluator
 from erl.champion.schedule import Schedule
 from erl.envs.task import Task
 from erl.errors import RunError
+from erl.loops.behaviour import Behaviour
 from erl.loops.candidates import learner_candidates, member_candidates
 from erl.loops.record import GenerationRecord
 from erl.loops.split import FixedSplit, Outcome, Plan
@@ -23,7 +24,7 @@ from erl.rollout.jobs import TRAIN, Episode, Job, Runner
 from erl.seeds import Seeds
 from erl.settings.config import Config
 from populations.networks.acting import Actor
-from populations.networks.normaliser import Normaliser
+from populations.networks.normaliser import Normaliser, Scaling
 from populations.population import Population, Surroundings, rank
 from portfolio.portfolio import Portfolio
 from portfolio.replay.store import POPULATION
@@ -64,6 +65,7 @@ class Engine:
     budget: FrameBudget
     best_action: BestAction
     operators_want_context: bool = False
+    behaviour: Behaviour | None = None
     counters: Counters = field(default_factory=Counters)
     _played: tuple[GenerationRecord, list[Actor]] = field(init=False, repr=False)
 
@@ -75,6 +77,7 @@ class Engine:
         if self.population:
             record.members = self.population.members
             record.diversity = self.population.diversity()
+            record.favourite = self.population.favourite_actor(self.normaliser.scaling)
             record.takeover = self.population.takeover()
             record.boltzmann_share = self.population.boltzmann_share()
 
@@ -93,7 +96,10 @@ class Engine:
         self._played = record, actors
         if self.population and record.all_scored:
             self._record_outcome(record)
-            self._evolve(self.population, record, fitness)
+            self._evolve(self.population, record, fitness, actors[0].scaling)
+        elif self.population and record.scored:
+            scores = record.scores(self.budget.frames, self.behaviour)
+            self.population.conclude(scores, Surroundings(played=actors[0].scaling))
         return record
 
     def _plan(self) -> Plan:
@@ -241,13 +247,13 @@ class Engine:
             evaluator.require_score()
 
     def _record_outcome(self, record: GenerationRecord) -> None:
-        if self.portfolio is None:
+        if self.portfolio is None or self.population is None:
             return
         rollouts = [episode for episodes in record.rollouts.values() for episode in episodes]
         best = self.portfolio.ranking()[:1]
         self.split.record(
             Outcome(
-                evolution_level=float(record.fitness[0]),
+                evolution_level=self.population.level(record.fitness),
                 imported=self.counters.winner_was_migrant,
                 gradient_level=float(self.portfolio.allocator.values[best[0]]) if best else math.nan,
                 member_frames=record.member_frames,
@@ -257,30 +263,43 @@ class Engine:
             )
         )
 
-    def _evolve(self, population: Population, record: GenerationRecord, fitness: np.ndarray) -> None:
+    def _evolve(
+        self, population: Population, record: GenerationRecord, fitness: np.ndarray, played: Scaling
+    ) -> None:
         config, portfolio, migrants = self.config, self.portfolio, {}
-        if portfolio and record.generation % config.migration_period == 0:
+        if (
+            portfolio
+            and population.breeder.takes_migrants
+            and record.generation % config.migration_period == 0
+        ):
             trained = [i for i in portfolio.ranking() if portfolio.updates[i] and i not in record.diverged]
             migrants = {
                 portfolio.learners[i].name: portfolio.genome(i) for i in trained[: int(config.migrants)]
             }
         self.counters.winner_was_migrant = record.members[rank(fitness)[0]].origin == "migrant"
-        states = self._states(population, record) if self.operators_want_context else np.zeros(0)
-        critic = portfolio.critic if portfolio and self.operators_want_context else None
+        if population.normaliser:
+            own = [
+                each.steps.observations for played in record.scored.values() for each in played if each.steps
+            ]
+            population.observe(own)
+        coming, wanted = population.scaling(self.normaliser.scaling), self.operators_want_context
+        states = self._states(record, coming) if wanted else np.zeros(0)
+        # A critic reads states in the learners' scaling.
+        critic = portfolio.critic if portfolio and wanted and not population.normaliser else None
         record.turnover = population.advance(
-            record.scores(self.budget.frames),
+            record.scores(self.budget.frames, self.behaviour),
             self.seeds.rng("breeding", record.generation),
-            Surroundings(migrants, states, critic),
+            Surroundings(migrants, states, critic, played, coming),
         )
         for member, fate in zip(record.members, record.turnover.fates, strict=True):
             if member.origin == "migrant":
                 self.counters.migrant_fates[fate] += 1
 
-    def _states(self, population: Population, record: GenerationRecord) -> np.ndarray:
+    def _states(self, record: GenerationRecord, scaling: Scaling) -> np.ndarray:
         seen = [episode.steps.observations for episode in record.episodes if episode.steps]
-        states = np.concatenate(seen or [self.normaliser.scaling.shift[None]])
+        states = np.concatenate(seen or [scaling.shift[None]])
         rng = self.seeds.rng("context", record.generation)
-        return self.normaliser.scaling(states[rng.integers(len(states), size=_CONTEXT_STATES)])
+        return scaling(states[rng.integers(len(states), size=_CONTEXT_STATES)])
 
     def state(self) -> dict[str, Any]:
         parts = {name: part.state() for name, part in self._parts().items()}

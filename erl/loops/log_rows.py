@@ -3,6 +3,7 @@
 import numpy as np
 
 from erl.champion.evaluator import summary
+from erl.envs.task import Task
 from erl.loops.hybrid import Engine
 from erl.loops.protocol import Row, cell
 from erl.loops.record import GenerationRecord
@@ -24,15 +25,23 @@ def columns(engine: Engine) -> dict[str, list[str]]:
     tasks = engine.tasks
     transfers = [task for name, task in tasks.items() if name not in (TRAIN, TEST)]
     tracked = {
-        "learners": [f"info_{each.name}" for each in tasks[TRAIN].tracked],
-        "population": [f"info_{each.name}" for each in tasks[TRAIN].tracked],
-        "transfer": [*dict.fromkeys(f"info_{each.name}" for task in transfers for each in task.tracked)],
-        "progress": [f"info_{each.name}" for each in tasks.get(TEST, tasks[TRAIN]).tracked],
+        "learners": _info_columns(tasks[TRAIN]),
+        "population": _info_columns(tasks[TRAIN]),
+        "transfer": _info_columns(*transfers),
+        "progress": _info_columns(tasks.get(TEST, tasks[TRAIN])),
     }
     if engine.config.brief_evaluations:
         tracked["progress"].insert(0, "test_episodes")
+    if engine.population:
+        tracked["progress"] += engine.population.breeder.columns
     names = [name for name in _COLUMNS if transfers or name != "transfer"]
     return {name: _COLUMNS[name].split() + tracked[name] for name in names}
+
+
+def _info_columns(*tasks: Task) -> list[str]:
+    return [
+        *dict.fromkeys(f"info_{each.name}" for task in tasks for each in task.tracked if not each.has_entries)
+    ]
 
 
 def rows(engine: Engine, record: GenerationRecord) -> dict[str, list[Row]]:
@@ -72,6 +81,8 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
         "faults": engine.counters.faults + engine.evaluator.faults,
         "evaluation_frames": engine.evaluator.frames,
     }
+    if engine.population:
+        row |= engine.population.breeder.log()
     if len(fitness):
         row |= {"fitness_best": fitness.max(), "fitness_mean": fitness.mean()}
     if judged := sum(fates.values()):

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from erl.champion.evaluator import Evaluation
+from erl.loops.behaviour import Behaviour
 from erl.rollout.jobs import Episode
 from populations.context import Scores
+from populations.networks.acting import Actor
 from populations.population import Member, Turnover
 
 
@@ -19,6 +21,7 @@ class GenerationRecord:
     members: Sequence[Member] = ()
     diversity: float | None = None
     takeover: float | None = None
+    favourite: Actor | None = None
     boltzmann_share: float | None = None
     episodes: list[Episode] = field(default_factory=list)
     scored: dict[int, list[Episode]] = field(default_factory=dict)
@@ -54,9 +57,10 @@ class GenerationRecord:
             self.fitness[index] = sum(episode.total for episode in played) / episodes_each
         return self.fitness
 
-    def scores(self, frames: int) -> Scores:
-        """For a generation in which all were scored."""
-        played = [self.scored[index] for index in range(len(self.members))]
+    def scores(self, frames: int, behaviour: Behaviour | None) -> Scores:
+        """A member that the limit cut off counts as faulty."""
+        unplayed = [Episode(np.nan, 0, fault="unplayed")] * max(map(len, self.scored.values()))
+        played = [self.scored.get(index, unplayed) for index in range(len(self.members))]
         names = dict.fromkeys(name for episodes in played for each in episodes for name in each.info)
         return Scores(
             self.fitness,
@@ -64,6 +68,8 @@ class GenerationRecord:
             frames,
             returns=np.array([[each.total for each in episodes] for episodes in played]),
             lengths=np.array([[each.length for each in episodes] for episodes in played]),
+            behaviour=behaviour.of(played) if behaviour else None,
+            behaviour_range=behaviour.known_range if behaviour else None,
             info={
                 name: np.mean([[each.info.get(name, np.nan) for each in episodes] for episodes in played], 1)
                 for name in names

@@ -180,7 +180,7 @@ class Config(BaseModel):
         AUTO, "KIND", "First members: plain or linear. auto: linear for Box actions, no learners."
     )
     evolution: Named = _population(
-        "genetic", "SPEC", "genetic, cem, or your own class.", _CODE | _SPEC | _ANY
+        "genetic", "SPEC", "genetic, cem, es, map-elites, or your own class.", _CODE | _SPEC | _ANY
     )
     selection: Named = _population(
         "tournament", "SPEC", "Selection operator, or my_ops.py:pick.", _CODE | _SPEC | _ANY
@@ -189,6 +189,9 @@ class Config(BaseModel):
         "ssne", "SPEC", "ssne, gaussian, proximal, or your own.", _CODE | _SPEC | _ANY
     )
     crossover: Named = _population("ssne", "SPEC", "ssne, distillation, or your own.", _CODE | _SPEC | _ANY)
+    behaviour: Annotated[tuple[Named, ...], BeforeValidator(_texts), IfAbsent([])] = _population(
+        (), "WHAT", "What members did: an info key, observation, observation[0,1] or my.py:f.", _CODE
+    )
     mutation_rate: Share = _population(0.9, "X", "Chance that a child is mutated.", _ANY)
     crossover_rate: Share = _population(0.2, "X", "Chance that a child has two parents.", _ANY)
     migrants: Annotated[Annotated[int, Field(ge=0)] | Auto, BeforeValidator(quantities.count)] = _population(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from populations.networks.layout import Layout, initial_weights, layered
+from populations.networks.normaliser import Scaling
 from populations.networks.protocol import ActionHead
 
 _HIGHEST_GAIN = 6
@@ -17,7 +18,7 @@ _ZERO = np.zeros((), np.float32)
 
 @dataclass(frozen=True)
 class Mlp:
-    """Fully connected layers with ReLU between them."""
+    """Fully connected layers with ReLU between them. With no hidden layer, it is linear."""
 
     inputs: int
     hidden: tuple[int, ...]
@@ -44,6 +45,12 @@ class Mlp:
             outgoing[pairs : 2 * pairs] = -outgoing[:pairs]
             outgoing *= 2**0.5
         weights[-1] *= np.exp(rng.uniform(0, np.log(_HIGHEST_GAIN)))
+
+    def rescale(self, genomes: np.ndarray, old: Scaling, new: Scaling) -> None:
+        """Change `[P, genes]` in place to act under `new` as under `old`, but where either clips."""
+        weights, biases = self.layout.views(genomes)[:2]
+        biases += ((new.shift - old.shift) * old.scale)[..., None, :] @ weights
+        weights *= (old.scale / new.scale)[..., None]
 
     def forward(self, parts: list[np.ndarray], observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         features = observations

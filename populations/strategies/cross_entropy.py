@@ -14,6 +14,8 @@ class CrossEntropy(Breeder):
     `noise` is added to the variance, and moves toward `final_noise` by `decay` each generation.
     """
 
+    keeps_winner = True
+
     def __init__(self, *, noise: float = 1e-3, final_noise: float = 1e-5, decay: float = 0.95) -> None:
         if not (0 <= final_noise <= noise < np.inf and 0 <= decay <= 1):
             raise ValueError("it needs 0 <= final_noise <= noise, and a decay from 0 to 1")

@@ -12,6 +12,7 @@ class Genetic(Breeder):
     """Select parents, cross some, mutate most. A child has its first parent's species."""
 
     operators = ("selection", "crossover", "mutation")
+    keeps_winner = True
 
     def __init__(self, operators: Operators) -> None:
         self._operators = operators

@@ -30,7 +30,11 @@ def actions(genome):
 def test_every_operator_returns_new_reproducible_genomes(operator, parents):
     given = [genomes(4, seed) for seed in range(parents)]
     context = Context(NET, STATES, lambda states, acted: acted[:, 0])
-    options = {"context": context} if operator in (mutation.proximal, crossover.distillation) else {}
+    options = (
+        {"context": context}
+        if operator in (mutation.proximal, mutation.gradient, crossover.distillation)
+        else {}
+    )
     first, second = (operator(*given, NET.layout, np.random.default_rng(3), **options) for _ in range(2))
     np.testing.assert_array_equal(first, second)
     np.testing.assert_array_equal(given[0], genomes(4))

@@ -98,7 +98,7 @@ class FakePopulation:
 
     def __init__(self, size):
         self.members = [Member(100 + index, NETWORK, "founder") for index in range(size)]
-        self.species = {NETWORK: SimpleNamespace(network="the network")}
+        self.breeder, self.normaliser, self.concluded = SimpleNamespace(takes_migrants=True), None, []
         self.fates, self.advances = ["discarded"] * size, []
 
     def make_migrant(self, index):
@@ -109,6 +109,18 @@ class FakePopulation:
 
     def diversity(self):
         return 0.5
+
+    def favourite_actor(self, scaling):
+        return None
+
+    def scaling(self, shared):
+        return shared
+
+    def level(self, fitness):
+        return float(fitness[0])
+
+    def conclude(self, scores, surroundings):
+        self.concluded.append(scores)
 
     def takeover(self):
         return 0.5

@@ -1,0 +1,213 @@
+"""MAP-Elites (Mouret and Clune 2015), and with a critic PGA-MAP-Elites (Nilsson and Cully 2021)."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from populations import mutation
+from populations.archive import MOST_CELLS, Archive
+from populations.breeding import Breeder, Member, Offspring, Operators, Parents
+from populations.context import Context
+from populations.networks.mlp import Mlp
+from populations.networks.normaliser import Scaling
+
+_USUAL_CELLS, _MOST_USUAL_SIDE = 1024, 100
+_log = logging.getLogger("erl")
+
+
+class MapElites(Breeder):
+    """Every member competes for the cell of its behaviour, and parents are drawn evenly from the cells.
+
+    `cells`, `low` and `high` are one number, or one per entry of behaviour. With a critic, `gradient_share`
+    of the children climb it, and are not crossed or mutated. The QD-score sums fitness less `offset`.
+    """
+
+    defaults = {  # noqa: RUF012
+        "population": 50,
+        "crossover": "line",
+        "crossover_rate": 1.0,
+        "mutation": "isotropic,share=0.05",
+        "mutation_rate": 1.0,
+    }
+    operators = ("crossover", "mutation")
+    columns = ("coverage", "qd_score")
+    needs_behaviour = needs_states = True
+
+    def __init__(
+        self,
+        operators: Operators,
+        *,
+        cells: Any = "auto",
+        low: Any = "auto",
+        high: Any = "auto",
+        offset: float = 0.0,
+        gradient_share: float = 0.5,
+    ) -> None:
+        self._cells, self._low, self._high = (
+            _numbers("cells", cells),
+            _numbers("low", low),
+            _numbers("high", high),
+        )
+        if self._cells is not None and not ((self._cells >= 1) & (self._cells % 1 == 0)).all():
+            raise ValueError("cells must be whole numbers of 1 or more")
+        if (self._low is None) != (self._high is None):
+            raise ValueError("give both low and high, or neither")
+        if not (0 <= gradient_share <= 1 and math.isfinite(offset)):
+            raise ValueError("it needs a gradient_share from 0 to 1, and a finite offset")
+        self._operators, self._offset, self._gradient_share = operators, offset, gradient_share
+        given = [len(each) for each in (self._cells, self._low, self._high) if each is not None]
+        self._grid(max(given, default=1))
+        self.archive: Archive | None = None
+        self._ancestors = [""]
+        self._best: np.ndarray | None = None
+        self._has_warned = False
+
+    def _grid(self, entries: int) -> tuple[int, ...]:
+        if any(
+            each is not None and len(each) not in (1, entries)
+            for each in (self._cells, self._low, self._high)
+        ):
+            raise ValueError(
+                f"cells, low and high must each be one number, or one for each of {entries} entries"
+            )
+        if self._low is not None and not (self._low < self._high).all():
+            raise ValueError("low must be below high")
+        usual = min(max(2, round(_USUAL_CELLS ** (1 / entries))), _MOST_USUAL_SIDE)
+        shape = tuple(map(int, np.broadcast_to(usual if self._cells is None else self._cells, entries)))
+        if math.prod(shape) > MOST_CELLS:
+            raise ValueError(
+                f"a grid over {entries} entries of behaviour would have over {MOST_CELLS:,} cells; give "
+                "--behaviour fewer entries, or lower cells"
+            )
+        return shape
+
+    def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
+        if context.behaviour_range is not None:
+            self._checked_grid(len(context.behaviour_range[0]))
+        return context.genomes
+
+    def _checked_grid(self, entries: int) -> tuple[int, ...]:
+        try:
+            return self._grid(entries)
+        except ValueError as error:
+            raise self.refusal(f"The evolution map-elites is not possible: {error}.") from None
+
+    def _new_archive(self, behaviour: np.ndarray, known: tuple[np.ndarray, np.ndarray] | None) -> Archive:
+        """Where no range is known, it starts round the first behaviours, and grows."""
+        entries = behaviour.shape[1]
+        shape = self._checked_grid(entries)
+        ends = (self._low, self._high) if self._low is not None else known or (np.nan, np.nan)
+        low, high = (np.broadcast_to(np.asarray(each, float), entries) for each in ends)
+        grows, least, most = (
+            ~(np.isfinite(low) & np.isfinite(high)),
+            behaviour.min(axis=0),
+            behaviour.max(axis=0),
+        )
+        margin = np.maximum((most - least) / 4, 1e-6 * (1 + np.abs(most)))
+        return Archive(
+            shape, np.where(grows, least - margin, low), np.where(grows, most + margin, high), grows
+        )
+
+    def conclude(self, context: Parents) -> list[int]:
+        """The members that took a cell."""
+        assert context.behaviour is not None
+        sound = np.flatnonzero(np.isfinite(context.fitness) & np.isfinite(context.behaviour).all(axis=1))
+        if not len(sound):
+            return []
+        behaviour = context.behaviour[sound]
+        self.archive = self.archive or self._new_archive(behaviour, context.behaviour_range)
+        members = [context.members[index] for index in sound.tolist()]
+        self._ancestors += sorted({each.ancestor for each in members} - set(self._ancestors))
+        lineage = [(each.number, each.founder, self._ancestors.index(each.ancestor)) for each in members]
+        # The normaliser drifts, so each genome keeps the scaling that it earned its place with.
+        scaling = vars(context.played) if context.played else {}
+        placed = self.archive.add(
+            fitness=context.fitness[sound],
+            behaviour=behaviour,
+            genomes=context.genomes[sound],
+            lineage=np.array(lineage),
+            **{name: np.broadcast_to(each, (len(sound), len(each))) for name, each in scaling.items()},
+        )
+        return sound[placed].tolist()
+
+    def breed(self, context: Parents, count: int, rng: np.random.Generator) -> Offspring:
+        archived = self.conclude(context)
+        if self.archive is None:  # every member was faulty
+            others = context.genomes[rng.integers(len(context.genomes), size=count)]
+            return Offspring(self._operators.mutate(others, context.layout, rng, context=context))
+        rows, operators, layout = self.archive.rows, self._operators, context.layout
+        self._best = _genomes(rows, np.array([rows["fitness"].argmax()]), context)[0]
+        firsts, mates = rng.integers(self.archive.size, size=(2, count))
+        genomes = _genomes(rows, firsts, context)
+        has_critic = context.critic is not None and isinstance(context.network, Mlp)
+        climbs = np.arange(count) < has_critic * round(self._gradient_share * count)
+        crossed = ~climbs & (mates != firsts) & (rng.random(count) < operators.crossover_rate)
+        mutated = ~climbs & (rng.random(count) < operators.mutation_rate)
+        if climbs.any():
+            genomes[climbs] = mutation.gradient(genomes[climbs], layout, rng, context=context)
+        if crossed.any():
+            others = _genomes(rows, mates[crossed], context)
+            genomes[crossed] = operators.cross(genomes[crossed], others, layout, rng, context=context)
+        if mutated.any():
+            genomes[mutated] = operators.mutate(genomes[mutated], layout, rng, context=context)
+
+        origins = np.array(["clone", "mutation", "crossover", "gradient"])[
+            np.maximum(3 * climbs + 2 * crossed, mutated)
+        ]
+        pairs = zip(self._members(firsts), self._members(mates), strict=True)
+        parents = [pair if both else pair[:1] for pair, both in zip(pairs, crossed.tolist(), strict=True)]
+        return Offspring(genomes, parents, origins.tolist(), archived=archived)
+
+    def _members(self, rows: np.ndarray) -> list[Member]:
+        assert self.archive is not None
+        return [
+            Member(number, "", "", (), self._ancestors[ancestor], founder)
+            for number, founder, ancestor in self.archive.rows["lineage"][rows].tolist()
+        ]
+
+    def favourite(self) -> np.ndarray | None:
+        return self._best
+
+    def log(self) -> dict[str, float | None]:
+        if self.archive is None:
+            return {"coverage": 0.0, "qd_score": 0.0}
+        score = float((self.archive.rows["fitness"] - self._offset).sum())
+        if score < 0 and not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "Fitness is below map-elites' offset of %g, so a new cell lowers qd_score. To compare "
+                "QD-scores, give the worst possible fitness: map-elites,offset=X.",
+                self._offset,
+            )
+        return {"coverage": self.archive.coverage, "qd_score": score}
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "archive": self.archive and self.archive.state(),
+            "ancestors": self._ancestors,
+            "best": self._best,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.archive = state["archive"] and Archive.restored(state["archive"])
+        self._ancestors, self._best = state["ancestors"], state["best"]
+
+
+def _genomes(rows: dict[str, np.ndarray], picked: np.ndarray, context: Parents) -> np.ndarray:
+    """Copies that act under the coming scaling as they did under their own."""
+    genomes = rows["genomes"][picked]
+    if context.coming and isinstance(context.network, Mlp):
+        own = Scaling(*(rows[name][picked] for name in ("shift", "scale", "limit")))
+        context.network.rescale(genomes, own, context.coming)
+    return np.asarray(genomes)
+
+
+def _numbers(name: str, value: Any) -> np.ndarray | None:
+    if isinstance(value, str) and value == "auto":
+        return None
+    values = value if isinstance(value, list) else [value]
+    if not values or not all(type(each) in (int, float) and abs(each) < 1e30 for each in values):
+        raise ValueError(f"{name} must be a number, a list such as [10,20], or auto, not {value!r}")
+    return np.array(values, float)
