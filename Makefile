@@ -1,11 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
+OLDEST ?= .venv-oldest
+PARALLEL ?= -n 2 --dist worksteal
+QUICK_TESTS ?= $(addprefix tests/,erl/commands erl/deploy erl/envs erl/settings populations releases trackers)
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # Nothing is compiled on installing, so without a cache every worker would compile NumPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test oldest lint benchmarks
 
 demo: $(VENV)/.installed
 	out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
@@ -14,7 +17,16 @@ demo: $(VENV)/.installed
 	$(BIN)/python run_erl.py plot $$out
 
 test: lint
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal
+	$(BIN)/python -m pytest -q $(PARALLEL)
+
+# The oldest versions that pyproject.toml allows. torch is left out, with the tests that need it, and so is
+# Box2D, which an old Gymnasium compiles.
+oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt uv hypothesis pytest pytest-xdist
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct \
+		--requirements pyproject.toml $(addprefix --extra ,atari mujoco onnx ray tensorboard video)
+	$(OLDEST)/bin/python -m pytest -q $(PARALLEL) $(QUICK_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

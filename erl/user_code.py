@@ -150,6 +150,13 @@ def is_installed(place: Path) -> bool:
     return in_packages or place.is_relative_to(sysconfig.get_path("stdlib"))
 
 
+def is_standard_library(reference: str) -> bool:
+    if file := file_of(reference):
+        place = file.resolve()
+        return place.is_relative_to(sysconfig.get_path("stdlib")) and "site-packages" not in place.parts
+    return reference.rpartition(":")[0].partition(".")[0] in sys.stdlib_module_names
+
+
 def own_modules(besides: Iterable[str]) -> dict[str, Path]:
     """The imported modules that are the user's own, with their files."""
     names = [name for name in sys.modules.keys() - set(besides) if name.partition(".")[0] not in ENGINE]

@@ -111,4 +111,5 @@ def drift(out, **changes):
         "keep_checkpoints": 3,
         "workers": 0,
         "play": "together",
+        "frame_cost": 0.1,
     } | changes

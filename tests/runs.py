@@ -8,6 +8,8 @@ import erl
 
 ROOT = Path(__file__).parents[1]
 CLOCK_COLUMNS = ["seconds", "frames_per_second"]
+# Before version 3, pandas may misread a float's last digit.
+_EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith("2.") else {}
 TINY = {
     "env": "Pendulum-v1",
     "max_episode_steps": 20,
@@ -23,13 +25,15 @@ TINY = {
     "workers": 0,
 }
 
+UNPROBED = {"play": "together", "frame_cost": 0.1}
+
 
 def tiny(out, **changes):
     return erl.Config(**TINY | {"out": out} | changes)
 
 
 def log(folder, name="progress"):
-    return pd.read_csv(Path(folder) / f"{name}.csv")
+    return pd.read_csv(Path(folder) / f"{name}.csv", **_EXACT)
 
 
 def assert_same_run(first, second):

@@ -14,6 +14,7 @@ class Console:
     def __init__(self, limit: int, frames: int = 0) -> None:
         self._limit, self._score, self._frames = limit, "-", frames
         self._last_line = time.monotonic()
+        self._is_tested = False
         self._bar: Any = None
         if sys.stdout.isatty():
             from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -51,6 +52,9 @@ class Console:
         self._frames = frames
         if tested:
             self._score = f"{row['test_return']:.5g}"
+        elif not self._is_tested and row.get("fitness_best") is not None:
+            self._score = f"- (best fitness {row['fitness_best']:.5g})"
+        self._is_tested |= tested
         if self._bar:
             self._bar.update(self._task, completed=frames, speed=speed, score=self._score)
         elif tested or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -39,6 +40,8 @@ _log = logging.getLogger("erl")
 
 def examine_and_tell(task: Task, timeout: float) -> Findings:
     found = examine(task, timeout)
+    if task.play_is_given:
+        return found
     level = logging.WARNING if found.cost() or found.unfinished else logging.INFO
     options = "".join(
         f",{key}={value!r:.20}"
@@ -50,11 +53,14 @@ def examine_and_tell(task: Task, timeout: float) -> Findings:
 
 
 def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examiner) -> dict[str, Any]:
-    """Only for settings that were not given. With --play given, no probe is made."""
+    """Only for settings that were not given. With --play and --frame-cost given, no probe is made."""
     train = tasks[TRAIN]
     if train.drifting:
         _log.warning(_DRIFT_WARNING, train.source.name, train.drifting)
-    unknown = {name: task for name, task in tasks.items() if not task.stock and config.play == AUTO}
+    is_given = config.play != AUTO
+    unknown = {name: replace(task, play_is_given=is_given) for name, task in tasks.items() if not task.stock}
+    if is_given and "frame_cost" in config.model_fields_set:
+        unknown = {}
     findings = {name: examiner(task, config.episode_timeout) for name, task in unknown.items()}
     for name, found in findings.items():
         if found.unfinished and not found.step_ms and config.workers == 0 and not config.ray:

@@ -146,7 +146,7 @@ class Evaluator:
 
         def play(entrants: Sequence[Candidate], heat: range) -> list[Episode]:
             seeds = [self._seeds.episode("validation", self.count, index) for index in heat]
-            cap = self._tasks[TRAIN].step_cap
+            cap = purse[1] if purse else self._tasks[TRAIN].step_cap
             return self._play(
                 runner,
                 [

@@ -73,6 +73,10 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
         except Exception:  # it serves once, so each episode needs a new instance
             yield Stage(replace(found, repeats=True, shares_state=False, has_residue=True))
             return
+        found = replace(found, step_ms=_step_ms(first, second))
+        if task.play_is_given:
+            yield Stage(found)
+            return
         found = _after_two_episodes(tracer, env, steps, first, second, found)
 
         yield Stage(found, "while a second instance was made", needs_a_second=True)
@@ -155,7 +159,6 @@ def _longest_tables(env: Env) -> tuple[int, int]:
 def _after_two_episodes(
     tracer: Tracer, env: Env, steps: int, first: Trace, second: Trace, found: Findings
 ) -> Findings:
-    found = replace(found, step_ms=_step_ms(first, second))
     if not first.resembles(second):
         return replace(found, repeats=False)
     return replace(

@@ -30,7 +30,7 @@ def require_plain(reference: str, flag: str, is_runs_own: bool = False) -> None:
     )
     if is_foreign:
         raise refusal
-    is_id = not name.isidentifier() if file else not hasattr(_imported(source), name)
+    is_id = not name.replace(".", "_").isidentifier() if file else not hasattr(_imported(source), name)
     if is_id:
         return
     found = load_object(reference)

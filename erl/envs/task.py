@@ -29,7 +29,8 @@ class Task:
 
     A `stock` task is known to keep Gymnasium's rules, and needs no examination. `drifting` names a wrapper
     whose statistics move, and `own_length` is a limit that it is known to keep by itself.
-    `play` is a key of `findings.PLAYS`. A `slow` task reports every step. In a `compiled` one, the
+    `play` is a key of `findings.PLAYS`; if `play_is_given`, the examination only measures episodes.
+    A `slow` task reports every step. In a `compiled` one, the
     kernel chooses the actions.
     """
 
@@ -44,6 +45,7 @@ class Task:
     drifting: str = ""
     own_length: int = 0
     play: str = "together"
+    play_is_given: bool = False
     slow: bool = False
     compiled: bool = False
 

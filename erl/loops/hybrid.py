@@ -34,12 +34,11 @@ _CONTEXT_STATES, _SURPRISING_STEPS = 256, 500
 _log = logging.getLogger("erl")
 
 
-def _longest_expected(episodes: list[Episode]) -> int:
-    """A greedy policy may last much longer than the noisy ones have, unless every episode is equally long."""
+def _fixed_length(episodes: list[Episode]) -> int:
+    """The length at which the environment truncates, if it truncated them all; else 0."""
     lengths = [each.length for each in episodes if not each.capped]
-    if len(lengths) > 2 and len(set(lengths)) == 1 and not any(each.terminated for each in episodes):
-        return max(each.length for each in episodes)
-    return max(_SURPRISING_STEPS, *(2 * each.length for each in episodes))
+    is_fixed = len(lengths) > 2 and len(set(lengths)) == 1 and not any(each.terminated for each in episodes)
+    return lengths[0] if is_fixed else 0
 
 
 @dataclass
@@ -222,10 +221,11 @@ class Engine:
     def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor], last: bool) -> None:
         scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
         longest = max(each.length for each in record.episodes)
-        length = min(self.tasks[TRAIN].step_cap, _longest_expected(record.episodes))
-        purse = self.schedule.purse(
-            frames, evaluator.frames, evaluator.test_episodes() * length, length, last
-        )
+        cap = _fixed_length(record.episodes) or self.tasks[TRAIN].step_cap
+        # A greedy policy may last much longer than the noisy ones have, and no test is cut short.
+        length = min(cap, max(_SURPRISING_STEPS, 2 * longest))
+        test_frames = evaluator.test_episodes() * min(cap, 2 * length)
+        purse = self.schedule.purse(frames, evaluator.frames, test_frames, length, last)
         if purse is None:
             return
         candidates = [

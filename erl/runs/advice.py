@@ -77,8 +77,7 @@ class Advice:
             & (deviation <= LEAST_DEVIATION)
             & (size < 1e-4),
             "has rare values far from the rest, such as a code for no reading, and they squash the rest. "
-            "Clip or "
-            "replace them in the environment": (high > low)
+            "Clip or replace them in the environment": (high > low)
             & ((high - low) * scaling.scale < 0.1)
             & (scaling.scale != 1)
             & (scaling.limit == CLIP),
@@ -106,9 +105,10 @@ class Advice:
         ):
             return
         info, mean = record.evaluation.champion.info, np.mean(self._noisy)
-        error = np.sqrt(
-            np.var(self._noisy) / len(self._noisy) + info["test_std"] ** 2 / len(info["test_seeds"])
-        )
+        # The deviation of a few tests says little, so they are credited with that of the noisy episodes.
+        noisy, tests = np.var(self._noisy), len(info["test_seeds"])
+        tested = info["test_std"] ** 2 if tests >= _FEWEST_EPISODES else max(info["test_std"] ** 2, noisy)
+        error = np.sqrt(noisy / len(self._noisy) + tested / tests)
         if mean - info["test_return"] > max(4 * error, 0.1 * abs(info["test_return"])):
             yield (
                 "chance",

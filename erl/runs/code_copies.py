@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from erl import storage
+from erl.errors import InputError
 from erl.policies.policy import load_policy
 from erl.settings.config import Config, settings_with
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.stored import code_references, map_files, stored_settings
 from erl.settings.traits import Trait
-from erl.user_code import file_of, located, original_of, with_file
+from erl.user_code import file_of, is_standard_library, located, original_of, with_file
 
 _START_FOLDER = "started-in.txt"
 _DIGESTS, _DIGESTED_BYTES = "inputs.json", 64 << 20
@@ -77,6 +78,12 @@ class CodeCopies:
     def localised(self, config: Config) -> Config:
         """The config with this folder's copies standing in for the initial policy and for lost code."""
         config = map_files(config, self._findable)
+        for reference in code_references(config):
+            if isinstance(reference, str) and is_standard_library(reference):
+                raise InputError(
+                    f"config.toml names {reference!r} from Python's own library, which is no environment or "
+                    "operator, so it is not called. Check where this run came from."
+                )
         for name in config.model_fields_set.intersection(settings_with(Trait.KEYWORDS)):
             config = config.replace(**{name: self.findable_keywords(getattr(config, name))})
         self._find_local_modules()

@@ -295,6 +295,9 @@ class Config(BaseModel):
             raise ValueError("a backslash has become a control character; write paths with forward slashes")
         if isinstance(value, str) and value in _spellings_of_none(name):
             return None
+        is_unset = isinstance(value, str | list) and value in ("None", ["None"])  # as sweep tools write it
+        if is_unset and cls.model_fields[name].default in ("", (), {}):
+            return cls.model_fields[name].default
         return os.path.expanduser(value) if name == "init_policy" and isinstance(value, str) else value
 
     def replace(self, **changes: Any) -> "Config":

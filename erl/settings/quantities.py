@@ -59,7 +59,7 @@ def widths(value: Any) -> Any:
 
 
 def _require_unambiguous(text: str) -> None:
-    if thousands := re.fullmatch(r"(\d),(\d{3})", text.strip()):
+    if thousands := re.fullmatch(r"(\d),(\d{3})", text.strip()) or re.search(r"(\d),(0\d\d)\b", text):
         one, two = "".join(thousands.groups()), " ".join(thousands.groups())
         raise ValueError(f"the comma could mark thousands or part two layers; write {one}, or {two}")
     if product := re.fullmatch(r"(\d+)x(\d+)", text.strip()):

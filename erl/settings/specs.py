@@ -1,5 +1,6 @@
 """SPECs (`NAME[,key=value...]`)."""
 
+import ast
 import inspect
 import json
 import re
@@ -36,12 +37,14 @@ def parse_spec(text: str) -> Spec:
 
 def _literal(text: str) -> Any:
     readers: list[Callable[[str], Any]] = [json.loads, int, float]
+    if text.startswith(("(", "[")):
+        readers.append(ast.literal_eval)  # as Python writes a shape, or a list of names
     for read in readers:
         try:
             return read(text.lower() if text in ("True", "False") else text)
-        except ValueError:
+        except (ValueError, SyntaxError, TypeError):
             continue
-        except RecursionError:
+        except (RecursionError, MemoryError):
             raise InputError(f"The value {text[:20]}... is nested too deeply. Give a plain one.") from None
     return text
 

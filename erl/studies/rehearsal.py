@@ -74,7 +74,7 @@ class Rehearsal:
         return recipe, {name: getattr(loop.config, name) for name in probed}
 
     def _examine(self, task: Task, timeout: float) -> Findings:
-        if (key := f"{task.source!r}{task.step_cap}") not in self._findings:
+        if (key := f"{task.source!r}{task.step_cap}{task.play_is_given}") not in self._findings:
             self._findings[key] = examine_and_tell(task, timeout)
         return self._findings[key]
 

@@ -10,7 +10,7 @@ import pytest
 import erl
 from erl.cli import main
 from tests.envs import Recorder
-from tests.runs import assert_same_run, log, tiny
+from tests.runs import UNPROBED, assert_same_run, log, tiny
 from trackers.plots import plot_runs
 
 
@@ -59,7 +59,7 @@ def test_a_reward_in_an_array_of_one_counts_as_that_number(tmp_path, frame_skip)
 )
 def test_a_broken_api_gets_the_cause_and_no_traceback(tmp_path, how, changes, message):
     with pytest.raises(erl.RunError, match=message) as caught:
-        erl.train(bent(tmp_path, how, play="together", **changes))
+        erl.train(bent(tmp_path, how, **UNPROBED, **changes))
     assert "playing member 0" in str(caught.value) and "\n" not in str(caught.value)
 
 

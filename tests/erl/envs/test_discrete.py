@@ -14,7 +14,7 @@ from erl.rollout.local import LocalRunner
 from populations.networks.acting import ActorBatch
 from populations.networks.table import Table
 from portfolio.learners.table import DISCRETE
-from tests.runs import log, tiny
+from tests.runs import UNPROBED, log, tiny
 
 
 class Chooser(gymnasium.Env):
@@ -45,7 +45,7 @@ def test_every_species_and_learner_sends_python_ints_from_the_spaces_start(obser
         None,
         env=lambda: Chooser(spaces.Discrete(3, start=-1), observations, seen=seen),
         learners=tuple(DISCRETE),
-        play="together",
+        **UNPROBED,
     )
     engine = assemble(config)
     scaling, rng = engine.normaliser.scaling, np.random.default_rng(0)
@@ -99,7 +99,7 @@ def test_exploration_picks_its_share_of_choices_and_holds_them_as_told(learner, 
 
 def test_a_task_that_never_ends_is_cut_at_a_stated_cap_that_still_bootstraps(tmp_path, caplog):
     settings = {
-        "env": "CliffWalking-v1",
+        "env": next(name for name in gymnasium.registry if name.startswith("CliffWalking-")),
         "max_episode_steps": "auto",
         "population": 2,
         "updates_per_frame": 0,
@@ -135,7 +135,7 @@ def test_frame_skip_repeats_actions_and_reward_scale_reaches_only_the_learners()
     seen = []
     settings = {"frame_skip": 4, "reward_scale": 0.5, "track_info": "tick", "population": 0, "rollouts": 1}
     engine = assemble(
-        tiny(None, env=lambda: two_choices(seen=seen, bonus=3), play="together", eval_every=1000, **settings)
+        tiny(None, env=lambda: two_choices(seen=seen, bonus=3), **UNPROBED, eval_every=1000, **settings)
     )
     (episode,) = engine.generation(LocalRunner(engine.tasks)).episodes
     assert engine.budget.frames == 3 and episode.info == {"tick": 10}

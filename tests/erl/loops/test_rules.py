@@ -16,7 +16,7 @@ from erl.assembly import assemble
 from erl.rollout.local import LocalRunner
 from erl.settings.presets import PRESETS
 from tests.envs import Recorder, Sampled
-from tests.runs import CLOCK_COLUMNS, ROOT, TINY, assert_same_run, log, tiny
+from tests.runs import CLOCK_COLUMNS, ROOT, TINY, UNPROBED, assert_same_run, log, tiny
 
 MODES = {"hybrid": {}, "evolution": {"learners": "none"}, "gradient": {"population": 0}}
 
@@ -31,7 +31,7 @@ def test_the_frame_limit_is_exact_and_the_last_row_has_a_score(tmp_path, mode, f
             env=lambda: Recorder(steps),
             max_episode_steps=200,
             frames=frames,
-            play="together",
+            **UNPROBED,
             **MODES[mode],
         )
     )
@@ -64,7 +64,7 @@ def test_replay_holds_copies_in_the_engines_units_and_only_terminals_end_it(term
             population=0,
             rollouts=1,
             learners="td3,noise=5",
-            play="together",
+            **UNPROBED,
         )
     )
     engine.generation(LocalRunner(engine.tasks))
