@@ -35,6 +35,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/.installed-dev
+	$(INSTALL) ribs
 	-$(BIN)/python -m compileall -qq -j 0 $(VENV) erl populations portfolio trackers
 	$(BIN)/python -m benchmarks
 

@@ -14,6 +14,7 @@ NAMES = (
     "rollouts",
     "studies",
     "function_study",
+    "evolution",
     "robustness",
     "scaling",
     "learning",

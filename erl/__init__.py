@@ -15,18 +15,22 @@ from erl.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from erl.deploy.scoring import evaluate
+    from erl.policies.archive import load_archive
     from erl.policies.policy import Policy, load_policy
+    from erl.runs.evolution import Evolution
     from erl.runs.training import Run, resume, train
     from erl.settings.config import Config
 
 __all__ = [
     "Config",
+    "Evolution",
     "InputError",
     "Policy",
     "Run",
     "RunError",
     "Stop",
     "evaluate",
+    "load_archive",
     "load_policy",
     "resume",
     "train",
@@ -34,6 +38,7 @@ __all__ = [
 
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
 _HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring"}
+_HOMES |= {"Evolution": "runs.evolution", "load_archive": "policies.archive"}
 _HOMES |= dict.fromkeys(["Policy", "load_policy"], "policies.policy")
 _HOMES |= dict.fromkeys(["Run", "resume", "train"], "runs.training")
 

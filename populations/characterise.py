@@ -11,12 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from populations.context import Context
+
+_Step = Callable[[NDArray[np.int64], int], NDArray[np.int64]]
 Selection = Callable[[NDArray[np.float64], int, np.random.Generator], NDArray[np.int64]]
 
 # Budgets are in members, so that a large population costs about what a small one does.
 _MEMBERS_FOR_ONE_STEP = 100_000  # puts the standard error of an intensity near 0.003
 _MEMBERS_FOR_TAKEOVER = 10_000
 _MOST_MEMBERS = 100_000
+_CASES = 10
 
 
 @dataclass(frozen=True)
@@ -58,29 +62,46 @@ def check_conditions(*, members: int, noise: float, mean: float, seed: int) -> N
 
 
 def characterise(
-    select: Selection, *, members: int = 100, noise: float = 0.0, mean: float = 0.0, seed: int = 0
+    select: Selection,
+    *,
+    members: int = 100,
+    noise: float = 0.0,
+    mean: float = 0.0,
+    seed: int = 0,
+    renew: Callable[[], Callable[..., NDArray[np.int64]]] | None = None,
 ) -> Profile:
     """Profile `select` on true fitness of the given `mean` and a standard deviation of 1.
 
-    The operator sees true fitness plus fresh normal noise of standard deviation `noise`.
+    The operator sees true fitness plus fresh normal noise of standard deviation `noise`. With `renew`, each
+    trial has a new operator from it, which gets a context too; those are dearer, so there are fewer trials.
     """
     check_conditions(members=members, noise=noise, mean=mean, seed=seed)
     # Apart from the operator's stream, so that operators meet the same populations.
-    fitness_rng, noise_rng, operator_rng = np.random.default_rng(seed).spawn(3)
+    fitness_rng, noise_rng, operator_rng, traits_rng = np.random.default_rng(seed).spawn(4)
 
-    def parents(fitness: NDArray[np.float64]) -> NDArray[np.int64]:
-        return select(fitness + noise * noise_rng.standard_normal(members), members, operator_rng)
+    def trial(fitness: NDArray[np.float64]) -> _Step:
+        operator = renew() if renew else None
+        traits = traits_rng.standard_normal((members, 2 * _CASES + 2)) if renew else np.zeros(0)
+
+        def step(ancestors: NDArray[np.int64], generation: int) -> NDArray[np.int64]:
+            seen = fitness[ancestors] + noise * noise_rng.standard_normal(members)
+            if operator is None:
+                return select(seen, members, operator_rng)
+            return operator(seen, members, operator_rng, _context(seen, traits[ancestors], generation))
+
+        return step
 
     def populations(budget: int, fewest: int, most: int) -> NDArray[np.float64]:
+        budget //= 10 if renew else 1
         return fitness_rng.normal(mean, 1.0, (min(max(budget // members, fewest), most), members))
 
     gains, losses = [], []
     for fitness in populations(_MEMBERS_FOR_ONE_STEP, 20, 10_000):
-        chosen = parents(fitness)
+        chosen = trial(fitness)(np.arange(members), 1)
         gains.append((fitness[chosen].mean() - fitness.mean()) / fitness.std())
         losses.append(1 - len(np.unique(chosen)) / members)
 
-    trials = [_takeover(fitness, parents) for fitness in populations(_MEMBERS_FOR_TAKEOVER, 5, 400)]
+    trials = [_takeover(fitness, trial(fitness)) for fitness in populations(_MEMBERS_FOR_TAKEOVER, 5, 400)]
     times, wins = zip(*trials, strict=True)
     return Profile(
         intensity=float(np.mean(gains)),
@@ -91,13 +112,27 @@ def characterise(
     )
 
 
-def _takeover(
-    fitness: NDArray[np.float64], parents: Callable[[NDArray[np.float64]], NDArray[np.int64]]
-) -> tuple[float, bool]:
+def _context(fitness: NDArray[np.float64], traits: NDArray[np.float64], generation: int) -> Context:
+    """Cases scatter round the fitness, which is their mean. Genes and behaviour are unrelated to it."""
+    scatter, members = traits[:, :_CASES], len(fitness)
+    return Context(
+        generation=generation,
+        frames=generation * members * _CASES,
+        genomes=traits[:, _CASES:-2].astype(np.float32),
+        fitness=fitness,
+        returns=fitness[:, None] + scatter - scatter.mean(axis=1, keepdims=True),
+        lengths=np.ones((members, _CASES), int),
+        ages=np.zeros(members, int),
+        origins=("initial" if generation == 1 else "clone",) * members,
+        behaviour=traits[:, -2:],
+    )
+
+
+def _takeover(fitness: NDArray[np.float64], step: _Step) -> tuple[float, bool]:
     """Generations until one member's copies fill the population, and whether it was the best member."""
     ancestors = np.arange(len(fitness))
     for generation in range(1, takeover_limit(len(fitness)) + 1):
-        ancestors = ancestors[parents(fitness[ancestors])]
+        ancestors = ancestors[step(ancestors, generation)]
         if (ancestors == ancestors[0]).all():
             return generation, bool(ancestors[0] == fitness.argmax())
     return math.inf, False

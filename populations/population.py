@@ -41,8 +41,8 @@ class Surroundings:
 class Population:
     """Members in order: the survivors, best first, then migrants, then children.
 
-    The first of `species` is the one that migrants and a plain breeder's children have. `stateful` names
-    the operators whose state is kept with the population's. A population with a network of its own has a
+    The first of `species` is the one that migrants and a plain breeder's children have. The state of
+    the breeder's `operators` is kept with the population's. A population with a network of its own has a
     `normaliser` of its own, which it uses in place of any scaling that it is given.
     """
 
@@ -52,11 +52,16 @@ class Population:
         species: Sequence[Kind],
         elites: int,
         breeder: Breeder,
-        stateful: Mapping[str, Any] | None = None,
+        operators: Mapping[str, Any] | None = None,
         normaliser: Normaliser | None = None,
     ) -> None:
-        self.breeder, self.normaliser = breeder, normaliser
-        self._plain, self._elites, self._stateful = species[0], elites, stateful or {}
+        self.breeder, self.normaliser, operators = breeder, normaliser, operators or {}
+        self.needs_behaviour = any(each.needs_behaviour for each in (breeder, *operators.values()))
+        self._plain, self._elites, self._stateful = (
+            species[0],
+            elites,
+            {name: each for name, each in operators.items() if each.is_stateful},
+        )
         self._lasting = list(dict.fromkeys(kind for kind, _ in founders))
         self.species = {each.name: each for each in species}
         self._born = len(founders)

@@ -18,7 +18,7 @@ from erl.assembly.operators import (
 )
 from erl.assembly.plugins import Plugin, named
 from erl.errors import InputError
-from erl.settings.config import Config
+from erl.settings.config import Config, applies
 from erl.settings.specs import parse_spec
 from erl.user_code import file_of, forget_file
 from populations.breeding import Breeder, Offspring, Operators
@@ -44,10 +44,6 @@ class Breeding:
     breeder: Breeder
     operators: dict[str, Operator]
     settled: dict[str, Any]
-
-    @property
-    def stateful(self) -> dict[str, Operator]:
-        return {name: each for name, each in self.operators.items() if each.is_stateful}
 
     @property
     def needs_behaviour(self) -> bool:
@@ -87,7 +83,10 @@ def with_breeder_defaults(config: Config, others: Mapping[str, Any]) -> Config:
         )
     _refuse_ignored_operators(config, spec.name, maker)
     defaults = {**others, **getattr(maker, "defaults", {})}
-    return config.replace(**{name: defaults[name] for name in defaults.keys() - config.model_fields_set})
+    left_open = [
+        name for name in defaults.keys() - config.model_fields_set if applies(name, config.objective)
+    ]
+    return config.replace(**{name: defaults[name] for name in left_open})
 
 
 def _refuse_ignored_operators(config: Config, strategy: str, maker: Any) -> None:

@@ -52,7 +52,6 @@ class Plugin:
         self.is_stateful = all(has)
         self._first_attributes = self._attributes() if is_class and not self.built_in else None
         self._uses = 0
-        self.check_state()
         if inspect.isfunction(maker) and any(
             each.opname == "STORE_GLOBAL" for each in dis.get_instructions(maker)
         ):
@@ -85,10 +84,10 @@ class Plugin:
     def check_state(self) -> None:
         """Call after each use. State that cannot be kept shows in the first ones, and not at a checkpoint."""
         self._uses += 1
-        if self.built_in or self._uses > 3:
+        if self.built_in or self._uses > 2:
             return
         keeps_nothing = self.state() in ({"dict": []}, None)
-        if keeps_nothing and self._uses == 2 and self._first_attributes not in (None, self._attributes()):
+        if keeps_nothing and self._uses == 1 and self._first_attributes not in (None, self._attributes()):
             _log.warning(
                 "The %s %s changes its attributes, which a resumed run loses. Give it state() and restore().",
                 self.kind,

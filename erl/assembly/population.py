@@ -44,7 +44,7 @@ def vector_population(config: Config, vectors: Vectors, has_behaviour: bool) -> 
     genomes = vectors.founders(size, seeds.rng("founder"))
     _try_variation(breeding, genomes[:1], Context(layout=vectors.layout))
     founders = _started(breeding, vectors, genomes, seeds)
-    population = Population(founders, [vectors], _elites(config, False), breeding.breeder, breeding.stateful)
+    population = Population(founders, [vectors], _elites(config, False), breeding.breeder, breeding.operators)
     return population, config.replace(**breeding.settled)
 
 
@@ -106,7 +106,7 @@ def make_population(
     critic = (lambda states, actions: np.zeros(len(states))) if config.learners else None
     context = Context(network, np.zeros((2, task.observations.size), np.float32), critic, network.layout)
     _try_variation(breeding, plain.initial(np.random.default_rng(0))[None], context)
-    return Population(founders, [plain, boltzmann], elites, breeder, breeding.stateful, normaliser)
+    return Population(founders, [plain, boltzmann], elites, breeder, breeding.operators, normaliser)
 
 
 def _linear(network: Network, start: Actor | None) -> Mlp:

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from erl.assembly.checks import build, require_memory
+from erl.assembly.allocator import make_allocator
+from erl.assembly.checks import require_memory
 from erl.assembly.goals import goals_of
 from erl.envs.task import Task
 from erl.errors import InputError, require_extra
@@ -14,7 +15,6 @@ from erl.settings.config import AUTO, Config, explain
 from erl.settings.specs import Spec, choose, parse_spec
 from populations.networks.acting import Actor
 from populations.networks.protocol import Network
-from portfolio.allocator import ALLOCATORS
 from portfolio.backend import backend_for
 from portfolio.learner import LearnerSpec, ReplaySettings
 from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
@@ -74,7 +74,7 @@ def make_portfolio(
         raise InputError(
             f"A replay buffer of {capacity:,} steps does not fit in memory. Lower --buffer-size."
         ) from None
-    allocator = build("allocator", config.allocator, ALLOCATORS, settled, len(learners))
+    allocator = make_allocator(config.allocator, len(learners), settled)
     hindsight = any(getattr(learner.settings, "hindsight_share", 0) for learner in learners)
     goals = goals_of(task, config.reward_scale) if hindsight else None
     from_replay = [each.settings for each in learners if isinstance(each.settings, ReplaySettings)]

@@ -179,6 +179,12 @@ class Evaluator:
             info["test_faults"] = score["faults"]
         return Policy((winner.noisy or winner.actor).own_spread(), train.observations, train.actions, info)
 
+    def untested(self, actor: Actor, origin: str, frames: int) -> Policy:
+        """A policy that can be saved and scored as a champion can."""
+        train, seeds = self._tasks[TRAIN], self._test_seeds
+        info = self._info | {"origin": origin, "frames": frames, "test_seeds": seeds, "test_info": {}}
+        return Policy(actor.greedy(), train.observations, train.actions, info)
+
     def _transfer(self, runner: Runner) -> list[dict[str, Any]]:
         rows, policy = [], self.portable_champion if self.wants_portable else self.champions[-1]
         for name, task in self._tasks.items():

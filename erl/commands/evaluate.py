@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--wrapper", nargs="+", action="extend", metavar="SPEC", help="In place of the recorded ones."
     )
     parser.add_argument("--objective", metavar="SPEC", help="For a best vector: this function, not its own.")
+    parser.add_argument("--cell", metavar="I,J", help="For a map-elites run: this cell, not the champion.")
     parser.add_argument("--video", type=Path, metavar="FILE", help="Film the first episode: a GIF or an MP4.")
     parser.add_argument("--json", action="store_true", help="Print the result, with every return, as JSON.")
 
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.scoring import evaluate
 
     keywords = Config(env="", env_kwargs=arguments.env_kwargs).env_kwargs
-    names = ("episodes", "seed", "env", "video", "wrapper", "objective")
+    names = ("episodes", "seed", "env", "video", "wrapper", "objective", "cell")
     options = {name: getattr(arguments, name) for name in names}
     result = evaluate(arguments.policy, env_kwargs=keywords, **options)
     if arguments.json:

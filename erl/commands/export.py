@@ -1,6 +1,8 @@
 """Write a run's champion in a form that other programs read."""
 
 import argparse
+import re
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,20 +36,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("policy", type=user_path, help="A run folder or a policy file.")
     text = f"Its ending picks the format: {', '.join(WRITERS)}. Default: policy.onnx beside the policy."
     parser.add_argument("--to", type=user_path, metavar="FILE", help=text)
+    parser.add_argument("--cell", metavar="I,J", help="For a map-elites run: this cell, not the champion.")
     parser.add_argument("--env", metavar="ENV", help="For a map: your own placement environment.")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from erl.policies.archive import load_archive
     from erl.runs.folder import RunFolder
 
     source: Path = arguments.policy
     if not source.exists():
         raise InputError(f"There is nothing at {source}. Give a run folder or a policy file.")
-    target = arguments.to or (source / "policy.onnx" if source.is_dir() else source.with_suffix(".onnx"))
+    name = "policy" if arguments.cell is None else "-".join(["cell", *re.findall(r"\d+", arguments.cell)])
+    target = arguments.to or (source / f"{name}.onnx" if source.is_dir() else source.with_suffix(".onnx"))
     if target.suffix.lower() not in WRITERS or target.is_dir():
         raise InputError(f"Cannot export to {target}. Name a file that ends with {' or '.join(WRITERS)}.")
     if target.exists() and RunFolder(target.parent).spare_log(target.stem).exists():
         raise InputError(f"{target} is one of a run's logs. Export to another name.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    print(f"Wrote {target}. {WRITERS[target.suffix.lower()](source, target, arguments.env)}".rstrip())
+    with tempfile.TemporaryDirectory() as scratch:
+        if arguments.cell is not None:
+            policy, source = load_archive(source).policy(arguments.cell), Path(scratch, "cell.safetensors")
+            policy.save(source)
+        print(f"Wrote {target}. {WRITERS[target.suffix.lower()](source, target, arguments.env)}".rstrip())
     return 0

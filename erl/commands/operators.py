@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from erl.errors import InputError
@@ -13,11 +14,12 @@ noise: s.d. of the error on the fitness that the operator sees; true fitness has
 intensity: the parents' mean true fitness above the population's, in s.d. (standard error up to {error:.3f}).
 loss of diversity: the share of members with no child.
 takeover time: median generations of selection alone until copies of one member fill the population.
-best takes over: how often that member is the truly best one."""
+best takes over: how often that member is the truly best one.
+An operator with a context also sees 10 cases round the fitness, and genes and behaviour unrelated to it."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "operators, such as tournament,size=5 or my_ops.py:pick (default: all that are built in)"
+    text = "operators, such as tournament,size=5 or my_ops.py:pick (default: those that see only fitness)"
     parser.add_argument("--selection", nargs="+", action="extend", metavar="SPEC", help=text)
     parser.add_argument("--population", type=int, default=100, metavar="N", help="members (default: 100)")
     text = "levels of noise, relative to the spread of true fitness (default: 0 0.5 1 2)"
@@ -42,11 +44,12 @@ def run(arguments: argparse.Namespace) -> int:
     except ValueError as error:
         raise InputError(str(error)) from None
     operators = {spec: load_selection(spec) for spec in arguments.selection or OPERATORS}
-    rows = [
-        {"operator": spec, "noise": noise, **asdict(characterise(select, noise=noise, **conditions))}
-        for spec, select in operators.items()
-        for noise in arguments.noise
-    ]
+    rows: list[dict[str, Any]] = []
+    for spec, select in operators.items():
+        renew = partial(load_selection, spec) if select.wants_context or select.is_stateful else None
+        for noise in arguments.noise:
+            profile = characterise(select, noise=noise, renew=renew, **conditions)
+            rows.append({"operator": spec, "noise": noise, **asdict(profile)})
     if arguments.json:
         # JSON has no infinity.
         rows = [row | {"takeover_time": None} if math.isinf(row["takeover_time"]) else row for row in rows]

@@ -16,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.placement_map import draw_any_map
+    from erl.policies.archive import ARCHIVE_FILE, load_archive
+    from trackers.heat_map import plot_archive
     from trackers.plots import plot_runs
 
     target = arguments.to or arguments.runs[0] / "plot.png"
@@ -26,8 +28,13 @@ def run(arguments: argparse.Namespace) -> int:
     figure.savefig(target, dpi=110)
     print(f"Wrote {target}")
     for number, folder in enumerate(arguments.runs, 1):
-        if remark := draw_any_map(
-            folder, target, "" if len(arguments.runs) == 1 else f"-{number}", arguments.env
-        ):
+        suffix = "" if len(arguments.runs) == 1 else f"-{number}"
+        if remark := draw_any_map(folder, target, suffix, arguments.env):
             print(remark)
+        if (folder / ARCHIVE_FILE).is_file():
+            saved, file = load_archive(folder), target.with_stem(f"{target.stem}-archive{suffix}")
+            plot_archive(folder, saved.shape, saved.low, saved.high, saved.cells, saved.fitness).savefig(
+                file, dpi=110
+            )
+            print(f"Wrote {file}")
     return 0

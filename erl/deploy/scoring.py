@@ -19,6 +19,7 @@ from erl.envs.recognition import require_harmless, require_plain
 from erl.envs.task import Task, open_task
 from erl.errors import InputError, RunError
 from erl.objectives.best import load_best
+from erl.policies.archive import load_archive
 from erl.policies.policy import Policy, fitted, load_policy, shaping_of
 from erl.rollout.examiner import examine
 from erl.rollout.jobs import TEST, TRAIN, Job
@@ -40,9 +41,15 @@ def open_policy(
     env: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     wrapper: Any = None,
+    cell: Any = None,
 ) -> tuple[Policy, Task]:
     """The policy, and the task that it was tested on unless another is named."""
-    loaded = policy if isinstance(policy, Policy) else load_policy(policy)
+    if isinstance(policy, Policy):
+        if cell is not None:
+            raise InputError("A Policy has no cells. Give the folder of its map-elites run.")
+        loaded = policy
+    else:
+        loaded = load_policy(policy) if cell is None else load_archive(policy).policy(cell)
     code = None if isinstance(policy, Policy) else RunFolder.holding(Path(policy).expanduser()).code
     info, shaping = loaded.info, shaping_of(loaded)
     # What the file names, each with the flag by which the user could name it instead.
@@ -100,6 +107,7 @@ def evaluate(
     video: str | Path | None = None,
     wrapper: Any = None,
     objective: Any = None,
+    cell: Any = None,
 ) -> dict[str, Any]:
     """Play a policy, a policy file or a run's champion: `env, episodes, mean, std, returns, seeds, info`.
 
@@ -111,7 +119,11 @@ def evaluate(
         raise InputError(f"The number of episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}.")
     if seed is not None and seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
-    if not isinstance(policy, Policy) and (best := load_best(place := Path(policy).expanduser())):
+    if (
+        cell is None
+        and not isinstance(policy, Policy)
+        and (best := load_best(place := Path(policy).expanduser()))
+    ):
         options = {"env": env, "env_kwargs": env_kwargs, "video": video, "wrapper": wrapper}
         if idle := [name for name, value in options.items() if value]:
             raise InputError(
@@ -123,7 +135,7 @@ def evaluate(
     if video is not None:
         require_video_format(Path(video))
     film = None if video is None else Path(video).expanduser().absolute()
-    loaded, task = open_policy(policy, env, env_kwargs, wrapper)
+    loaded, task = open_policy(policy, env, env_kwargs, wrapper, cell)
     actor, task = fitted(
         loaded, _as_played(task, loaded.info, env is None and not env_kwargs and wrapper is None)
     )

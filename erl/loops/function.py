@@ -13,6 +13,7 @@ from erl.errors import RunError
 from erl.loops.protocol import Loop, Row, cell
 from erl.objectives.best import Best, race, tested
 from erl.objectives.objective import Objective
+from erl.policies.archive import ArchiveWriter
 from erl.seeds import Seeds
 from erl.settings.config import Config
 from populations.breeding import Member, best_of
@@ -65,6 +66,7 @@ class FunctionLoop(Loop):
         self._record: Candidate | None = None
         self._finalists: list[Candidate] = []
         self._row: Row = {}
+        self._archive = ArchiveWriter(population.breeder)
 
     @property
     def frames(self) -> int:
@@ -211,6 +213,7 @@ class FunctionLoop(Loop):
         ]
 
     def save(self, folder: Path, is_last: bool) -> None:
+        self._archive.save(folder, is_last)
         if self._champion and (is_last or self._champion is not self._saved):
             # Syncing each champion would take longer than a short run, and resuming writes it again.
             self._champion.save(folder, synced=is_last)

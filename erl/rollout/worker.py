@@ -70,7 +70,7 @@ def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
             if runner is None:
                 runner = LocalRunner(tasks := unpacked(greeting))
                 runner.watch = _Counter(reply) if any(task.slow for task in tasks.values()) else None
-                if (train := tasks[TRAIN]).stock:
+                if (train := tasks.get(TRAIN)) and train.stock:
                     train.source.make().close()  # its imports belong to the start, not to an episode
             reply(runner.play(pickle.loads(order)))
         except RunError as error:

@@ -12,7 +12,8 @@ from erl.assembly.runner import open_runner
 from erl.loops import log_rows
 from erl.loops.hybrid import Engine
 from erl.loops.protocol import Loop, OnSteps, Row, Stopping
-from erl.policies.policy import parts_of
+from erl.policies.archive import ArchiveWriter
+from erl.policies.policy import Policy, parts_of
 from erl.rollout.jobs import TEST, TRAIN, Runner
 from erl.rollout.pool import ProcessRunner
 from erl.runs.advice import Advice
@@ -35,6 +36,9 @@ class HybridLoop(Loop):
         self.replay = engine.portfolio.replay if engine.portfolio else None
         self.threshold = _registered_threshold(engine)
         self._engine, self._advice, self._is_examined = engine, Advice(engine), is_examined
+        self._archive = ArchiveWriter(
+            engine.population.breeder if engine.population else None, self._blank_policy
+        )
         self._attendant: Attendant | None = None
         self._folder: RunFolder | None = None
         self._is_scored = False
@@ -90,6 +94,14 @@ class HybridLoop(Loop):
             self._folder = RunFolder(folder)  # it remembers what it holds
         evaluator = self._engine.evaluator
         self._folder.save_policies(evaluator.champions, evaluator.portable_champion)
+        self._archive.save(folder, is_last)
+
+    def _blank_policy(self) -> Policy:
+        engine = self._engine
+        assert engine.population is not None
+        return engine.evaluator.untested(
+            engine.population.actors(engine.normaliser.scaling)[0], "", self.frames
+        )
 
     def state(self) -> dict[str, Any]:
         return self._engine.state()

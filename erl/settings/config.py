@@ -204,8 +204,11 @@ class Config(BaseModel):
         (AUTO,), "SPEC", "Such as sac td3,gamma=0.997; or none. auto: by action space.", _SPEC, max_length=256
     )
     rollouts: Whole = _learners(3, "N", "Learner episodes per round.", ge=1, le=10_000)
-    allocator: str = _learners(
-        "ucb", "SPEC", "Shares rollouts and updates among learners: ucb, uniform.", _SPEC
+    allocator: Named = _learners(
+        "ucb",
+        "SPEC",
+        "Shares rollouts and updates among learners: ucb, uniform, or your own class.",
+        _CODE | _SPEC,
     )
     split: str = _learners("adaptive", "SPEC", "Shares compute with evolution: adaptive, fixed.", _SPEC)
     updates_per_frame: float = _learners(

@@ -13,11 +13,14 @@ from tests.quirky_envs import Copy
 
 
 class Constant(Copy):
-    """The best action is 0.7, whatever it shows."""
+    """The best action is 0.7, whatever it shows. Doing nothing scores -9.8."""
+
+    length = 20
 
     def step(self, action):
+        self.target = self.draw(None)
         observation, _, *rest = super().step(action)
-        return observation, -abs(float(action[0]) - 0.7), *rest
+        return observation, -((float(action[0]) - 0.7) ** 2), *rest
 
 
 def test_evolution_alone_finds_a_constant_action(tmp_path):

@@ -144,6 +144,7 @@ def settings(project, tmp_path, monkeypatch):
         "split": "fixed",
         "rollouts": 2,
         "checkpoint_every": 100,
+        "brief_evaluations": False,
         "ray_wait": PATIENCE,
     }
 

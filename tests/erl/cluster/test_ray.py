@@ -12,6 +12,6 @@ def test_in_isolation(file):
     if not importlib.util.find_spec("ray") or not can_isolate():
         pytest.skip("needs Ray, and permission to make Linux namespaces")
     file = f"tests/erl/cluster/{file}"
-    result = run_isolated("-m", "pytest", "-q", "-p", "no:cacheprovider", file, timeout=1200)
+    result = run_isolated("-m", "pytest", "-q", "-p", "no:cacheprovider", file, timeout=400)
     assert result.returncode == 0, result.stdout
     assert "skipped" not in result.stdout.splitlines()[-1]
