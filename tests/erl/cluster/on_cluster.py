@@ -168,8 +168,10 @@ def losing(cluster, node, desk, after_episodes, also=lambda: True):
     """Kill the node in the middle of an episode."""
 
     def lose():
-        wait_for(lambda: ended or ((desk / "held").exists() and also()))
-        cluster.lose(node)
+        try:
+            wait_for(lambda: ended or ((desk / "held").exists() and also()))
+        finally:
+            cluster.lose(node)
 
     ended = False
     (desk / f"hold-{node.node_id}").write_text(str(after_episodes))
@@ -226,10 +228,10 @@ def test_a_study_of_a_function_comes_home(cluster, project, monkeypatch):
     monkeypatch.chdir(project)
     (project / "hill.py").write_text("def f(genomes, rng):\n    return -abs(genomes).sum(axis=1)\n")
     study = {"objective": "hill.py:f,genes=3", "selection": ["rank"], "seeds": 2, "frames": 300}
-    local, spread = compare(**study, out="local", jobs=1), compare(**study, out="spread", ray=cluster.address)
+    local, spread = compare(**study, out="near", jobs=1), compare(**study, out="far", ray=cluster.address)
     assert spread.failures.empty
     for folder in local.runs["folder"]:
-        assert_same_run(project / "local" / folder, project / "spread" / folder)
+        assert_same_run(project / "near" / folder, project / "far" / folder)
 
 
 def test_a_study_comes_home_and_a_lost_run_goes_on_from_its_checkpoint(

@@ -44,7 +44,8 @@ def warnings_of(out, caplog, keywords, **changes):
     ],
 )
 def test_an_entry_in_odd_units_is_named(tmp_path, caplog, keywords, fault):
-    (warning,) = warnings_of(tmp_path, caplog, keywords)
+    # Members share their starts, so a rare value needs many episodes each to show at all.
+    (warning,) = warnings_of(tmp_path, caplog, keywords, population=4, fitness_episodes=20, frames=4000)
     assert warning.startswith(f"The entry observation['level'][1] {fault}")
 
 
