@@ -23,7 +23,7 @@ test: lint
 # Box2D, which an old Gymnasium compiles.
 oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
-	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt uv hypothesis pytest pytest-xdist
+	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt uv cma hypothesis pytest pytest-xdist
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct \
 		--requirements pyproject.toml $(addprefix --extra ,atari mujoco onnx ray tensorboard video)
 	$(OLDEST)/bin/python -m pytest -q $(PARALLEL) $(QUICK_TESTS)

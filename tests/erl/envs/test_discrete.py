@@ -147,8 +147,9 @@ def test_atari_trains_from_its_ram_and_its_screen_is_refused(tmp_path):
     pytest.importorskip("ale_py")
     with pytest.raises(erl.InputError, match=r"images are not supported.*obs_type"):
         erl.train(tiny(tmp_path, env="ALE/Pong-v5"))
+    retired = "Pong-ram-v9" if "Pong-ram-v4" in gymnasium.registry else "Pong-ram-v4"  # old ale-py has it
     with pytest.raises(erl.InputError, match="Use --env ALE/Pong-v5"):
-        erl.train(tiny(tmp_path, env="Pong-ram-v4"))
+        erl.train(tiny(tmp_path, env=retired))
     ram = {"env": "ALE/Pong-v5", "env_kwargs": {"obs_type": "ram"}, "reuse_envs": True, "learners": "dqn"}
     run = erl.train(tiny(tmp_path, frames=80, population=0, rollouts=2, validation_episodes=1, **ram))
     assert log(tmp_path).updates.iloc[-1] > 0 and run.policy.act(np.zeros(128, np.uint8)) in range(6)
