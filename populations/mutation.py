@@ -67,11 +67,19 @@ def gaussian(
 
 
 def isotropic(
-    genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, share: float = 0.02
+    genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, share: float = 0.02, vary: float = 1.0
 ) -> np.ndarray:
-    """`gaussian`, with a deviation of `share` of each gene's range. A weight's range counts as 1."""
+    """`gaussian`, with a deviation of `share` of each gene's range. A weight's range counts as 1.
+
+    Each child's deviation is up to `vary` times larger or smaller, for when the right one is not known.
+    """
     _require_positive(share=share)
-    return genomes + share * layout.span * rng.standard_normal(genomes.shape, np.float32)
+    if not 1 <= vary < 1e6:
+        raise ValueError(f"vary must be from 1 to a million, not {vary}")
+    noise = rng.standard_normal(genomes.shape, np.float32)
+    if vary > 1:
+        noise *= vary ** rng.uniform(-1, 1, (len(genomes), 1))
+    return genomes + share * layout.span * noise
 
 
 def polynomial(

@@ -47,6 +47,9 @@ class ReplaySettings(Settings):
     spread: Annotated[Literal["off", "on", "auto"], IfAbsent("off")] = Field(
         "off", description="Spread each episode's return evenly over its steps. auto: while rewards are rare."
     )
+    average_share: Annotated[float, IfAbsent(0.0)] = Field(
+        0.0, ge=0, le=1, description="Evaluate the policy's mean over this share of its updates; 0 is off."
+    )
 
     @field_validator("spread")
     @classmethod

@@ -1,6 +1,7 @@
 """The learners of a run, their replay buffer and their allocator, behind one face."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
 from portfolio.allocator import Ucb
+from portfolio.averages import Average
 from portfolio.learner import Learner, Measurements, ReplaySettings
 from portfolio.learners.fast.stacked_learner import unstacked_states
 from portfolio.replay.rewards import AS_PAID, RewardTally, RewardView
@@ -39,10 +41,17 @@ class Portfolio:
         self._owed = np.zeros(len(learners))
         self.updates = np.zeros(len(learners), np.int64)
         self.resets = np.zeros(len(learners), np.int64)
+        shares = [getattr(learner.settings, "average_share", 0) for learner in learners]
+        self._averages = {index: Average(share) for index, share in enumerate(shares) if share}
 
     def actor(self, index: int, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
         """A copy of the learner's policy, with its exploration noise. `rng` draws noise on the weights."""
         return self.learners[index].actor(scaling, rng)
+
+    def steady_actor(self, index: int, scaling: Scaling) -> Actor:
+        """The policy to evaluate: the learner's running mean, if it keeps one."""
+        actor, average = self.actor(index, scaling), self._averages.get(index)
+        return replace(actor, weights=average.genome) if average and average.genome is not None else actor
 
     def genome(self, index: int) -> np.ndarray:
         return self.learners[index].genome()
@@ -76,6 +85,10 @@ class Portfolio:
         """Estimated milliseconds of all updates so far."""
         return float(self.updates @ self._costs) + self._on_policy_cost
 
+    def owed_cost(self) -> float:
+        """Estimated milliseconds of the updates that are earned and not yet taken."""
+        return float(self._owed @ self._costs)
+
     def earn(self, updates: float) -> None:
         """Share out updates, to be taken by the next `train`."""
         earned = updates * self.update_shares()
@@ -102,6 +115,8 @@ class Portfolio:
                 self._reset(index, rng)
             else:
                 reports[index] = self._view(index).reported(measured)
+                if average := self._averages.get(index):
+                    average.add(self.genome(index), int(counts[index]))
         return reports
 
     def take_in(
@@ -139,6 +154,8 @@ class Portfolio:
         self.learners[index].reset(rng)
         self.allocator.forget(index)
         self.resets[index] += 1
+        if average := self._averages.get(index):
+            average.forget()
 
     def critic(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The best learner's values `[N]` for normalised states and actions."""
@@ -156,6 +173,7 @@ class Portfolio:
             "updates": self.updates,
             "resets": self.resets,
             "tally": self._tally.state() if self._tally else None,
+            "averages": [each.state() for each in self._averages.values()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -167,3 +185,5 @@ class Portfolio:
         self._on_policy_cost = state["on_policy_cost"]
         if self._tally:
             self._tally.restore(state["tally"])
+        for average, saved in zip(self._averages.values(), state.get("averages", []), strict=True):
+            average.restore(saved)

@@ -15,6 +15,7 @@ from trackers.scales import spread_magnitudes
 _NEEDED = {
     "progress": "frames test_return test_std",
     "learners": "generation frames learner rollouts update_share",
+    "islands": "frames side share",
     "population": "frames origin fate",
 }
 _NOT_MEASURES = {"generation", "frames", "seconds", "frames_per_second", "faults", "evaluation_frames"}
@@ -55,13 +56,16 @@ def _draw_hybrid(figure: Figure, logs: Logs, first: Path) -> None:
     (score, fitness, split), (allocation, migrants, champion) = figure.subplots(2, 3, sharex=True)
     _draw_score(score, logs)
     _draw_fitness(fitness, logs)
-    _draw_column(split, logs, "gradient_share")
+    if (first / "islands.csv").exists():
+        _draw_sides(split, _read(first, "islands"))
+    else:
+        _draw_column(split, logs, "gradient_share")
+        split.set(title="Share of compute spent on gradients", ylim=(-0.02, 1.02))
     for index, (_, log) in enumerate(logs):
         tested = log.dropna(subset="test_return")
         champion.plot(tested.frames, tested.champion_origin.astype(str), "o", color=_colour(index), alpha=0.7)
     _draw_allocation(allocation, _read(first, "learners"))
     _draw_migrants(migrants, _read(first, "population"))
-    split.set(title="Share of compute spent on gradients", ylim=(-0.02, 1.02))
     allocation.set_title("Share of rollouts (bands) and of updates (lines)")
     migrants.set_title("Migrants' fate (running count)")
     champion.set_title("Where the champion came from")
@@ -127,6 +131,14 @@ def _draw_allocation(axes: Axes, log: pd.DataFrame) -> None:
     for index, name in enumerate(rollouts.columns):
         axes.plot(frames, table["update_share"][name], color=f"C{index % 10}")
     axes.set_ylim(0, 1.02)
+
+
+def _draw_sides(axes: Axes, log: pd.DataFrame) -> None:
+    """A generation's shares hold over the frames that it took."""
+    shares = log.pivot_table("share", "frames", "side", sort=False)
+    steps = pd.concat([shares.iloc[:1], shares])
+    axes.stackplot([0, *shares.index], steps.T, labels=shares.columns, step="pre", alpha=0.7)
+    axes.set(title="Who got the compute", ylim=(0, 1))
 
 
 def _draw_migrants(axes: Axes, log: pd.DataFrame) -> None:

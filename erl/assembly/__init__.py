@@ -1,5 +1,6 @@
 """From a config to an engine. Whatever can be wrong with a config is found here, before any step."""
 
+from dataclasses import replace
 from typing import Any
 
 from erl.assembly.behaviour import make_behaviour
@@ -7,6 +8,7 @@ from erl.assembly.breeders import make_breeding, with_breeder_defaults
 from erl.assembly.checks import build, require_room
 from erl.assembly.defaults import defaults_for
 from erl.assembly.examining import Examiner, examine_and_tell, probed_settings
+from erl.assembly.islands import make_islands, settled_islands
 from erl.assembly.kernel import settled_kernel
 from erl.assembly.population import make_population
 from erl.assembly.portfolio import make_portfolio
@@ -24,6 +26,8 @@ from erl.rollout.child import usable_cores
 from erl.rollout.jobs import TRAIN
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
+from populations.networks.acting import Actor
+from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
 
 
@@ -43,6 +47,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
             if name not in given
         }
     )
+    config = config.replace(islands=settled_islands(config, task))
     wants_full_tests = config.eval_every != AUTO or "test_episodes" in given or config.stop_at is not None
     if wants_full_tests and "brief_evaluations" not in given:
         config = config.replace(brief_evaluations=False)
@@ -56,7 +61,10 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     shaping = task.source.shaping
     settled: dict[str, Any] = {"action_mask": shaping.action_mask, "frame_stack": shaping.frame_stack}
     seeds = Seeds(config.seed)
+    breeding = make_breeding(config)
     first = fitted(start, task)[0] if start else None
+    if first and isinstance(first.network, Mlp) and not first.network.hidden:
+        first = first if breeding.breeder.linear and not config.learners else _widened(first, config, seeds)
     network = first.network if first else policy_network(task.observations, task.actions.head, config.hidden)
     require_room(config, network.layout.size)
     config = config.replace(
@@ -67,9 +75,9 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
     if portfolio and any(learner.threaded for learner in portfolio.learners):
         portfolio.threads = usable_cores() if config.threads == AUTO else config.threads
-    breeding = make_breeding(config)
     behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, settled)
     population = make_population(config, breeding, behaviour, task, network, seeds, first, settled)
+    islands = make_islands(config, task, network, seeds, settled) if config.islands else None
     split = build("split", config.split, SPLITS, settled)
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
@@ -94,6 +102,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
         BestAction(task),
         breeding.needs_states,
         behaviour,
+        islands,
     )
 
 
@@ -104,13 +113,21 @@ def _inherit_shape(config: Config, start: Policy, hidden_was_given: bool) -> Con
             f"{config.init_policy} is a table, which cannot seed networks. Start from a network policy."
         )
     if not hidden:
-        if config.learners:
-            raise InputError(
-                f"{config.init_policy} is a linear policy, which cannot seed learners. Add --learners none."
-            )
         return config
     if hidden_was_given and tuple(hidden) != config.hidden:
         raise InputError(
             f"{config.init_policy} has the hidden layers {hidden}. Set --hidden to those, or leave it out."
         )
     return config.replace(hidden=hidden)
+
+
+def _widened(linear: Actor, config: Config, seeds: Seeds) -> Actor:
+    """A linear policy in the run's own network."""
+    assert isinstance(linear.network, Mlp)
+    network, needed = replace(linear.network, hidden=config.hidden), 2 * linear.network.head.outputs
+    if min(config.hidden) < needed:
+        raise InputError(
+            f"{config.init_policy} is a linear policy, which needs hidden layers of {needed} or more to hold "
+            "it. Raise --hidden."
+        )
+    return Actor(network, network.holding(linear.weights, seeds.rng("widening")), linear.scaling)

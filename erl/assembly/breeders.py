@@ -69,6 +69,7 @@ def with_breeder_defaults(config: Config, others: Mapping[str, Any]) -> Config:
         config.mutation,
         config.crossover,
         config.allocator,
+        *config.islands,
         *config.behaviour,
     ):
         if isinstance(choice, str) and (

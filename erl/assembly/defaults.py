@@ -4,21 +4,25 @@ from typing import Any
 
 from erl.envs.task import Task
 
-CONTINUOUS_LEARNERS = (
-    "sac,gamma=0.99,n_step=3,learning_rate=0.002,tau=0.05,recent_share=0.5",
-    "sac,gamma=0.995,n_step=6,recent_share=0.5",
-    # For rewards that come late. Sums this long are true only of the policy that earned them.
-    "td3,gamma=0.999,n_step=40,learning_rate=0.003,tau=0.05,noise=0.5,correlation=0.9,"
-    "recent_share=0.5,recent_steps=10000,recent_own=true",
-)
-_DQN = "dqn,double=true,dueling=true"
-_QUICK_DQN = f"{_DQN},learning_rate=0.002,tau=0.05,recent_share=0.5"
+_UNITLESS = "normalize_rewards=true"
+_STEADY = f"{_UNITLESS},layer_norm=true,average_share=0.06,recent_share=0.5"
+CONTINUOUS: dict[str, Any] = {
+    "learners": (
+        f"sac,{_STEADY},gamma=0.99,n_step=3,learning_rate=0.002,tau=0.05",
+        f"sac,{_STEADY},gamma=0.995,n_step=6,spread=auto",
+        # It looks far ahead. Sums this long are true only of the policy that earned them.
+        f"td3,{_STEADY},gamma=0.999,n_step=40,learning_rate=0.003,tau=0.05,noise=0.5,correlation=0.9,"
+        "recent_steps=10000,recent_own=true",
+    )
+}
+_DQN = f"dqn,{_UNITLESS},double=true,dueling=true"
+_QUICK_DQN = f"{_DQN},learning_rate=0.002,tau=0.05,recent_share=0.5,average_share=0.06"
 DISCRETE: dict[str, Any] = {
     "learners": (
         f"{_QUICK_DQN},gamma=0.997,n_step=3",
         # Holding a random choice for some steps finds rewards that dithering never reaches.
         f"{_QUICK_DQN},gamma=0.99,n_step=8,epsilon=0.2,correlation=0.9",
-        "sac,gamma=0.99,n_step=3",
+        f"sac,{_UNITLESS},gamma=0.99,n_step=3,spread=auto",
     ),
     "updates_per_frame": 0.3,
 }
@@ -60,4 +64,4 @@ def defaults_for(task: Task, has_learners: bool) -> dict[str, Any]:
     alone = {} if has_learners else {"mutation": "ssne,bias_noise=0.1"}
     if task.actions.head.discrete:
         return alone | (LISTED_STATES if task.observations.states else DISCRETE)
-    return alone | {"learners": CONTINUOUS_LEARNERS}
+    return alone | CONTINUOUS

@@ -21,6 +21,7 @@ TABLES: dict[str, list[Mapping[str, Any]]] = {
     "mutation": [mutation.OPERATORS],
     "crossover": [crossover.OPERATORS],
     "evolution": [BREEDERS],
+    "islands": [BREEDERS],
     "allocator": [ALLOCATORS],
     "split": [SPLITS],
     "learners": [

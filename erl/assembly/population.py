@@ -67,9 +67,7 @@ def make_population(
     if breeder.linear:
         network = _linear(network, start)
         active = task.observations.continuous() & config.normalize_observations
-        normaliser = Normaliser(active, start.scaling if start else None)
-    elif isinstance(network, Mlp) and not network.hidden:
-        raise InputError(f"{config.init_policy} is a linear policy. Go on with --evolution es,linear=true.")
+        normaliser = Normaliser(active, start.scaling if start else None, config.sparse_scaling)
     if config.fitness_episodes == 1 and settled.get("selection", "").startswith("lexicase,"):
         _log.warning(
             "The cases of lexicase are a member's episodes, and it has one. Raise --fitness-episodes."
@@ -113,7 +111,9 @@ def _linear(network: Network, start: Actor | None) -> Mlp:
     if not isinstance(network, Mlp):
         raise InputError("A linear policy needs vector observations. Leave out linear=true.")
     if start and network.hidden:
-        raise InputError("The initial policy has hidden layers, so it is not linear. Leave out linear=true.")
+        raise InputError(
+            "The initial policy has hidden layers, or gets them for the learners. Leave out linear=true."
+        )
     return replace(network, hidden=())
 
 

@@ -17,6 +17,7 @@ from erl.envs.task import Task
 from erl.errors import RunError
 from erl.loops.behaviour import Behaviour
 from erl.loops.candidates import learner_candidates, member_candidates
+from erl.loops.islands import Island, Islands
 from erl.loops.record import GenerationRecord
 from erl.loops.split import FixedSplit, Outcome, Plan
 from erl.rollout.budget import FrameBudget
@@ -65,6 +66,7 @@ class Engine:
     best_action: BestAction
     operators_want_context: bool = False
     behaviour: Behaviour | None = None
+    islands: Islands | None = None
     counters: Counters = field(default_factory=Counters)
     _played: tuple[GenerationRecord, list[Actor]] = field(init=False, repr=False)
 
@@ -80,11 +82,7 @@ class Engine:
             record.takeover = self.population.takeover()
             record.boltzmann_share = self.population.boltzmann_share()
 
-        for index in range(plan.rounds):
-            if self.budget.left:
-                self._round(runner, record, plan, index, actors)
-        if not self.budget.left:
-            self._train(record, plan.rounds)
+        self._play_rounds(runner, record, plan, actors)
         self._check_faults(record)
         self.best_action.consider(record.episodes)
         fitness = record.settle_fitness(self.config.fitness_episodes)
@@ -107,12 +105,58 @@ class Engine:
         per_frame = self.config.updates_per_frame * self.portfolio.update_cost()
         return self.split.plan(self.config.rollouts, self.config.frame_cost, per_frame)
 
-    def _round(
-        self, runner: Runner, record: GenerationRecord, plan: Plan, index: int, actors: list[Actor]
+    def _play_rounds(self, runner: Runner, record: GenerationRecord, plan: Plan, actors: list[Actor]) -> None:
+        """Members are spread over the rounds. An island's turn takes the place of rounds of equal cost."""
+        index, position, played = 0, 0.0, 0
+        while self.budget.left and (position < plan.rounds or played < len(actors)):
+            due = sum(member * plan.rounds // len(actors) <= position for member in range(len(actors)))
+            before = self._committed_cost() if self.islands else 0.0
+            self._round(runner, record, plan, index, actors, range(played, due))
+            index, position, played = index + 1, position + 1, due
+            if self.islands:
+                cost = self._committed_cost() - before
+                position += self._contest(runner, record, index, self.islands, cost) / max(cost, 1e-9)
+        if not self.budget.left:
+            self._train(record, plan.rounds)
+
+    def _committed_cost(self) -> float:
+        return self.cost() + (self.portfolio.owed_cost() if self.portfolio else 0.0)
+
+    def _contest(
+        self, runner: Runner, record: GenerationRecord, index: int, islands: Islands, cost: float
+    ) -> float:
+        """After a round of that cost, the islands that are due play. Returns what they cost."""
+        assert self.portfolio
+        best, before = self.portfolio.ranking()[:1], self.budget.frames
+        islands.contest.charge(0, cost, self.portfolio.allocator.values[best[0]] if best else math.nan)
+        length = float(np.mean([episode.length for episode in record.episodes]))
+        while self.budget.left and (island := islands.due(length)):
+            self._island_turn(runner, record, index, islands, island)
+        return (self.budget.frames - before) * self.config.frame_cost
+
+    def _island_turn(
+        self, runner: Runner, record: GenerationRecord, index: int, islands: Islands, island: Island
     ) -> None:
-        """A share of the members and one deal of learner rollouts play; then their steps are stored."""
+        jobs = island.jobs(self.config.fitness_episodes, self.tasks[TRAIN].step_cap)
+        results = self._beside(partial(self._train, record, index), self.budget.start(runner, jobs))
+        episodes = [episode for episode, _ in results]
+        self._store(record, index, [(episode, POPULATION) for episode in islands.lessons(episodes)])
+        islands.settle(island, results, self.budget.frames)
+        frames = sum(episode.length for episode in episodes)
+        record.island_frames[island.name] = record.island_frames.get(island.name, 0) + frames
+        self._count_faults(episodes)
+
+    def _round(
+        self,
+        runner: Runner,
+        record: GenerationRecord,
+        plan: Plan,
+        index: int,
+        actors: list[Actor],
+        playing: range,
+    ) -> None:
+        """Those members and one deal of learner rollouts play; then their steps are stored."""
         config, portfolio, generation = self.config, self.portfolio, record.generation
-        playing = [member for member in range(len(actors)) if member * plan.rounds // len(actors) == index]
         members = [(member, episode) for member in playing for episode in range(config.fitness_episodes)]
         learners = portfolio.deal(plan.rollouts) if portfolio else []
         jobs = []
@@ -191,11 +235,15 @@ class Engine:
             record.diverged.append(learner)
             _log.warning("The learner %s diverged in generation %d and was reset.", name, record.generation)
 
-    def _check_faults(self, record: GenerationRecord) -> None:
-        counters, faults = self.counters, [episode.fault for episode in record.episodes if episode.fault]
-        if faults and not counters.faults:
+    def _count_faults(self, episodes: list[Episode]) -> list[str]:
+        faults = [episode.fault for episode in episodes if episode.fault]
+        if faults and not self.counters.faults:
             _log.warning("An episode was set aside: %s. The column faults counts such episodes.", faults[0])
-        counters.faults += len(faults)
+        self.counters.faults += len(faults)
+        return faults
+
+    def _check_faults(self, record: GenerationRecord) -> None:
+        counters, faults = self.counters, self._count_faults(record.episodes)
         counters.faulty_generations = (
             counters.faulty_generations + 1 if len(faults) == len(record.episodes) else 0
         )
@@ -231,6 +279,7 @@ class Engine:
         candidates = [
             *learner_candidates(self.portfolio, scaling),
             *member_candidates(record, actors, evaluator.wants_portable),
+            *(self.islands.candidates() if self.islands else ()),
             *self.best_action.take(scaling),
         ]
         before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last)
@@ -312,5 +361,14 @@ class Engine:
                 part.restore(state[name])
 
     def _parts(self) -> dict[str, Any]:
-        names = ("normaliser", "population", "portfolio", "split", "evaluator", "schedule", "best_action")
+        names = (
+            "normaliser",
+            "population",
+            "portfolio",
+            "split",
+            "evaluator",
+            "schedule",
+            "best_action",
+            "islands",
+        )
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

@@ -4,6 +4,7 @@ import numpy as np
 
 from erl.champion.evaluator import summary
 from erl.envs.task import Task
+from erl.loops.contest import island_level
 from erl.loops.hybrid import Engine
 from erl.loops.protocol import Row, cell
 from erl.loops.record import GenerationRecord
@@ -13,6 +14,7 @@ _COLUMNS = {
     "learners": "generation frames learner algorithm gamma rollouts updates update_share value ucb entropy "
     "policy_q critic_loss rollout_return validation_return resets",
     "population": "generation frames member species origin parents ancestor fitness episode_length fate",
+    "islands": "generation frames side share generations level",
     "transfer": "generation frames env origin test_return test_std",
     "progress": "generation frames updates seconds frames_per_second fitness_best fitness_mean diversity "
     "selection_intensity boltzmann_share migrant_elite_rate migrant_selection_rate gradient_share faults "
@@ -34,8 +36,10 @@ def columns(engine: Engine) -> dict[str, list[str]]:
         tracked["progress"].insert(0, "test_episodes")
     if engine.population:
         tracked["progress"] += engine.population.breeder.columns
-    names = [name for name in _COLUMNS if transfers or name != "transfer"]
-    return {name: _COLUMNS[name].split() + tracked[name] for name in names}
+    wanted = {"transfer": bool(transfers), "islands": bool(engine.islands)}
+    return {
+        name: _COLUMNS[name].split() + tracked.get(name, []) for name in _COLUMNS if wanted.get(name, True)
+    }
 
 
 def _info_columns(*tasks: Task) -> list[str]:
@@ -54,6 +58,7 @@ def rows(engine: Engine, record: GenerationRecord) -> dict[str, list[Row]]:
     tables = {
         "learners": _learner_rows(engine, record),
         "population": _member_rows(record),
+        "islands": _island_rows(engine, record),
         "transfer": transfer,
         "progress": [_progress_row(engine, record)],
     }
@@ -67,17 +72,38 @@ def _info(sums: dict[str, float]) -> Row:
     return {f"info_{key}": value for key, value in sums.items()}
 
 
+def _shares(engine: Engine, record: GenerationRecord) -> dict[str, float]:
+    """Of the generation's estimated cost."""
+    frames, frame_cost = {"population": record.member_frames} | record.island_frames, engine.config.frame_cost
+    costs = {"learners": record.gradient_cost(frame_cost)} | {
+        name: n * frame_cost for name, n in frames.items()
+    }
+    total = sum(costs.values())
+    return {name: cost / total for name, cost in costs.items()} if total else {}
+
+
+def _island_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
+    if engine.islands is None:
+        return []
+    shares, (learners, *sides) = _shares(engine, record), engine.islands.contest.sides
+    table: list[Row] = [{"side": "learners", "level": learners.level}]
+    if engine.population:
+        level = island_level(record.fitness)
+        table.append({"side": "population", "generations": record.generation, "level": level})
+    for island, side in zip(engine.islands.all, sides, strict=True):
+        table.append({"side": island.name, "generations": island.generation, "level": side.level})
+    return [row | {"share": shares.get(row["side"], 0.0)} for row in table]
+
+
 def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
     fitness, fates = record.fitness[np.isfinite(record.fitness)], engine.counters.migrant_fates
-    gradient_cost = record.gradient_cost(engine.config.frame_cost)
-    cost = gradient_cost + record.member_frames * engine.config.frame_cost
     row: Row = {
         "updates": engine.portfolio.updates.sum() if engine.portfolio else 0,
         "diversity": record.diversity,
         "takeover": record.takeover,
         "selection_intensity": record.turnover.intensity if record.turnover else None,
         "boltzmann_share": record.boltzmann_share,
-        "gradient_share": gradient_cost / cost if cost else None,
+        "gradient_share": _shares(engine, record).get("learners"),
         "faults": engine.counters.faults + engine.evaluator.faults,
         "evaluation_frames": engine.evaluator.frames,
     }

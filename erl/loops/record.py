@@ -27,6 +27,7 @@ class GenerationRecord:
     scored: dict[int, list[Episode]] = field(default_factory=dict)
     rollouts: dict[int, list[Episode]] = field(default_factory=dict)
     member_frames: int = 0
+    island_frames: dict[str, int] = field(default_factory=dict)
     fitness: np.ndarray = field(default_factory=lambda: np.zeros(0))
     all_scored: bool = False
     measurements: dict[int, dict[str, float]] = field(default_factory=dict)

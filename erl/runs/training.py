@@ -56,7 +56,7 @@ class Run:
         return require_best(self.folder).vector
 
     def log(self, name: str = "progress") -> "pd.DataFrame":
-        """One of progress, learners, population and transfer."""
+        """One of progress, learners, population, islands and transfer."""
         return read_log(self.folder / f"{name}.csv")
 
 

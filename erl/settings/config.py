@@ -59,7 +59,7 @@ def _texts(value: Any) -> Any:
     return values
 
 
-def _learner_specs(value: Any) -> Any:
+def _specs_or_none(value: Any) -> Any:
     specs = _texts(value)
     return [] if [str(each).lower() for each in specs] == ["none"] else specs
 
@@ -198,9 +198,19 @@ class Config(BaseModel):
         AUTO, "N", "Best learners copied in per migration. auto: 1, if there is room."
     )
     migration_period: Whole = _population(1, "N", "Generations between migrations.", ge=1)
+    islands: Annotated[tuple[str, ...], BeforeValidator(_specs_or_none), IfAbsent([])] = _population(
+        (AUTO,),
+        "SPEC",
+        "Evolutions that take no migrants and compete with the learners; or none. auto: es and genetic.",
+        _CODE | _SPEC,
+        max_length=16,
+    )
+    island_size: Annotated[Whole, IfAbsent(16)] = _population(
+        16, "N", "Members of each island.", ge=2, le=10_000
+    )
     hidden: Widths = _population((64, 64), "WIDTH", "Hidden layers of every policy.")
 
-    learners: Annotated[tuple[str, ...], BeforeValidator(_learner_specs)] = _learners(
+    learners: Annotated[tuple[str, ...], BeforeValidator(_specs_or_none)] = _learners(
         (AUTO,), "SPEC", "Such as sac td3,gamma=0.997; or none. auto: by action space.", _SPEC, max_length=256
     )
     rollouts: Whole = _learners(3, "N", "Learner episodes per round.", ge=1, le=10_000)

@@ -1,6 +1,6 @@
 """The default network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -45,6 +45,22 @@ class Mlp:
             outgoing[pairs : 2 * pairs] = -outgoing[:pairs]
             outgoing *= 2**0.5
         weights[-1] *= np.exp(rng.uniform(0, np.log(_HIGHEST_GAIN)))
+
+    def holding(self, linear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A genome that acts as that of a linear policy does. Each output takes two units of every layer.
+
+        The other units are random, and nothing listens to them yet.
+        """
+        genome, outputs = self.initial(rng), self.head.outputs
+        weights, biases = replace(self, hidden=()).layout.views(linear)
+        parts, joining = self.layout.views(genome), np.vstack([np.eye(outputs), -np.eye(outputs)])
+        parts[0][:, : 2 * outputs], parts[1][..., : 2 * outputs] = weights @ joining.T, biases @ joining.T
+        for matrix in parts[2:-2:2]:
+            matrix[:, : 2 * outputs] = 0
+            matrix[: 2 * outputs, : 2 * outputs] = np.eye(2 * outputs)
+        parts[-2][:] = 0
+        parts[-2][: 2 * outputs] = joining
+        return genome
 
     def rescale(self, genomes: np.ndarray, old: Scaling, new: Scaling) -> None:
         """Change `[P, genes]` in place to act under `new` as under `old`, but where either clips."""

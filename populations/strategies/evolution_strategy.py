@@ -9,13 +9,17 @@ from populations.adam import Adam
 from populations.breeding import Breeder, Offspring, rank
 from populations.context import Context
 
+# How far noise and steps move a linear policy's outputs, for standardised inputs.
+_SWING = 0.3
+
 
 class EvolutionStrategy(Breeder):
     """Members are the mean plus and minus noise of deviation `sigma`, and the mean follows the better side.
 
     `weights=top` uses the returns of the `top` share of the pairs; `weights=rank` uses the ranks of all.
     Either is divided by its own deviation, so the scale of the rewards does not matter. For plain vectors,
-    `sigma` and `step` are shares of each gene's range. `decay` pulls the mean toward zero.
+    `sigma` and `step` are shares of each gene's range. Where either is 0, it follows from what is evolved.
+    `decay` pulls the mean toward zero.
     """
 
     defaults = {"population": 16}  # noqa: RUF012
@@ -23,16 +27,16 @@ class EvolutionStrategy(Breeder):
     def __init__(
         self,
         *,
-        sigma: float = 0.03,
-        step: float = 0.02,
+        sigma: float = 0.0,
+        step: float = 0.0,
         weights: str = "top",
         top: float = 0.5,
         adam: bool = False,
         decay: float = 0.0,
         linear: bool = False,
     ) -> None:
-        if not (0 < sigma < 1e6 and 0 < step < 1e6 and 0 < top <= 1 and 0 <= decay * step < 1):
-            raise ValueError("it needs sigma > 0, step > 0, 0 < top <= 1 and 0 <= decay < 1 / step")
+        if not (0 <= sigma < 1e6 and 0 <= step < 1e6 and 0 < top <= 1 and 0 <= decay * (step or _SWING) < 1):
+            raise ValueError("it needs sigma >= 0, step >= 0, 0 < top <= 1 and 0 <= decay < 1 / step")
         if weights not in ("top", "rank"):
             raise ValueError(f"weights must be top or rank, not {weights!r}")
         if adam not in (True, False) or linear not in (True, False):
@@ -45,6 +49,9 @@ class EvolutionStrategy(Breeder):
         if count < 2:
             raise self.refusal("The evolution es needs a pair of members at least. Raise --population.")
         self._mean = context.genomes[0].copy()
+        inputs = getattr(context.network, "inputs", 1)
+        sigma, step = [_SWING / math.sqrt(inputs)] * 2 if self.linear else (0.03, 0.02)
+        self._sigma, self._step = self._sigma or sigma, self._step or step
         self._adam = Adam.like(self._mean) if self._uses_adam else None
         return self._samples(context, count, rng)
 

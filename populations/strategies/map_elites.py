@@ -28,8 +28,10 @@ class MapElites(Breeder):
         "population": 50,
         "crossover": "line",
         "crossover_rate": 1.0,
-        "mutation": "isotropic,share=0.05",
+        "mutation": "isotropic,share=0.05,vary=8",
         "mutation_rate": 1.0,
+        # Islands would take the compute for return, and add nothing to the archive.
+        "islands": (),
     }
     operators = ("crossover", "mutation")
     columns = ("coverage", "qd_score")

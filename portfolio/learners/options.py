@@ -1,15 +1,24 @@
 """The options of each algorithm, which all its forms share."""
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
 
+from populations.options import IfAbsent
 from portfolio.learner import ReplaySettings, Settings
 
 
-class SacSettings(ReplaySettings):
-    structure: ClassVar[tuple[str, ...]] = ("policy_delay",)
+class ActionValueSettings(ReplaySettings):
+    """The further options of a learner whose critics take the action as an input."""
+
+    layer_norm: Annotated[bool, IfAbsent(False)] = Field(
+        False, description="Normalise each hidden layer of the critics, before its ReLU."
+    )
+
+
+class SacSettings(ActionValueSettings):
+    structure: ClassVar[tuple[str, ...]] = ("policy_delay", "layer_norm")
 
     policy_delay: int = Field(2, ge=1, le=16, description="Critic steps per actor and target step.")
     alpha: float = Field(0.1, gt=0, description="First entropy temperature.")
@@ -26,8 +35,8 @@ class DiscreteSacSettings(ReplaySettings):
     entropy_share: float = Field(0.4, ge=0, lt=1, description="Entropy to aim for, as a share of the most.")
 
 
-class Td3Settings(ReplaySettings):
-    structure: ClassVar[tuple[str, ...]] = ("critics", "policy_delay")
+class Td3Settings(ActionValueSettings):
+    structure: ClassVar[tuple[str, ...]] = ("critics", "policy_delay", "layer_norm")
 
     actor_learning_rate: float = Field(
         1e-3, gt=0, description="The actor's step size; by default learning_rate."

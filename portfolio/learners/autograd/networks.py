@@ -30,9 +30,9 @@ class Networks:
         """The population's network, with more outputs after its own."""
         return self._mlp(self.policy.inputs, *self.policy.hidden, self.policy.head.outputs + extra_outputs)
 
-    def critics(self, count: int, action_inputs: int, outputs: int) -> Critics:
+    def critics(self, count: int, action_inputs: int, outputs: int, normalised: bool = False) -> Critics:
         widths = (self.policy.inputs + action_inputs, *self.critic_hidden, outputs)
-        return Critics(self._mlp(*widths) for _ in range(count))
+        return Critics(self._mlp(*widths, normalised=normalised) for _ in range(count))
 
     def scalar(self, value: float) -> nn.Parameter:
         return nn.Parameter(self._tensor(np.array(value)))
@@ -40,7 +40,7 @@ class Networks:
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.astype(np.float32, order="C")).to(self.device)
 
-    def _mlp(self, *widths: int) -> nn.Sequential:
+    def _mlp(self, *widths: int, normalised: bool = False) -> nn.Sequential:
         layers = []
         for inputs, outputs in pairwise(widths):
             drawn = self.rng.uniform(-1, 1, (outputs, 1 + inputs)) / np.sqrt(inputs)
@@ -48,7 +48,8 @@ class Networks:
             linear = nn.Linear(inputs, outputs, device="meta")
             linear.bias = nn.Parameter(self._tensor(drawn[:, 0]))
             linear.weight = nn.Parameter(self._tensor(drawn[:, 1:]))
-            layers += [linear, nn.ReLU()]
+            norm = nn.LayerNorm(outputs, elementwise_affine=False)
+            layers += [linear, nn.Sequential(norm, nn.ReLU()) if normalised else nn.ReLU()]
         return nn.Sequential(*layers[:-1])
 
 

@@ -17,7 +17,9 @@ class Td3(Agent):
         super().__init__()
         self.settings, self.cycle = settings, settings.policy_delay
         self.actor = networks.actor()
-        self.critics = networks.critics(settings.critics, networks.policy.head.size, outputs=1)
+        self.critics = networks.critics(
+            settings.critics, networks.policy.head.size, outputs=1, normalised=settings.layer_norm
+        )
         self.target_actor, self.target_critics = deepcopy(self.actor), deepcopy(self.critics)
         self.actor_optimiser = Adam(self.actor.parameters(), settings.actor_learning_rate)
         self.critic_optimiser = Adam(self.critics.parameters(), settings.learning_rate)

@@ -16,6 +16,9 @@ from populations.networks.mlp import Mlp
 from populations.networks.protocol import ActionHead
 from portfolio.backend import Array, Backend
 
+NORM_EPSILON = 1e-5
+_PRODUCTS_PER_NORMALISED_UNIT = 5
+
 
 class Pass(Protocol):
     """A network tied to weights and to buffers. Results are valid until the buffers' next use."""
@@ -66,7 +69,8 @@ class Blueprints(Protocol):
     def policy(self, extra_outputs: int = 0) -> Blueprint:
         """The population's network, with more outputs after its own."""
 
-    def critic(self, outputs: int, action_inputs: int = 0) -> Blueprint: ...
+    def critic(self, outputs: int, action_inputs: int = 0, normalised: bool = False) -> Blueprint:
+        """`normalised` asks for layer normalisation before each ReLU."""
 
 
 @dataclass(frozen=True)
@@ -84,14 +88,17 @@ class MlpBlueprints:
             (network.inputs, *network.hidden, network.head.outputs + extra_outputs), extra_outputs
         )
 
-    def critic(self, outputs: int, action_inputs: int = 0) -> Blueprint:
-        return MlpBlueprint((self.network.inputs + action_inputs, *self.critic_hidden, outputs))
+    def critic(self, outputs: int, action_inputs: int = 0, normalised: bool = False) -> Blueprint:
+        return MlpBlueprint(
+            (self.network.inputs + action_inputs, *self.critic_hidden, outputs), 0, normalised
+        )
 
 
 @dataclass(frozen=True)
 class MlpBlueprint:
     widths: tuple[int, ...]
     extra: int = 0
+    normalised: bool = False
 
     @cached_property
     def size(self) -> int:
@@ -99,7 +106,7 @@ class MlpBlueprint:
 
     @property
     def products(self) -> int:
-        return self.size
+        return self.size + _PRODUCTS_PER_NORMALISED_UNIT * self.normalised * sum(self.widths[1:-1])
 
     def matrices(self, weights: Array) -> list[Array]:
         """Views `[..., outputs, 1 + inputs]` of `[..., size]`, one per layer."""
@@ -170,16 +177,27 @@ class _MlpPass:
             self._zeros = share._zeros
         self._units = [layer[..., 1:, :] for layer in self._layers]
         self._inputs: Array = None
+        self._is_normalised = shape.normalised
+        # For each normalised layer, its standard scores and the factor that made them.
+        self._scores: list[tuple[Array, Array]] = []
 
     def forward(self, inputs: Array) -> Array:
         matmul, maximum = self._xp.matmul, self._xp.maximum
-        self._inputs = inputs
+        self._inputs, self._scores = inputs, []
         for matrix, layer, units, zeros in zip(
             self._matrices, self._layers, self._units, self._zeros, strict=False
         ):
             matmul(matrix, inputs, out=units)
+            if self._is_normalised:
+                centred = units - self._mean(units)
+                factor = (self._mean(centred * centred) + NORM_EPSILON) ** -0.5
+                self._scores.append((centred * factor, factor))
+                units[...] = self._scores[-1][0]
             inputs = maximum(layer, zeros, out=layer)
         return matmul(self._matrices[-1], inputs)
+
+    def _mean(self, units: Array) -> Array:
+        return self._xp.sum(units, -2) / units.shape[-2]
 
     def _through(self, index: int, slope: Array) -> Array:
         """From the slope at layer `index`'s outputs to the slope at the outputs of the layer before."""
@@ -187,6 +205,9 @@ class _MlpPass:
         # For a single output the product is an outer one, for which NumPy's matmul is slow.
         (xp.multiply if slope.shape[-2] == 1 else xp.matmul)(self._transposed[index], slope, out=before)
         before *= self._units[index - 1] > 0
+        if self._is_normalised:
+            scores, factor = self._scores[index - 1]
+            return factor * (before - self._mean(before) - scores * self._mean(before * scores))
         return before
 
     def backward(self, slope: Array) -> None:

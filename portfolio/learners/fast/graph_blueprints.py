@@ -31,8 +31,8 @@ class GraphBlueprints:
             raise ValueError(_PER_NODE_ONLY)
         return _GraphBlueprint(self.network, self.head.outputs)
 
-    def critic(self, outputs: int, action_inputs: int = 0) -> Blueprint:
-        if action_inputs or outputs % self.head.outputs:
+    def critic(self, outputs: int, action_inputs: int = 0, normalised: bool = False) -> Blueprint:
+        if action_inputs or normalised or outputs % self.head.outputs:
             raise ValueError(_PER_NODE_ONLY)
         return _GraphBlueprint(replace(self.network, hidden=self.critic_hidden), outputs)
 

@@ -20,7 +20,11 @@ class Td3(Algorithm[Td3Settings]):
     def parts(cls, settings: Td3Settings, blueprints: Blueprints) -> dict[str, Part]:
         return {
             "actor": Part(blueprints.policy(), has_target=True),
-            "critic": Part(blueprints.critic(1, blueprints.head.size), settings.critics, has_target=True),
+            "critic": Part(
+                blueprints.critic(1, blueprints.head.size, settings.layer_norm),
+                settings.critics,
+                has_target=True,
+            ),
         }
 
     @classmethod

@@ -170,6 +170,8 @@ class FakePortfolio:
     def actor(self, index, scaling, rng=None):
         return FakeActor(self.learners[index].name, scaling)
 
+    steady_actor = actor
+
     def genome(self, index):
         return f"genome {index}"
 

@@ -136,8 +136,10 @@ def test_a_linear_policy_is_exported_and_trained_on(tmp_path):
     assert main(["export", str(first.folder)]) == 0
     more = erl.train(tiny(tmp_path / "more", evolution="es,linear=true", init_policy=first.folder, **MAZE))
     assert more.log().fitness_mean[0] > first.log().fitness_mean[0]
-    with pytest.raises(erl.InputError, match="is a linear policy"):
-        erl.train(tiny(tmp_path / "other", init_policy=first.folder, **MAZE))
+    wider = erl.train(tiny(tmp_path / "wider", init_policy=first.folder, **MAZE | {"learners": "sac"}))
+    assert wider.log().fitness_best[0] == pytest.approx(first.log().test_return.iloc[-1], abs=0.1)
+    with pytest.raises(erl.InputError, match="needs hidden layers of 4 or more"):
+        erl.train(tiny(tmp_path / "narrow", init_policy=first.folder, hidden=(8, 3), **MAZE))
 
 
 class Hoarder:

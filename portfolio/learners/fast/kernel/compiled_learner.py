@@ -73,6 +73,7 @@ class CompiledLearner(StackedLearner):
             widths=self._hold(np.array(widths, np.int64)),
             size=part.shape.size,
             copies=part.copies,
+            normalised=isinstance(part.shape, MlpBlueprint) and part.shape.normalised,
             gradient=self._hold(aligned_zeros(arrays[name].size + PANEL)),
             rate=getattr(settings, _RATE_OPTIONS.get(name, "learning_rate"), settings.learning_rate),
             max_norm=settings.max_grad_norm,

@@ -17,7 +17,7 @@ class Part(Structure):
     _fields_ = _fields(
         (c_int64, "layers"),
         (c_void_p, "widths"),
-        (c_int64, "size copies"),
+        (c_int64, "size copies normalised"),
         (c_void_p, "weights target mean square gradient steps"),
         (c_double, "rate max_norm"),
     )

@@ -32,3 +32,27 @@ FUNCTION void dense_gradient(Arena arena, Dense layer, const Row *inputs, const 
         multiply(p, ADDED, layer.outputs, (count + LANES - 1) / LANES);
     }
 }
+
+// Layer normalisation without weights of its own, then a ReLU. The `count` Rows of `sums` become standard
+// scores, the next Row their factor, and the `count` Rows after that the units.
+FUNCTION void normalise(Row *sums, Int count) {
+    Row mean = 0, variance = 0;
+    for (Int i = 0; i < count; i++) mean += sums[i];
+    mean /= (float)count;
+    for (Int i = 0; i < count; i++) variance += (sums[i] - mean) * (sums[i] - mean);
+    Row factor = sums[count] = 1 / root(variance / (float)count + 1e-5f);
+    for (Int i = 0; i < count; i++) {
+        sums[i] = (sums[i] - mean) * factor;
+        sums[count + 1 + i] = maximum(sums[i], 0);
+    }
+}
+
+// From the slope at the scores, which lies over the units, to the slope at the sums, which replaces them.
+FUNCTION Row *normalise_backward(Row *slope, Int count) {
+    Row *scores = slope - count - 1, mean = 0, along = 0;
+    for (Int i = 0; i < count; i++) mean += slope[i], along += slope[i] * scores[i];
+    mean /= (float)count, along /= (float)count;
+    Row factor = scores[count];
+    for (Int i = 0; i < count; i++) scores[i] = factor * (slope[i] - mean - scores[i] * along);
+    return scores;
+}

@@ -21,7 +21,7 @@ INLINE Int matrix_size(const Part *part, Int layer) {
 FUNCTION Int unit_count(const Part *part) {
     Int count = 0;
     for (Int layer = 1; layer <= part->layers; layer++) count += part->widths[layer];
-    return count;
+    return part->normalised ? 2 * count + part->layers : count;
 }
 
 FUNCTION Pass forward(Arena *arena, const Part *part, Side side, Int copy, const Row *inputs) {
@@ -29,8 +29,14 @@ FUNCTION Pass forward(Arena *arena, const Part *part, Side side, Int copy, const
     const float *matrix = (side == TARGET ? part->target : part->weights) + copy * part->size;
     for (Int layer = 0; layer < part->layers; layer++) {
         Dense dense = {matrix, part->widths[layer], part->widths[layer + 1]};
+        int hidden = layer + 1 < part->layers;
         pass.outputs = take(arena, dense.outputs);
-        dense_forward(dense, inputs, pass.outputs, layer + 1 < part->layers);
+        dense_forward(dense, inputs, pass.outputs, hidden && !part->normalised);
+        if (hidden && part->normalised) {
+            Row *units = take(arena, 1 + dense.outputs) + 1;
+            normalise(pass.outputs, dense.outputs);
+            pass.outputs = units;
+        }
         inputs = pass.outputs;
         matrix += matrix_size(part, layer);
     }
@@ -50,6 +56,7 @@ FUNCTION void backward(Arena arena, Pass pass) {
         if (layer) {
             dense_backward(dense, slope, slope - dense.inputs, dense.inputs);
             slope -= dense.inputs;
+            if (part->normalised) slope = normalise_backward(slope, dense.inputs);
         }
     }
 }
@@ -65,7 +72,7 @@ FUNCTION Row *input_slope(Arena *arena, Pass pass, Int count) {
         Dense dense = {part->weights + start, part->widths[layer], part->widths[layer + 1]};
         Row *before = layer ? slope - dense.inputs : result;
         dense_backward(dense, slope, before, layer ? dense.inputs : count);
-        slope = before;
+        slope = layer && part->normalised ? normalise_backward(before, dense.inputs) : before;
     }
     return result;
 }

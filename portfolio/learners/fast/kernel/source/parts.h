@@ -7,6 +7,7 @@ typedef struct {
     Int layers;
     const Int *widths;  // [layers + 1]
     Int size, copies;
+    Int normalised;  // whether each hidden layer is normalised before its ReLU
     float *weights, *target, *mean, *square;
     float *gradient;  // zero between steps, with a Row to spare after its end
     Int *steps;

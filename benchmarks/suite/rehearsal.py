@@ -1,0 +1,50 @@
+"""The contest, played on recordings: what share of the best side's gain its split would have kept."""
+
+import statistics
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from benchmarks.suite.recordings import SIDES
+from erl.loops.contest import Contest
+
+Recording = dict[str, Any]
+
+
+def _reached(recording: Recording, cost: float) -> float:
+    """The best mean of two turns by then, since a single level may be luck."""
+    levels = np.array(recording["levels"][: max(1, np.searchsorted(recording["costs"], cost, "right"))])
+    return float(((levels + np.r_[levels[0], levels[:-1]]) / 2).max())
+
+
+def rehearse(sides: list[Recording], budget: float) -> tuple[float, list[float]]:
+    """The share of the gain that is kept, and of the cost that each side gets. Past its end a side is flat."""
+    contest = Contest(len(sides) - 1)
+
+    def turn(index: int) -> tuple[float, float]:
+        costs, levels = sides[index]["costs"], sides[index]["levels"]
+        place = min(contest.sides[index].turns, len(costs) - 1)
+        return costs[place] - (costs[place - 1] if place else 0), levels[place]
+
+    while sum(side.cost for side in contest.sides) < budget:
+        index = contest.next_side([turn(island)[0] for island in range(1, len(sides))])
+        contest.charge(index, *turn(index))
+    costs = [side.cost for side in contest.sides]
+    floor, best = min(side["levels"][0] for side in sides), max(_reached(side, budget) for side in sides)
+    kept = max(_reached(side, cost) for side, cost in zip(sides, costs, strict=True) if cost)
+    return (kept - floor) / (best - floor) if best > floor else 1.0, [cost / sum(costs) for cost in costs]
+
+
+def rehearse_all(recordings: list[Recording]) -> dict[str, dict[str, Any]]:
+    """For each task, means over every choice of one seed per side. The budget is the learners' recording."""
+    tasks: dict[str, dict[str, list[Recording]]] = defaultdict(lambda: defaultdict(list))
+    for each in recordings:
+        tasks[each["task"]][each["side"]].append(each)
+    results = {}
+    for task, by_side in tasks.items():
+        choices = np.ndindex(*(len(by_side[side]) for side in SIDES))
+        casts = [[by_side[side][seed] for side, seed in zip(SIDES, each, strict=True)] for each in choices]
+        kept, shares = zip(*(rehearse(cast, cast[0]["costs"][-1]) for cast in casts), strict=True)
+        results[task] = {"kept": statistics.mean(kept), "shares": np.mean(shares, axis=0).round(3).tolist()}
+    return results
