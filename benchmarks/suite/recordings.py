@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.suite.tasks import TASKS
 from benchmarks.timed import timed_run
-from erl.loops.contest import island_level
+from erl.loops.contest import island_length, island_level
 from erl.loops.hybrid import Engine
 
 # Each side's settings, and its share of a task's seconds.
@@ -21,7 +21,7 @@ _FEWEST_SECONDS = 8
 
 def record(task: str, side: str, seed: int) -> dict[str, Any]:
     (settings, share), generation = SIDES[side], Engine.generation
-    costs, levels = [], []
+    costs, levels, lengths = [], [], []
 
     def noted(engine: Engine, runner: Any) -> Any:
         played = generation(engine, runner)
@@ -30,6 +30,8 @@ def record(task: str, side: str, seed: int) -> dict[str, Any]:
             np.nanmax(engine.portfolio.allocator.values) if engine.portfolio else island_level(played.fitness)
         )
         levels.append(float(f"{level:.4g}"))
+        each_length = np.array([each.length for each in played.episodes])
+        lengths.append(1 if engine.portfolio else round(island_length(played.fitness, each_length)))
         return played
 
     with (
@@ -41,4 +43,11 @@ def record(task: str, side: str, seed: int) -> dict[str, Any]:
             max(share * TASKS[task].seconds, _FEWEST_SECONDS),
         ),
     ):
-        return {"task": task, "side": side, "seed": seed, "costs": costs, "levels": levels}
+        return {
+            "task": task,
+            "side": side,
+            "seed": seed,
+            "costs": costs,
+            "levels": levels,
+            "lengths": lengths,
+        }

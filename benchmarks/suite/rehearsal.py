@@ -19,13 +19,17 @@ def _reached(recording: Recording, cost: float) -> float:
 
 
 def rehearse(sides: list[Recording], budget: float) -> tuple[float, list[float]]:
-    """The share of the gain that is kept, and of the cost that each side gets. Past its end a side is flat."""
+    """The share of the gain that is kept, and each side's share of the cost. Past its end a side is flat."""
     contest = Contest(len(sides) - 1)
 
-    def turn(index: int) -> tuple[float, float]:
+    def turn(index: int) -> tuple[float, float, float]:
         costs, levels = sides[index]["costs"], sides[index]["levels"]
         place = min(contest.sides[index].turns, len(costs) - 1)
-        return costs[place] - (costs[place - 1] if place else 0), levels[place]
+        return (
+            costs[place] - (costs[place - 1] if place else 0),
+            levels[place],
+            sides[index]["lengths"][place],
+        )
 
     while sum(side.cost for side in contest.sides) < budget:
         index = contest.next_side([turn(island)[0] for island in range(1, len(sides))])

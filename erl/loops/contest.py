@@ -9,50 +9,80 @@ from typing import Any
 
 import numpy as np
 
-# Learners' curves bend upward where evolution's level off, so their gains count for more.
-LEARNERS_WEIGHT = 3.0
-# What a side that shows nothing is still worth, as a share of the range of the levels.
-CURIOSITY, LEARNERS_CURIOSITY = 0.1, 1.0
-# An island's curiosity halves by this cost, and falls by e for each such share of the range that it trails.
-TRIAL_COST, TRAILING = 20_000.0, 0.3
+# The learners weigh 1, gain or not, since they leave a plateau only after many updates that show nothing.
+# An island weighs this much for each range of the levels by which it may yet pass the best.
+LEAD_WEIGHT = 6.5
+# Its weight when level with the best. That halves by a cost, and falls by e for a share that it trails by.
+CURIOSITY, TRIAL_COST, TRAILING = 0.4, 3000.0, 0.15
+# Curiosity never runs out for generations that cost this or less.
+CHEAP_PRICE = 160.0
+# Within this share of the range from the best, its policy is worth a place in the race for champion.
+_NEAR = 0.3
 # An island is not judged before this many generations.
 FIRST_GENERATIONS = 2
 LEARNERS_FLOOR, ISLAND_FLOOR = 0.05, 0.005
 _HISTORY_STEP = 1.05
 
 
+def _best_quarter(fitness: np.ndarray) -> np.ndarray:
+    sound = np.flatnonzero(np.isfinite(fitness))
+    return sound[np.argsort(fitness[sound], kind="stable")][-math.ceil(len(fitness) / 4) :]
+
+
 def island_level(fitness: np.ndarray) -> float:
     """The mean of the best quarter, which is less lucky than the best and less harmed than the mean."""
-    sound = np.sort(fitness[np.isfinite(fitness)])
-    return float(sound[-math.ceil(len(fitness) / 4) :].mean()) if len(sound) else math.nan
+    return float(fitness[best].mean()) if len(best := _best_quarter(fitness)) else math.nan
+
+
+def island_length(fitness: np.ndarray, lengths: np.ndarray) -> float:
+    """The mean length of the episodes behind that level."""
+    return float(lengths[best].mean()) if len(best := _best_quarter(fitness)) else 1.0
 
 
 @dataclass
 class Side:
-    """`history` has (cost, record) pairs. The first level is where it started, and so is never a gain."""
+    """`history` has rows of its cost, its record, and the return per step behind that record."""
 
     cost: float = 0.0
+    price: float = 0.0
     credit: float = 0.0
     turns: int = 0
     level: float | None = None
+    length: float = 1.0
     record: float = -math.inf
+    record_length: float = 1.0
     history: list[list[float]] = field(default_factory=list)
 
-    def note(self, level: float, smoothing: float) -> None:
+    def note(self, level: float, length: float, smoothing: float) -> None:
         if not math.isfinite(level):
             return
-        self.level = level if self.level is None else level + smoothing * (self.level - level)
-        self.record = max(self.record, self.level)
+        if self.level is not None:
+            level += smoothing * (self.level - level)
+            length += smoothing * (self.length - length)
+        self.level, self.length = level, length
+        if level > self.record:
+            self.record, self.record_length = level, length
         if not self.history or self.cost > _HISTORY_STEP * self.history[-1][0]:
-            self.history.append([self.cost, self.record])
+            self.history.append([self.cost, self.record, self.record / self.record_length])
 
     def prospect(self, more_cost: float) -> float:
-        """Its gain from that much more, if each doubling of its cost pays what the last one did."""
+        """Its gain from that much more, if each doubling of its cost pays what the last one did.
+
+        What came only from lasting longer does not count: it ends at the time limit, standing still.
+        """
         if not self.history:
             return 0.0
-        costs, records = zip(*self.history, strict=True)
-        earlier = np.interp(self.cost / 2, costs, records)
-        return (self.record - float(earlier)) * math.log2(1 + more_cost / self.cost)
+        costs, records, rates = zip(*self.history, strict=True)
+        earlier = max(
+            np.interp(self.cost / 2, costs, records),
+            np.interp(self.cost / 2, costs, rates) * self.record_length,
+        )
+        return max(self.record - float(earlier), 0) * math.log2(1 + more_cost / self.cost)
+
+    def curiosity(self) -> float:
+        return CURIOSITY * max(
+            TRIAL_COST / (TRIAL_COST + self.cost), CHEAP_PRICE / max(self.price, CHEAP_PRICE)
+        )
 
 
 class Contest:
@@ -62,14 +92,14 @@ class Contest:
         self.sides = [Side() for _ in range(1 + islands)]
 
     def shares(self) -> np.ndarray:
-        learners, *islands = self.sides
+        islands, weights = self.sides[1:], [1.0]
         best, span, total = self._best(), self._span(), sum(side.cost for side in self.sides)
-        weights = [LEARNERS_WEIGHT * learners.prospect(total) / span + CURIOSITY * LEARNERS_CURIOSITY]
         for island in islands:
             is_judged = island.turns >= FIRST_GENERATIONS and island.history
             lead = (island.record + island.prospect(total) - best) / span if is_judged else 0.0
-            curiosity = CURIOSITY * TRIAL_COST / (TRIAL_COST + island.cost)
-            weights.append(max(lead, 0) + curiosity * math.exp(min(lead, 0) / TRAILING))
+            weights.append(
+                LEAD_WEIGHT * max(lead, 0) + island.curiosity() * math.exp(min(lead, 0) / TRAILING)
+            )
         floors = np.array([LEARNERS_FLOOR, *[ISLAND_FLOOR] * len(islands)])
         return floors + (1 - floors.sum()) * np.array(weights) / sum(weights)
 
@@ -86,16 +116,17 @@ class Contest:
         spare, richest = max(((self.sides[i].credit - prices[i - 1], i) for i in islands), default=(-1, 0))
         return richest if spare >= 0 else 0
 
-    def charge(self, index: int, cost: float, level: float) -> None:
+    def charge(self, index: int, cost: float, level: float, length: float = 1.0) -> None:
         """A side has had a turn. The learners' level is a running mean already."""
         for side, share in zip(self.sides, self.shares(), strict=True):
             side.credit += float(share) * cost
         side = self.sides[index]
         side.cost, side.credit, side.turns = side.cost + cost, side.credit - cost, side.turns + 1
-        side.note(level, smoothing=0.5 if index else 0.0)
+        side.price = cost
+        side.note(level, length, smoothing=0.5 if index else 0.0)
 
     def is_near_the_best(self, index: int) -> bool:
-        return self.sides[index].record >= self._best() - TRAILING * self._span()
+        return self.sides[index].record >= self._best() - _NEAR * self._span()
 
     def state(self) -> list[dict[str, Any]]:
         return [asdict(side) for side in self.sides]

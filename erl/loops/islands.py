@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from erl.champion.racing import Candidate
-from erl.loops.contest import Contest, island_level
+from erl.loops.contest import Contest, island_length, island_level
 from erl.loops.record import GenerationRecord
 from erl.rollout.jobs import Episode, Job
 from erl.seeds import Seeds
@@ -86,10 +86,13 @@ class Islands:
         record = GenerationRecord(island.generation + 1, island.population.members)
         record.add(results, np.arange(len(record.members)).repeat(self._fitness_episodes).tolist(), [])
         fitness = record.settle_fitness(self._fitness_episodes)
-        level = island_level(fitness) if record.all_scored else math.nan
-        self.contest.charge(1 + self.all.index(island), record.member_frames * self._frame_cost, level)
-        if record.all_scored:
-            island.advance(record, frames)
+        side, cost = 1 + self.all.index(island), record.member_frames * self._frame_cost
+        if not record.all_scored:
+            self.contest.charge(side, cost, math.nan)
+            return
+        lengths = np.array([[each.length for each in record.scored[index]] for index in range(len(fitness))])
+        self.contest.charge(side, cost, island_level(fitness), island_length(fitness, lengths))
+        island.advance(record, frames)
 
     def lessons(self, episodes: Sequence[Episode]) -> list[Episode]:
         """The best of an island's episodes, if they beat all that the learners have reached."""
