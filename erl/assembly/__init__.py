@@ -41,13 +41,8 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     task = tasks[TRAIN]
     given = config.model_fields_set - ({"learners"} if config.learners == (AUTO,) else set())
     config = config.replace(
-        **{
-            name: value
-            for name, value in defaults_for(task, bool(config.learners)).items()
-            if name not in given
-        }
+        **{name: value for name, value in defaults_for(task, config).items() if name not in given}
     )
-    config = config.replace(islands=settled_islands(config, task))
     wants_full_tests = config.eval_every != AUTO or "test_episodes" in given or config.stop_at is not None
     if wants_full_tests and "brief_evaluations" not in given:
         config = config.replace(brief_evaluations=False)
@@ -70,6 +65,7 @@ def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
     config = config.replace(
         kernel=settled_kernel(config, network), **probed_settings(config, tasks, examiner)
     )
+    config = config.replace(islands=settled_islands(config, task))
     tasks = {name: as_settled(each, config) for name, each in tasks.items()}
     task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None

@@ -3,20 +3,24 @@
 from typing import Any
 
 from erl.envs.task import Task
+from erl.settings.config import AUTO, Config
 
 _UNITLESS = "normalize_rewards=true"
 _STEADY = f"{_UNITLESS},layer_norm=true,average_share=0.06,recent_share=0.5"
-CONTINUOUS: dict[str, Any] = {
-    "learners": (
-        f"sac,{_STEADY},gamma=0.99,n_step=3,learning_rate=0.002,tau=0.05",
-        f"sac,{_STEADY},gamma=0.995,n_step=6,spread=auto",
-        # It looks far ahead. Sums this long are true only of the policy that earned them.
-        f"td3,{_STEADY},gamma=0.999,n_step=40,learning_rate=0.003,tau=0.05,noise=0.5,correlation=0.9,"
-        "recent_steps=10000,recent_own=true",
-    )
+_QUICK = "learning_rate=0.002,tau=0.05"
+CONTINUOUS_LEARNERS = (
+    f"sac,{_STEADY},{_QUICK},gamma=0.99,n_step=3,spread=auto",
+    f"td3,{_STEADY},{_QUICK},gamma=0.995,n_step=6,noise=0.3,correlation=0.5",
+)
+# The islands do the searching, so the population can be small and the best learner can have the most.
+FOCUSED: dict[str, Any] = {
+    "population": 6,
+    "split": "adaptive,start=0.92,low=0.8,high=0.95",
+    "allocator": "ucb,exploration=0.2,floor=0.1,stall=0.5",
 }
+CONTINUOUS: dict[str, Any] = {"learners": CONTINUOUS_LEARNERS, "rollouts": 2, "updates_per_frame": 0.5}
 _DQN = f"dqn,{_UNITLESS},double=true,dueling=true"
-_QUICK_DQN = f"{_DQN},learning_rate=0.002,tau=0.05,recent_share=0.5,average_share=0.06"
+_QUICK_DQN = f"{_DQN},{_QUICK},recent_share=0.5,average_share=0.06"
 DISCRETE: dict[str, Any] = {
     "learners": (
         f"{_QUICK_DQN},gamma=0.997,n_step=3",
@@ -56,12 +60,21 @@ ONE_DECISION: dict[str, Any] = {
 }
 
 
-def defaults_for(task: Task, has_learners: bool) -> dict[str, Any]:
+def defaults_for(task: Task, config: Config) -> dict[str, Any]:
     """Settings that replace `Config`'s own defaults. A preset or the user's word overrides them."""
     if own := BY_NETWORK_KIND.get(task.observations.network_kind):
         return own | (ONE_DECISION if task.is_one_decision else {})
     # Biases start at 0, and only migrants would bring others.
-    alone = {} if has_learners else {"mutation": "ssne,bias_noise=0.1"}
+    defaults = {} if config.learners else {"mutation": "ssne,bias_noise=0.1"}
+    if task.actions.head.discrete and task.observations.states:
+        return defaults | LISTED_STATES
+    is_own_portfolio = config.learners != (AUTO,)
     if task.actions.head.discrete:
-        return alone | (LISTED_STATES if task.observations.states else DISCRETE)
-    return alone | CONTINUOUS
+        defaults |= DISCRETE
+    elif not is_own_portfolio:
+        defaults |= CONTINUOUS
+    if not is_own_portfolio:
+        defaults |= FOCUSED
+        if config.model_fields_set & {"migrants", "elite_share"}:
+            del defaults["population"]  # they may need the room
+    return defaults

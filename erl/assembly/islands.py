@@ -5,6 +5,7 @@ from typing import Any
 from erl.assembly.breeders import make_breeding, with_breeder_defaults
 from erl.assembly.checks import require_memory
 from erl.assembly.population import make_population
+from erl.assembly.tasks import SLOW_FRAME_COST
 from erl.envs.task import Task
 from erl.errors import InputError
 from erl.loops.islands import Island, Islands
@@ -31,12 +32,13 @@ _SHARED = ("env", "fitness_episodes", "normalize_observations", "sparse_scaling"
 
 
 def settled_islands(config: Config, task: Task) -> tuple[str, ...]:
-    """The default has none where a run is one-sided, fixes its split, or goes on from a policy."""
+    """The default has none where a run is one-sided, fixes its split, is short of frames or has a start."""
     if config.islands != (AUTO,):
         return config.islands
     is_open_contest = config.learners and config.population and parse_spec(config.split).name != "fixed"
     has_vectors = task.observations.network_kind == "mlp" and not task.observations.states
-    return NATIVES if is_open_contest and has_vectors and not config.init_policy else ()
+    can_search = config.frame_cost < SLOW_FRAME_COST and not config.init_policy
+    return NATIVES if is_open_contest and has_vectors and can_search else ()
 
 
 def make_islands(

@@ -111,15 +111,16 @@ class Contest:
         return (self._best() - min(starts) if starts else 0.0) or 1.0
 
     def next_side(self, prices: list[float]) -> int:
-        """An island plays once it has saved up its price, so a short run is left to the learners."""
+        """An island plays once it has saved up its price."""
         islands = range(1, len(self.sides))
         spare, richest = max(((self.sides[i].credit - prices[i - 1], i) for i in islands), default=(-1, 0))
         return richest if spare >= 0 else 0
 
     def charge(self, index: int, cost: float, level: float, length: float = 1.0) -> None:
         """A side has had a turn. The learners' level is a running mean already."""
+        earning = min(cost, max(0.0, sum(side.cost for side in self.sides) + cost - HEAD_START))
         for side, share in zip(self.sides, self.shares(), strict=True):
-            side.credit += float(share) * cost
+            side.credit += float(share) * earning
         side = self.sides[index]
         side.cost, side.credit, side.turns = side.cost + cost, side.credit - cost, side.turns + 1
         side.price = cost

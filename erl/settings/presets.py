@@ -25,7 +25,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "updates_per_frame": 1.0,
         # Where frames are dear, the split should not save on updates.
         "frame_cost": 5.0,
-        "islands": (),
     },
     "erl": _PAPER
     | {
