@@ -20,6 +20,8 @@ CHEAP_PRICE = 160.0
 _NEAR = 0.3
 # An island is not judged before this many generations.
 FIRST_GENERATIONS = 2
+# The learners alone have this much at the start, which is all that an easy task takes.
+HEAD_START = 1500.0
 LEARNERS_FLOOR, ISLAND_FLOOR = 0.05, 0.005
 _HISTORY_STEP = 1.05
 
