@@ -139,3 +139,18 @@ def raising(fitness, count, rng):
 def test_a_faulty_operator_is_named(tmp_path, setting, operator, message):
     with pytest.raises(erl.InputError, match=f"The {setting} operator .*{message}"):
         erl.train(tiny(tmp_path, **{setting: operator}))
+
+
+def test_isotropic_children_differ_in_their_deviation_only_if_asked():
+    layout, rng = Mlp(40, (40,), ActionHead(1)).layout, np.random.default_rng(0)
+    parents = np.zeros((200, layout.size), np.float32)
+    even, varied = (mutation.isotropic(parents, layout, rng, share=0.1, vary=n).std(axis=1) for n in (1, 4))
+    np.testing.assert_allclose(even, 0.1, rtol=0.1)
+    assert 0.022 < varied.min() < 0.03 and 0.33 < varied.max() < 0.44
+
+
+def test_a_network_that_holds_a_linear_policy_acts_as_it_does():
+    rng, line, deep = np.random.default_rng(0), Mlp(5, (), ActionHead(3)), Mlp(5, (8, 6, 7), ActionHead(3))
+    weights, states = rng.normal(size=line.layout.size).astype(np.float32), rng.normal(size=(20, 5))
+    held = deep.forward(deep.layout.views(deep.holding(weights, rng)), states)[0]
+    np.testing.assert_allclose(held, line.forward(line.layout.views(weights), states)[0], atol=1e-5)
