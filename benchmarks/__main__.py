@@ -10,18 +10,17 @@ NAMES = (
     "updates",
     "whole_runs",
     "pendulum",
-    "peer_race",
     "rollouts",
     "studies",
     "function_study",
     "evolution",
     "robustness",
     "scaling",
-    "learning",
+    "units",
     "discrete",
     "placement",
-    "race",
-    "million",
+    "suite",
+    "long_runs",
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import erl
 from benchmarks.parallel import each
 from benchmarks.peers import machine
-from benchmarks.timed import engine_curve
+from benchmarks.timed import engine_run
 from erl.objectives.functions import rastrigin
 
 SEEDS = range(101, 106)
@@ -21,7 +21,7 @@ OFFSET = -GENES * ((REACH + SHIFT) ** 2 + 20)
 
 def swimmer(seed: int) -> dict[str, Any]:
     settings = {"learners": "none", "evolution": "es,linear=true"}
-    return {"seed": seed} | engine_curve("Swimmer-v5", settings, seed, 60, 10)[-1]
+    return {"seed": seed} | engine_run("Swimmer-v5", settings, seed, 60, 10)
 
 
 def _our_archive(seed: int) -> float:
@@ -39,7 +39,7 @@ def _our_archive(seed: int) -> float:
 
 
 def _pyribs_archive(seed: int) -> float:
-    """With the same grid, founders' range, variation and bounds. It writes no logs."""
+    """With the same grid, founders' range and bounds, and the middle of our mutation's sizes. No logs."""
     from ribs.archives import GridArchive
     from ribs.emitters import IsoLineEmitter
     from ribs.schedulers import Scheduler

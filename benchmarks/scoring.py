@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 
 FIRST_SEED = 900_000
-# Defaults are tuned on the seeds 0 to 3, never on these.
+# Defaults are tuned on the seeds 0 to 9, never on these or on the suite's.
 REPORT_SEEDS = (101, 102, 103)
 
 

@@ -44,12 +44,22 @@ class ReplaySettings(Settings):
     normalize_rewards: Annotated[bool, IfAbsent(False)] = Field(
         False, description="Learn from rewards with their unit and offset taken out."
     )
+    drop_survival_bonus: Annotated[bool, IfAbsent(False)] = Field(
+        False, description="Where episodes end by themselves, take the warm-up's mean reward off every step."
+    )
     spread: Annotated[Literal["off", "on", "auto"], IfAbsent("off")] = Field(
         "off", description="Spread each episode's return evenly over its steps. auto: while rewards are rare."
     )
     average_share: Annotated[float, IfAbsent(0.0)] = Field(
         0.0, ge=0, le=1, description="Evaluate the policy's mean over this share of its updates; 0 is off."
     )
+
+    @field_validator("drop_survival_bonus")
+    @classmethod
+    def _only_with_normalising(cls, drops: bool, known: ValidationInfo) -> bool:
+        if drops and not known.data.get("normalize_rewards"):
+            raise ValueError("it needs normalize_rewards=true")
+        return drops
 
     @field_validator("spread")
     @classmethod

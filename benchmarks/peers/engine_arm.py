@@ -11,7 +11,7 @@ import numpy as np
 import erl
 from benchmarks.peers import settings
 from benchmarks.peers.settings import ACTIONS, OBSERVATIONS, Shape
-from benchmarks.peers.stopwatch import EPISODES, Goal, Stopwatch
+from benchmarks.peers.stopwatch import Goal, Stopwatch
 from erl.assembly import assemble
 
 
@@ -93,10 +93,3 @@ class Training:
         ):
             erl.train(self._config.replace(out=folder), on_generation=look)
         return stopwatch.result
-
-
-def default_run(goal: Goal, seed: int) -> dict[str, Any]:
-    """The default settings, with all that `erl.train` does on the clock."""
-    from benchmarks.timed import engine_curve
-
-    return engine_curve(goal.task, {}, seed, goal.seconds, EPISODES)[-1]

@@ -45,11 +45,11 @@ def peers_python() -> Path:
 
 
 @cache
-def first_release() -> Path:
-    """A folder with its packages, which lasts as long as this process."""
+def first_release(*more: str) -> Path:
+    """A folder with its packages and `more`, which lasts as long as this process."""
     folder = Path(tempfile.mkdtemp(prefix="erl-first-release-"))
     atexit.register(shutil.rmtree, folder)
-    _call("git", "archive", "--output", folder / "code.tar", FIRST_RELEASE, *_PACKAGES)
+    _call("git", "archive", "--output", folder / "code.tar", FIRST_RELEASE, *_PACKAGES, *more)
     _call("tar", "--extract", "--file", folder / "code.tar", "--directory", folder)
     return folder
 

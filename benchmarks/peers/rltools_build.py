@@ -1,5 +1,6 @@
 """Compiling RLtools for one learner and task. It uses -O3, -march=native and -ffast-math by itself."""
 
+import re
 import resource
 import tempfile
 from collections.abc import Callable
@@ -42,7 +43,7 @@ def build(
         # Its TD3 has no options for these two, so they enter the C++ declaration of the one that it has.
         warmup = "{0}, N_WARMUP_STEPS_CRITIC = {0}, N_WARMUP_STEPS_ACTOR = {0}"
         options["N_WARMUP_STEPS"] = warmup.format(options["N_WARMUP_STEPS"])
-    name = f"{name}_{shape.algorithm}_{shape.width}_{shape.batch}_{shape.delay}".replace("-", "_")
+    name = re.sub(r"\W", "_", f"{name}_{shape.algorithm}_{shape.width}_{shape.batch}_{shape.delay}")
     before = _compiler_seconds()
     module = getattr(rltools, shape.algorithm.upper())(
         make_env,

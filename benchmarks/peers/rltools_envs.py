@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.wrappers.utils import RunningMeanStd
 
+import benchmarks.suite.tasks  # noqa: F401  (it registers them)
 from benchmarks.peers.settings import ACTIONS, OBSERVATIONS, STORED_STEPS
 
 _STEPS_PER_REFRESH = 100

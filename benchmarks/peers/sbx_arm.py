@@ -34,11 +34,9 @@ class Updates(sb3_arm.Updates):
 
 
 class Training:
-    """Several `envs` share the cost of a call to the policy."""
-
-    def __init__(self, task: str, seed: int, envs: int = 1, n_steps: int = 1) -> None:
+    def __init__(self, task: str, seed: int) -> None:
         start, shape = time.process_time(), Shape()
-        plain = DummyVecEnv([lambda: gymnasium.make(task, disable_env_checker=True)] * envs)
+        plain = DummyVecEnv([lambda: gymnasium.make(task, disable_env_checker=True)])
         self._env = VecNormalize(plain, norm_reward=False)
         self._model = sbx.SAC(
             "MlpPolicy",
@@ -49,10 +47,9 @@ class Training:
             batch_size=shape.batch,
             tau=settings.TAU,
             gamma=settings.GAMMA,
-            train_freq=FRAMES_PER_LOOK // envs,
+            train_freq=FRAMES_PER_LOOK,
             gradient_steps=FRAMES_PER_LOOK // settings.FRAMES_PER_UPDATE,
             policy_delay=shape.delay,
-            n_steps=n_steps,
             ent_coef=f"auto_{settings.ALPHA}",
             policy_kwargs={"net_arch": [shape.width] * 2},
             seed=seed,

@@ -53,17 +53,21 @@ gymnasium.register("TwoHills-v0", f"{__name__}:TwoHills", max_episode_steps=100)
 
 @dataclass(frozen=True)
 class Task:
-    """Every arm gets `seconds` of one core."""
+    """Every arm gets `seconds` of one core. `rivals` play every seed, however they do."""
 
     env: str
     seconds: float
     is_discrete: bool = False
+    rivals: tuple[str, ...] = ()
+
+
+HALVES = ("GA alone", "learners alone")
 
 
 TASKS = {
     task.env: task
     for task in (
-        Task("HalfCheetah-v5", 60),
+        Task("HalfCheetah-v5", 60, rivals=("RLtools", "first release")),
         Task("Hopper-v5", 60),
         Task("Walker2d-v5", 60),
         Task("Swimmer-v5", 60),
@@ -71,9 +75,9 @@ TASKS = {
         Task("Humanoid-v5", 60),
         Task("Pusher-v5", 30),
         Task("LateCheetah-v0", 30),
-        Task("erl/Maze-v0", 15),
-        Task("TwoHills-v0", 15),
-        Task("MountainCarContinuous-v0", 15),
+        Task("erl/Maze-v0", 15, rivals=HALVES),
+        Task("TwoHills-v0", 15, rivals=HALVES),
+        Task("MountainCarContinuous-v0", 15, rivals=HALVES),
         Task("LunarLander-v3", 30, is_discrete=True),
         Task("MountainCar-v0", 15, is_discrete=True),
     )

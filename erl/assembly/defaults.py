@@ -6,34 +6,35 @@ from erl.envs.task import Task
 from erl.settings.config import AUTO, Config
 
 _UNITLESS = "normalize_rewards=true"
-_STEADY = f"{_UNITLESS},layer_norm=true,average_share=0.06,recent_share=0.5"
-_QUICK = "learning_rate=0.002,tau=0.05"
+_QUICK = f"{_UNITLESS},average_share=0.06,recent_share=0.5,learning_rate=0.002,tau=0.05"
 CONTINUOUS_LEARNERS = (
-    f"sac,{_STEADY},{_QUICK},gamma=0.99,n_step=3,spread=auto",
-    f"td3,{_STEADY},{_QUICK},gamma=0.995,n_step=6,noise=0.3,correlation=0.5",
+    f"sac,{_QUICK},gamma=0.99,n_step=3,spread=auto",
+    # A far-sighted learner would settle for standing still, if that paid.
+    f"td3,{_QUICK},gamma=0.997,n_step=16,noise=0.3,correlation=0.7,recent_steps=10000,recent_own=true,"
+    "drop_survival_bonus=true",
+)
+# Normalised critics pay from about this many inputs. With few, they settle early on a poor gait.
+_WIDE_OBSERVATION = 64
+_DQN = "dqn,double=true,dueling=true"
+DISCRETE_LEARNERS = (
+    f"sac,{_QUICK},gamma=0.99,n_step=3,spread=auto,entropy_share=0.2",
+    # Holding a random choice for some steps finds rewards that dithering never reaches.
+    f"{_DQN},{_QUICK},gamma=0.99,n_step=8,epsilon=0.2,correlation=0.9",
 )
 # The islands do the searching, so the population can be small and the best learner can have the most.
 FOCUSED: dict[str, Any] = {
     "population": 6,
+    "rollouts": 2,
     "split": "adaptive,start=0.92,low=0.8,high=0.95",
     "allocator": "ucb,exploration=0.2,floor=0.1,stall=0.5",
-}
-CONTINUOUS: dict[str, Any] = {"learners": CONTINUOUS_LEARNERS, "rollouts": 2, "updates_per_frame": 0.5}
-_DQN = f"dqn,{_UNITLESS},double=true,dueling=true"
-_QUICK_DQN = f"{_DQN},{_QUICK},recent_share=0.5,average_share=0.06"
-DISCRETE: dict[str, Any] = {
-    "learners": (
-        f"{_QUICK_DQN},gamma=0.997,n_step=3",
-        # Holding a random choice for some steps finds rewards that dithering never reaches.
-        f"{_QUICK_DQN},gamma=0.99,n_step=8,epsilon=0.2,correlation=0.9",
-        f"sac,{_UNITLESS},gamma=0.99,n_step=3,spread=auto",
-    ),
-    "updates_per_frame": 0.3,
 }
 # Listed states are quickly fitted. What is hard is to tell close values apart under chance, which
 # takes unbiased one-step targets, small steps and many validation episodes.
 LISTED_STATES: dict[str, Any] = {
-    "learners": (f"{_DQN},gamma=0.99,epsilon=0.05,learning_rate=3e-4", f"{_DQN},gamma=0.98"),
+    "learners": (
+        f"{_DQN},{_UNITLESS},gamma=0.99,epsilon=0.05,learning_rate=3e-4",
+        f"{_DQN},{_UNITLESS},gamma=0.98",
+    ),
     "updates_per_frame": 0.2,
     "validation_episodes": 200,
 }
@@ -68,13 +69,12 @@ def defaults_for(task: Task, config: Config) -> dict[str, Any]:
     defaults = {} if config.learners else {"mutation": "ssne,bias_noise=0.1"}
     if task.actions.head.discrete and task.observations.states:
         return defaults | LISTED_STATES
-    is_own_portfolio = config.learners != (AUTO,)
+    if config.learners != (AUTO,):
+        return defaults | ({"updates_per_frame": 0.3} if task.actions.head.discrete else {})
+    defaults |= FOCUSED
+    if config.model_fields_set & {"migrants", "elite_share"}:
+        del defaults["population"]  # they may need the room
     if task.actions.head.discrete:
-        defaults |= DISCRETE
-    elif not is_own_portfolio:
-        defaults |= CONTINUOUS
-    if not is_own_portfolio:
-        defaults |= FOCUSED
-        if config.model_fields_set & {"migrants", "elite_share"}:
-            del defaults["population"]  # they may need the room
-    return defaults
+        return defaults | {"learners": DISCRETE_LEARNERS, "updates_per_frame": 1.0}
+    more = ",layer_norm=true" if task.observations.size >= _WIDE_OBSERVATION else ""
+    return defaults | {"learners": [each + more for each in CONTINUOUS_LEARNERS], "updates_per_frame": 0.5}

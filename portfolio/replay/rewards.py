@@ -55,7 +55,7 @@ class RewardTally:
         # What a reached goal pays, which hindsight makes common however rare it is.
         self.goal_reward = goal_reward
         self.count = self.usual_count = 0
-        self.mean = self.usual = self.shift = 0.0
+        self.mean = self.usual = self.shift = self.survival_bonus = 0.0
         # Sums of squared distances from the mean, which spreading does not move.
         self.squares = self.spread_squares = 0.0
         self.has_ended = self.is_settled = False
@@ -77,6 +77,7 @@ class RewardTally:
         if not self.is_settled:
             # Where episodes end by themselves, an offset is a price on time, and is part of the task.
             self.shift = 0.0 if self.has_ended else float(np.float32(self.mean))
+            self.survival_bonus = float(np.float32(max(self.mean, 0))) if self.has_ended else 0.0
 
     def settle(self) -> None:
         """Fix the shift, before the first update. Moving it would move every value a long way."""
@@ -100,6 +101,8 @@ class RewardTally:
         if settings.hindsight_share:
             sizes.append(self.goal_reward - shift)
         ending = -shift / (1 - settings.gamma) if shift else 0.0
+        if settings.drop_survival_bonus:
+            shift += self.survival_bonus  # with no `ending` to make up for it
         return RewardView(column, shift, math.sqrt(sum(size * size for size in sizes)), ending)
 
     def state(self) -> dict[str, Any]:

@@ -121,3 +121,21 @@ def test_a_run_resumes_to_the_byte_after_its_buffer_has_wrapped(tmp_path):
 def test_hindsight_and_spreading_are_refused_together(tmp_path):
     with pytest.raises(InputError, match=r"spread cannot be 'on'.*hindsight"):
         erl.train(tiny(tmp_path, learners=["sac,spread=on,hindsight_share=0.5"]))
+
+
+def test_without_the_survival_bonus_a_step_of_the_warm_up_earns_nothing_and_an_end_costs_nothing():
+    dropping = ReplaySettings(normalize_rewards=True, drop_survival_bonus=True)
+
+    def view(rewards, terminated):
+        tally = RewardTally()
+        tally.add([np.array(rewards, float)], terminated)
+        tally.settle()
+        tally.add([np.full(4, 50.0)], terminated)
+        return tally.view(dropping), tally.view(ReplaySettings(normalize_rewards=True))
+
+    dropped, kept = view([1, 2, 3], terminated=True)
+    assert (dropped.shift, dropped.ending, dropped.unit) == (2, 0, kept.unit) and kept.shift == 0
+    for dropped, kept in (view([1, 2, 3], terminated=False), view([-1, -2], terminated=True)):
+        assert dropped == kept
+    with pytest.raises(ValueError, match="needs normalize_rewards"):
+        ReplaySettings(drop_survival_bonus=True)

@@ -19,7 +19,7 @@ def rising(rate):
 
 
 def played(curves, budget=60_000, unit=1.0, bonus=0.0):
-    """The contest, and its turns in order. A curve maps a side's own cost to a level and an episode length."""
+    """The contest, and its turns. A curve maps a side's own cost to a level and an episode length."""
     contest, turns = Contest(len(curves) - 1), []
     while sum(side.cost for side in contest.sides) < budget:
         index = contest.next_side([PRICE] * (len(curves) - 1))

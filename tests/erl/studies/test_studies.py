@@ -19,7 +19,6 @@ from erl.settings.toml_files import read_settings
 from erl.studies import compare
 from erl.studies.execution import complete_run
 from erl.studies.study import Study, overridden
-from populations.selection import OPERATORS
 from tests.runs import ROOT
 
 TINY = {"frames": 600, "learners": "none", "population": 6, "hidden": 4, "max_episode_steps": 20}
