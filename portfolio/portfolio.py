@@ -23,7 +23,10 @@ Played = tuple[np.ndarray, np.ndarray, np.ndarray, bool, int]
 
 
 class Portfolio:
-    """`threads` is how many learners may update at once. No result depends on it."""
+    """`threads` is how many learners may update at once. No result depends on it.
+
+    `for_endings` makes the learners as they should be if an episode of the warm-up ends by itself.
+    """
 
     def __init__(
         self,
@@ -32,8 +35,9 @@ class Portfolio:
         allocator: Ucb,
         threads: int = 1,
         tally: RewardTally | None = None,
+        for_endings: Callable[[], Sequence[Learner]] | None = None,
     ) -> None:
-        self._tally = tally
+        self._tally, self._for_endings = tally, for_endings
         self.learners, self.replay, self.allocator, self.threads = learners, replay, allocator, threads
         self._costs = np.array([learner.update_cost for learner in learners])
         self._on_policy = np.array([learner.on_policy for learner in learners])
@@ -102,6 +106,7 @@ class Portfolio:
         rngs = {index: streams(index) for index in np.flatnonzero(counts).tolist()}
         if rngs and self._tally:
             self._tally.settle()
+            self._adapt_learners()
         for index, rng in rngs.items():
             self.learners[index].assign(int(counts[index]), scaling, rng)
         longest_first = sorted(rngs, key=lambda index: -counts[index] * self._costs[index])
@@ -118,6 +123,13 @@ class Portfolio:
                 if average := self._averages.get(index):
                     average.add(self.genome(index), int(counts[index]))
         return reports
+
+    def _adapt_learners(self) -> None:
+        if self._for_endings and self._tally and self._tally.is_settled and self._tally.ended_in_warm_up:
+            adapted, self._for_endings = self._for_endings(), None
+            for new, old in zip(adapted, self.learners, strict=True):
+                new.restore(old.state())
+            self.learners, self._costs = adapted, np.array([learner.update_cost for learner in adapted])
 
     def take_in(
         self, episodes: Sequence[Played], scaling: Scaling, streams: Streams
@@ -185,5 +197,6 @@ class Portfolio:
         self._on_policy_cost = state["on_policy_cost"]
         if self._tally:
             self._tally.restore(state["tally"])
+            self._adapt_learners()
         for average, saved in zip(self._averages.values(), state.get("averages", []), strict=True):
             average.restore(saved)

@@ -6,7 +6,7 @@ import pytest
 
 import erl
 import populations
-from erl.assembly.defaults import CONTINUOUS_LEARNERS
+from erl.assembly.defaults import CONTINUOUS_LEARNERS, DISCRETE_LEARNERS, FOCUSED
 from erl.commands.flags import flag, shown_default
 from erl.settings.config import settings_with
 from erl.settings.specs import parse_spec
@@ -24,15 +24,16 @@ def test_every_setting_is_listed_with_its_default():
     text = page("settings")
     for name, field in erl.Config.model_fields.items():
         assert f"| `{flag(name)}` | {shown_default(name)} | {field.description} |" in text
-    assert "\n".join(CONTINUOUS_LEARNERS) in text
+    assert "\n".join(CONTINUOUS_LEARNERS) in text and "\n".join(DISCRETE_LEARNERS) in page("discrete")
+    assert all(f"| `{flag(name)}` | `{value}` |" in text for name, value in FOCUSED.items())
 
 
 def test_every_option_and_log_column_is_explained(tmp_path):
-    config = erl.train(tiny(tmp_path, frames=10, transfer_env=["Pendulum-v1"])).config
+    config = erl.train(tiny(tmp_path, frames=10, learners="sac", transfer_env=["Pendulum-v1"])).config
     listed = {key: float(value) for key, value in re.findall(r"`(\w+)=([\d.e-]+)`", page("settings"))}
     for spec in (config.mutation, config.crossover, config.allocator, config.split):
         assert parse_spec(spec).options.items() <= listed.items()
-    for name in ("progress", "learners", "population", "transfer"):
+    for name in ("progress", "learners", "population", "islands", "transfer"):
         section = page("logs").split(f"## {name}.csv")[1].split("\n## ")[0]
         assert [column for column in log(tmp_path, name).columns[2:] if f"`{column}`" not in section] == []
 

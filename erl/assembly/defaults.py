@@ -8,13 +8,11 @@ from erl.settings.config import AUTO, Config
 _UNITLESS = "normalize_rewards=true"
 _QUICK = f"{_UNITLESS},average_share=0.06,recent_share=0.5,learning_rate=0.002,tau=0.05"
 CONTINUOUS_LEARNERS = (
-    f"sac,{_QUICK},gamma=0.99,n_step=3,spread=auto",
+    f"sac,{_QUICK},layer_norm=auto,gamma=0.99,n_step=3,spread=auto",
     # A far-sighted learner would settle for standing still, if that paid.
-    f"td3,{_QUICK},gamma=0.997,n_step=16,noise=0.3,correlation=0.7,recent_steps=10000,recent_own=true,"
-    "drop_survival_bonus=true",
+    f"td3,{_QUICK},layer_norm=auto,gamma=0.997,n_step=16,noise=0.3,correlation=0.7,recent_steps=10000,"
+    "recent_own=true,drop_survival_bonus=true",
 )
-# Normalised critics pay from about this many inputs. With few, they settle early on a poor gait.
-_WIDE_OBSERVATION = 64
 _DQN = "dqn,double=true,dueling=true"
 DISCRETE_LEARNERS = (
     f"sac,{_QUICK},gamma=0.99,n_step=3,spread=auto,entropy_share=0.2",
@@ -76,5 +74,4 @@ def defaults_for(task: Task, config: Config) -> dict[str, Any]:
         del defaults["population"]  # they may need the room
     if task.actions.head.discrete:
         return defaults | {"learners": DISCRETE_LEARNERS, "updates_per_frame": 1.0}
-    more = ",layer_norm=true" if task.observations.size >= _WIDE_OBSERVATION else ""
-    return defaults | {"learners": [each + more for each in CONTINUOUS_LEARNERS], "updates_per_frame": 0.5}
+    return defaults | {"learners": CONTINUOUS_LEARNERS, "updates_per_frame": 0.5}

@@ -1,5 +1,8 @@
 """The learners, with their replay buffer and allocator."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,7 +19,7 @@ from erl.settings.specs import Spec, choose, parse_spec
 from populations.networks.acting import Actor
 from populations.networks.protocol import Network
 from portfolio.backend import backend_for
-from portfolio.learner import LearnerSpec, ReplaySettings
+from portfolio.learner import Learner, LearnerSpec, ReplaySettings
 from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
 from portfolio.learners.setup import Setup
 from portfolio.learners.table import CONTINUOUS, DISCRETE, form_of, make_learners, table_for
@@ -78,18 +81,33 @@ def make_portfolio(
     hindsight = any(getattr(learner.settings, "hindsight_share", 0) for learner in learners)
     goals = goals_of(task, config.reward_scale) if hindsight else None
     from_replay = [each.settings for each in learners if isinstance(each.settings, ReplaySettings)]
-    is_tallied = any(each.normalize_rewards or each.spread != "off" for each in from_replay)
+    waits_for_endings = any(getattr(each, "layer_norm", False) == AUTO for each in from_replay)
+    is_tallied = waits_for_endings or any(
+        each.normalize_rewards or each.spread != "off" for each in from_replay
+    )
     tally = RewardTally(goals.reached_reward if goals else 0.0) if is_tallied else None
     setup = Setup(network, blueprints, replay, config.batch_size, goals, tally)
     for learner in learners:
         if form_of(learner, blueprints, config.kernel) == "torch":
             require_extra("cuda", f"The torch form of {learner.algorithm_name}", "torch")
-    rngs = [seeds.rng("learner", index) for index in range(len(learners))]
-    portfolio = Portfolio(make_learners(learners, setup, config.kernel, rngs), replay, allocator, tally=tally)
+
+    def made(has_endings: bool) -> Sequence[Learner]:
+        rngs = [seeds.rng("learner", index) for index in range(len(learners))]
+        return make_learners([_for(has_endings, each) for each in learners], setup, config.kernel, rngs)
+
+    for_endings = partial(made, True) if waits_for_endings else None
+    portfolio = Portfolio(made(False), replay, allocator, tally=tally, for_endings=for_endings)
     if start:
         for index in range(len(learners)):
             portfolio.load(index, start.weights)
     return portfolio
+
+
+def _for(has_endings: bool, learner: LearnerSpec) -> LearnerSpec:
+    """Normalised critics pay where a fall makes values jump. Elsewhere they settle early on a poor gait."""
+    if getattr(learner.settings, "layer_norm", False) != AUTO:
+        return learner
+    return replace(learner, settings=learner.settings.model_copy(update={"layer_norm": has_endings}))
 
 
 def _weight_count(learner: LearnerSpec, blueprints: Blueprints) -> int:

@@ -1,6 +1,6 @@
 """The options of each algorithm, which all its forms share."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
@@ -12,8 +12,8 @@ from portfolio.learner import ReplaySettings, Settings
 class ActionValueSettings(ReplaySettings):
     """The further options of a learner whose critics take the action as an input."""
 
-    layer_norm: Annotated[bool, IfAbsent(False)] = Field(
-        False, description="Normalise each hidden layer of the critics, before its ReLU."
+    layer_norm: Annotated[bool | Literal["auto"], IfAbsent(False)] = Field(
+        False, description="Normalise the critics' hidden layers. auto: if episodes end by themselves."
     )
 
 

@@ -58,7 +58,7 @@ class RewardTally:
         self.mean = self.usual = self.shift = self.survival_bonus = 0.0
         # Sums of squared distances from the mean, which spreading does not move.
         self.squares = self.spread_squares = 0.0
-        self.has_ended = self.is_settled = False
+        self.has_ended = self.ended_in_warm_up = self.is_settled = False
 
     def add(self, episodes: Sequence[np.ndarray], any_terminated: bool) -> None:
         """Take in each episode's rewards, rounded as replay stores them."""
@@ -75,6 +75,7 @@ class RewardTally:
         self.mean, self.count = self.mean + gap * (len(paid) / count), count
         self.has_ended |= any_terminated
         if not self.is_settled:
+            self.ended_in_warm_up = self.has_ended
             # Where episodes end by themselves, an offset is a price on time, and is part of the task.
             self.shift = 0.0 if self.has_ended else float(np.float32(self.mean))
             self.survival_bonus = float(np.float32(max(self.mean, 0))) if self.has_ended else 0.0

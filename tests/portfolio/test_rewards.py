@@ -139,3 +139,27 @@ def test_without_the_survival_bonus_a_step_of_the_warm_up_earns_nothing_and_an_e
         assert dropped == kept
     with pytest.raises(ValueError, match="needs normalize_rewards"):
         ReplaySettings(drop_survival_bonus=True)
+
+
+@pytest.mark.parametrize("kernel", ["compiled", "numpy", "torch"])
+@pytest.mark.parametrize(("env", "becomes"), [("Pendulum-v1", "false"), (f"{__name__}:falling", "true")])
+def test_automatic_layer_norm_follows_the_warm_up_and_survives_resuming(tmp_path, kernel, env, becomes):
+    def settings(choice):
+        learners = [f"sac,layer_norm={choice}", "td3"]
+        return {"env": env, "learners": learners, "population": 0, "kernel": kernel, "frames": 400}
+
+    erl.train(tiny(tmp_path / "fixed", **settings(becomes)))
+    erl.train(tiny(tmp_path / "auto", **settings("auto") | {"frames": 250, "checkpoint_every": 50}))
+    erl.resume(tmp_path / "auto", frames=400)
+    fixed, auto = (log(tmp_path / name, "learners").critic_loss.dropna() for name in ("fixed", "auto"))
+    assert len(auto) > 4 and auto.equals(fixed)
+
+
+class Falling(gym.Wrapper):
+    def step(self, action):
+        observation, reward, _, truncated, info = self.env.step(action)
+        return observation, reward, bool(abs(observation[2]) > 1.5), truncated, info
+
+
+def falling():
+    return Falling(gym.make("Pendulum-v1"))

@@ -19,7 +19,9 @@ class Sac(Agent):
         self.settings, self.cycle = settings, settings.policy_delay
         self.action_size = networks.policy.head.size
         self.actor = networks.actor(extra_outputs=self.action_size)
-        self.critics = networks.critics(2, self.action_size, outputs=1, normalised=settings.layer_norm)
+        self.critics = networks.critics(
+            2, self.action_size, outputs=1, normalised=settings.layer_norm is True
+        )
         self.target_critics = deepcopy(self.critics)
         self.log_alpha = networks.scalar(math.log(settings.alpha))
         self.actor_optimiser = Adam(self.actor.parameters(), settings.learning_rate)

@@ -18,7 +18,7 @@ class Td3(Agent):
         self.settings, self.cycle = settings, settings.policy_delay
         self.actor = networks.actor()
         self.critics = networks.critics(
-            settings.critics, networks.policy.head.size, outputs=1, normalised=settings.layer_norm
+            settings.critics, networks.policy.head.size, outputs=1, normalised=settings.layer_norm is True
         )
         self.target_actor, self.target_critics = deepcopy(self.actor), deepcopy(self.critics)
         self.actor_optimiser = Adam(self.actor.parameters(), settings.actor_learning_rate)

@@ -25,7 +25,9 @@ class Sac(Algorithm[SacSettings]):
         size = blueprints.head.size
         return {
             "actor": Part(blueprints.policy(extra_outputs=size)),
-            "critic": Part(blueprints.critic(1, size, settings.layer_norm), copies=2, has_target=True),
+            "critic": Part(
+                blueprints.critic(1, size, settings.layer_norm is True), copies=2, has_target=True
+            ),
             "log_alpha": Part(np.log([settings.alpha])),
         }
 

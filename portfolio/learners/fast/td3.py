@@ -21,7 +21,7 @@ class Td3(Algorithm[Td3Settings]):
         return {
             "actor": Part(blueprints.policy(), has_target=True),
             "critic": Part(
-                blueprints.critic(1, blueprints.head.size, settings.layer_norm),
+                blueprints.critic(1, blueprints.head.size, settings.layer_norm is True),
                 settings.critics,
                 has_target=True,
             ),
