@@ -19,6 +19,7 @@ NAMES = (
     "units",
     "discrete",
     "placement",
+    "contest",
     "suite",
     "long_runs",
 )

@@ -20,6 +20,7 @@ from benchmarks.suite.ars import ars_run
 from benchmarks.suite.tasks import TASKS, Task
 from benchmarks.timed import engine_run
 from erl.assembly import assemble
+from erl.settings.specs import Spec, parse_spec
 
 SEEDS = range(301, 309)
 RESULTS = Path(__file__).parents[1] / "results" / "suite"
@@ -39,16 +40,23 @@ print(json.dumps(engine_curve(*json.loads(sys.argv[1]))[-1]))
 def _settings(task: Task, arm: str) -> dict[str, Any]:
     """A lone SAC is the default's own, so it has the same kernel and tuning."""
     default = assemble(erl.Config(env=task.env, play="together", frame_cost=0.1)).config
-    sac, alone = (
-        default.learners[0],
-        {"population": 0, "rollouts": 1, "updates_per_frame": default.updates_per_frame},
-    )
+    sac = parse_spec(default.learners[0])
+
+    def alone(spread: str) -> dict[str, Any]:
+        learner = str(Spec(sac.name, sac.options | {"spread": spread}))
+        return {
+            "population": 0,
+            "rollouts": 1,
+            "updates_per_frame": default.updates_per_frame,
+            "learners": learner,
+        }
+
     return {
         DEFAULT: {},
         "GA alone": {"learners": "none"},
         "learners alone": {"population": 0},
-        "SAC": alone | {"learners": sac.replace("spread=auto", "spread=off")},
-        "SAC, spread": alone | {"learners": sac.replace("spread=auto", "spread=on")},
+        "SAC": alone("off"),
+        "SAC, spread": alone("on"),
     }[arm]
 
 
@@ -56,7 +64,8 @@ def _play(peers: Arms, task: Task, arm: str, seed: int, seconds: float) -> dict[
     if arm == "ARS":
         return ars_run(task.env, seed, seconds, EPISODES)
     if arm == "RLtools":
-        peers.call("rltools", "Training", task.env, seed)
+        # Raw observations: its replay keeps each as it was scaled then, so a normaliser harms it.
+        peers.call("rltools", "Training", task.env, seed, False)
         answer = peers.call("rltools", "until", Goal(task.env, seconds))
         return answer and answer[0]
     if arm == "first release":
