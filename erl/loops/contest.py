@@ -94,14 +94,15 @@ class Contest:
         self.sides = [Side() for _ in range(1 + islands)]
 
     def shares(self) -> np.ndarray:
-        islands, weights = self.sides[1:], [1.0]
+        (learners, *islands), weights = self.sides, [1.0]
         best, span, total = self._best(), self._span(), sum(side.cost for side in self.sides)
+        # Curiosity can wait while the learners are gaining fast.
+        rise = max(learners.record + learners.prospect(total) - best, 0) / span if learners.history else 0.0
         for island in islands:
             is_judged = island.turns >= FIRST_GENERATIONS and island.history
             lead = (island.record + island.prospect(total) - best) / span if is_judged else 0.0
-            weights.append(
-                LEAD_WEIGHT * max(lead, 0) + island.curiosity() * math.exp(min(lead, 0) / TRAILING)
-            )
+            curiosity = island.curiosity() * math.exp((min(lead, 0) - rise) / TRAILING)
+            weights.append(LEAD_WEIGHT * max(lead, 0) + curiosity)
         floors = np.array([LEARNERS_FLOOR, *[ISLAND_FLOOR] * len(islands)])
         return floors + (1 - floors.sum()) * np.array(weights) / sum(weights)
 

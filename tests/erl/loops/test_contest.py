@@ -85,3 +85,8 @@ def test_a_faulty_side_is_charged_and_keeps_no_level():
 def test_an_islands_level_is_its_best_quarter():
     assert island_level(np.array([1, 9, np.nan, 7, 2, 3, 4, 5])) == 8
     assert math.isnan(island_level(np.full(4, np.nan)))
+
+
+def test_islands_wait_while_the_learners_gain_fast():
+    turns = played([lambda cost: (min(cost, 8000), 100), flat, flat])[1]
+    assert not any(turns[:80]) and {1, 2} <= set(turns[:200])
