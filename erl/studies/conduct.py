@@ -1,5 +1,6 @@
 """A study from start to end: check it, execute what is missing, and write the results."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -12,7 +13,7 @@ from erl.settings.config import Config
 from erl.studies.display import StudyDisplay
 from erl.studies.execution import Event, Executor, Failed, Finished, in_this_process
 from erl.studies.fingerprints import file_fingerprints
-from erl.studies.former_defaults import kept_defaults
+from erl.studies.former_defaults import with_former_defaults
 from erl.studies.ledger import Ledger, Recipes
 from erl.studies.on_ray import OnRay
 from erl.studies.rehearsal import Rehearsal
@@ -46,8 +47,7 @@ def conduct(
     metric, thresholds = study.scoring(runs)
     with RunFolder(study.out).locked(), disk_errors(study.out, "The same command continues the study."):
         ledger = Ledger(study.out)
-        if kept := kept_defaults(runs, recipes, ledger):
-            runs, recipes = rehearsal.settle(study.runs(), kept)
+        runs, recipes = with_former_defaults(runs, recipes, ledger, partial(rehearsal.settle, study.runs()))
         ledger.admit(runs, recipes, rerun_changed)
         pending = [run for run in runs if not _is_finished(run.config, RunFolder(study.out / run.folder))]
         console.print(

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from erl.settings.config import AUTO, Config, role_of
@@ -14,9 +15,30 @@ from erl.studies.study import PlannedRun
 _log = logging.getLogger("erl")
 
 
-def kept_defaults(
-    runs: list[PlannedRun], recipes: Recipes, ledger: Ledger
-) -> dict[tuple[str, str], dict[str, Any]]:
+Kept = dict[tuple[str, str], dict[str, Any]]
+
+
+def with_former_defaults(
+    runs: list[PlannedRun],
+    recipes: Recipes,
+    ledger: Ledger,
+    settle: Callable[[Kept], tuple[list[PlannedRun], Recipes]],
+) -> tuple[list[PlannedRun], Recipes]:
+    """Keeping one setting may move the defaults that depend on it, so this goes on until none moves."""
+    kept: Kept = {}
+    while more := {
+        key: each | kept.get(key, {})
+        for key, each in _kept_defaults(runs, recipes, ledger).items()
+        if each.keys() - kept.get(key, {}).keys()
+    }:
+        kept |= more
+        runs, recipes = settle(kept)
+    if names := sorted({name for each in kept.values() for name in each}):
+        _log.warning("This study keeps the %s that it began with; a new one would differ.", ", ".join(names))
+    return runs, recipes
+
+
+def _kept_defaults(runs: list[PlannedRun], recipes: Recipes, ledger: Ledger) -> Kept:
     """For a fair comparison, a new or changed variant takes those that others on its environment keep."""
     stored = {(run.variant, run.env): ledger.recipe_of(run) for run in runs}
     own = {key: _former(stored[key], recipes[key]) for key in stored}
@@ -27,8 +49,6 @@ def kept_defaults(
             kept.setdefault(key, {}).update(
                 {name: value for name, value in own[other].items() if mine[name] == theirs[name]}
             )
-    if names := sorted({name for each in kept.values() for name in each}):
-        _log.warning("This study keeps the %s that it began with; a new one would differ.", ", ".join(names))
     return kept
 
 
