@@ -187,7 +187,8 @@ def losing(cluster, node, desk, after_episodes, also=lambda: True):
 
 def test_a_run_begun_on_ray_stops_on_sigterm_and_resumes_locally(cluster, second_node, settings, tmp_path):
     config = erl.Config(**settings)
-    (tmp_path / "run.toml").write_text(to_toml(stored_settings(config)))
+    given = {name: value for name, value in stored_settings(config).items() if name in settings}
+    (tmp_path / "run.toml").write_text(to_toml(given))
     (hold := tmp_path / f"hold-{second_node.node_id}").write_text("5")
     flags = ["--config", tmp_path / "run.toml", "--out", "begun", "--ray", cluster.address]
     flags += ["--ray-wait", str(PATIENCE)]
