@@ -35,6 +35,14 @@ def crashed(settings, frames=600):
     return Path(settings["out"])
 
 
+def killed_runs(folder, count, settings):
+    """The runs of `kill_at` that got as far as a config, and how many of them have a checkpoint."""
+    arguments = [sys.executable, "-m", "tests.erl.runs.kill_at", folder, str(count), json.dumps(settings)]
+    subprocess.run(arguments, cwd=ROOT, check=True)
+    begun = [each for each in folder.glob("killed-*") if (each / "config.toml").exists()]
+    return begun, sum(bool(checkpoints(each)) for each in begun)
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 

@@ -1,9 +1,5 @@
 """Whole runs with native islands."""
 
-import json
-import subprocess
-import sys
-
 import gymnasium
 import numpy as np
 import pytest
@@ -13,7 +9,8 @@ from erl.assembly import assemble
 from erl.assembly.runner import open_runner
 from erl.cli import main
 from erl.errors import InputError
-from tests.runs import ROOT, TINY, assert_same_run, log, tiny
+from tests.runs import TINY, assert_same_run, log, tiny
+from tests.stopped_runs import killed_runs, linux_only
 
 # Frames that count as dear use up the learners' head start at once.
 BRISK = {"frame_cost": 1.9, "play": "together", "island_size": 4, "frames": 3000}
@@ -71,14 +68,11 @@ def test_workers_and_extending_change_no_byte(whole, tmp_path):
     assert_same_run(whole.folder, tmp_path)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it forks, and kills by signal")
+@linux_only
 def test_kills_change_no_byte(tmp_path):
-    settings = json.dumps(TINY | BRISK | {"checkpoint_every": 500, "frames": 2200})
-    subprocess.run(
-        [sys.executable, "-m", "tests.erl.runs.kill_at", tmp_path, "4", settings], cwd=ROOT, check=True
-    )
-    begun = [folder for folder in tmp_path.glob("killed-*") if (folder / "config.toml").exists()]
-    assert sum(any(folder.glob("checkpoints/generation-*.safetensors")) for folder in begun) > 1
+    settings = TINY | BRISK | {"checkpoint_every": 500, "frames": 2200}
+    begun, checkpointed = killed_runs(tmp_path, 4, settings)
+    assert checkpointed > 1
     for folder in begun:
         erl.resume(folder)
         assert_same_run(tmp_path / "unbroken", folder)

@@ -1,8 +1,6 @@
 """Whole runs with behaviour, stateful operators, strategies and archives."""
 
 import json
-import subprocess
-import sys
 
 import gymnasium
 import numpy as np
@@ -12,6 +10,7 @@ import erl
 from erl.cli import main
 from tests.own_evolution import Impatient, where_it_ended
 from tests.runs import ROOT, TINY, assert_same_run, log, tiny
+from tests.stopped_runs import killed_runs, linux_only
 
 OWN = f"{ROOT}/tests/own_evolution.py"
 MAZE = {"env": "erl/Maze-v0", "learners": "none", "frames": 400}
@@ -54,7 +53,7 @@ def test_every_way_to_name_a_behaviour_gives_the_same_one(tmp_path):
     assert not [name for name in log(tmp_path / "0", "population") if "position" in name]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it forks, and kills by signal")
+@linux_only
 @pytest.mark.parametrize(
     "changes",
     [
@@ -66,12 +65,9 @@ def test_every_way_to_name_a_behaviour_gives_the_same_one(tmp_path):
     ids=["own", "novelty", "es", "map-elites"],
 )
 def test_kills_change_no_byte(tmp_path, changes):
-    settings = json.dumps(TINY | MAZE | {"frames": 650, "checkpoint_every": 100} | changes)
-    subprocess.run(
-        [sys.executable, "-m", "tests.erl.runs.kill_at", tmp_path, "3", settings], cwd=ROOT, check=True
-    )
-    begun = [folder for folder in tmp_path.glob("killed-*") if (folder / "config.toml").exists()]
-    assert sum(any(folder.glob("checkpoints/generation-*.safetensors")) for folder in begun) > 2
+    settings = TINY | MAZE | {"frames": 650, "checkpoint_every": 100} | changes
+    begun, checkpointed = killed_runs(tmp_path, 3, settings)
+    assert checkpointed > 2
     for folder in begun:
         erl.resume(folder)
         assert_same_run(tmp_path / "unbroken", folder)
