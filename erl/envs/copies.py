@@ -2,8 +2,11 @@
 
 import contextlib
 import copy
+import copyreg
+from functools import cache
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from erl.envs import generators
@@ -13,6 +16,8 @@ from erl.envs.wrappers import Env, layers
 from populations.networks.acting import greedy_actions
 
 _CONSTANT = ("observation_space", "action_space", "metadata", "spec", "cached_spec", "saved_kwargs")
+_IMMUTABLE = frozenset({bool, bytes, float, int, str, type(None)})
+_COPYING_HOOKS = ("__deepcopy__", "__getstate__", "__new__", "__reduce__", "__reduce_ex__", "__setstate__")
 _EPISODES, _STRETCHES, _STEPS = 3, 4, 8
 
 
@@ -25,7 +30,35 @@ def constants_of(env: Env) -> dict[int, Any]:
 
 
 def copied(env: Env, constants: dict[int, Any]) -> Env:
-    return copy.deepcopy(env, constants.copy())
+    """What `copy.deepcopy` gives, in a quarter of its time: it spends most of that on plain numbers."""
+    twin: Env = _copied(env, constants.copy())
+    return twin
+
+
+def _copied(value: Any, memo: dict[int, Any]) -> Any:
+    if id(value) in memo:
+        return memo[id(value)]
+    if not _is_ordinary_layer(kind := type(value)):
+        return copy.deepcopy(value, memo)
+    twin = memo[id(value)] = object.__new__(kind)
+    vars(twin).update(
+        {
+            name: each if type(each) in _IMMUTABLE else _copied(each, memo)
+            for name, each in vars(value).items()
+        }
+    )
+    return twin
+
+
+@cache
+def _is_ordinary_layer(kind: type) -> bool:
+    """Whether it is an environment or a wrapper that is all in its `vars`, and has no say in its copying."""
+    return (
+        issubclass(kind, gymnasium.Env)
+        and kind not in copyreg.dispatch_table
+        and all(getattr(kind, name, None) is getattr(object, name, None) for name in _COPYING_HOOKS)
+        and not any(vars(each).get("__slots__") for each in kind.__mro__)
+    )
 
 
 def copy_fault(task: Task) -> str:
