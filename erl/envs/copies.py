@@ -38,7 +38,8 @@ def copied(env: Env, constants: dict[int, Any]) -> Env:
 def _copied(value: Any, memo: dict[int, Any]) -> Any:
     if id(value) in memo:
         return memo[id(value)]
-    if not _is_ordinary_layer(kind := type(value)):
+    kind: Any = type(value)
+    if not _is_ordinary_layer(kind):
         return copy.deepcopy(value, memo)
     twin = memo[id(value)] = object.__new__(kind)
     vars(twin).update(
