@@ -10,6 +10,7 @@ import pandas as pd
 import erl
 from erl.data.gaussians import LAYOUTS, centres
 from erl.objectives.adversaries import LOSSES
+from erl.objectives.discrepancy import Discrepancy
 
 SECONDS, SAMPLES, DEVIATIONS = 300, 10_000, 4
 EVOLUTIONARY = "evolutionary"
@@ -43,7 +44,11 @@ def _timed(layout: str, arm: str, seed: int, folder: Path) -> dict[str, float]:
         on_generation=stop_in_time,
     )
     modes, deviation = LAYOUTS[layout]
-    return _coverage(run, centres(layout, modes), deviation)
+    means, rng = centres(layout, modes), np.random.default_rng(seed)
+    # The run's own test has too few samples to tell good generators apart.
+    fresh = rng.normal(rng.choice(means, SAMPLES), deviation).astype(np.float32)
+    mmd, _ = Discrepancy(fresh, SAMPLES)(run.model.sample(SAMPLES).to_numpy(np.float32))
+    return _coverage(run, means, deviation) | {"mmd": mmd}
 
 
 def gaussians(layout: str, seed: int, folder: Path, runs: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from erl.data.options import GanOptions
 from erl.errors import RunError
 from erl.loops.on_data import FIRST_COLUMNS, TEST_COLUMNS, DataLoop, Tree
 from erl.loops.protocol import Row
-from erl.models.generator import drawn_latents, drawn_rows, founder, generator_network
+from erl.models.generator import drawn_rows, founder, generator_network
 from erl.objectives.adversaries import CROSSOVER, Adversaries, Discriminator, folded
 from erl.objectives.discrepancy import MOST_SAMPLES, Discrepancy, tested_generator
 from erl.settings.config import Config
@@ -134,9 +134,8 @@ class GanLoop(DataLoop):
             "prior": self._rivals.prior,
             "info": {"origin": "generator"},
         }
-        latents = drawn_latents(self._network, self._rivals.prior, 8000, self._seeds.rng("folding"))[1]
         models = [
-            shared | {"weights": folded(self._network, each, latents)}
+            shared | {"weights": folded(self._network, each)}
             for each in self._rivals.parents[3].numpy(force=True)
         ]
         losses = [

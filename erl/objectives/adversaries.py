@@ -20,7 +20,7 @@ from portfolio.learners.autograd.agent import descend
 from portfolio.modules.built_in import Convolutions
 
 CROSSOVER = "crossover"
-_TINY = 1e-6
+_TINY, _REFERENCES = 1e-6, 64
 # As a share of the first. With none, the discriminator ends up too sharp to follow.
 _LEAST_BLUR = 0.04
 _BETAS, _MOST_TILT = (0.5, 0.999), 3.0
@@ -54,15 +54,23 @@ class Generators(NamedTuple):
 
 
 def _standardised(units: Tensor) -> Tensor:
-    """Over the batch. Or a push on all samples would bend every weight one way, and cost the layers rank."""
-    centred = units - units.mean(1, keepdim=True)
-    return centred * (centred.square().mean((1, 2), keepdim=True) + _TINY).rsqrt()
+    """Or a push on all samples would bend every weight one way, and cost the layers rank.
+
+    The first rows are a fixed reference (Salimans et al. 2016). A batch's own mean would shake the samples
+    by more than a tight cluster's width.
+    """
+    centred = units - units[:, :_REFERENCES].mean(1, keepdim=True)
+    return centred * (centred[:, :_REFERENCES].square().mean((1, 2), keepdim=True) + _TINY).rsqrt()
 
 
-def folded(network: Mlp, genome: np.ndarray, latents: np.ndarray) -> np.ndarray:
-    """A plain network that does, sample by sample, what the genome does on a batch like `latents`."""
+def _references(network: Mlp) -> np.ndarray:
+    return drawn_latents(network, np.zeros(CODES), _REFERENCES, np.random.default_rng(0))[1]
+
+
+def folded(network: Mlp, genome: np.ndarray) -> np.ndarray:
+    """A plain network that does what the genome does, with the standardising in its weights."""
     parts = network.layout.views(genome := genome.copy())
-    values = latents @ parts[0] + parts[1]
+    values = _references(network) @ parts[0] + parts[1]
     for weight, bias in zip(parts[2::2], parts[3::2], strict=True):
         units = np.maximum(values, 0)
         weight /= np.sqrt(units.var(axis=0).mean() + _TINY)
@@ -118,14 +126,15 @@ class Adversaries(nn.Module):
             discriminator.parameters(), options.learning_rate, _BETAS, fused=True
         )
         self.parents = [founders, torch.zeros_like(founders), torch.zeros_like(founders), founders]
-        self.prior = np.zeros(CODES)
+        self.prior, self._references = np.zeros(CODES), founders.new_tensor(_references(network))
         self.steps, self.blur, self.rate = 0, 0.0, options.learning_rate
 
     def settle(self, frames: int) -> None:
         """Blur on both sides lets a generator feel distant modes. It fades, and so does the rate."""
         progress = frames / self._options.settling
         self.blur = self._options.blur * max(0.5**progress, _LEAST_BLUR)
-        self.rate = self.optimiser.param_groups[0]["lr"] = self._options.learning_rate / (1 + progress / 8)
+        self.rate = self._options.learning_rate / (1 + (progress / 6) ** 2)
+        self.optimiser.param_groups[0]["lr"] = self.rate
 
     def _latents(self, count: int, rng: np.random.Generator) -> Tensor:
         return self.parents[0].new_tensor(drawn_latents(self._network, self.prior, count, rng)[1])
@@ -135,9 +144,10 @@ class Adversaries(nn.Module):
         segments = self._network.layout.segments
         pieces = weights.split([each.stop - each.start for each in segments], dim=1)
         parts = [piece.unflatten(1, each.shape) for piece, each in zip(pieces, segments, strict=True)]
-        values = latents.expand(len(weights), -1, -1)
+        values = torch.cat([each.expand(len(weights), -1, -1) for each in (self._references, latents)], dim=1)
         for layer, (weight, bias) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
             values = torch.baddbmm(bias, _standardised(values.relu()) if layer else values, weight)
+        values = values[:, _REFERENCES:]
         if self._coder.shape:
             return values.sigmoid()
         for part in self._coder.categories:

@@ -46,12 +46,19 @@ def test_each_mutant_steps_down_its_own_loss():
 def test_the_saved_generator_draws_what_the_trained_one_does():
     rivals, _, network = rivals_of(hidden=(16, 8))
     latents = rivals._latents(300, np.random.default_rng(0))
-    saved = folded(network, rivals.parents[0][0].numpy(), latents.numpy())
+    saved = folded(network, rivals.parents[0][0].numpy())
     np.testing.assert_allclose(
         network.outputs_on(saved, latents.numpy()),
         rivals._generated(rivals.parents[0], latents)[0],
         atol=1e-4,
     )
+
+
+def test_a_sample_does_not_depend_on_its_batch():
+    rivals, _, _ = rivals_of()
+    latents = rivals._latents(50, np.random.default_rng(0))
+    few, many = (rivals._generated(rivals.parents[0], each) for each in (latents[:3], latents))
+    torch.testing.assert_close(few, many[:, :3])
 
 
 def test_it_learns_and_the_users_operator_decides_whose_child_lives(tmp_path):
