@@ -71,9 +71,24 @@ def _softmax(logits: list[float]) -> list[float]:
 
 
 class _Node:
-    """One that `is_known` has been searched to every end, so its value is exact."""
+    """One that `is_known` has been searched to every end, so its value is exact.
 
-    __slots__ = ("children", "choices", "is_known", "leaf", "priors", "total", "value", "visits", "worth")
+    `sure` is what the best way to an end pays, of those found. Ends take no more simulations, so without
+    that floor, a longer search would bury a win under the worse ways beside it.
+    """
+
+    __slots__ = (
+        "children",
+        "choices",
+        "is_known",
+        "leaf",
+        "priors",
+        "sure",
+        "total",
+        "value",
+        "visits",
+        "worth",
+    )
 
     def __init__(self, leaf: Leaf) -> None:
         self.leaf, self.visits, self.total = leaf, 0, 0.0
@@ -81,6 +96,7 @@ class _Node:
         self.priors = _softmax(leaf.logits)
         self.children: dict[int, _Node] = {}
         self.is_known = leaf.state is None
+        self.sure = leaf.value if self.is_known else -math.inf
         # Of the node itself, and of the choice that leads to it.
         self.value = self.worth = leaf.value
 
@@ -190,10 +206,12 @@ class _Tree:
         return False
 
     def _back_up(self, path: list[_Node]) -> None:
-        found, optimism = path[-1].leaf.value, self._rules.optimism
+        found, sure, optimism = path[-1].leaf.value, -math.inf, self._rules.optimism
         for node in reversed(path):
+            node.sure = max(node.sure, sure)
+            found = max(found, node.sure)
             leaf, node.visits, node.total = node.leaf, node.visits + 1, node.total + found
-            node.value = node.total / node.visits
+            node.value = max(node.total / node.visits, node.sure)
             if node.children:
                 children, is_whole = node.children.values(), len(node.children) == len(node.choices)
                 node.is_known = is_whole and all(child.is_known for child in children)
@@ -201,6 +219,8 @@ class _Tree:
                     best = max(*(child.worth for child in children), -math.inf if is_whole else leaf.value)
                     node.value += trust * (best - node.value)
             found, node.worth = leaf.reward + leaf.discount * found, leaf.reward + leaf.discount * node.value
+            if node.sure > -math.inf:
+                sure = leaf.reward + leaf.discount * node.sure
             self._low, self._high = min(self._low, node.worth), max(self._high, node.worth)
 
     def outcome(self, visited: Mapping[Hashable, int]) -> Outcome:

@@ -87,6 +87,19 @@ def test_skipping_repeats_sees_further_along_a_corridor():
     assert plain.value == 0 < skipping.value and skipping.choice == 1
 
 
+@every_root
+@pytest.mark.parametrize("simulations", [16, 64, 400])
+def test_a_longer_search_does_not_bury_a_win_under_the_endless_ways_beside_it(root, simulations):
+    def move(path, choice):
+        path = (*path, choice)
+        won = path == (1, 0)
+        return Leaf(None if won else path, [0.0, 0.0], 0.6 * (path[0] == 0), float(won), float(not won))
+
+    rules = Rules(simulations, root, exploration=5, optimism=0.25, explores=False)
+    (outcome,), _ = searched(move, Leaf((), [0.0, 0.0], 0.0), rules)
+    assert outcome.choice == 1 and outcome.value == pytest.approx(1, abs=0.01)
+
+
 def test_squashing_is_undone():
     values = np.array([-1e4, -1, 0, 1e-3, 99])
     np.testing.assert_allclose(unsquashed(squashed(values)), values)
