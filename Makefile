@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # Nothing is compiled on installing, so without a cache every worker would compile NumPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test kills oldest lint benchmarks
+.PHONY: demo test pytest kills oldest lint benchmarks
 
 demo: $(VENV)/.installed
 	out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
@@ -16,7 +16,10 @@ demo: $(VENV)/.installed
 	$(BIN)/python run_erl.py evaluate $$out --episodes 100 && \
 	$(BIN)/python run_erl.py plot $$out
 
-test: lint
+test: $(VENV)/.installed-dev
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -q $(PARALLEL)
 
 kills: $(VENV)/.installed-dev
@@ -49,6 +52,8 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
+# uv is several times as fast as pip. torch goes in first, so that a CPU build that pip knows of is the one taken.
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) torch uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
 	touch $@
