@@ -7,14 +7,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from erl.assembly.tasks import SLOW_FRAME_COST
 from erl.envs.findings import KEEPING, PLAYS, Findings
 from erl.envs.task import DEFAULT_STEP_CAP, Task
 from erl.errors import RunError, shell_word
 from erl.rollout.examiner import examine, examine_with
 from erl.rollout.jobs import TRAIN
+from erl.rollout.threads import single_threaded
 from erl.settings.config import AUTO, Config
 from populations.networks.acting import Actor
 
@@ -91,7 +90,7 @@ def look_again(config: Config, task: Task, champion: Actor) -> None:
     """Some environments change only for a policy that succeeds, as when a win opens the next level."""
     if task.stock or task.slow or task.play in KEEPING or config.ray:
         return
-    with contextlib.suppress(RunError), threadpool_limits(1):
+    with contextlib.suppress(RunError), single_threaded():
         found = examine_with(champion, task, config.episode_timeout)
         if not found.unfinished and list(PLAYS).index(found.play) > list(PLAYS).index(task.play):
             _log.warning(_SECOND_LOOK_WARNING, task.source.name, found.reason, found.play)

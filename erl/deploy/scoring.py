@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from erl.assembly.examining import settings_for
 from erl.assembly.runner import lone_runner
 from erl.assembly.trials import require_copies
@@ -25,6 +23,7 @@ from erl.policies.archive import load_archive
 from erl.policies.policy import Policy, fitted, load_policy, planner_of, shaping_of
 from erl.rollout.examiner import examine
 from erl.rollout.jobs import TEST, TRAIN, Job
+from erl.rollout.threads import single_threaded
 from erl.runs.folder import RunFolder
 from erl.seeds import Seeds
 from erl.settings.config import Config
@@ -169,7 +168,7 @@ def evaluate(
     if place and (best := load_best(place)):
         _refuse_idle(policy, "a function's best vector", **playing)
         return evaluate_vector(best, place, episodes and operator.index(episodes), seed, objective)
-    if objective is not None:
+    if objective is not None and (place is None or place.exists()):
         raise InputError(f"{policy} is no function's run, so it cannot be scored on an objective.")
     if video is not None:
         require_video_format(Path(video))
@@ -183,7 +182,7 @@ def evaluate(
     count = len(seeds := test_seeds(loaded, episodes))
     if seed is not None:
         seeds = [int(seed) + index for index in range(count)]
-    with chdir_back(), closing(lone_runner({TEST: task}, TIMEOUT)) as runner, threadpool_limits(1):
+    with chdir_back(), closing(lone_runner({TEST: task}, TIMEOUT)) as runner, single_threaded():
         jobs = [Job("the policy", actor, each, task.step_cap, TEST, lane=TEST) for each in seeds]
         played = runner.start(jobs)()
     score = tested(played)

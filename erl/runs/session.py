@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from erl.assembly.earlier import as_it_began
 from erl.errors import InputError, Stop
 from erl.loops.protocol import Loop, Row
+from erl.rollout.threads import single_threaded
 from erl.runs.checkpoints import Checkpoints
 from erl.runs.folder import RunFolder
 from erl.runs.stopping import Stopper, reaches
@@ -96,7 +95,7 @@ class Session:
         frames = saved_frames = loop.frames
         mirror = self._folder.mirror_logs() if config.tensorboard else None
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
-        with threadpool_limits(1):
+        with single_threaded():
             while frames < config.frames and (rows := loop.generation()):
                 taken, frames, (row,) = loop.frames - frames, loop.frames, rows["progress"]
                 left, is_due = config.frames - frames, stopper.due

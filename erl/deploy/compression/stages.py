@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from erl.deploy.compression.student import Student, matrices
 from erl.deploy.compression.teachers import GeneratorTeacher, PolicyTeacher, PredictorTeacher, Teacher
@@ -16,6 +15,7 @@ from erl.errors import InputError
 from erl.models.model import Model, holds_model, load_model
 from erl.models.predictor import Predictor
 from erl.policies.policy import Policy
+from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
 from erl.user_code import chdir_back
 from portfolio.modules.isolation import seeded
@@ -57,7 +57,7 @@ def stages(teacher: Teacher, sparsity: float, binary: bool, steps: int, seed: in
         return Stage(teacher.result(genome, record), count, len(lzma.compress(genomes.tobytes())))
 
     student, genome = Student(layout, teacher.genome, binary), teacher.genome
-    with chdir_back(), threadpool_limits(1):
+    with chdir_back(), single_threaded():
         yield stage(None, {})
         for number in range(1, STAGES + 1):
             share = sparsity * (1 - max(0, 1 - number / _PRUNING_STAGES) ** 3)
