@@ -76,7 +76,8 @@ def _wrapped(env: Env, wrapper: Any, name: Any, options: dict[str, Any]) -> Env:
     except Exception as error:
         env.close()
         raise InputError(
-            f"The wrapper {getattr(name, '__name__', name)} failed with {type(error).__name__}: {error}. "
+            f"The wrapper {getattr(name, '__name__', name)} failed with {type(error).__name__}: "
+            f"{str(error).rstrip('.')}. "
             "It gets the environment, and its options as in --wrapper NAME,key=value."
         ) from error
     if not isinstance(result, gymnasium.Env):
