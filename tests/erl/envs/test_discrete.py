@@ -1,6 +1,7 @@
 """Discrete spaces, the flags that shape an environment, and short runs that must learn."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 
 import gymnasium
 import numpy as np
@@ -13,8 +14,11 @@ from erl.rollout.jobs import Job
 from erl.rollout.local import LocalRunner
 from populations.networks.acting import ActorBatch
 from populations.networks.table import Table
-from portfolio.learners.table import DISCRETE
+from portfolio.learners import table
 from tests.runs import UNPROBED, log, tiny
+
+# `make oldest` has no torch.
+DISCRETE = [name for name in table.DISCRETE if name != "ppo" or find_spec("torch")]
 
 
 class Chooser(gymnasium.Env):
