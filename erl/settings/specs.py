@@ -3,12 +3,16 @@
 import ast
 import inspect
 import json
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from erl.errors import InputError, suggestion
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
             )
         if type(defaults.get(key)) in (int, float) and type(value) not in (int, float):
             raise InputError(f"The option {key} of the {kind} {spec.name} must be a number, not {value!r}.")
+        if ":" in spec.name and type(defaults.get(key)) is bool and isinstance(value, str):
+            _warn_of_text(kind, spec.name, key, value)
     options = defaults | spec.options
     for key, value in options.items():
         if value is inspect.Parameter.empty:
@@ -84,3 +90,17 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
                 f"The {kind} {spec.name} needs a value for {key}: write {spec.name},{key}=VALUE."
             )
     return options
+
+
+@cache
+def _warn_of_text(kind: str, name: str, key: str, value: str) -> None:
+    """Not an error: the user's code may expect text there, and stored runs that give it must resume."""
+    if value.lower() in ("no", "off", "false"):
+        _log.warning(
+            "The %s %s gets %s as the text %r, which counts as true. Write %s=false.",
+            kind,
+            name,
+            key,
+            value,
+            key,
+        )
