@@ -15,9 +15,8 @@ import safetensors
 import safetensors.numpy
 
 from erl.errors import InputError
+from erl.migrations import FORMAT_VERSION, migrated
 from trackers.files import write_atomically
-
-FORMAT_VERSION = 1
 
 
 class DamagedFile(InputError):
@@ -101,4 +100,4 @@ def load(path: Path, kind: str) -> Any:
             return {key: join(value) for key, value in node.items()}
         return [join(value) for value in node] if isinstance(node, list) else node
 
-    return join(header["tree"])
+    return migrated(kind, join(header["tree"]), header["version"])

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import importlib.metadata
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 @functools.cache  # a study starts many runs in one process, and each look-up parses a file

@@ -1,7 +1,6 @@
 """Mutation operators: `(genomes, layout, rng, **options) -> genomes`, each `[members, genes]`."""
 
 from collections.abc import Callable
-from typing import Annotated
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from populations.networks import backprop
 from populations.networks.acting import allowed_choices
 from populations.networks.layout import Layout
 from populations.networks.protocol import ActionHead
-from populations.options import IfAbsent
 
 __all__ = ["gaussian", "gradient", "isotropic", "polynomial", "proximal", "ssne"]
 
@@ -27,7 +25,7 @@ def ssne(
     fraction: float = 0.1,
     strength: float = 0.1,
     limit: float = 100.0,
-    bias_noise: Annotated[float, IfAbsent(0.0)] = 0.0,
+    bias_noise: float = 0.0,
 ) -> np.ndarray:
     """Khadka and Tumer 2018: change up to `fraction` of each weight matrix.
 
@@ -104,7 +102,7 @@ def proximal(
     *,
     context: Context,
     sigma: float = 0.01,
-    idle: Annotated[float, IfAbsent(SENSITIVITY_FLOOR)] = 1.0,
+    idle: float = 1.0,
 ) -> np.ndarray:
     """Bodnar et al. 2020: Gaussian noise divided by how much each gene moves the actions.
 

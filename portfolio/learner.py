@@ -3,14 +3,13 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, create_model, field_validator
 
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
-from populations.options import IfAbsent
 from portfolio.replay.store import Played
 
 # Means over the last update's batch: any of COMMON_COLUMNS, and of a learner's own `columns`.
@@ -29,11 +28,11 @@ class Settings(BaseModel):
     max_grad_norm: float = Field(
         0.0, ge=0, description="Clip each network's gradient to this norm; 0 is off."
     )
-    window: Annotated[int, IfAbsent(16)] = Field(
+    window: int = Field(
         16, ge=1, le=1000, description="With memory: steps in a row that are trained together."
     )
-    device: Annotated[str, IfAbsent("")] = Field("", description="Its own device, in place of --device.")
-    precision: Annotated[Literal["float32", "bf16"], IfAbsent("float32")] = Field(
+    device: str = Field("", description="Its own device, in place of --device.")
+    precision: Literal["float32", "bf16"] = Field(
         "float32", description="Of the products in its updates. Weights stay in float32."
     )
 
@@ -42,7 +41,7 @@ class ReplaySettings(Settings):
     """The further options of a learner that trains from the replay buffer."""
 
     n_step: int = Field(1, ge=1, le=100, description="Rewards summed before bootstrapping.")
-    burn_in: Annotated[int, IfAbsent(16)] = Field(
+    burn_in: int = Field(
         16, ge=0, le=1000, description="With memory: steps before a window that only build up the state."
     )
     tau: float = Field(0.02, gt=0, le=1, description="How far target networks move at each move.")
@@ -53,16 +52,16 @@ class ReplaySettings(Settings):
     priority_exponent: float = Field(0.0, ge=0, le=2, description="Draw steps by their error to this power.")
     importance_exponent: float = Field(0.5, ge=0, le=1, description="How much of that bias to correct.")
     hindsight_share: float = Field(0.0, ge=0, le=1, description="Share of each batch with a relabelled goal.")
-    normalize_rewards: Annotated[bool, IfAbsent(False)] = Field(
+    normalize_rewards: bool = Field(
         False, description="Learn from rewards with their unit and offset taken out."
     )
-    drop_survival_bonus: Annotated[bool, IfAbsent(False)] = Field(
+    drop_survival_bonus: bool = Field(
         False, description="Where episodes end by themselves, take the warm-up's mean reward off every step."
     )
-    spread: Annotated[Literal["off", "on", "auto"], IfAbsent("off")] = Field(
+    spread: Literal["off", "on", "auto"] = Field(
         "off", description="Spread each episode's return evenly over its steps. auto: while rewards are rare."
     )
-    average_share: Annotated[float, IfAbsent(0.0)] = Field(
+    average_share: float = Field(
         0.0, ge=0, le=1, description="Evaluate the policy's mean over this share of its updates; 0 is off."
     )
 

@@ -11,11 +11,91 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import erl
 import populations
 from erl.cli import COMMANDS, main
 from tests.run_kinds import KINDS, copy_files
+from tests.runs import TINY, UNPROBED
+
+_SMALL = TINY | UNPROBED | {"frames": 400, "population": 3, "hidden": (4,), "critic_hidden": (4,)}
+_SMALL |= {"buffer_size": 100, "islands": "none"}
+_CONTINUOUS = ["sac", "td3", "ddpg", "d4pg,atoms=5", "a2c"]
+_DISCRETE = ["sac", "dqn", "dqn,atoms=5", "rainbow,atoms=5", "a2c"]
+_CARDS = {"env": "my_env.py:Cards", "env_kwargs": {"api_key": "made-up-0123456789", "pay": 2}}
+_SHOP = {"hidden": (4,), "batch_size": 16, "frames": 600}
+# Besides KINDS: each learner in each form, and each setting that changes what a policy or a model holds.
+MORE_KINDS = {
+    "default": {"env": "Pendulum-v1", "max_episode_steps": 20, "frames": 1500, "hidden": (4,)}
+    | {"critic_hidden": (4,), "buffer_size": 100, "warmup_frames": 50, "workers": 0},
+    "continuous": _SMALL | {"learners": _CONTINUOUS, "rollouts": 5, "transfer_env": "Pendulum-v1,g=5"},
+    "discrete": _SMALL | {"env": "CartPole-v1", "learners": _DISCRETE, "rollouts": 5},
+    "numpy-kernel": _SMALL | {"learners": ["sac", "td3", "td3,gamma=0.9"], "kernel": "numpy"},
+    "torch-kernel": _SMALL | {"env": "CartPole-v1", "learners": ["sac", "dqn"], "kernel": "torch"},
+    "table": _SMALL | {"env": "FrozenLake-v1", "evolution": "cem"},
+    "graph": UNPROBED
+    | {"env": "erl/MemoryPlacement-v0", "hidden": (2,), "critic_hidden": (2,), "population": 3}
+    | {"frames": 60, "buffer_size": 8, "warmup_frames": 8, "batch_size": 4, "workers": 0},
+    "own-env": _SMALL | _CARDS | {"frame_stack": 2, "wrapper": "my_env.py:Bonus,on=no", "track_info": "won"},
+    "masked": _SMALL | _CARDS | {"action_mask": "action_mask"},
+    "normalised": _SMALL | {"wrapper": ["NormalizeObservation", "NormalizeReward"]},
+    "fine-tuned": _SMALL | {"init_policy": "continuous"},
+    "cem-function": {"objective": "sphere,genes=3", "evolution": "cem", "frames": 200},
+    "mixed-gan": _SHOP | {"objective": "gan,data=shop.csv,rounds=6", "critic_hidden": (4,)},
+    "regression": _SHOP | {"objective": "supervised,data=shop.csv,target=price,steps=2", "population": 3},
+}
+_MY_ENV = '''import gymnasium
+import numpy as np
+
+
+class Cards(gymnasium.Env):
+    """Name the higher of two cards. The third choice is never allowed."""
+
+    observation_space = gymnasium.spaces.MultiDiscrete([3, 3])
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def __init__(self, api_key, pay=1):
+        assert api_key.startswith("made-up-")
+        self.pay = pay
+
+    def deal(self):
+        self.cards = self.np_random.integers(3, size=2)
+        return self.cards
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.deal(), {"action_mask": np.int8([1, 1, 0])}
+
+    def step(self, action):
+        won = float(action == self.cards.argmax())
+        return self.deal(), self.pay * won, False, False, {"action_mask": np.int8([1, 1, 0]), "won": won}
+
+
+class Bonus(gymnasium.RewardWrapper):
+    def __init__(self, env, on=False):
+        super().__init__(env)
+        self.on = on
+
+    def reward(self, reward):
+        return reward + bool(self.on)
+'''
+_STUDY = """env = "CartPole-v1"
+seeds = 2
+frames = 300
+hidden = [3]
+critic_hidden = [3]
+max_episode_steps = 12
+warmup_frames = 60
+buffer_size = 50
+keep_checkpoints = 1
+out = "study"
+
+[variants.hybrid]
+
+[variants.evolution]
+learners = "none"
+"""
 
 
 def flags_of(command):
@@ -30,17 +110,40 @@ def interface():
     return {"flags": {command: flags_of(command) for command in COMMANDS}, "names": names}
 
 
-def make():
+def write_inputs():
     copy_files(Path.cwd())
-    for name, settings in KINDS.items():
-        erl.train(erl.Config(**settings, out=name, checkpoint_every=1, keep_checkpoints=1))
+    Path("my_env.py").write_text(_MY_ENV)
+    Path("study.toml").write_text(_STUDY)
+    rng, rows = np.random.default_rng(0), 80
+    shop = {"id": range(rows), "branch": rng.choice(["017", "120"], rows), "open": rng.random(rows) < 0.5}
+    shop |= {"kind": rng.choice(["a", "b"], rows), "price": rng.normal(9, 2, rows).round(2)}
+    pd.DataFrame(shop).to_csv("shop.csv", index=False)
+
+
+def stop_early(row):
+    if row["generation"] == 2:
+        raise erl.Stop
+
+
+def make():
+    write_inputs()
+    keeping = {"checkpoint_every": 1, "keep_checkpoints": 1}
+    for name, settings in (KINDS | MORE_KINDS).items():
+        erl.train(erl.Config(**settings, **keeping, out=name))
+    erl.train(erl.Config(**_SMALL | {"frames": 900}, **keeping, out="stopped"), on_generation=stop_early)
     main(["compress", "supervised", "--steps", "16", "--to", "compressed.safetensors"])
+    main(["compress", "continuous", "--steps", "16", "--to", "compressed-policy.safetensors"])
+    main(["compare", "study.toml", "--jobs", "1"])
+    functions = "--objective sphere,genes=3 --selection rank random --seeds 2 --frames 100 --jobs 1"
+    main(["compare", *functions.split(), "--keep-checkpoints", "1", "--out", "function-study"])
     evolution = erl.Evolution(genes=3, evolution="es")
     evolution.tell(np.arange(len(evolution.ask())))
     evolution.save("population.safetensors")
-    for litter in [*Path().glob("*/.lock"), Path("compressed.png")]:
-        litter.unlink(missing_ok=True)
-    scores = {name: erl.evaluate(name)["mean"] for name in [*KINDS, "compressed.safetensors"]}
+    for pattern in ("**/.lock", "*.png", "*study/figures/*"):
+        for litter in Path().glob(pattern):
+            litter.unlink()
+    names = [*KINDS, *MORE_KINDS, "stopped", "compressed.safetensors", "compressed-policy.safetensors"]
+    scores = {name: erl.evaluate(name)["mean"] for name in names}
     Path("scores.json").write_text(json.dumps(scores, indent=1) + "\n")
     Path("interface.json").write_text(json.dumps(interface()) + "\n")
 

@@ -36,13 +36,18 @@ def log(folder, name="progress"):
     return pd.read_csv(Path(folder) / f"{name}.csv", **_EXACT)
 
 
-def assert_same_run(first, second):
-    """Equal logs, clock columns aside, and equal bytes in the final policy."""
+def assert_same_logs(first, second):
+    """Clock columns aside."""
     names = [sorted(path.stem for path in Path(each).glob("checkpoints/*.rows")) for each in (first, second)]
     assert names[0] == names[1] and "progress" in names[0]
     for name in names[0]:
         logs = [log(folder, name).drop(columns=CLOCK_COLUMNS, errors="ignore") for folder in (first, second)]
         pd.testing.assert_frame_equal(*logs, check_exact=True)
+
+
+def assert_same_run(first, second):
+    """Equal logs, and equal bytes in the final policy."""
+    assert_same_logs(first, second)
     assert (Path(first) / "policy.safetensors").read_bytes() == (
         Path(second) / "policy.safetensors"
     ).read_bytes()

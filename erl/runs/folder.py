@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import filelock
 
 from erl import storage
-from erl.assembly.earlier import as_it_began
 from erl.errors import InputError, require_extra, shell_word
+from erl.migrations import migrated
 from erl.policies.archive import ARCHIVE_FILE
 from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, SPREAD_FILE, Policy, save_in_run
 from erl.runs.code_copies import CodeCopies
@@ -172,7 +172,14 @@ class RunFolder:
             raise InputError(
                 f"{self.given} holds no run: it has no {CONFIG_FILE}. Give a folder that training made."
             )
-        return Config(**as_it_began(read_settings(self.path / CONFIG_FILE)))
+        return Config(**self.stored_settings())
+
+    def stored_settings(self) -> dict[str, Any]:
+        version = 1  # migrations leave newer settings alone, so this is safe if versions.json is lost
+        with suppress(OSError, ValueError, LookupError):
+            version = json.loads((self.path / _VERSIONS_FILE).read_bytes())["format"]
+        settings: dict[str, Any] = migrated("settings", read_settings(self.path / CONFIG_FILE), version)
+        return settings
 
     def save_policies(self, champions: Sequence[Policy], portable_champion: Policy | None = None) -> None:
         """Make the folder hold these champions, the last one reigning, and no others."""
@@ -196,6 +203,6 @@ class RunFolder:
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
-    """A typed file leaves the rest to today's defaults. A run's own gets what its release did not have."""
+    """A typed file leaves the rest to today's defaults. A run's own may be of an older format."""
     is_stored = path.name == CONFIG_FILE and path.with_name(_VERSIONS_FILE).is_file()
-    return as_it_began(read_settings(path)) if is_stored else read_settings(path)
+    return RunFolder(path.parent).stored_settings() if is_stored else read_settings(path)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from erl.assembly.earlier import as_it_began
 from erl.errors import InputError, Stop
 from erl.loops.protocol import Loop, Row
 from erl.rollout.threads import single_threaded
@@ -48,7 +47,7 @@ class Session:
         state = self._checkpoints.latest()
         if state is None:
             return
-        for name, old in as_it_began(state["settings"]).items():
+        for name, old in state["settings"].items():
             if name in self._settings and not same_setting(name, old, self._settings[name]):
                 raise InputError(
                     f"config.toml has {name} = {self._settings[name]!r}, but the run was made with {old!r}. "

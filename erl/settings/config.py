@@ -27,7 +27,6 @@ from erl.settings.refusals import explain
 from erl.settings.specs import choose
 from erl.settings.subjects import SUBJECTS, subject_of
 from erl.settings.traits import Role, Trait
-from populations.options import IfAbsent
 
 AUTO: Literal["auto"] = "auto"
 GROWING: Literal["growing"] = "growing"
@@ -103,10 +102,10 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     env: Named = _run("", "ENV", "A Gymnasium id, module:Id-v0, or my_env.py:MyEnv.", _CODE)
-    objective: Annotated[Named, IfAbsent("")] = _run(
+    objective: Named = _run(
         "", "SPEC", "In place of --env: sphere, my.py:f,genes=20, gan or supervised.", _CODE | _SPEC | _ANY
     )
-    objective_kwargs: Annotated[Keywords, BeforeValidator(_ranges_as_lists), IfAbsent({})] = _run(
+    objective_kwargs: Annotated[Keywords, BeforeValidator(_ranges_as_lists)] = _run(
         {}, "JSON", "More options for the objective.", _KEYWORDS | _FUNCTION
     )
     frames: Count = _run(
@@ -121,7 +120,7 @@ class Config(BaseModel):
     )
     preset: str = _run("default", "NAME", f"One of: {', '.join(PRESETS)}.")
     init_policy: str = _run("", "PATH", "A run folder or policy file to start from.")
-    stop_at: Annotated[float | None, IfAbsent(None)] = _run(
+    stop_at: float | None = _run(
         None, "RETURN", "Stop, resumably, at the first test return this high.", Trait.ADJUSTABLE | _ANY
     )
     time_limit: Seconds | None = _run(
@@ -132,30 +131,26 @@ class Config(BaseModel):
     max_episode_steps: AutoCount = _environment(
         AUTO, "N", "Truncate episodes here. auto: the environment's own limit, else --endless-cap."
     )
-    endless_cap: Annotated[Count, IfAbsent(1000)] = _environment(
+    endless_cap: Count = _environment(
         1000, "N", "For an environment with no limit. Raised if its episodes end by themselves.", _PROBED
     )
-    replace_limits: Annotated[bool, IfAbsent(False)] = _environment(
+    replace_limits: bool = _environment(
         True, "", "Let --max-episode-steps replace a TimeLimit inside your environment too."
     )
     frame_skip: Whole = _environment(1, "N", "Repeat each action; the repeats are one frame.", ge=1)
-    frame_stack: Annotated[Whole, IfAbsent(1)] = _environment(
-        1, "N", "Observe the last N frames.", ge=1, le=1000
-    )
-    wrapper: Annotated[tuple[Named, ...], BeforeValidator(_texts), IfAbsent([])] = _environment(
+    frame_stack: Whole = _environment(1, "N", "Observe the last N frames.", ge=1, le=1000)
+    wrapper: Annotated[tuple[Named, ...], BeforeValidator(_texts)] = _environment(
         (), "SPEC", "Gymnasium's wrappers or your own, innermost first.", _CODE | _SPEC
     )
-    action_mask: Annotated[str, IfAbsent("none")] = _environment(
+    action_mask: str = _environment(
         AUTO, "NAME", "An observation entry, an info key, a method(), or none. auto: an entry action_mask."
     )
-    play: Annotated[
-        Literal["auto", "together", "seeded", "serial", "sequence", "single", "plain"], IfAbsent("together")
-    ] = _environment(
+    play: Literal["auto", "together", "seeded", "serial", "sequence", "single", "plain"] = _environment(
         AUTO, "HOW", "together, seeded, serial, sequence, single or plain. auto: by probes.", _PROBED
     )
     reward_scale: float = _environment(1.0, "X", "Multiplies what learners see; logs stay unscaled.", gt=0)
     normalize_observations: bool = _environment(True, "", "Standardise Box observations.")
-    sparse_scaling: Annotated[bool, IfAbsent(False)] = _environment(
+    sparse_scaling: bool = _environment(
         True, "", "In standardising an entry, take its variance per step on which it is not zero."
     )
     track_info: Texts = _environment(
@@ -184,7 +179,7 @@ class Config(BaseModel):
         "ssne", "SPEC", "ssne, gaussian, proximal, or your own.", _CODE | _SPEC | _BRED
     )
     crossover: Named = _population("ssne", "SPEC", "ssne, distillation, or your own.", _CODE | _SPEC | _BRED)
-    behaviour: Annotated[tuple[Named, ...], BeforeValidator(_texts), IfAbsent([])] = _population(
+    behaviour: Annotated[tuple[Named, ...], BeforeValidator(_texts)] = _population(
         (), "WHAT", "What members did: an info key, observation, observation[0,1] or my.py:f.", _CODE
     )
     mutation_rate: Share = _population(0.9, "X", "Chance that a child is mutated.", _BRED)
@@ -193,17 +188,15 @@ class Config(BaseModel):
         AUTO, "N", "Best learners copied in per migration. auto: 1, if there is room."
     )
     migration_period: Whole = _population(1, "N", "Generations between migrations.", ge=1)
-    islands: Annotated[tuple[str, ...], BeforeValidator(_specs_or_none), IfAbsent([])] = _population(
+    islands: Annotated[tuple[str, ...], BeforeValidator(_specs_or_none)] = _population(
         (AUTO,),
         "SPEC",
         "Evolutions that take no migrants and compete with the learners; or none. auto: es and genetic.",
         _CODE | _SPEC,
         max_length=16,
     )
-    island_size: Annotated[Whole, IfAbsent(16)] = _population(
-        16, "N", "Members of each island.", ge=2, le=10_000
-    )
-    network: Annotated[Named, IfAbsent("plain")] = _population(
+    island_size: Whole = _population(16, "N", "Members of each island.", ge=2, le=10_000)
+    network: Named = _population(
         AUTO,
         "SPEC",
         "plain, cnn, gru, lstm, fcn, or my.py:Net. auto: cnn for images.",
@@ -233,11 +226,11 @@ class Config(BaseModel):
         0.1, "MS", "Milliseconds assumed for a frame. Raised for a slow simulator.", _PROBED, gt=0
     )
     overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
-    kernel: Annotated[Literal["auto", "compiled", "numpy", "torch"], IfAbsent("numpy")] = _learners(
+    kernel: Literal["auto", "compiled", "numpy", "torch"] = _learners(
         AUTO, "KIND", "What acts and updates: compiled, numpy or torch. auto: the fastest that fits."
     )
     warmup_frames: Whole = _learners(1000, "N", "Steps in replay before the first update.", ge=0)
-    critic_network: Annotated[Named, IfAbsent("plain")] = _learners(
+    critic_network: Named = _learners(
         AUTO,
         "SPEC",
         "As --network. auto: plain for a vector without memory, else the policy's.",
@@ -261,10 +254,10 @@ class Config(BaseModel):
         ge=1,
         le=100_000,
     )
-    brief_evaluations: Annotated[bool, IfAbsent(False)] = _evaluation(
+    brief_evaluations: bool = _evaluation(
         True, "", "Until the last, use fewer long episodes. Off if you set --eval-every or --test-episodes."
     )
-    evaluation_share: Annotated[Share, IfAbsent(0.0)] = _evaluation(
+    evaluation_share: Share = _evaluation(
         0.0, "X", "Most evaluation steps per frame; 0 is no bound. 0.18 on a slow simulator.", _PROBED
     )
     test_env: Named = _evaluation("", "ENV", "Test on this environment instead of the training one.", _CODE)
@@ -278,7 +271,7 @@ class Config(BaseModel):
     workers: Annotated[Annotated[int, Field(ge=0, le=1024)] | Auto, BeforeValidator(quantities.count)] = (
         _machine(AUTO, "N", "Rollout processes; 0 plays in this one. auto: by the cores.", _FREE)
     )
-    threads: Annotated[Annotated[int, Field(ge=1, le=1024)] | Auto, IfAbsent(AUTO)] = _machine(
+    threads: Annotated[int, Field(ge=1, le=1024)] | Auto = _machine(
         AUTO, "N", "Learners that update at once. auto: by the cores.", _FREE
     )
     ray: str = _machine(
@@ -293,7 +286,7 @@ class Config(BaseModel):
     device: str = _machine(
         "cpu", "D", "Where learners and replay live: cpu, cuda, cuda:1.", Trait.ADJUSTABLE | _DATA
     )
-    acting_device: Annotated[str, IfAbsent("cpu")] = _machine(
+    acting_device: str = _machine(
         "cpu", "D", "Where a torch --network chooses its actions, tests aside.", Trait.ADJUSTABLE
     )
     episode_timeout: Seconds = _machine(600.0, "TIME", "Per episode, before a worker is replaced.", _FREE)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from erl import storage
-from erl.assembly.earlier import as_it_began
 from erl.errors import InputError
+from erl.migrations import FORMAT_VERSION, migrated
 from erl.runs.folder import CONFIG_FILE
 from erl.settings.config import Config, settings_with
 from erl.settings.stored import map_files, same_setting, stored_settings
@@ -16,7 +16,6 @@ from erl.settings.traits import Trait
 from erl.studies.execution import Failed
 from erl.studies.study import PlannedRun
 
-FORMAT_VERSION = 1
 LEDGER_FILE = "study.json"
 ERROR_FILE = "error.txt"
 
@@ -43,9 +42,9 @@ def _deciding(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name not in left_out}
 
 
-def _upgraded(recipe: Recipe) -> Recipe:
-    digests = {part: dict(recipe[part]) for part in ("files", "objects")}
-    return recipe | digests | {"settings": _deciding(as_it_began(recipe["settings"]))}
+def _checked(recipe: Recipe) -> Recipe:
+    """Raises if a part is missing."""
+    return recipe | {part: dict(recipe[part]) for part in ("settings", "files", "objects")}
 
 
 class Ledger:
@@ -64,7 +63,8 @@ class Ledger:
         try:
             stored = json.loads(self._path.read_bytes())
             if (version := stored["format"]) <= FORMAT_VERSION:
-                return {folder: _upgraded(recipe) for folder, recipe in stored["runs"].items()}
+                runs = migrated("study", stored, version)["runs"]
+                return {folder: _checked(recipe) for folder, recipe in runs.items()}
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{self._path} is damaged ({error!r}). Restore it, or choose another --out."

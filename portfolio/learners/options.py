@@ -5,7 +5,6 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
 
-from populations.options import IfAbsent
 from portfolio.learner import ReplaySettings, Settings
 
 GaeLambda = Annotated[
@@ -22,7 +21,7 @@ ActionNoise = Annotated[
 class ActionValueSettings(ReplaySettings):
     """The further options of a learner whose critics take the action as an input."""
 
-    layer_norm: Annotated[bool | Literal["auto"], IfAbsent(False)] = Field(
+    layer_norm: bool | Literal["auto"] = Field(
         False, description="Normalise the critics' hidden layers. auto: if episodes end by themselves."
     )
 

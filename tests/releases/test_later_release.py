@@ -1,4 +1,7 @@
-"""A copy of the engine gains a setting and two options, and changes defaults. Stored work must not notice."""
+"""A copy of the engine gains a format, a setting and two options, and changes defaults.
+
+Stored work must not notice.
+"""
 
 import json
 import shutil
@@ -11,20 +14,38 @@ import pandas as pd
 import pytest
 
 import erl
-from erl.assembly.earlier import TABLES, as_it_began, marks
+from erl import storage
 from erl.cli import main
+from erl.migrations import FORMAT_VERSION, migrated
+from erl.policies.policy import POLICY_FILE
 from erl.settings.config import settings_with
 from erl.settings.specs import parse_spec
+from erl.settings.stored import stored_settings
 from erl.settings.traits import Trait
-from tests.releases.test_first_release import INTERFACE, STORED
-from tests.runs import ROOT, assert_same_run
+from tests.releases.test_first_release import STORED
+from tests.runs import ROOT, assert_same_logs
 
-MARKS = "from typing import Annotated\nfrom populations.options import IfAbsent\n"
+MIGRATION = """
+def migrate(kind, tree):
+    if kind == "study":
+        return tree | {"runs": {name: migrate("checkpoint", run) for name, run in tree["runs"].items()}}
+    if kind == "checkpoint":
+        return tree | {"settings": migrate("settings", tree["settings"])}
+    if kind != "settings" or "drift" in tree["mutation"]:
+        return tree
+    learners = [f"{spec},whim=0" for spec in tree["learners"]]
+    return {"gain": 1.0} | tree | {"mutation": tree["mutation"] + ",drift=0.0", "learners": learners}
+"""
+LATER = FORMAT_VERSION + 1
 EDITS = {
+    "erl/migrations/__init__.py": [
+        (f"FORMAT_VERSION = {FORMAT_VERSION}", f"FORMAT_VERSION = {LATER}"),
+        ("_MIGRATIONS = {", f'_MIGRATIONS = {{{LATER}: ("settings",), '),
+    ],
     "erl/settings/config.py": [
         (
             "    seed: Whole =",
-            '    gain: Annotated[float, IfAbsent(1.0)] = _run(9.0, "X", "")\n    seed: Whole =',
+            '    gain: float = _run(9.0, "X", "")\n    seed: Whole =',
         ),
         ("_population(0.9,", "_population(0.4,"),
     ],
@@ -33,13 +54,12 @@ EDITS = {
     "populations/mutation.py": [
         (
             "    limit: float = 100.0,",
-            "    limit: float = 3.0,\n    drift: Annotated[float, IfAbsent(0.0)] = 0.5,",
+            "    limit: float = 3.0,\n    drift: float = 0.5,",
         ),
         ("    children = genomes.copy()", "    children = genomes + drift"),
     ],
     "portfolio/learner.py": [
-        ("\nimport copy", f"\n{MARKS}import copy"),
-        ("    gamma: float =", "    whim: Annotated[int, IfAbsent(0)] = 1\n    gamma: float ="),
+        ("    gamma: float =", "    whim: int = 1\n    gamma: float ="),
     ],
 }
 
@@ -56,6 +76,8 @@ def later(tmp_path_factory):
             assert text.count(old) == 1, (name, old)
             text = text.replace(old, new)
         (root / name).write_text(text)
+    (root / f"erl/migrations/to_{LATER}").mkdir()
+    (root / f"erl/migrations/to_{LATER}/settings.py").write_text(MIGRATION)
     script = shutil.copy(ROOT / "run_erl.py", root)
     return lambda *words: subprocess.run([sys.executable, script, *words], capture_output=True, text=True)
 
@@ -70,12 +92,16 @@ def settings_of(folder):
     return tomllib.loads(Path(folder, "config.toml").read_text())
 
 
-def test_a_stored_run_goes_on_as_it_began_and_a_new_one_gets_the_new_defaults(later):
+def test_a_stored_run_goes_on_as_it_began_and_a_new_one_gets_the_new_defaults(later, monkeypatch):
     shutil.copytree("continuous", "today")
     erl.resume("today", frames=900)
     for frames in ("700", "900"):
         assert later("resume", "continuous", "--frames", frames).returncode == 0
-    assert_same_run("today", "continuous")
+    assert_same_logs("today", "continuous")
+    with monkeypatch.context() as patch:  # the two files differ in their format's number alone
+        patch.setattr(storage, "FORMAT_VERSION", LATER)
+        storage.save(Path("today.safetensors"), "policy", storage.load(Path("today", POLICY_FILE), "policy"))
+    assert Path("today.safetensors").read_bytes() == Path("continuous", POLICY_FILE).read_bytes()
     kept = settings_of("continuous")
     assert kept["gain"] == 1 and "drift=0.0" in kept["mutation"]
     assert all("whim=0" in spec for spec in kept["learners"])
@@ -111,7 +137,7 @@ def test_repeating_a_studys_command_continues_it_with_its_own_defaults(later, ma
     old, added, other = (
         settings_of(f"study/{runs[key]}") for key in [("hybrid", 0), ("hybrid", 2), ("rank", 2)]
     )
-    for spec, began in zip(added["learners"], as_it_began(old)["learners"], strict=True):
+    for spec, began in zip(added["learners"], migrated("settings", old, 1)["learners"], strict=True):
         assert parse_spec(spec.replace(",whim=0", "")) == parse_spec(began)
     assert (added["gain"], added["mutation_rate"]) == (1, 0.9)
     assert {name for name in added if added[name] != other[name]} == {"selection"}
@@ -127,18 +153,16 @@ def test_a_flag_that_is_dropped_is_a_change_and_not_a_former_default(capsys):
     assert main([*command, "--population", "6"]) == 0
     assert main(command) == 2
     assert "population was 6 and is now 10" in capsys.readouterr().err
-    assert json.loads(Path("other/study.json").read_text())["format"] == 1
+    assert json.loads(Path("other/study.json").read_text())["format"] == FORMAT_VERSION
 
 
-def test_whatever_came_after_the_first_release_names_its_value_for_stored_runs():
-    unmarked = {name for name, mark in marks(erl.Config).items() if mark is None}
-    assert unmarked - set(settings_with(Trait.TRANSIENT)) <= set(INTERFACE["settings"])
-    tables = {name: tables[0] for name, tables in TABLES.items() if name != "learners"}
-    tables["continuous learners"], tables["discrete learners"] = TABLES["learners"]
-    assert set(TABLES) >= set(settings_with(Trait.SPEC)) - set(settings_with(Trait.CODE))
-    for kind, first in INTERFACE["options"].items():
-        for name in first.keys() - {"genetic"}:
-            options = marks(tables[kind][name])
-            assert {option for option, mark in options.items() if mark is None} - {"context"} == set(
-                first[name]
-            )
+@pytest.mark.parametrize(
+    "file", sorted(STORED.parent.glob("**/config.toml")), ids=lambda file: file.parent.name
+)
+def test_migrated_settings_name_every_setting_and_do_not_change_when_migrated_again(file):
+    settings = migrated("settings", tomllib.loads(file.read_text()), 1)
+    # A setting that is left out would take today's default, unnoticed.
+    assert stored_settings(erl.Config(**settings)).keys() - settings.keys() <= set(
+        settings_with(Trait.NEUTRAL)
+    )
+    assert migrated("settings", settings, 1) == settings

@@ -17,7 +17,9 @@ STORED_RUNS = ROOT / "tests" / "stored_runs"
 OBSERVATIONS = [[1.0, 0.0, 0.0], [0.0, -1.0, 3.0], [-0.6, 0.8, -5.0]]
 
 
-@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+@pytest.mark.parametrize(
+    "version", [folder.name.partition("-")[2] for folder in STORED_RUNS.glob("format-*")]
+)
 def test_a_stored_run_of_each_format_opens_and_resumes(tmp_path, version):
     folder = shutil.copytree(STORED_RUNS / f"format-{version}", tmp_path / "run")
     actions = json.loads((folder / "actions.json").read_text())

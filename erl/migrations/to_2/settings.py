@@ -1,0 +1,78 @@
+"""Settings, wherever they are stored: in config.toml, in checkpoints and in study.json.
+
+A resumed run's config.toml is written again while its versions.json keeps the old format's number, so these
+steps leave settings that are already up to date as they are.
+"""
+
+import json
+import re
+from typing import Any
+
+# Format 1 grew. Settings and options that a file lacks get the values that its run implied.
+_IMPLIED = {
+    "objective": "",
+    "objective_kwargs": {},
+    "stop_at": None,
+    "endless_cap": 1000,
+    "replace_limits": False,
+    "frame_stack": 1,
+    "wrapper": [],
+    "action_mask": "none",
+    "play": "together",
+    "sparse_scaling": False,
+    "behaviour": [],
+    "islands": [],
+    "island_size": 16,
+    "network": "plain",
+    "kernel": "numpy",
+    "critic_network": "plain",
+    "brief_evaluations": False,
+    "evaluation_share": 0.0,
+    "acting_device": "cpu",
+}
+_MUTATIONS = {"ssne": {"bias_noise": 0.0}, "proximal": {"idle": 0.01}}
+_LEARNER = {"window": 16, "device": "", "precision": "float32"}
+_FROM_REPLAY = _LEARNER | {
+    "burn_in": 16,
+    "normalize_rewards": False,
+    "drop_survival_bonus": False,
+    "spread": "off",
+    "average_share": 0.0,
+}
+
+
+def migrate(kind: str, tree: Any) -> Any:
+    if kind == "settings":
+        return _settings(tree)
+    if kind == "checkpoint":
+        return tree | {"settings": _settings(tree["settings"])}
+    if kind == "study":
+        runs = {name: run | {"settings": _settings(run["settings"])} for name, run in tree["runs"].items()}
+        return tree | {"runs": runs}
+    return tree
+
+
+def _settings(stored: dict[str, Any]) -> dict[str, Any]:
+    settings = stored if stored.get("objective") else _IMPLIED | stored
+    if isinstance(mutation := settings.get("mutation"), str):
+        settings = settings | {"mutation": _completed(mutation, _MUTATIONS.get(_name(mutation), {}))}
+    if isinstance(settings.get("learners"), list):
+        settings = settings | {"learners": [_learner(spec) for spec in settings["learners"]]}
+    return settings
+
+
+def _learner(spec: str) -> str:
+    if _name(spec) in ("td3", "ddpg") or (_name(spec) == "sac" and "target_entropy=" in spec):
+        return _completed(spec, _FROM_REPLAY | {"layer_norm": False})
+    if _name(spec) in ("sac", "d4pg", "dqn", "rainbow"):
+        return _completed(spec, _FROM_REPLAY)
+    return _completed(spec, _LEARNER) if _name(spec) == "a2c" else spec
+
+
+def _name(spec: str) -> str:
+    return spec.partition(",")[0]
+
+
+def _completed(spec: str, implied: dict[str, Any]) -> str:
+    named = re.findall(r",\s*(\w+)\s*=", spec)
+    return spec + "".join(f",{key}={json.dumps(value)}" for key, value in implied.items() if key not in named)

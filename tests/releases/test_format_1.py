@@ -1,0 +1,102 @@
+"""Every kind of run, as the last builds of format 1 stored it. See tests/stored_runs/README.md."""
+
+import json
+import shutil
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import erl
+from erl.cli import main
+from tests.make_stored_run import interface
+from tests.runs import ROOT, log
+
+STORED = ROOT / "tests" / "stored_runs"
+RELEASES = ("second-release", "commit-2260831")
+SCORES = {
+    (release, name): score
+    for release in RELEASES
+    for name, score in json.loads((STORED / release / "scores.json").read_text()).items()
+}
+WITHOUT_TORCH = ("islands", "map-elites", "function", "default", "table", "masked", "cem-function")
+DATA = dict.fromkeys(["gan", "supervised", "hypernetwork", "compressed.safetensors"], "flowers.csv")
+DATA |= dict.fromkeys(["mixed-gan", "regression"], "shop.csv")
+
+
+@pytest.fixture
+def enter(tmp_path, monkeypatch):
+    """Goes into a copy of a stored project, which has its loose files and the folders that are named."""
+
+    def copy(release, *folders):
+        for each in (STORED / release).iterdir():
+            if each.is_file():
+                shutil.copy(each, tmp_path)
+            elif each.name in folders:
+                shutil.copytree(each, tmp_path / each.name)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return copy
+
+
+@pytest.mark.parametrize(("release", "name"), SCORES)
+def test_a_stored_result_scores_as_it_did_and_its_run_is_extended(enter, release, name):
+    enter(release, name)
+    if name not in WITHOUT_TORCH:
+        pytest.importorskip("torch")
+    score = erl.evaluate(name, data=DATA.get(name))["mean"]
+    assert score == pytest.approx(SCORES[release, name], rel=1e-3)
+    if not Path(name).is_dir():
+        return
+    before, rows = log(name), []
+    moved = {"objective": _objective(name).replace("/project/", "")} if name in DATA else {}
+    run = erl.resume(name, frames=int(before["frames"].iloc[-1]) + 30, on_generation=rows.append, **moved)
+    assert run.finished and np.isfinite(run.test_return)
+    assert rows[0]["generation"] == len(before) + (name == "stopped") > 1
+    pd.testing.assert_frame_equal(log(name).iloc[: len(before) - 1], before.iloc[:-1], check_dtype=False)
+
+
+def _objective(name):
+    return tomllib.loads(Path(name, "config.toml").read_text())["objective"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_stored_archive_and_a_stored_population_open(enter, release):
+    enter(release, "map-elites")
+    archive = erl.load_archive("map-elites")
+    assert archive.policy(archive.cells[0]).act([0.1, 0.1]).shape == (2,)
+    evolution = erl.Evolution(genes=3, evolution="es")
+    evolution.load("population.safetensors")
+    assert (evolution.generation, evolution.best_fitness) == (1, 15)
+
+
+@pytest.mark.parametrize(
+    ("folder", "command"),
+    [
+        ("study", "study.toml"),
+        (
+            "function-study",
+            "--objective sphere,genes=3 --selection rank random --frames 100",
+        ),
+    ],
+)
+def test_a_stored_study_keeps_its_runs_and_takes_another_seed(enter, capsys, folder, command):
+    enter("commit-2260831", folder)
+    before = pd.read_csv(f"{folder}/runs.csv")
+    assert main(["compare", *command.split(), "--seeds", "3", "--jobs", "1", "--out", folder]) == 0
+    assert "6 runs: 4 already finished, 2 to do" in capsys.readouterr().out
+    kept = ["variant", "seed", "test_return", "seconds"]
+    after = pd.read_csv(f"{folder}/runs.csv").query("seed < 2")
+    assert after[kept].to_numpy().tolist() == before[kept].to_numpy().tolist()
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_flag_and_public_name_is_still_there(release):
+    pytest.importorskip("torch")
+    now = interface()
+    for part, lists in json.loads((STORED / release / "interface.json").read_text()).items():
+        assert [name for key, names in lists.items() for name in names if name not in now[part][key]] == []
