@@ -16,6 +16,7 @@ from erl.errors import RunError
 from erl.loops.behaviour import Behaviour
 from erl.loops.candidates import learner_candidates, member_candidates
 from erl.loops.islands import Islands
+from erl.loops.outliers import RewardOutliers
 from erl.loops.record import GenerationRecord
 from erl.loops.rounds import Rounds
 from erl.loops.split import FixedSplit, Outcome, Plan
@@ -66,6 +67,7 @@ class Engine:
     behaviour: Behaviour | None = None
     islands: Islands | None = None
     counters: Counters = field(default_factory=Counters)
+    outliers: RewardOutliers = field(default_factory=RewardOutliers)
     _played: tuple[GenerationRecord, list[Actor]] = field(init=False, repr=False)
 
     def generation(self, runner: Runner) -> GenerationRecord:
@@ -108,7 +110,7 @@ class Engine:
 
     def _rounds(self, runner: Runner, record: GenerationRecord) -> Rounds:
         parts = self.config, self.seeds, self.normaliser, self.portfolio, self.islands, self.budget
-        return Rounds(*parts, runner, self.tasks[TRAIN].step_cap, record, self._count_faults)
+        return Rounds(*parts, self.outliers, runner, self.tasks[TRAIN].step_cap, record, self._count_faults)
 
     def _count_faults(self, episodes: list[Episode]) -> list[str]:
         faults = [episode.fault for episode in episodes if episode.fault]
@@ -245,5 +247,6 @@ class Engine:
             "schedule",
             "best_action",
             "islands",
+            "outliers",
         )
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

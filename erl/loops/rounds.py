@@ -12,6 +12,7 @@ import numpy as np
 
 from erl.errors import RunError
 from erl.loops.islands import Island, Islands
+from erl.loops.outliers import RewardOutliers
 from erl.loops.record import GenerationRecord
 from erl.loops.split import Plan
 from erl.rollout.budget import FrameBudget
@@ -37,6 +38,7 @@ class Rounds:
     portfolio: Portfolio | None
     islands: Islands | None
     budget: FrameBudget
+    outliers: RewardOutliers
     runner: Runner
     step_cap: int
     record: GenerationRecord
@@ -73,7 +75,7 @@ class Rounds:
 
     def _island_turn(self, index: int, islands: Islands, island: Island) -> None:
         jobs = island.jobs(self.config.fitness_episodes, self.step_cap)
-        results = self._while_training(index, self.budget.start(self.runner, jobs))
+        results = self._while_training(index, self._start(jobs))
         episodes = [episode for episode, _ in results]
         self._store(index, [(episode, POPULATION) for episode in islands.lessons(episodes)])
         islands.settle(island, results, self.budget.frames)
@@ -97,7 +99,7 @@ class Rounds:
                 jobs.append(self._job(name, actor, ("rollout", *start)))
 
         resets_before = len(record.diverged)
-        before, collect = self.budget.frames, self.budget.start(self.runner, jobs)
+        before, collect = self.budget.frames, self._start(jobs)
         results = self._while_training(index, collect) if config.overlap else collect()
 
         producers = [POPULATION] * len(members) + learners
@@ -118,6 +120,10 @@ class Rounds:
                 portfolio.earn((self.budget.frames - before) * config.updates_per_frame * plan.intensity)
         if not config.overlap:
             self._train(index)
+
+    def _start(self, jobs: list[Job]) -> Callable[[], list[tuple[Episode, bool]]]:
+        collect = self.budget.start(self.runner, jobs)
+        return lambda: self.outliers.clipped(jobs, collect())
 
     def _while_training(self, index: int, collect: Callable[[], Any]) -> Any:
         """With a core to spare, updates go to a thread, since this one may have episodes to play."""
