@@ -19,7 +19,15 @@ from erl.runs.session import OnGeneration, Session, too_few_frames
 from erl.runs.stopping import Interrupted, Stopper, reaches
 from erl.settings.config import Config, settings_with
 from erl.settings.keywords import has_lost_objects
-from erl.settings.stored import code_references, map_files, placeholders, same_setting, stored_settings
+from erl.settings.specs import Spec, parse_spec
+from erl.settings.stored import (
+    code_references,
+    data_file,
+    map_files,
+    placeholders,
+    same_setting,
+    stored_settings,
+)
 from erl.settings.traits import Trait
 from erl.user_code import chdir_back, naming_imports
 from trackers.reading import LogError, read_log
@@ -97,6 +105,11 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
     run_folder = RunFolder(Path(folder).expanduser())
     stored = run_folder.read_config()
     changes = {name: value for name, value in changes.items() if value is not None or name == "stop_at"}
+    if data_file(changes.get("objective", "")) and data_file(stored.objective):
+        given = parse_spec(changes["objective"])  # options that are left out stay as they are
+        changes["objective"] = str(
+            Spec(given.name, parse_spec(str(stored.objective)).options | given.options)
+        )
     config = _with_changes(stored, changes)
     adjusted = {name: changes[name] for name in settings_with(Trait.ADJUSTABLE) if name in changes}
     if "device" in changes and (moved := moved_learners(stored, config.device)):
