@@ -108,7 +108,7 @@ def defaults_for(task: Task, config: Config) -> dict[str, Any]:
     defaults = {} if config.learners else {"mutation": "ssne,bias_noise=0.1"}
     if config.network != PLAIN:
         return defaults | _module_defaults(task, config)
-    if task.actions.head.discrete and task.observations.states:
+    if task.actions.head.discrete and task.observations.is_state:
         return defaults | LISTED_STATES
     if config.learners != (AUTO,):
         return defaults | ({"updates_per_frame": 0.3} if task.actions.head.discrete else {})

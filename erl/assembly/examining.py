@@ -10,7 +10,7 @@ from typing import Any
 from erl.assembly.tasks import SLOW_FRAME_COST
 from erl.envs.findings import KEEPING, PLAYS, Findings
 from erl.envs.task import DEFAULT_STEP_CAP, Task
-from erl.errors import RunError, shell_word
+from erl.errors import InputError, RunError
 from erl.rollout.examiner import examine, examine_with
 from erl.rollout.jobs import TRAIN
 from erl.rollout.threads import single_threaded
@@ -21,14 +21,13 @@ Examiner = Callable[[Task, float], Findings]
 
 _EVALUATION_SHARE, _TEST_STEPS, _COSTLY_SECONDS = 0.18, 1000, 0.02
 _REUSE_NOTE = "%s is slow to make, and a used instance plays as a new one, so the run takes --reuse-envs."
-_MASK_WARNING = "%s offers an action mask, which is not used. Add --action-mask %s, or --action-mask none."
 _SECOND_LOOK_WARNING = (
     "Random play did not show it, but with the trained policy %s %s. So test_return may not hold for a plain "
     "loop on one instance. Train again with --play %s."
 )
-_DRIFT_WARNING = (
-    "%s is wrapped in %s, whose running statistics cannot be saved with the policy, so scores and the saved "
-    "policy suffer. Remove it: the engine normalises observations itself, and --reward-scale scales rewards."
+_RAW_NOTE = (
+    "%s is played without NormalizeObservation and any clipping after it, since the policy carries its own "
+    "normalisation. Give the saved policy raw observations, or play it in policy.wrap(env)."
 )
 _SLOW_NOTE = (
     "%s is slow (%.3g ms a step), so the run takes %s. Slightly other timings give the same settings; to be "
@@ -52,14 +51,17 @@ def examine_and_tell(task: Task, timeout: float) -> Findings:
 
 
 def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examiner) -> dict[str, Any]:
-    """Only for settings that were not given. With --play and --frame-cost given, no probe is made."""
+    """Only for settings that were not given. With --play and --frame-cost given, no probe decides any."""
     train = tasks[TRAIN]
-    if train.drifting:
-        _log.warning(_DRIFT_WARNING, train.source.name, train.drifting)
+    if train.source.shaping.raw_observations:
+        _log.warning(_RAW_NOTE, train.source.name)
     is_given = config.play != AUTO
     unknown = {name: replace(task, play_is_given=is_given) for name, task in tasks.items() if not task.stock}
     if is_given and "frame_cost" in config.model_fields_set:
         unknown = {}
+    for name, task in tasks.items():
+        if config.track_info and name not in unknown:
+            examiner(replace(task, play_is_given=True), config.episode_timeout)  # it tries the entries
     findings = {name: examiner(task, config.episode_timeout) for name, task in unknown.items()}
     for name, found in findings.items():
         if found.unfinished and not found.step_ms and config.workers == 0 and not config.ray:
@@ -68,7 +70,11 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
                 "rare, leave out --workers 0, since a worker that fails is replaced."
             )
     if TRAIN in findings and findings[TRAIN].unused_mask and config.action_mask == AUTO:
-        _log.warning(_MASK_WARNING, train.source.name, shell_word(findings[TRAIN].unused_mask))
+        remedy = "train without --init-policy" if config.init_policy else "give it with every reset and step"
+        raise InputError(
+            f"{train.source.name} offers the action mask {findings[TRAIN].unused_mask}, which this run "
+            f"cannot keep to. To use it, {remedy}. To ignore it, add --action-mask none."
+        )
     settings = settings_for(findings, tasks)
     settings = {
         name: value

@@ -38,7 +38,7 @@ def settled_islands(config: Config, task: Task) -> tuple[str, ...]:
         return config.islands
     is_open_contest = config.learners and config.population and parse_spec(config.split).name != "fixed"
     codec = task.observations
-    has_vectors = config.network == PLAIN and codec.network_kind == "mlp" and not codec.states
+    has_vectors = config.network == PLAIN and codec.network_kind == "mlp" and not codec.is_state
     can_search = config.frame_cost < SLOW_FRAME_COST and not config.init_policy
     return NATIVES if is_open_contest and has_vectors and can_search else ()
 

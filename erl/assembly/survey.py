@@ -40,9 +40,6 @@ def survey(config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if config.network != AUTO:
             yield "Network", f"{make_network(config, task).layout.size:,} weights; it passed its trial"
         found = examine(task, config.episode_timeout)
-        if found.unused_mask:
-            yield "Mask", f"It offers {found.unused_mask}, so the command below uses that."
-            given = given | {"action_mask": found.unused_mask}
         settings = settings_for({} if task.stock else {TRAIN: found}, {TRAIN: task})
         yield from _findings(
             task, replace(Findings(), repeats=True, shares_state=False) if task.stock else found
@@ -102,8 +99,10 @@ def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
     second = f"a second can exist: {_ANSWERS[not found.is_exclusive]}"
     yield "Instances", f"{second}; they share state: {_ANSWERS[found.shares_state]}"
     yield "Play", found.line("It")
-    if task.drifting:
-        yield "Warning", f"Remove {task.drifting}: its statistics cannot be saved with the policy."
+    if task.source.shaping.raw_observations:
+        yield "Wrappers", "NormalizeObservation is left out, since the policy carries its own normalisation"
+    if found.unused_mask:
+        yield "Mask", f"It offers {found.unused_mask}, which is not used"
 
 
 def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str, str]]:

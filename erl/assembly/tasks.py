@@ -21,7 +21,12 @@ SLOW_FRAME_COST = 2.0
 
 def open_tasks(config: Config, start: Policy | None) -> dict[str, Task]:
     shaping = Shaping(
-        config.wrapper, config.frame_skip, config.frame_stack, config.action_mask, config.replace_limits
+        config.wrapper,
+        config.frame_skip,
+        config.frame_stack,
+        config.action_mask,
+        config.replace_limits,
+        raw_observations=True,
     )
     if start:
         inherited = {"frame_stack", "action_mask"} - config.model_fields_set

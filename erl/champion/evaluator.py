@@ -1,5 +1,6 @@
 """Choosing the champion on validation episodes, and reporting it on separate test episodes."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -102,8 +103,9 @@ class Evaluator:
         if winner and winner.name != _REIGNING:
             self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
         elif self.champions and self._needs_test(info := self.champions[-1].info):
-            again = Candidate("the champion", info["origin"], reigning[0].actor)
-            self.champions = [*self.champions[:-1], self._tested(runner, again, info["frames"])]
+            again = copy.copy(self.champions[-1])  # with its spread and its search
+            again.info = self._test(runner, "the champion", reigning[0].actor, info["origin"], info["frames"])
+            self.champions = [*self.champions[:-1], again]
         if not self.champions:
             return None
         if self.wants_portable:
@@ -168,10 +170,14 @@ class Evaluator:
         )
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
-        train = self._tasks[TRAIN]
-        score = self._score(runner, winner.name, winner.actor, TEST if TEST in self._tasks else TRAIN)
+        train, info = self._tasks[TRAIN], self._test(runner, winner.name, winner.actor, winner.origin, frames)
+        return Policy((winner.noisy or winner.actor).own_spread(), train.observations, train.actions, info)
+
+    def _test(self, runner: Runner, name: str, actor: Actor, origin: str, frames: int) -> dict[str, Any]:
+        """A champion's `info`."""
+        score = self._score(runner, name, actor, TEST if TEST in self._tasks else TRAIN)
         info = self._info | {
-            "origin": winner.origin,
+            "origin": origin,
             "frames": frames,
             "test_seeds": self._tests,
             "test_return": score["mean"],
@@ -180,7 +186,7 @@ class Evaluator:
         }
         if score["faults"]:
             info["test_faults"] = score["faults"]
-        return Policy((winner.noisy or winner.actor).own_spread(), train.observations, train.actions, info)
+        return info
 
     def untested(self, actor: Actor, origin: str, frames: int) -> Policy:
         """A policy that can be saved and scored as a champion can."""

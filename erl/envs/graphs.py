@@ -22,7 +22,7 @@ class GraphCodec(ObservationCodec):
         super().__init__(leaves)
         graph = leaves[0]["graph"]
         self.topology = Topology(len(graph["first_nodes"]), tuple(map(tuple, graph["links"])))
-        self.constant, self.is_vector, self.states = graph["constant"], False, None
+        self.constant, self.is_vector, self.is_state, self.states = graph["constant"], False, False, None
         self._links = np.array(graph["links"], np.int64).reshape(-1, 2)
         self.first = self.encode_parts([np.array(graph["first_nodes"])], batched=False)
 

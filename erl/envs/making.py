@@ -60,6 +60,12 @@ class EnvSource:
                     "so give a class or a function that makes a new environment."
                 )
             env = maker(**kwargs)
+        if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "step_async"):
+            env.close()
+            raise InputError(
+                f"{self.name} made a vector of environments, a {type(env).__name__}. Give the id or the "
+                "function that makes one of them: the engine plays many side by side, over --workers."
+            )
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"{self.name} made a {type(env).__name__}. It must make a gymnasium.Env.")
         if not all(hasattr(env, name) for name in ("observation_space", "action_space")):

@@ -1,5 +1,7 @@
 """Reading which actions are allowed: from an observation's entry, an info key or a method."""
 
+import itertools
+from collections.abc import Collection
 from typing import Any
 
 import gymnasium
@@ -11,22 +13,39 @@ from erl.envs.results import first_observation, step_parts
 from erl.envs.spaces import BESIDE, MASK
 from erl.errors import InputError
 
+_USUAL_NAMES = (MASK, "action_masks")
+
 
 def mask_reader(env: gymnasium.Env[Any, Any], name: str) -> "MaskReader | None":
-    """`auto` takes an entry called action_mask, if the actions are discrete."""
+    """`auto` looks under the usual names, which may take a reset."""
     if name == "auto":
-        is_offered = _entry(env.observation_space, MASK) and not isinstance(env.action_space, spaces.Box)
-        name = MASK if is_offered else "none"
+        name = _usual_mask(env) if _can_have_mask(env) else "none"
     return None if name == "none" else MaskReader(env, name)
 
 
-def unused_mask(env: gymnasium.Env[Any, Any], info: Any) -> str:
-    """What --action-mask could name, under the usual names. `info` is a reset's."""
-    if isinstance(env.action_space, spaces.Box) or isinstance(env.observation_space, spaces.Graph):
+def _can_have_mask(env: gymnasium.Env[Any, Any]) -> bool:
+    return not isinstance(env.action_space, spaces.Box) and not isinstance(
+        env.observation_space, spaces.Graph
+    )
+
+
+def _usual_mask(env: gymnasium.Env[Any, Any]) -> str:
+    if entry := next((name for name in _USUAL_NAMES if _entry(env.observation_space, name)), None):
+        return entry
+    try:
+        keys = set(env.reset(seed=0)[1])
+    except Exception:  # the first episode reports it, with its traceback
+        keys = set()
+    return offered_mask(env, keys) or "none"
+
+
+def offered_mask(env: gymnasium.Env[Any, Any], info_keys: Collection[str]) -> str:
+    """The info key or the method that has a mask under a usual name, if any."""
+    if not _can_have_mask(env):
         return ""
-    if isinstance(info, dict) and MASK in info:
-        return MASK
-    return next((f"{name}()" for name in ("action_masks", MASK) if env.has_wrapper_attr(name)), "")
+    keys = (name for name in _USUAL_NAMES if name in info_keys)
+    methods = (f"{name}()" for name in reversed(_USUAL_NAMES) if env.has_wrapper_attr(name))
+    return next(itertools.chain(keys, methods), "")
 
 
 def _entry(space: spaces.Space[Any], name: str) -> list[str] | None:
@@ -67,12 +86,17 @@ class MaskReader(gymnasium.Wrapper[Any, Any, Any, Any]):
         if terminated:
             self.mask = np.ones_like(self.mask)
         else:
-            self._read(observation, info, may_be_empty=truncated)
+            self._read(observation, info, is_last=truncated)
         return result
 
-    def _read(self, observation: Any, info: dict[str, Any], may_be_empty: bool = False) -> None:
-        self.mask = flat_mask(self._offered(observation, info), len(self.mask))
-        if not may_be_empty and not np.maximum.reduceat(self.mask, self._firsts).all():
+    def _read(self, observation: Any, info: dict[str, Any], is_last: bool = False) -> None:
+        try:
+            self.mask = flat_mask(self._offered(observation, info), len(self.mask))
+        except InputError:
+            if not is_last:
+                raise
+            self.mask = np.ones_like(self.mask)  # nothing acts on it
+        if not is_last and not np.maximum.reduceat(self.mask, self._firsts).all():
             raise InputError(
                 f"The mask {self.name} allows no action, though the episode goes on. End the episode there, "
                 "or allow an action that does nothing."
@@ -89,8 +113,9 @@ class MaskReader(gymnasium.Wrapper[Any, Any, Any, Any]):
             found = self.env.get_wrapper_attr(method)
             return found() if callable(found) else found
         raise InputError(
-            f"--action-mask names {self.name!r}, which is no observation entry, method or info key (it has: "
-            f"{', '.join(map(str, info)) or 'none'}). An info key must come with every reset and step."
+            f"The action mask is {self.name!r}, which is no observation entry, method or info key (it has: "
+            f"{', '.join(map(str, info)) or 'none'}). An info key must come with every reset and step. "
+            "To play without a mask, use --action-mask none."
         )
 
 

@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 from erl.envs import generators, history
 from erl.envs.findings import Findings
 from erl.envs.making import open_files
-from erl.envs.masks import unused_mask
+from erl.envs.masks import offered_mask
 from erl.envs.results import failure
 from erl.envs.task import DEFAULT_STEP_CAP, FORGETFUL, Task
 from erl.envs.traces import Trace, Tracer
+from erl.envs.tracking import NotTrackable
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
-from erl.errors import RunError, shell_word
+from erl.errors import RunError
 
 # The first episode is played to its end if it can be, since that is when some environments move on.
 _FIRST_SECONDS, _TABLE_SECONDS, _ENDLESS_STEPS, _LONGEST_TABLE = 2.0, 10.0, 10_000, 1_000_000
@@ -56,12 +57,14 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
             env, found = _instance(tracer, 1, Findings())
             instances.callback(env.close)
             found = _first_episode(tracer, env, first, found)
+        except NotTrackable:
+            raise
         except (Exception, SystemExit) as error:
             problem = failure(task.source.name, "when it was examined", error)
             if env is None:
                 raise NotMadeAgain(problem) from error
             if mask := _unused_mask(task, env, first):
-                problem.add_note(f"If that is a forbidden action, add --action-mask {shell_word(mask)}.")
+                problem.add_note(f"If that is a forbidden action, its mask {mask} was not in use.")
             raise problem from error
         holds_files = open_files() > files
         typical = max(statistics.median(first.seconds[1:]), 1e-7)
@@ -134,7 +137,7 @@ def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> F
 
 
 def _unused_mask(task: Task, env: Env, trace: Trace) -> str:
-    return unused_mask(env, trace.first_info) if task.actions.head.mask_at is None else ""
+    return offered_mask(env, trace.info_keys) if task.actions.head.mask_at is None else ""
 
 
 def _step_ms(*traces: Trace) -> float:

@@ -96,9 +96,9 @@ class ObservationCodec:
         masked = [columns for leaf, columns in zip(leaves, self.slices, strict=True) if "mask" in leaf]
         self.mask = slice(masked[0].start, masked[-1].stop) if masked else slice(0, 0)
         self.has_mask_beside = leaves[-1].get("mask") == "beside"
-        self.states: int | None = (
-            self.size if not first["path"] and first.get("choices") == [self.size] else None
-        )
+        # Whether it is one choice among listed states, any mask aside.
+        self.is_state = len(first["path"]) == self.has_mask_beside and len(first.get("choices", ())) == 1
+        self.states: int | None = self.size if self.is_state and not self.has_mask_beside else None
 
     @classmethod
     def of(cls, space: spaces.Space[Any]) -> "ObservationCodec":
@@ -137,7 +137,11 @@ class ObservationCodec:
     def misfit(self, head: ActionHead, policy: "ObservationCodec", policy_head: ActionHead) -> str:
         """Why a policy for other spaces cannot play these, if so. Equal Dicts may differ in order."""
         own = [*map(_unmarked, self.leaves)]
-        same = len(own) == len(policy.leaves) and all(_unmarked(leaf) in own for leaf in policy.leaves)
+        # A policy that reads a part as amounts can read choices and bits too.
+        amounts = [{"kind": "box", "path": leaf["path"], "shape": leaf["shape"]} for leaf in own]
+        same = len(own) == len(policy.leaves) and all(
+            _unmarked(leaf) in own + amounts for leaf in policy.leaves
+        )
         if same and (head.size, head.choices) == (policy_head.size, policy_head.choices):
             return ""
         return (

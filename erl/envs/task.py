@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
+from gymnasium.wrappers import NormalizeObservation, TimeLimit
 
 from erl.envs.actions import ActionCodec
 from erl.envs.codecs import codecs_of
@@ -16,7 +16,7 @@ from erl.envs.maps import map_mark
 from erl.envs.masks import MaskReader
 from erl.envs.spaces import ObservationCodec
 from erl.envs.tracking import Tracked
-from erl.envs.wrappers import Env, Shaping, bare, layers
+from erl.envs.wrappers import Env, Shaping, bare, is_running, layers
 from erl.errors import InputError
 
 DEFAULT_STEP_CAP = 1000
@@ -29,8 +29,8 @@ _STOCK = ("gymnasium.envs.", "ale_py.", "erl.envs.")
 class Task:
     """`step_cap` is in frames. `guessed_cap` says that neither the user nor the environment set it.
 
-    A `stock` task is known to keep Gymnasium's rules, and needs no examination. `drifting` names a wrapper
-    whose statistics move, and `own_length` is a limit that it is known to keep by itself.
+    A `stock` task is known to keep Gymnasium's rules, and needs no examination. `own_length` is a limit that
+    it is known to keep by itself.
     `play` is a key of `findings.PLAYS`; if `play_is_given`, the examination only measures episodes.
     A `slow` task reports every step. In a `compiled` one, the kernel chooses the actions, and a torch module
     chooses them on the `acting_device`. It has a `map_mark` if its action can be read as a map.
@@ -44,7 +44,6 @@ class Task:
     reusable: bool
     tracked: tuple[Tracked, ...]
     stock: bool
-    drifting: str = ""
     own_length: int = 0
     play: str = "together"
     play_is_given: bool = False
@@ -84,7 +83,10 @@ def open_task(
     max_episode_steps: int | str = "auto",
     track_info: tuple[str, ...] = (),
 ) -> Task:
-    """Make one instance, take no step in it, and describe it. `shaping.lift_limits` permits the lifting."""
+    """Make one instance, take no step in it, and describe it.
+
+    `lift_limits` and `raw_observations` in `shaping` are permissions. The task keeps those that it needs.
+    """
     files = open_files()
     task = _described(target, kwargs, shaping, max_episode_steps, track_info)
     if open_files() > files:
@@ -99,7 +101,14 @@ def _described(
     max_episode_steps: int | str,
     track_info: tuple[str, ...],
 ) -> Task:
-    source, env = EnvSource(target, kwargs, replace(shaping, lift_limits=False)).probe()
+    source, env = EnvSource(
+        target, kwargs, replace(shaping, lift_limits=False, raw_observations=False)
+    ).probe()
+    if raw := shaping.raw_observations and any(
+        is_running(each, NormalizeObservation) for each in layers(env)
+    ):
+        env.close()
+        source, env = replace(source, shaping=replace(source.shaping, raw_observations=True)).probe()
     with contextlib.closing(env):
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
         cap = math.ceil(min(limits) / shaping.frame_skip) if limits else DEFAULT_STEP_CAP
@@ -115,7 +124,9 @@ def _described(
         core, tracked = bare(env), [*env.metadata.get("track_info", ()), *track_info]
         is_plain = core is env.unwrapped
         return Task(
-            replace(source, shaping=replace(shaping, action_mask=mask, lift_limits=lift)),
+            replace(
+                source, shaping=replace(shaping, action_mask=mask, lift_limits=lift, raw_observations=raw)
+            ),
             *codecs_of(env),
             step_cap=cap,
             guessed_cap=not limits and not isinstance(max_episode_steps, int),
@@ -126,16 +137,8 @@ def _described(
             tracked=tuple(dict.fromkeys(map(Tracked.parse, tracked))),
             stock=is_plain and type(core).__module__.startswith(_STOCK),
             own_length=math.ceil(_atari_limit(core) / shaping.frame_skip),
-            drifting=_drifting_wrapper(env),
             map_mark=None if mask != "none" else map_mark(env.observation_space, env.action_space),
         )
-
-
-def _drifting_wrapper(env: Env) -> str:
-    normalisers = (
-        layer for layer in layers(env) if isinstance(layer, NormalizeObservation | NormalizeReward)
-    )
-    return next((type(layer).__name__ for layer in normalisers if layer.update_running_mean), "")
 
 
 def _atari_limit(env: Env) -> float:

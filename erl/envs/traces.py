@@ -11,6 +11,7 @@ import numpy as np
 from erl.envs import generators
 from erl.envs.results import first_observation, step_parts
 from erl.envs.task import Task
+from erl.envs.tracking import Tally
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from populations.networks.acting import Actor, ActorBatch, greedy_actions
@@ -30,7 +31,7 @@ class Trace:
     rows: list[np.ndarray] = field(default_factory=list)
     amounts: dict[str, Any] = field(default_factory=dict)
     seconds: list[float] = field(default_factory=list)
-    first_info: Any = None
+    info_keys: set[str] = field(default_factory=set)
     is_box2d: bool = False
     ended: bool = False
     was_truncated: bool = False
@@ -74,14 +75,17 @@ class Tracer:
         generators.seed_all(key, env)
         act, encode = self._policy(), self.task.observations.encode
         result = trace.timed(lambda: env.reset(seed=seed))
-        observation, trace.first_info = encode(first_observation(result), batched=False), result[1]
+        observation, tally = encode(first_observation(result), batched=False), Tally(self.task.tracked)
+        trace.info_keys.update(result[1] or ())
         trace.rows.append(np.append(observation, 0.0))
         trace.amounts = _amounts(env)
         trace.is_box2d = any("box2d" in kind.__module__ for kind in type(env.unwrapped).__mro__)
         yield
         while not trace.ended:
             action = self.task.actions.each(act(observation))[0]
-            seen, reward, terminated, truncated, _ = step_parts(trace.timed(env.step, action))
+            seen, reward, terminated, truncated, info = step_parts(trace.timed(env.step, action))
+            trace.info_keys.update(info or ())
+            tally.add(info)
             trace.ended, trace.was_truncated = bool(terminated or truncated), bool(truncated)
             if not trace.ended:
                 observation = encode(seen, batched=False)

@@ -18,6 +18,10 @@ _REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
 }
 
 
+class NotTrackable(InputError):
+    """A tracked entry is no number."""
+
+
 @dataclass(frozen=True)
 class Tracked:
     """One that `has_entries` may be an array. It gives name[0], name[1] and so on, which no log shows."""
@@ -47,7 +51,7 @@ class Tally:
         for tracked, values in self._values.items():
             value = (info if tracked.how == "sum" else info.get(LAST_INFO, info)).get(tracked.key)
             if value is not None:
-                values.append((_entries if tracked.has_entries else number)(value, f"info[{tracked.key!r}]"))
+                values.append((_entries if tracked.has_entries else _number)(value, f"info[{tracked.key!r}]"))
 
     def results(self) -> dict[str, float]:
         results: dict[str, float] = {}
@@ -60,6 +64,13 @@ class Tally:
             elif values:
                 results[each.name] = _REDUCTIONS[each.how](values)
         return results
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        return number(value, what, " Leave it out of --track-info, or put a number for it in info.")
+    except InputError as error:
+        raise NotTrackable(str(error)) from None
 
 
 def _entries(value: Any, what: str) -> list[float]:

@@ -9,11 +9,19 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.wrappers import FrameStackObservation, OrderEnforcing, PassiveEnvChecker, TimeLimit
+from gymnasium.wrappers import (
+    FrameStackObservation,
+    NormalizeObservation,
+    NormalizeReward,
+    OrderEnforcing,
+    PassiveEnvChecker,
+    TimeLimit,
+)
 
 from erl.envs.maps import REWARD_MAP
 from erl.envs.masks import MaskBeside, MaskReader, mask_reader
 from erl.envs.results import step_parts
+from erl.envs.stacking import stacked, stacked_space
 from erl.errors import InputError, suggestion
 from erl.settings.specs import Spec, parse_spec
 
@@ -24,13 +32,17 @@ LAST_INFO = "erl/last"
 
 @dataclass(frozen=True)
 class Shaping:
-    """`lift_limits` takes any TimeLimit out of play, for a run that has its own cap."""
+    """`lift_limits` takes any TimeLimit out of play, for a run that has its own cap.
+
+    `raw_observations` takes a running NormalizeObservation out. A running NormalizeReward always goes.
+    """
 
     wrappers: tuple[Any, ...] = ()
     frame_skip: int = 1
     frame_stack: int = 1
     action_mask: str = "none"
     lift_limits: bool = False
+    raw_observations: bool = False
 
     def names(self) -> list[Any]:
         """Each wrapper's reference, or the callable itself."""
@@ -45,14 +57,18 @@ class Shaping:
             env = _wrapped(
                 env, load(name), name, parse_spec(wrapper).options if isinstance(wrapper, str) else {}
             )
+        env = without_normaliser(env, NormalizeReward)
+        if self.raw_observations:
+            env = without_normaliser(env, NormalizeObservation)
         reader = mask_reader(env, self.action_mask)
         env = reader or env
         if self.frame_skip > 1:
             env = FrameSkip(env, self.frame_skip, reader)
         if self.frame_stack > 1:
-            if isinstance(env.observation_space, gymnasium.spaces.Graph):
-                raise InputError("Graph observations cannot be stacked. Leave --frame-stack out.")
-            env = FrameStackObservation(env, self.frame_stack)
+            env = stacked(env, self.frame_stack)
+        for layer in layers(env):
+            if isinstance(layer, FrameStackObservation) and layer.observation_space is env.observation_space:
+                layer.observation_space = stacked_space(layer.env.observation_space, layer.stack_size)
         if reader and (reader.entry is None or self.frame_stack > 1):
             env = MaskBeside(env, reader)
         return env
@@ -92,6 +108,31 @@ def layers(env: Env) -> Iterator[Env]:
     yield env
     if isinstance(env, gymnasium.Wrapper):
         yield from layers(env.env)
+
+
+def is_running(layer: Env, kind: type[Any]) -> bool:
+    """Whether it is a normaliser of that kind whose statistics still move."""
+    return isinstance(layer, kind) and layer.update_running_mean
+
+
+def without_normaliser(env: Env, kind: type[Any]) -> Env:
+    """Running statistics belong to one instance, so neither a score nor a saved policy can rest on them.
+
+    Wrappers further out that only change the values, as a clip at 10 does, expect the normalised unit and
+    go too. The layers that stay are joined in place.
+    """
+    if not isinstance(env, gymnasium.Wrapper) or not any(is_running(each, kind) for each in layers(env)):
+        return env
+    if kind is NormalizeReward:
+        changes_values = isinstance(env, gymnasium.RewardWrapper)
+    else:
+        keeps_shape = env.observation_space.shape == env.env.observation_space.shape
+        changes_values = keeps_shape and isinstance(env, gymnasium.ObservationWrapper)
+    inner = without_normaliser(env.env, kind)
+    if changes_values or is_running(env, kind):
+        return inner
+    env.env = inner
+    return env
 
 
 class FrameSkip(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -143,7 +143,7 @@ class Config(BaseModel):
         (), "SPEC", "Gymnasium's wrappers or your own, innermost first.", _CODE | _SPEC
     )
     action_mask: str = _environment(
-        AUTO, "NAME", "An observation entry, an info key, a method(), or none. auto: an entry action_mask."
+        AUTO, "NAME", "An observation entry, an info key, a method(), or none. auto: by the usual names."
     )
     play: Literal["auto", "together", "seeded", "serial", "sequence", "single", "plain"] = _environment(
         AUTO, "HOW", "together, seeded, serial, sequence, single or plain. auto: by probes.", _PROBED

@@ -24,13 +24,16 @@ class Hand(gymnasium.Env):
                 left=left, action_mask=spaces.Box(0, 1, (4 * (hands or 1),), bool)
             )
 
-    def action_masks(self):
+        if offer == "method":
+            self.action_masks = self._masks
+
+    def _masks(self):
         return tuple(self.held) if self.hands else self.held[0].tolist()
 
     def _observed(self):
         left, mask = np.float32([self.held[0].sum()]), self.held.ravel().copy()
         observation = {"left": left, "action_mask": mask} if self.offer == "entry" else left
-        return observation, {"legal": mask} if self.offer == "info" else {}
+        return observation, {"info": {"legal": mask}, "usual": {"action_mask": mask}}.get(self.offer, {})
 
     def reset(self, *, seed=None, options=None):
         self.held = np.ones((self.hands or 1, 4), bool)
@@ -44,7 +47,7 @@ class Hand(gymnasium.Env):
         return observation, float(reward), not self.held.any(), False, info
 
 
-FLAGS = {"entry": "auto", "info": "legal", "method": "action_masks()"}
+FLAGS = {"entry": "auto", "info": "legal", "usual": "auto", "method": "auto"}
 
 
 def train(out, offer="entry", hands=0, **changes):
@@ -88,7 +91,7 @@ def test_a_learner_alone_finds_the_best_order(tmp_path, learner):
         ("entry", 0, {}),
         ("entry", 2, {"frame_stack": 2}),
         ("info", 0, {"frame_skip": 3}),
-        ("info", 2, {}),
+        ("usual", 2, {}),
         ("method", 0, {"frame_stack": 3}),
         ("method", 2, {}),
     ],
@@ -123,9 +126,20 @@ def test_a_mask_that_is_not_observed_is_passed_beside_the_observation(tmp_path):
         policy.act([4.0])
 
 
-def test_a_mask_that_is_missing_or_unused_is_named(tmp_path, capsys):
+def test_a_mask_that_is_missing_is_named(tmp_path):
     with pytest.raises(erl.RunError, match=r"'lgeal', which is no observation entry.*it has: legal"):
         train(tmp_path, "info", action_mask="lgeal")
-    words = ["--env", f"{__file__}:Hand", "--env-kwargs", '{"offer": "method"}', "--out", str(tmp_path)]
-    assert main(words) == 1
-    assert "add --action-mask 'action_masks()'" in capsys.readouterr().err
+
+
+class Late(Hand):
+    """Its steps give a mask, its reset does not, and any card may be played."""
+
+    def step(self, action):
+        return np.float32([0]), 0.0, True, False, {"action_mask": np.ones(4)}
+
+
+def test_a_mask_that_cannot_be_kept_to_is_refused_unless_it_is_waived(tmp_path):
+    settings = {"env": Late, "env_kwargs": {"offer": "none"}, "frames": 10}
+    with pytest.raises(erl.InputError, match="give it with every reset and step"):
+        erl.train(tiny(tmp_path, **settings))
+    assert erl.train(tiny(tmp_path, action_mask="none", **settings)).finished

@@ -3,11 +3,15 @@
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 from PIL import Image
 
 import erl
 from erl.cli import main
+from erl.envs.task import open_task
+from erl.envs.wrappers import Shaping
 from erl.studies import compare
+from tests.envs import Sampled
 from tests.faulty_envs import Drift
 from tests.quirky_envs import Copy, alone
 from tests.runs import TINY, assert_same_run, tiny
@@ -88,10 +92,83 @@ class RunningMean(gymnasium.wrappers.NormalizeObservation):
     pass
 
 
-@pytest.mark.parametrize("wrapper", [gymnasium.wrappers.NormalizeReward, RunningMean])
-def test_a_wrapper_with_running_statistics_is_warned_of_by_name(tmp_path, caplog, wrapper):
-    erl.train(tiny(tmp_path, env=lambda: gymnasium.wrappers.ClipReward(wrapper(Copy()), -9, 9), frames=50))
-    assert f"wrapped in {wrapper.__name__}, whose running statistics cannot be saved" in caplog.text
+def as_in_cleanrl():
+    env = gymnasium.wrappers.TransformObservation(
+        RunningMean(Copy()), lambda seen: seen.clip(-0.1, 0.1), None
+    )
+    env = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.wrappers.NormalizeReward(env))
+    return gymnasium.wrappers.ClipReward(env, -0.1, 0.1)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"env": as_in_cleanrl}, {"env": Copy, "wrapper": ["NormalizeObservation", "NormalizeReward"]}],
+)
+def test_running_normalisers_change_neither_the_policy_nor_its_score(tmp_path, settings):
+    plain = erl.train(tiny(tmp_path / "plain", env=Copy, frames=100))
+    run = erl.train(tiny(tmp_path / "wrapped", frames=100, **settings))
+    assert run.test_return == erl.evaluate(run.policy, env=settings["env"])["mean"] == plain.test_return
+    assert (alone(run.policy, run.policy.wrap(settings["env"]())) == alone(plain.policy, Copy())).all()
+
+
+def test_a_frozen_normaliser_is_part_of_the_task():
+    def make():
+        env = RunningMean(Copy())
+        env.update_running_mean = False
+        return env
+
+    assert isinstance(open_task(make, {}, Shaping(raw_observations=True)).source.make(), RunningMean)
+
+
+CARDS = spaces.MultiDiscrete([5, 3], start=[1, -1])
+
+
+@pytest.mark.parametrize(
+    "shaping", [Shaping(frame_stack=2), Shaping(wrappers=("FrameStackObservation,stack_size=2",))]
+)
+@pytest.mark.parametrize(
+    "space",
+    [
+        CARDS,
+        spaces.Discrete(4),
+        spaces.MultiBinary(3),
+        spaces.Dict(a=spaces.Tuple([CARDS, spaces.MultiBinary(2)])),
+    ],
+)
+def test_stacked_choices_and_bits_are_coded_as_single_ones_are(space, shaping):
+    single, task = (open_task(lambda: Sampled(space), {}, each) for each in (Shaping(), shaping))
+    assert task.observations.size == 2 * single.observations.size and not task.observations.continuous().any()
+    one, both = (
+        each.observations.encode(each.source.make().reset(seed=0)[0], batched=False)
+        for each in (single, task)
+    )
+    assert set(both.ravel()) <= {0, 1} and both.sum() == 2 * one.sum()
+
+
+def test_a_policy_that_reads_stacked_choices_as_amounts_still_does():
+    amounts = open_task(lambda: Sampled(spaces.Box(-1, 5, (2, 2), np.int64)), {})
+    task = open_task(lambda: Sampled(CARDS), {}, Shaping(frame_stack=2))
+    seen = task.as_seen_by(amounts.observations, amounts.actions).observations
+    assert seen.encode([[5, -1], [2, 0]], batched=False).tolist() == [[5, -1, 2, 0]]
+
+
+@pytest.mark.parametrize("count", [2, 1000])
+def test_too_large_a_stack_is_refused_before_it_is_allocated(monkeypatch, count):
+    monkeypatch.setattr("erl.envs.stacking.FrameStackObservation", None)
+    with pytest.raises(erl.InputError, match=f"--frame-stack {count} makes .* limit is 100,000"):
+        open_task(lambda: Sampled(spaces.Box(0, 1, (100_000,))), {}, Shaping(frame_stack=count))
+
+
+def test_a_vector_of_environments_is_refused_with_the_remedy():
+    with pytest.raises(erl.InputError, match="makes one of them"):
+        open_task(lambda: gymnasium.make_vec("Pendulum-v1", 2), {})
+
+
+def test_an_array_in_a_tracked_entry_is_refused_before_a_folder_is_made(tmp_path):
+    (taxi,) = (name for name in gymnasium.registry if name.startswith("Taxi"))
+    with pytest.raises(erl.InputError, match="Leave it out of --track-info"):
+        erl.train(tiny(tmp_path / "run", env=taxi, track_info=["action_mask"]))
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("steps", [30, 500])

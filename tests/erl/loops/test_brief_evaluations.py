@@ -1,8 +1,20 @@
 """Long episodes get brief evaluations, and the last one is always full."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 import erl
+from erl.assembly.likeness import random_actor
+from erl.champion.evaluator import Evaluator
+from erl.champion.racing import Candidate
+from erl.envs.task import open_task
+from erl.policies.policy import planner_of
+from erl.rollout.jobs import TRAIN
+from erl.rollout.local import LocalRunner
+from erl.seeds import Seeds
+from populations.networks.acting import Exploration
 from tests.runs import TINY, assert_same_run, log
 
 LONG = {name: value for name, value in TINY.items() if name != "test_episodes"} | {
@@ -53,3 +65,13 @@ def test_a_stop_and_a_time_limit_end_with_a_whole_test(tmp_path):
 def test_a_user_who_sets_the_evaluations_gets_full_ones(tmp_path, given):
     run = erl.train(erl.Config(**LONG | {"frames": 3000}, **given, out=tmp_path))
     assert not run.config.brief_evaluations and log(tmp_path)["evaluation_frames"].iloc[0] >= 10 * 750
+
+
+def test_a_champion_that_is_tested_again_keeps_its_spread_and_its_search():
+    tasks = {TRAIN: open_task("Pendulum-v1", {})}
+    noisy = replace(random_actor(tasks[TRAIN]), exploration=Exploration(np.zeros(1)), planner="the search")
+    evaluator, runner = Evaluator(tasks, Seeds(0), 2, 3, {}), LocalRunner(tasks)
+    evaluator.evaluate(runner, [Candidate("one", "one", noisy.greedy(), noisy)], 1, 0, most_tests=1)
+    champion = evaluator.evaluate(runner, [], 2, 0).champion
+    assert len(champion.info["test_seeds"]) == 3 and planner_of(champion) == "the search"
+    assert len(np.unique(champion.predict(np.ones((9, 3)), deterministic=False)[0])) == 9
