@@ -1,9 +1,12 @@
 """Building the kernel on first use, and keeping the build."""
 
 import importlib.metadata
+import os
+import platform
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +97,44 @@ def test_it_builds_for_arm_and_calls_no_library(tmp_path):
     flags = ["-target", "aarch64-linux-gnu", "-Wall", "-Wextra", "-Werror", "-Wl,-z,defs"]
     header = library.build("baseline", tmp_path, *flags).read_bytes()[:20]
     assert header.startswith(b"\x7fELF") and header[18] == 183  # EM_AARCH64
+
+
+def loaded():
+    library.load_kernel.cache_clear()
+    return Path(library.load_kernel()._name)
+
+
+def test_the_cache_is_private_under_any_umask(source, tmp_path):
+    umask = os.umask(0)
+    try:
+        path = loaded()
+    finally:
+        os.umask(umask)
+    assert [each.stat().st_mode & 0o777 for each in (path, path.parent, tmp_path / "cache")] == [0o700] * 3
+
+
+def test_a_build_that_others_could_have_written_is_not_loaded(source, tmp_path):
+    path = loaded()
+    (source / "part.h").write_text("#define ANSWER 666")
+    other = library.build("baseline", tmp_path)
+    (source / "part.h").write_text("#define ANSWER 42")
+    # Its name and checksum are in order, and the true build is gone.
+    planted = other.rename(path.with_name(f"{path.stem[:-20]}{library._digest(other.read_bytes())}.so"))
+    path.unlink()
+    planted.chmod(0o777)
+    planted.parent.chmod(0o777)
+    assert answer() == 42 and planted.parent.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_cache_in_a_folder_that_others_can_write_is_not_used(source, tmp_path):
+    assert loaded().is_relative_to(tmp_path / "cache")
+    (tmp_path / "cache").chmod(0o777)
+    assert not loaded().is_relative_to(tmp_path / "cache")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds for this machine")
+@pytest.mark.parametrize("level", ["x86_64_v3", "x86_64_v4"])
+def test_a_build_uses_no_instructions_that_were_not_checked_for(source, tmp_path, level):
+    unchecked = " || ".join(f"defined __{name}__" for name in ("BMI", "BMI2", "LZCNT", "MOVBE"))
+    (source / "part.h").write_text(f"#if defined __AVX2__ && !({unchecked})\n#define ANSWER 42\n#endif")
+    assert library.build(level, tmp_path).exists()
