@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import math
 import os
+import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,16 @@ import numpy as np
 from erl.envs import generators
 from erl.envs.task import Task
 from erl.envs.wrappers import Env
-from erl.errors import InputError, require_extra
+from erl.errors import InputError, RunError, require_extra
+from erl.rollout.child import SECONDS_TO_STOP, Child
+from erl.rollout.worker import packed, unpacked
 from populations.networks.acting import Actor, ActorBatch
 
 # Viewers slow down a GIF that is faster than 50 frames a second, so faster episodes lose frames.
 _FASTEST = {".gif": 50, ".mp4": 60}
-_WITHOUT_A_DISPLAY = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}
+# Not SDL's dummy video driver, which some environments take as a request to draw nothing.
+_WITHOUT_A_DISPLAY = {"SDL_VIDEODRIVER": "offscreen", "SDL_AUDIODRIVER": "dummy", "MUJOCO_GL": "egl"}
+_EGL_REMEDY = "Without a display, install EGL, or install OSMesa and set MUJOCO_GL=osmesa."
 
 
 def require_video_format(path: Path) -> None:
@@ -30,6 +35,64 @@ def require_video_format(path: Path) -> None:
 
 def record(actor: Actor, task: Task, seed: int, path: Path) -> None:
     """Write the episode that starts from `seed`, at the environment's own speed."""
+    has_display = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+    unset = (
+        {}
+        if has_display
+        else {name: value for name, value in _WITHOUT_A_DISPLAY.items() if name not in os.environ}
+    )
+    # MuJoCo and dm_control choose their OpenGL when they are imported, so only a new process can be told.
+    order = _order(actor, task, seed, path) if "MUJOCO_GL" in unset else None
+    os.environ.update(unset)
+    try:
+        if order and "dm_control" in sys.modules:  # its failure would fill the console
+            _film_in_child(order, task)
+        else:
+            _film(actor, task, seed, path)
+    except InputError as error:
+        if not (order and "GL" in str(error.__cause__)):
+            raise
+        _film_in_child(order, task)
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
+
+
+def _order(actor: Actor, task: Task, seed: int, path: Path) -> bytes | None:
+    try:
+        return pickle.dumps((packed({"": task}), actor, seed, path))
+    except InputError:  # the environment cannot leave this process
+        return None
+
+
+def _film_in_child(order: bytes, task: Task) -> None:
+    child = Child(__name__)
+    try:
+        child.send(order)
+        error = child.receive()
+    except EOFError:
+        error = _cannot_draw(task, RuntimeError(f"its process {child.end(1)}"))
+    finally:
+        child.end(SECONDS_TO_STOP)
+    if error:
+        raise error
+
+
+def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
+    """The child's end of `_film_in_child`."""
+    for order in orders:
+        try:
+            tasks, actor, seed, path = pickle.loads(order)
+            _film(actor, unpacked(tasks)[""], seed, path)
+        except (InputError, OSError) as error:
+            reply(error)
+        except Exception as error:
+            reply(RunError(f"Filming failed with {type(error).__name__}: {error}. {_EGL_REMEDY}"))
+        else:
+            reply(None)
+
+
+def _film(actor: Actor, task: Task, seed: int, path: Path) -> None:
     suffix = path.suffix.lower()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f"{path.stem}.partial{suffix}")
@@ -48,9 +111,6 @@ def record(actor: Actor, task: Task, seed: int, path: Path) -> None:
 def _drawing_env(task: Task, seed: int) -> Env:
     if task.play != "together":
         generators.seed_all(seed + 1)
-    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
-        for name, value in _WITHOUT_A_DISPLAY.items():
-            os.environ.setdefault(name, value)
     try:
         return task.source.make(render_mode="rgb_array")
     except Exception as error:
@@ -78,6 +138,8 @@ def _picture(task: Task, env: Env) -> np.ndarray:
             raise ValueError(f"render() returned the shape {picture.shape}")
     except Exception as error:
         raise _cannot_draw(task, error) from error
+    if picture.dtype.kind in "bf" and picture.max() <= 1:
+        picture = np.rint(255 * picture)
     return np.ascontiguousarray(picture[..., :3], np.uint8)
 
 
@@ -85,8 +147,8 @@ def _cannot_draw(task: Task, error: Exception) -> InputError:
     remedy = 'It must accept render_mode="rgb_array", and render() must return [height, width, 3] bytes.'
     if "pygame" in str(error):
         remedy = "In the project's folder, run: pip install '.[video]'"
-    elif task.source.uses_mujoco:
-        remedy = "Without a display, install EGL, or install OSMesa and set MUJOCO_GL=osmesa."
+    elif task.source.uses_mujoco or "GL" in str(error):
+        remedy = _EGL_REMEDY
     return InputError(f"{task.source.name} cannot be drawn ({type(error).__name__}: {error}). {remedy}")
 
 
