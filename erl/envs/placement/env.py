@@ -20,6 +20,7 @@ from erl.user_code import load_object
 
 # From {node name: (memory of its weights, memory of its output)} to seconds.
 LatencyFunction = Callable[[dict[str, tuple[str, str]]], float]
+_Counts = tuple[tuple[str, int], ...]
 
 
 class MemoryPlacementEnv(gym.Env[GraphInstance, np.ndarray]):
@@ -34,6 +35,7 @@ class MemoryPlacementEnv(gym.Env[GraphInstance, np.ndarray]):
         dimensions: sizes for the ONNX file's symbolic dimensions, such as `{"batch": 1}`.
         latency: a function, or `file.py:name`, that times a map in place of the roofline model.
         heuristic_latency: the seconds that speed-ups are relative to. By default the heuristic map is timed.
+        operations: for a vendor's ONNX operators, the work per element of output, such as `{"FastGelu": 8}`.
     """
 
     metadata = {"render_modes": [], "reusable": True, "track_info": ["speedup"]}  # noqa: RUF012
@@ -45,8 +47,9 @@ class MemoryPlacementEnv(gym.Env[GraphInstance, np.ndarray]):
         dimensions: Mapping[str, int] | None = None,
         latency: str | LatencyFunction | None = None,
         heuristic_latency: float | None = None,
+        operations: Mapping[str, int] | None = None,
     ) -> None:
-        graph = _load_workload(workload, dimensions)
+        graph = _load_workload(workload, dimensions, operations if latency else operations or {})
         chip = hardware if isinstance(hardware, Hardware) else read_hardware(hardware)
         self.simulator = Simulator(graph, chip)
         self._measure = load_object(latency) if isinstance(latency, str) else latency
@@ -123,11 +126,16 @@ def _is_duration(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < math.inf
 
 
-def _load_workload(workload: str | Path | Workload, dimensions: Mapping[str, int] | None) -> Workload:
+def _load_workload(
+    workload: str | Path | Workload,
+    dimensions: Mapping[str, int] | None,
+    operations: Mapping[str, int] | None,
+) -> Workload:
     if isinstance(workload, Workload) or str(workload) in ARCHITECTURES:
-        if dimensions:
+        if dimensions or operations:
             raise InputError(
-                "dimensions applies to ONNX files only: the built-in workloads have fixed sizes."
+                f"{'dimensions' if dimensions else 'operations'} applies to ONNX files only: the built-in "
+                "workloads have fixed sizes."
             )
         return workload if isinstance(workload, Workload) else ARCHITECTURES[str(workload)]()
     path = Path(str(workload)).expanduser()
@@ -137,14 +145,24 @@ def _load_workload(workload: str | Path | Workload, dimensions: Mapping[str, int
             "nor the path of an ONNX file."
         )
     sizes = dimensions or {}
-    if not isinstance(sizes, Mapping) or not all(type(size) is int and size > 0 for size in sizes.values()):
+    if not _are_counts(sizes):
         raise InputError(f'dimensions is {dimensions!r}. Give positive whole sizes by name: {{"batch": 1}}.')
-    status = path.stat()
-    return _read_once(path, (status.st_ino, status.st_size, status.st_mtime_ns), tuple(sizes.items()))
+    if not _are_counts(operations or {}):
+        raise InputError(
+            f'operations is {operations!r}. Give positive whole numbers by type: {{"Fused": 8}}.'
+        )
+    status, work = path.stat(), None if operations is None else tuple(operations.items())
+    return _read_once(path, (status.st_ino, status.st_size, status.st_mtime_ns), tuple(sizes.items()), work)
+
+
+def _are_counts(given: object) -> bool:
+    return isinstance(given, Mapping) and all(type(count) is int and count > 0 for count in given.values())
 
 
 @lru_cache(maxsize=16)
-def _read_once(path: Path, version: tuple[int, ...], dimensions: tuple[tuple[str, int], ...]) -> Workload:
+def _read_once(
+    path: Path, version: tuple[int, ...], dimensions: _Counts, operations: _Counts | None
+) -> Workload:
     """A model can take seconds to parse, so each `version` of its file is read once per process."""
     try:
         from erl.envs.placement.onnx_reader import read_onnx
@@ -152,4 +170,4 @@ def _read_once(path: Path, version: tuple[int, ...], dimensions: tuple[tuple[str
         raise InputError(
             f"Reading {path} needs onnx. In the project's folder, run: pip install '.[onnx]'"
         ) from error
-    return read_onnx(path, dict(dimensions))
+    return read_onnx(path, dict(dimensions), None if operations is None else dict(operations))

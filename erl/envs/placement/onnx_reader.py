@@ -1,8 +1,7 @@
 """Turn an ONNX file into a workload. Only shapes are read, so external weight files need not be present."""
 
 import json
-import logging
-from collections import Counter
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,8 +22,6 @@ from erl.envs.placement.onnx_shapes import infer_tensors
 from erl.envs.placement.workload import OUTPUT, WEIGHTS, Operator, Read, Workload, check_node_count
 from erl.errors import InputError
 
-_log = logging.getLogger("erl")
-
 MOST_NODES_IN_FILE = 100_000
 """Before constants are folded, which takes time for each."""
 
@@ -39,8 +36,12 @@ class _Dataflow:
     model_inputs: set[str]
 
 
-def read_onnx(path: Path, dimensions: Mapping[str, int]) -> Workload:
-    """The file's operators in the file's order. `dimensions` gives sizes to symbolic input dimensions."""
+def read_onnx(path: Path, dimensions: Mapping[str, int], operations: Mapping[str, int] | None) -> Workload:
+    """The file's operators in the file's order. `dimensions` gives sizes to symbolic input dimensions.
+
+    `operations` has the work per element of output, by type of operator. None means that a device times the
+    maps, so that work is only a feature of the nodes.
+    """
     model = _load(path)
     _fix_dimensions(model.graph, dimensions, path)
     flow = _trace(model.graph)
@@ -48,7 +49,8 @@ def read_onnx(path: Path, dimensions: Mapping[str, int]) -> Workload:
     tensors = infer_tensors(model, path)
     if not flow.nodes:
         raise InputError(f"{path} has no operator that depends on an input, so there is nothing to place.")
-    _warn_of_uncounted_work(flow.nodes, path)
+    if operations is not None:
+        _require_counted_work(flow.nodes, operations, path)
     stored = stored_forms(flow.constants, tensors)
     results = {flow.original.get(output.name, output.name) for output in model.graph.output}
     homes: dict[str, tuple[int, int]] = {}  # the node and part that hold each tensor
@@ -73,6 +75,8 @@ def read_onnx(path: Path, dimensions: Mapping[str, int]) -> Workload:
             reads.append(Read(*homes[source], touched))
         homes |= dict.fromkeys(outputs, (step, OUTPUT))
         work, kernel = work_and_kernel(node, kind, tensors)
+        if operations and node.op_type in operations:
+            work = operations[node.op_type] * sum(math.prod(tensors[output].shape) for output in outputs)
         operators.append(
             Operator(
                 name,
@@ -183,11 +187,12 @@ def _unique_names(nodes: list[onnx.NodeProto]) -> Iterator[str]:
         yield name
 
 
-def _warn_of_uncounted_work(nodes: list[onnx.NodeProto], path: Path) -> None:
-    if uncounted := Counter(node.op_type for node in nodes if not is_counted(node)):
-        listed = ", ".join(f"{op_type} ({count})" for op_type, count in uncounted.items())
-        _log.warning(
-            f"{path}: the arithmetic of these operators is not counted: {listed}. Each gets one operation "
-            "per element, so simulated speed-ups may be too high. Export them as MatMul and Conv, or time "
-            "maps on the device with the keyword latency."
+def _require_counted_work(nodes: list[onnx.NodeProto], operations: Mapping[str, int], path: Path) -> None:
+    unknown = dict.fromkeys(node.op_type for node in nodes if not is_counted(node))
+    if missing := [name for name in unknown if name not in operations]:
+        example = json.dumps({**operations, **dict.fromkeys(missing, 1)})
+        raise InputError(
+            f"{path} has operators that are not in the ONNX standard, so their arithmetic is unknown: "
+            f"{', '.join(missing)}. Give the operations per element of their output with the keyword "
+            f'"operations": {example}, or time maps on the device with the keyword latency.'
         )

@@ -177,18 +177,51 @@ def test_a_weight_counts_its_stored_bytes_once_however_it_is_recoded(tmp_path, d
     assert sum(each.size for each in head.reads if each.part == WEIGHTS) == stored
 
 
-def test_operators_whose_work_is_not_counted_are_warned_of(tmp_path, caplog):
-    nodes = [node("Transpose", ["x"], ["t"]), node("MatMul", ["t", "w"], ["y"])]
-    read(save(tmp_path / "plain.onnx", nodes, [4, 4], {"w": zeros(4, 4)}))
-    assert not caplog.records
-    nodes = [
-        node("Attention", ["x"], ["t"], domain="vendor"),
-        node("Einsum", ["t", "w"], ["y"], equation="ab,bc"),
-    ]
+@pytest.mark.parametrize(
+    ("operator", "shape", "constants", "work"),
+    [
+        (node("Einsum", ["x", "w"], ["y"], equation="ab,bc->ac"), [3, 4], {"w": (4, 5)}, 2 * 3 * 4 * 5),
+        (
+            node("Einsum", ["x", "w"], ["y"], equation="...b,bc->...c"),
+            [2, 3, 4],
+            {"w": (4, 5)},
+            2 * 6 * 4 * 5,
+        ),
+        (
+            node("Einsum", ["x", "v", "w"], ["y"], equation="ab,bc,cd->ad"),
+            [3, 4],
+            {"v": (4, 5), "w": (5, 6)},
+            2 * 3 * 4 * 5 + 2 * 3 * 5 * 6,
+        ),
+        (
+            node("LSTM", ["x", "w", "r"], ["y"], hidden_size=8),
+            [10, 2, 3],
+            {"w": (1, 32, 3), "r": (1, 32, 8)},
+            10 * 2 * 2 * 32 * (3 + 8),
+        ),
+        (
+            node("Attention", ["x", "k", "v"], ["y"]),
+            [1, 2, 5, 4],
+            {"k": (1, 2, 7, 4), "v": (1, 2, 7, 3)},
+            2 * (2 * 5 * 7 * 4) + 2 * (2 * 5 * 7 * 3),
+        ),
+    ],
+)
+def test_fused_products_count_their_arithmetic(tmp_path, operator, shape, constants, work):
+    if not onnx.defs.has(operator.op_type):
+        pytest.skip("this onnx is too old")
+    weights, opset = {name: zeros(*each) for name, each in constants.items()}, onnx.defs.onnx_opset_version()
+    assert read(save(tmp_path / "m.onnx", [operator], shape, weights, opset=opset)).operators[0].work == work
+
+
+def test_a_vendors_operator_needs_its_work_or_a_device(tmp_path):
+    nodes = [node("Attention", ["x"], ["t"], domain="vendor"), node("Relu", ["t"], ["y"])]
     declared = [onnx.helper.make_tensor_value_info("t", onnx.TensorProto.FLOAT, [4, 4])]
-    read(save(tmp_path / "fused.onnx", nodes, [4, 4], {"w": zeros(4, 4)}, declared=declared))
-    (warning,) = caplog.records
-    assert warning.name == "erl" and "not counted: Attention (1), Einsum (1)." in warning.message
+    path = save(tmp_path / "fused.onnx", nodes, [4, 4], {}, declared=declared)
+    with pytest.raises(InputError, match=r'unknown: Attention.*"operations": {"Attention": 1}'):
+        read(path)
+    assert MemoryPlacementEnv(path, operations={"Attention": 50}).simulator.workload.operators[0].work == 800
+    assert MemoryPlacementEnv(path, latency=lambda placement: 2.0).heuristic_latency == 2
 
 
 def chain(path, op_type, length):
@@ -213,9 +246,10 @@ def test_nodes_that_would_be_folded_have_a_limit_too(tmp_path, monkeypatch):
 def test_a_shape_that_cannot_be_inferred_is_named_and_can_be_declared(tmp_path):
     nodes = [node("Magic", ["x"], ["hidden"], domain="vendor"), node("Relu", ["hidden"], ["y"])]
     with pytest.raises(InputError, match=r"'hidden' \(made by Magic\) cannot be inferred.*value_info"):
-        read(save(tmp_path / "custom.onnx", nodes, [2], {}))
+        MemoryPlacementEnv(save(tmp_path / "custom.onnx", nodes, [2], {}), operations={"Magic": 1})
     declared = [onnx.helper.make_tensor_value_info("hidden", onnx.TensorProto.FLOAT, ["n", 7])]
-    workload = read(save(tmp_path / "declared.onnx", nodes, ["n"], {}, declared=declared), n=2)
+    path = save(tmp_path / "declared.onnx", nodes, ["n"], {}, declared=declared)
+    workload = MemoryPlacementEnv(path, dimensions={"n": 2}, operations={"Magic": 1}).simulator.workload
     assert workload.sizes[:, OUTPUT].tolist() == [56, 56]
 
 
