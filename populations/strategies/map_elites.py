@@ -1,6 +1,5 @@
 """MAP-Elites (Mouret and Clune 2015), and with a critic PGA-MAP-Elites (Nilsson and Cully 2021)."""
 
-import logging
 import math
 from typing import Any
 
@@ -14,7 +13,6 @@ from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Scaling
 
 _USUAL_CELLS, _MOST_USUAL_SIDE = 1024, 100
-_log = logging.getLogger("erl")
 
 
 class MapElites(Breeder):
@@ -22,6 +20,7 @@ class MapElites(Breeder):
 
     `cells`, `low` and `high` are one number, or one per entry of behaviour. With a critic, `gradient_share`
     of the children climb it, and are not crossed or mutated. The QD-score sums fitness less `offset`.
+    By default that is the first generation's lowest fitness if it is negative, and no cell counts below 0.
     """
 
     defaults = {  # noqa: RUF012
@@ -34,7 +33,7 @@ class MapElites(Breeder):
         "islands": (),
     }
     operators = ("crossover", "mutation")
-    columns = ("coverage", "qd_score")
+    columns = ("coverage", "qd_score", "qd_offset")
     needs_behaviour = needs_states = True
 
     def __init__(
@@ -44,7 +43,7 @@ class MapElites(Breeder):
         cells: Any = "auto",
         low: Any = "auto",
         high: Any = "auto",
-        offset: float = 0.0,
+        offset: Any = "auto",
         gradient_share: float = 0.5,
     ) -> None:
         self._cells, self._low, self._high = (
@@ -56,15 +55,16 @@ class MapElites(Breeder):
             raise ValueError("cells must be whole numbers of 1 or more")
         if (self._low is None) != (self._high is None):
             raise ValueError("give both low and high, or neither")
-        if not (0 <= gradient_share <= 1 and math.isfinite(offset)):
-            raise ValueError("it needs a gradient_share from 0 to 1, and a finite offset")
-        self._operators, self._offset, self._gradient_share = operators, offset, gradient_share
+        self._is_offset_given = type(offset) in (int, float) and math.isfinite(offset)
+        if not (0 <= gradient_share <= 1 and (self._is_offset_given or offset == "auto")):
+            raise ValueError("it needs a gradient_share from 0 to 1, and an offset that is finite or auto")
+        self._operators, self._gradient_share = operators, gradient_share
+        self._offset = float(offset) if self._is_offset_given else 0.0
         given = [len(each) for each in (self._cells, self._low, self._high) if each is not None]
         self._grid(max(given, default=1))
         self.archive: Archive | None = None
         self._ancestors = [""]
         self._best: np.ndarray | None = None
-        self._has_warned = False
 
     def _grid(self, entries: int) -> tuple[int, ...]:
         if any(
@@ -119,6 +119,8 @@ class MapElites(Breeder):
         if not len(sound):
             return []
         behaviour = context.behaviour[sound]
+        if self.archive is None and not self._is_offset_given:
+            self._offset = min(0.0, float(context.fitness[sound].min()))
         self.archive = self.archive or self._new_archive(behaviour, context.behaviour_range)
         members = [context.members[index] for index in sound.tolist()]
         self._ancestors += sorted({each.ancestor for each in members} - set(self._ancestors))
@@ -175,26 +177,22 @@ class MapElites(Breeder):
     def log(self) -> dict[str, float | None]:
         if self.archive is None:
             return {"coverage": 0.0, "qd_score": 0.0}
-        score = float((self.archive.rows["fitness"] - self._offset).sum())
-        if score < 0 and not self._has_warned:
-            self._has_warned = True
-            _log.warning(
-                "Fitness is below map-elites' offset of %g, so a new cell lowers qd_score. To compare "
-                "QD-scores, give the worst possible fitness: map-elites,offset=X.",
-                self._offset,
-            )
-        return {"coverage": self.archive.coverage, "qd_score": score}
+        worth = self.archive.rows["fitness"] - self._offset
+        score = float((worth if self._is_offset_given else worth.clip(min=0)).sum())
+        return {"coverage": self.archive.coverage, "qd_score": score, "qd_offset": self._offset}
 
     def state(self) -> dict[str, Any]:
         return {
             "archive": self.archive and self.archive.state(),
             "ancestors": self._ancestors,
             "best": self._best,
+            "offset": self._offset,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.archive = state["archive"] and Archive.restored(state["archive"])
         self._ancestors, self._best = state["ancestors"], state["best"]
+        self._offset = self._offset if self._is_offset_given else state["offset"]
 
 
 def _genomes(rows: dict[str, np.ndarray], picked: np.ndarray, context: Parents) -> np.ndarray:

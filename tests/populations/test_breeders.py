@@ -110,6 +110,19 @@ def test_map_elites_logs_its_archive():
     assert archive.nearest(archive.behaviour[3]) == tuple(archive.cells[3])
 
 
+def test_by_default_a_new_cell_never_lowers_the_qd_score(tmp_path, caplog):
+    settings = {"evolution": "map-elites,cells=20,low=-1.1,high=3"}
+    group, negative = evolution(settings), lambda genomes: -(genomes**2).sum(axis=1)
+    lowest = negative(group.ask().astype(float)).min()
+    rows = [advance(group, 1, negative) for _ in range(8)]
+    group.save(tmp_path / "group")
+    (group := evolution(settings)).load(tmp_path / "group")
+    rows.append(advance(group, 1, negative))
+    assert {row["qd_offset"] for row in rows} == {lowest} and not caplog.messages
+    assert rows[0]["qd_score"] > 0 and (np.diff([row["qd_score"] for row in rows]) > 0).all()
+    assert advance(evolution(settings), 1)["qd_offset"] == 0
+
+
 def test_a_rescaled_genome_acts_as_it_did():
     rng, network = np.random.default_rng(0), Mlp(3, (5,), ActionHead(2))
     old, new = (Scaling(rng.normal(size=3), rng.uniform(0.5, 2, 3), np.full(3, np.inf)) for _ in range(2))

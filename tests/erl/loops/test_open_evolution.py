@@ -112,7 +112,8 @@ def test_any_cell_is_a_policy_that_earns_its_fitness_again(tmp_path, capsys):
 
     run = erl.train(tiny(tmp_path, evolution="map-elites", wrapper=[Still], **MAZE | {"frames": 1050}))
     archive = erl.load_archive(tmp_path)
-    assert run.log().qd_score.iloc[-1] == pytest.approx(archive.fitness.sum())
+    last = run.log().iloc[-1]
+    assert last.qd_score == pytest.approx((archive.fitness - last.qd_offset).clip(0).sum())
     assert archive.fitness[0] == run.log().fitness_best.max()
     for cell, fitness in list(zip(archive.cells, archive.fitness, strict=True))[::3]:
         found = erl.evaluate(tmp_path, cell=cell, episodes=1, wrapper=[Still])["mean"]
