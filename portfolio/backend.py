@@ -82,7 +82,9 @@ class TorchBackend(Backend):
             raise ValueError(f"The device {device!r} is not available ({reason}). Use {remedy}.") from error
 
     def array(self, values: np.ndarray) -> Array:
-        tensor = self._torch.from_numpy(np.array(values, order="C"))
+        # Learners work in float32, and Apple's GPUs have no float64.
+        is_double = np.asarray(values).dtype == np.float64
+        tensor = self._torch.from_numpy(np.array(values, np.float32 if is_double else None, order="C"))
         if self._device.type != "cuda":
             return tensor.to(self._device)
         # From pinned memory the copy is queued behind the updates instead of waiting for them.

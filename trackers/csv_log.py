@@ -4,13 +4,12 @@ import contextlib
 import csv
 import io
 import itertools
-import os
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trackers.files import write_atomically
+from trackers.files import sync, write_atomically
 from trackers.reading import LogError, read_rows
 
 
@@ -43,7 +42,7 @@ class CsvLog:
     def mark(self, before_last: bool = False) -> list[int]:
         """The present position, or that before the last `append`. All before it is safely on the disk."""
         with open(self._spare, "ab") as file:
-            os.fsync(file.fileno())
+            sync(file.fileno())
         return self._before_last if before_last else [self._rows, self._bytes, self._checksum]
 
     def contents_at(self, mark: Sequence[int] | None) -> bytes:

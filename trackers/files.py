@@ -1,7 +1,30 @@
 """Replacing a file so that a crash cannot tear it."""
 
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
+
+
+def sync(descriptor: int) -> None:
+    """Make what was written to an open file outlast a power cut."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There, fsync leaves the data in the drive's cache. Network file systems offer nothing more.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames in `folder` outlast a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            sync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_atomically(path: Path, data: bytes, synced: bool = True) -> None:
@@ -12,7 +35,7 @@ def write_atomically(path: Path, data: bytes, synced: bool = True) -> None:
             file.write(data)
             if synced:
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+import sys
 import tempfile
 import traceback
 from dataclasses import dataclass
@@ -46,7 +47,11 @@ class Host:
         threadpool_limits(1)
         return None
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def call(self, method: str, *arguments: Any) -> tuple[Any, bool]:
+        """The service's reply, and whether its work so far has used torch."""
+        return self._reply(method, *arguments), "torch" in sys.modules
+
+    def _reply(self, method: str, *arguments: Any) -> Any:
         try:
             return getattr(self._service, method)(*arguments)
         except RunError as error:

@@ -58,11 +58,13 @@ class Needs:
 class Slot:
     def __init__(self, needs: Needs, closing: threading.Event) -> None:
         self._closing, self.node = closing, ""
+        self.versions: dict[str, str] = {}
+        self.uses_torch = False
         self._actor = connected_ray().remote(Host).options(num_cpus=needs.cpus, num_gpus=needs.gpus).remote()
 
     def call(self, method: str, *arguments: Any, timeout: float = math.inf) -> Any:
         """Call a method of the service. Object references among the arguments arrive as their values."""
-        reply = self.ask("call", method, *arguments, timeout=timeout)
+        reply, self.uses_torch = self.ask("call", method, *arguments, timeout=timeout)
         if isinstance(reply, Refusal):
             raise RunError(reply.message)
         return reply
@@ -178,15 +180,21 @@ class Slots:
                     self._failure.set_exception(error)
 
     def _open(self, slot: Slot) -> None:
-        slot.node, found = slot.ask("identify")
-        for package, version in self._versions.items():
-            if found.get(package, version) != version and package != "torch":  # episodes need no torch
-                difference = f"The Ray node {slot.node} has {package} {found[package]}, not {version}"
-                if package == "erl-engine":
-                    raise RunError(f"{difference}. Install the same version on every node.")
-                self._warn(f"{difference}, so results may differ from a local run's.")
+        slot.node, slot.versions = slot.ask("identify")
+        self._compare_versions(slot)
         if refusal := slot.ask("open", self._parcel):
             raise RunError(f"The Ray node {slot.node} cannot load the environment: {refusal.message}")
+
+    def _compare_versions(self, slot: Slot) -> None:
+        """Most episodes need no torch, so its version counts only once the slot has used it."""
+        for package, version in self._versions.items():
+            if (found := slot.versions.get(package, version)) == version:
+                continue
+            difference = f"The Ray node {slot.node} has {package} {found}, not {version}"
+            if package == "erl-engine":
+                raise RunError(f"{difference}. Install the same version on every node.")
+            if package != "torch" or slot.uses_torch:
+                self._warn(f"{difference}, so results may differ from a local run's.")
 
     def _serve(self, slot: Slot) -> None:
         self._count(+1)
@@ -206,7 +214,9 @@ class Slots:
                 self._orders.put(order)
                 raise
         try:
-            order.result.set_result(order.work(slot))
+            result = order.work(slot)
+            self._compare_versions(slot)
+            order.result.set_result(result)
         except Exception as error:
             order.result.set_exception(error)
             if isinstance(error, SlotLost):

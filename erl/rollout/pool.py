@@ -208,8 +208,10 @@ class ProcessRunner:
         if self._free.qsize() < len(self._workers):
             for worker in self._workers:
                 worker.kill()
-        self._threads.shutdown(cancel_futures=True)
+            self._threads.shutdown(cancel_futures=True)
         for worker in self._workers:
             worker.end(SECONDS_TO_STOP)  # lets the environments close
+        # Only now, since Linux kills a replaced worker as soon as the thread that started it ends.
+        self._threads.shutdown(cancel_futures=True)
         if self._local:
             self._local.close()

@@ -32,15 +32,45 @@ def for_single_rows() -> Iterator[None]:
 
 
 @contextmanager
+def deterministic(device: str) -> Iterator[None]:
+    """A GPU's fastest algorithms add in any order, and cuDNN may choose among them by the clock."""
+    if torch.device(device).type == "cpu":  # on one thread it repeats already
+        yield
+        return
+    mode, benchmark = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
+    # In mode 1, an operation that has no such algorithm runs, and torch names it in a warning.
+    torch.set_deterministic_debug_mode(max(mode, 1))
+    torch.backends.cudnn.benchmark = False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(mode)
+        torch.backends.cudnn.benchmark = benchmark
+
+
+@contextmanager
+def _device_seeded(seed: int, device: str) -> Iterator[None]:
+    """A device without a number, such as `cuda`, is the current one."""
+    place = torch.device(device)
+    if place.type == "cpu":
+        yield
+        return
+    library = torch.get_device_module(place.type)
+    before = library.get_rng_state(place)
+    library.set_rng_state(torch.Generator(place).manual_seed(seed).get_state(), place)
+    try:
+        yield
+    finally:
+        library.set_rng_state(before, place)
+
+
+@contextmanager
 def seeded(rng: np.random.Generator | int, device: str = "cpu") -> Iterator[None]:
     """The global generators of torch, NumPy and Python follow from `rng`, which is left as it was."""
     seed = rng if isinstance(rng, int) else _next_seed(rng)
-    place = torch.device(device)
-    gpus = [place.index or 0] if place.type == "cuda" else []
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(gpus), one_thread():
-        for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
-            generator.manual_seed(seed)
+    with torch.random.fork_rng([]), _device_seeded(seed, device), deterministic(device), one_thread():
+        torch.default_generator.manual_seed(seed)
         random.seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002
         try:

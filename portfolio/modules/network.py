@@ -17,7 +17,7 @@ from populations.networks.protocol import ActionHead
 from portfolio.learners.setup import Maker
 from portfolio.modules.genes import Genes
 from portfolio.modules.inputs import Inputs
-from portfolio.modules.isolation import for_single_rows, one_thread, seeded
+from portfolio.modules.isolation import deterministic, for_single_rows, one_thread, seeded
 from portfolio.modules.reader import Reader
 
 
@@ -145,7 +145,7 @@ class ModulePasses:
 
     def __call__(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         workshop, results = self._workshop, []
-        with workshop.lock, for_single_rows():
+        with workshop.lock, for_single_rows(), deterministic(workshop.device):
             rows = torch.as_tensor(observations, dtype=torch.float32, device=workshop.device)
             states = torch.as_tensor(memory, device=workshop.device) if memory.size else None
             for index, weights in enumerate(self._weights):

@@ -20,7 +20,7 @@ from portfolio.learners.autograd.batches import Batches
 from portfolio.learners.autograd.kit import Kit
 from portfolio.learners.autograd.networks import Trainable
 from portfolio.learners.setup import Setup
-from portfolio.modules.isolation import one_thread, seeded
+from portfolio.modules.isolation import deterministic, one_thread, seeded
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Played
 
@@ -108,7 +108,7 @@ class TorchLearner:
             self._kit.load_genome(self.agent.target_actor, genome)
 
     def value(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        with self._blamed("in value()"), one_thread(), torch.no_grad():
+        with self._blamed("in value()"), one_thread(), deterministic(self._xp.name), torch.no_grad():
             inputs = (self._xp.array(each).float() for each in (states, actions))
             return self.agent.eval().value(*inputs).numpy(force=True)
 

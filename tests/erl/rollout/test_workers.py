@@ -2,7 +2,9 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -200,3 +202,19 @@ def test_the_default_worker_count_follows_cores_and_work(monkeypatch, cores, pop
     monkeypatch.setattr(choice, "usable_cores", lambda: cores)
     config = erl.Config(env="Hopper-v5", population=population, fitness_episodes=1, learners="none")
     assert choice.automatic_workers(config) == workers
+
+
+class SlowToClose(Drift):
+    def close(self):
+        if hasattr(self, "seed"):
+            time.sleep(0.2)
+            self.flag.with_name("closed").touch()
+
+
+def test_a_replaced_worker_closes_its_environments(flag):
+    task = open_task(SlowToClose, {"fault": "die", "flag": str(flag), "once": True})
+    task = replace(task, reusable=True)
+    with closing(ProcessRunner({TRAIN: task}, 1, 60)) as runner:
+        runner.start(task_and_jobs()[1][:1])()
+        assert not flag.exists() and not flag.with_name("closed").exists()
+    assert flag.with_name("closed").exists()
