@@ -76,6 +76,10 @@ class FunctionLoop(Loop):
     def generations(self) -> int:
         return self._counters.generation
 
+    @property
+    def is_in_outage(self) -> bool:
+        return self._counters.faulty_generations > 0
+
     def generation(self) -> dict[str, list[Row]]:
         population, counters = self._population, self._counters
         counters.generation += 1

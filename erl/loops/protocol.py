@@ -49,6 +49,13 @@ class Loop(ABC):
     @abstractmethod
     def generations(self) -> int: ...
 
+    @property
+    def is_in_outage(self) -> bool:
+        """Whether all of the last generation was faulty. No checkpoint is then written, so that a run that
+        is mended and resumed loses nothing to those generations.
+        """
+        return False
+
     @abstractmethod
     def generation(self) -> dict[str, list[Row]] | None:
         """Rows of `cell`s for each log, and one for progress, which has a test_return at the limit.
