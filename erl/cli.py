@@ -12,8 +12,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TextIO
 
 from erl.errors import InputError, RunError, suggestion
+from erl.masking import masking_errors
 from erl.settings.config import SPACE_OPTIONS
 from erl.settings.refusals import FORMER_NAMES
+from erl.settings.specs import SWITCHES
 from erl.version import __version__
 from trackers.reading import LogError
 
@@ -39,16 +41,6 @@ to start:
 
 `erl train --help` lists every setting, and `erl --version` gives the version."""
 _SIGPIPE = 13  # which Windows has no name for
-_SWITCHES = {
-    "true": True,
-    "1": True,
-    "yes": True,
-    "on": True,
-    "false": False,
-    "0": False,
-    "no": False,
-    "off": False,
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -96,10 +88,10 @@ def _as_argparse_reads(words: list[str], parser: argparse.ArgumentParser) -> lis
             read.append(word)
         elif isinstance(action, argparse.BooleanOptionalAction) and not flag.startswith("--no-"):
             if not equals:
-                value = waiting.pop(0) if waiting and waiting[0].lower() in _SWITCHES else "true"
-            if value.lower() not in _SWITCHES:
+                value = waiting.pop(0) if waiting and waiting[0].lower() in SWITCHES else "true"
+            if value.lower() not in SWITCHES:
                 raise InputError(f"{flag} is a switch, so it cannot be {value!r}. Give true or false.")
-            read.append(flag if _SWITCHES[value.lower()] else f"--no-{flag[2:]}")
+            read.append(flag if SWITCHES[value.lower()] else f"--no-{flag[2:]}")
         else:
             read += [flag, value] if value.startswith("[") else [flag + equals + value]
     return read
@@ -148,7 +140,7 @@ def _dispatch(words: list[str]) -> int:
     if unknown:
         _refuse(unknown[0], parser)
     # Where the output is a result, notes must not mix with it.
-    with _notes(sys.stdout if name in ("train", "resume", "compare") else sys.stderr):
+    with _notes(sys.stdout if name in ("train", "resume", "compare") else sys.stderr), masking_errors():
         return int(command.run(arguments))
 
 

@@ -9,13 +9,21 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 
+from erl.masking import masked
+
 
 class InputError(ValueError):
     """Something that the user gave is wrong. The command line exits with 2."""
 
+    def __init__(self, message: object = "") -> None:
+        super().__init__(masked(str(message)))
+
 
 class RunError(RuntimeError):
     """A run could not go on. The command line exits with 1."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(masked(str(message)))
 
 
 class Stop(Exception):

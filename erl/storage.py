@@ -5,7 +5,7 @@ the tree, `{"$array": name}` stands for a tensor. Nothing is pickled.
 """
 
 import json
-import os
+import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -18,19 +18,14 @@ from erl.errors import InputError
 from erl.migrations import FORMAT_VERSION, migrated
 from trackers.files import write_atomically
 
+_OTHER_LIBRARYS = (
+    "To start from another library's model, load its weights in the constructor of an nn.Module, and train "
+    "with --network my.py:Net; see docs/networks.md."
+)
+
 
 class DamagedFile(InputError):
     """A stored file is not what was written."""
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the renames in `folder` outlast a power cut."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _checksum(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
@@ -74,7 +69,7 @@ def encode(kind: str, tree: Any) -> bytes:
 def load(path: Path, kind: str) -> Any:
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()["erl"])
+            header = json.loads((file.metadata() or {})["erl"])
             # A newer format may differ in everything but this, and must not be taken for damage.
             newer = header["version"] > FORMAT_VERSION
             arrays = {name: np.array(file.get_tensor(name)) for name in ([] if newer else file.keys())}
@@ -82,6 +77,8 @@ def load(path: Path, kind: str) -> Any:
     except FileNotFoundError:
         raise DamagedFile(f"{path} is missing.") from None
     except (safetensors.SafetensorError, OSError, ValueError, LookupError, TypeError) as error:
+        if zipfile.is_zipfile(path) or path.suffix.lower() == ".onnx" or error.args == ("erl",):
+            raise DamagedFile(f"{path} is not an erl-engine {kind}. {_OTHER_LIBRARYS}") from None
         raise DamagedFile(f"{path} is damaged, or is not an erl-engine {kind} ({error}).") from None
     if newer:
         raise InputError(

@@ -8,7 +8,6 @@ import logging
 import re
 import sys
 import sysconfig
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from pathlib import Path
@@ -58,11 +57,6 @@ def with_file(reference: str, path: Path) -> str:
     return f"{path}:{reference.rpartition(':')[2]}"
 
 
-def code_copies(run: Path, file: Path) -> tuple[Path, Path]:
-    """Where a run keeps its copy of a code file, and where if another file has the same name."""
-    return run / "code" / file.name, run / "code" / f"{zlib.crc32(bytes(file)):08x}" / file.name
-
-
 def load_object(reference: str) -> Any:
     """The object that `path.py:name` or `package.module:name` names."""
     source, _, name = reference.rpartition(":")
@@ -92,7 +86,8 @@ def load_object(reference: str) -> Any:
 
 def import_module(name: str) -> Any:
     """Import a module, from the current folder too, as `python -m` would."""
-    if str(Path.cwd()) not in sys.path:
+    top = name.partition(".")[0]
+    if top not in sys.modules and importlib.util.find_spec(top) is None and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     return importlib.import_module(name)
 

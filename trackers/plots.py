@@ -1,6 +1,7 @@
 """The picture of a run."""
 
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,8 +35,17 @@ def _read(folder: Path, name: str) -> pd.DataFrame:
     return log
 
 
+def _label(folder: Path, folders: Sequence[Path]) -> str:
+    """A plot is shared, so it shows no more of an absolute path than tells the runs apart."""
+    if not folder.is_absolute():
+        return str(folder)
+    return os.path.relpath(
+        folder, os.path.commonpath([each.parent for each in folders if each.is_absolute()])
+    )
+
+
 def plot_runs(folders: Sequence[Path]) -> Figure:
-    logs = [(str(folder).replace("$", r"\$"), _read(folder, "progress")) for folder in folders]
+    logs = [(_label(folder, folders).replace("$", r"\$"), _read(folder, "progress")) for folder in folders]
     figure = Figure(figsize=(14, 7.5), layout="constrained")
     if all("gradient_share" in log for _, log in logs):
         _draw_hybrid(figure, logs, folders[0])

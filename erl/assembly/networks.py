@@ -11,6 +11,7 @@ from erl.policies.policy import Policy, load_policy, parts_of
 from erl.policies.recipes import BUILT_IN, PER_PIXEL, PLAIN, Recipe
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec
+from erl.trust import Untrusted
 from populations.networks.protocol import Network
 from portfolio.backend import TorchBackend
 from portfolio.learners.fast.blueprints import Blueprints
@@ -18,7 +19,12 @@ from portfolio.learners.setup import ModuleBlueprints
 
 
 def initial_policy(config: Config) -> Policy:
-    return load_policy(config.init_policy, config.network if callable(config.network) else None)
+    """A network that the user names replaces the code that the policy names, and so needs no trust."""
+    is_own = callable(config.network) or ":" in parse_spec(config.network).name
+    try:
+        return load_policy(config.init_policy, config.network if is_own else None)
+    except Untrusted as error:
+        raise InputError(f"{error.cause} If you trust it, name it with --network FILE:NAME.") from None
 
 
 def with_network(config: Config, start: Policy | None) -> Config:

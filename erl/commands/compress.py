@@ -1,8 +1,10 @@
 """Prune or binarise a policy or a model, and recover its score."""
 
 import argparse
+import os
+from pathlib import Path
 
-from erl.commands.flags import user_path, whole
+from erl.commands.flags import add_trust_flag, user_path, whole
 from erl.errors import InputError, require_extra
 
 
@@ -19,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--episodes", type=whole(1, 10_000), metavar="N", help="For a policy: test episodes for each stage.")
     add("--env", metavar="ENV", help="For a policy: its environment, if its file cannot name that.")
     add("--data", metavar="FILE", help="For a model: its data, if that has moved.")
+    add_trust_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -36,9 +39,11 @@ def run(arguments: argparse.Namespace) -> int:
     prepare_target(target, [".safetensors"], source)
     print(f"{'stage':<9}{'weights':>11}{'gone':>8}{'kB packed':>11}  test {teacher.measure}")
     counts, sizes, scores = [], [], []
+    start = Path.cwd()
     for number, stage in enumerate(
         stages(teacher, sparsity, arguments.binary, arguments.steps, arguments.seed)
     ):
+        os.chdir(start)  # the environment is played in the folder that its run was started from
         sizes.append(stage.packed / 1000)
         scores.append(stage.result.info["test_return"])
         counts.append(stage.weights)

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from erl.commands.flags import whole
+from erl.commands.flags import add_trust_flag, whole
 from erl.settings.config import Config
 
 
@@ -30,13 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--video", type=Path, metavar="FILE", help="Film the first episode: a GIF or an MP4.")
     parser.add_argument("--json", action="store_true", help="Print the result, with every return, as JSON.")
+    add_trust_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.scoring import evaluate
 
     keywords = Config(env="", env_kwargs=arguments.env_kwargs).env_kwargs
-    names = ("episodes", "seed", "env", "video", "wrapper", "objective", "cell", "data", "search")
+    names = ("episodes", "seed", "env", "video", "wrapper", "objective", "cell", "data", "search", "trust")
     options = {name: getattr(arguments, name) for name in names}
     result = evaluate(arguments.policy, env_kwargs=keywords, **options)
     if arguments.json:

@@ -2,17 +2,19 @@
 
 import argparse
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from erl.commands.flags import user_path
+from erl.commands.flags import add_trust_flag, user_path
 from erl.errors import InputError, require_extra
 
+if TYPE_CHECKING:
+    from erl.policies.policy import Policy
 
-def _onnx(source: Path, target: Path, env: str | None) -> str:
+
+def _onnx(source: Path, target: Path, env: str | None, trust: bool) -> str:
     require_extra("onnx", "Exporting to ONNX", "onnx", "onnxruntime")
-    from erl.deploy.onnx_export import PROBES, write_onnx
     from erl.models.model import holds_model, load_model
     from erl.policies.policy import load_policy
 
@@ -21,21 +23,29 @@ def _onnx(source: Path, target: Path, env: str | None) -> str:
         from erl.deploy.onnx_data_model import write_model_onnx
 
         return write_model_onnx(load_model(source), target)
-    difference = write_onnx(load_policy(source), target)
+    return _policy_as_onnx(load_policy(source, trust=trust), target)
+
+
+def _policy_as_onnx(policy: "Policy", target: Path) -> str:
+    require_extra("onnx", "Exporting to ONNX", "onnx", "onnxruntime")
+    from erl.deploy.onnx_export import PROBES, write_onnx
+
+    difference = write_onnx(policy, target)
     return (
         f"On {PROBES} observations, onnxruntime is within {difference:.1g} of the engine, "
         "as a share of the action range."
     )
 
 
-def _placement(source: Path, target: Path, env: str | None) -> str:
+def _placement(source: Path, target: Path, env: str | None, trust: bool) -> str:
     from erl.deploy.placement_map import write_map
 
-    return write_map(source, target, env)
+    return write_map(source, target, env, trust)
 
 
-# By the suffix of --to. Each takes a run folder or policy file, the target and --env, and returns a remark.
-WRITERS: dict[str, Callable[[Path, Path, str | None], str]] = {".onnx": _onnx, ".csv": _placement}
+# By the suffix of --to. Each takes a run folder or policy file, the target, --env and --trust.
+# It returns a remark.
+WRITERS: dict[str, Callable[[Path, Path, str | None, bool], str]] = {".onnx": _onnx, ".csv": _placement}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--to", type=user_path, metavar="FILE", help=text)
     parser.add_argument("--cell", metavar="I,J", help="For a map-elites run: this cell, not the champion.")
     parser.add_argument("--env", metavar="ENV", help="For a map: your own placement environment.")
+    add_trust_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -56,9 +67,11 @@ def run(arguments: argparse.Namespace) -> int:
     name = "policy" if arguments.cell is None else "-".join(["cell", *re.findall(r"\d+", arguments.cell)])
     target = arguments.to or (source / f"{name}.onnx" if source.is_dir() else source.with_suffix(".onnx"))
     prepare_target(target, WRITERS)
-    with tempfile.TemporaryDirectory() as scratch:
-        if arguments.cell is not None:
-            policy, source = load_archive(source).policy(arguments.cell), Path(scratch, "cell.safetensors")
-            policy.save(source)
-        print(f"Wrote {target}. {WRITERS[target.suffix.lower()](source, target, arguments.env)}".rstrip())
+    if arguments.cell is None:
+        remark = WRITERS[target.suffix.lower()](source, target, arguments.env, arguments.trust)
+    elif target.suffix.lower() == ".onnx":
+        remark = _policy_as_onnx(load_archive(source, trust=arguments.trust).policy(arguments.cell), target)
+    else:
+        raise InputError("Only the champion has a placement. Leave --cell out, or export to ONNX.")
+    print(f"Wrote {target}. {remark}".rstrip())
     return 0

@@ -36,6 +36,11 @@ def whole(least: int, most: int = 2**63 - 1) -> Callable[[str], int]:
     return read
 
 
+def add_trust_flag(parser: argparse.ArgumentParser) -> None:
+    text = "Run the code that someone else's run or policy names. Read that code first."
+    parser.add_argument("--trust", action="store_true", help=text)
+
+
 def shown_default(name: str) -> str:
     default = Config.model_fields[name].default
     if isinstance(default, bool):

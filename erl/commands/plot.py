@@ -2,7 +2,7 @@
 
 import argparse
 
-from erl.commands.flags import user_path
+from erl.commands.flags import add_trust_flag, user_path
 from erl.errors import InputError
 
 
@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--to", type=user_path, metavar="FILE", help="A PNG, SVG or PDF. Default: plot.png in the first run."
     )
     parser.add_argument("--env", metavar="ENV", help="To draw a policy's result: your own environment.")
+    add_trust_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     for number, folder in enumerate(arguments.runs, 1):
         suffix = "" if len(arguments.runs) == 1 else f"-{number}"
         for draw in (draw_any_map, draw_any_result):
-            if remark := draw(folder, target, suffix, arguments.env):
+            if remark := draw(folder, target, suffix, arguments.env, arguments.trust):
                 print(remark)
         if (folder / ARCHIVE_FILE).is_file():
             saved, file = load_archive(folder), target.with_stem(f"{target.stem}-archive{suffix}")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from erl.commands.flags import add_setting_flags, given_settings, user_path
+from erl.commands.flags import add_setting_flags, add_trust_flag, given_settings, user_path
 from erl.commands.train import watch
 from erl.settings.config import Config, settings_with
 from erl.settings.traits import Trait
@@ -10,8 +10,10 @@ from erl.settings.traits import Trait
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=user_path, help="The run folder.")
-    changeable = set(settings_with(Trait.ADJUSTABLE | Trait.TRANSIENT)) - {"out"}
+    # Keywords may only give secrets again.
+    changeable = set(settings_with(Trait.ADJUSTABLE | Trait.TRANSIENT | Trait.KEYWORDS)) - {"out"}
     add_setting_flags(parser, skip=Config.model_fields.keys() - changeable, defaults=False)
+    add_trust_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -20,4 +22,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     folder, changes = arguments.folder, given_settings(arguments)
     frames = RunFolder(folder).read_config().replace(**changes).frames
-    return watch(lambda console: resume(folder, on_generation=console, **changes), folder, frames)
+    return watch(
+        lambda console: resume(folder, on_generation=console, trust=arguments.trust, **changes),
+        folder,
+        frames,
+    )

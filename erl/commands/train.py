@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from erl.commands.flags import add_setting_flags, given_settings
+from erl.commands.flags import add_setting_flags, add_trust_flag, given_settings, user_path
 from erl.errors import RunError, shell_word
 from erl.settings.config import Config
 
@@ -17,13 +17,17 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="A TOML file of settings. Flags override it.")
     add_setting_flags(parser)
+    add_trust_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.runs.folder import RunFolder
+    from erl.runs.folder import RunFolder, is_runs_config
+    from erl.runs.stored_code import config_to_repeat
     from erl.runs.training import train
 
     config = Config(**given_settings(arguments))
+    if arguments.config and is_runs_config(file := user_path(arguments.config)):
+        config = config_to_repeat(config, file, vars(arguments), arguments.trust)
     with RunFolder.claimed(config) as folder:
         config = config.replace(out=folder.given)
         return watch(lambda console: train(config, on_generation=console), folder.given, config.frames)

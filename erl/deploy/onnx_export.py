@@ -10,7 +10,8 @@ from erl.deploy.onnx_model import NEXT_STATE, OUTPUT, STATE, build_model, input_
 from erl.envs.actions import ActionCodec
 from erl.envs.spaces import ObservationCodec
 from erl.errors import RunError
-from erl.policies.policy import Policy, parts_of
+from erl.masking import shareable
+from erl.policies.policy import Policy, parts_of, policy_tree, with_info
 from populations.networks.acting import allowed_choices
 from populations.networks.normaliser import Scaling
 from populations.networks.protocol import ArrayNetwork
@@ -23,7 +24,8 @@ PROBES = 256
 def write_onnx(policy: Policy, path: Path) -> float:
     """Returns the largest difference from the engine, as a share of the action range or of the logits."""
     actor, observations, actions = parts_of(policy)
-    network, model = actor.network, build_model(policy).SerializeToString()
+    shared = with_info(policy, shareable(policy_tree(policy)["info"]))
+    network, model = actor.network, build_model(shared).SerializeToString()
     parts = _probes(observations, actor.scaling, actions.head.choices)
     feeds = {
         input_name(observations, leaf): part for leaf, part in zip(observations.leaves, parts, strict=True)

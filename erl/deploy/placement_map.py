@@ -1,20 +1,20 @@
 """The map that a saved policy makes of its placement task. Only this file knows that task."""
 
+from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from erl.deploy.recorded_task import recorded_keywords
 from erl.envs.making import EnvSource
 from erl.envs.placement.env import MemoryPlacementEnv
 from erl.envs.placement.report import draw_placement, write_placement
 from erl.envs.placement.simulator import Simulator
+from erl.envs.recognition import found_environment
 from erl.errors import InputError
-from erl.policies.policy import PORTABLE_POLICY_FILE, load_policy, parts_of
-from erl.runs.folder import RunFolder
-from erl.settings.keywords import read_keywords
-
-_BUILT_IN = ("erl/MemoryPlacement-v0", "erl.envs.placement.env:MemoryPlacementEnv")
+from erl.policies.policy import PORTABLE_POLICY_FILE, code_of, load_policy, parts_of
+from erl.user_code import file_of, is_placeholder, with_file
 
 
 class BestMap(NamedTuple):
@@ -23,23 +23,19 @@ class BestMap(NamedTuple):
     speedup: float
 
 
-def best_map(path: str | Path, env: str | None = None) -> BestMap:
-    """The champion's map, with its tested speed-up. No code runs but an `env` that is given."""
-    policy = load_policy(path)
+def best_map(path: str | Path, env: str | None = None, trust: bool = False) -> BestMap:
+    """The champion's map, with its tested speed-up."""
+    policy = load_policy(path, trust=trust)
     refusal = InputError(f"{path} was not trained on erl/MemoryPlacement-v0, so it has no placement.")
     if not parts_of(policy)[1].resizable or "speedup" not in policy.info["test_info"]:
         raise refusal
-    if env is None and policy.info["env"] not in _BUILT_IN:
-        raise InputError(
-            f"Its environment, {policy.info['env']}, is code that this command does not run. If you trust "
-            "it, name it with --env."
-        )
-    keywords = RunFolder.holding(Path(path).expanduser()).code.findable_keywords(
-        read_keywords(policy.info["env_kwargs"])
-    )
+    if env is None and is_placeholder(policy.info["env"]):
+        raise InputError(f"Its environment was the Python object {policy.info['env']}. Name it with --env.")
+    target = env or found_environment(policy.info["env"], code_of(policy))
+    target = with_file(target, file.resolve()) if (file := file_of(target)) else target
     # Nothing is timed here, so the user's device need not be attached, and its file is not imported.
-    keywords |= {"latency": None} if "latency" in keywords else {}
-    with EnvSource(env or _BUILT_IN[0], keywords).probe()[1] as instance:
+    keywords = recorded_keywords(policy, {"latency": None} if "latency" in policy.info["env_kwargs"] else {})
+    with chdir(code_of(policy).working_folder(keywords)), EnvSource(target, keywords).probe()[1] as instance:
         if not isinstance(instance.unwrapped, MemoryPlacementEnv):
             raise refusal
         simulator, placement = instance.unwrapped.simulator, policy.act(instance.reset()[0])
@@ -51,18 +47,20 @@ def best_map(path: str | Path, env: str | None = None) -> BestMap:
     return BestMap(simulator, placement, policy.info["test_info"]["speedup"])
 
 
-def draw_any_map(folder: Path, beside: Path, number: str, env: str | None) -> str:
+def draw_any_map(folder: Path, beside: Path, number: str, env: str | None, trust: bool) -> str:
     """Draw the run's map, if it has one, and say what came of it."""
     if not (folder / PORTABLE_POLICY_FILE).is_file():
         return ""
     try:
-        draw_placement(*best_map(folder, env), target := beside.with_stem(f"{beside.stem}-placement{number}"))
+        draw_placement(
+            *best_map(folder, env, trust), target := beside.with_stem(f"{beside.stem}-placement{number}")
+        )
     except InputError as reason:
         return f"No map is drawn: {reason}"
     return f"Wrote {target}"
 
 
-def write_map(source: Path, target: Path, env: str | None) -> str:
-    simulator, placement, speedup = best_map(source, env)
+def write_map(source: Path, target: Path, env: str | None, trust: bool) -> str:
+    simulator, placement, speedup = best_map(source, env, trust)
     write_placement(simulator, placement, target)
     return f"Its speed-up over the heuristic is {speedup:.4g}."

@@ -12,18 +12,19 @@ from erl import storage
 from erl.data.dataset import Dataset
 from erl.data.pictures import tiled
 from erl.deploy.model_scoring import data_of
-from erl.deploy.scoring import open_policy
+from erl.deploy.recorded_task import task_of
 from erl.deploy.video import played_steps
 from erl.errors import InputError
 from erl.models.generator import Generator
 from erl.models.model import load_model, tree_of
-from erl.policies.policy import POLICY_FILE, fitted
+from erl.policies.policy import POLICY_FILE, Policy, fitted, load_policy
+from erl.user_code import chdir_back
 from trackers.model_plots import plot_amounts, plot_panels, plot_samples, plot_uncertainty
 
 _POINTS, _BARS, _PICTURES, _EPISODES = 2000, 300, 64, 3
 
 
-def draw_any_result(folder: Path, beside: Path, number: str, env: str | None) -> str:
+def draw_any_result(folder: Path, beside: Path, number: str, env: str | None, trust: bool) -> str:
     """Draw it, if the run has such a result, and say what came of it."""
     try:
         tree = storage.load(folder / POLICY_FILE, "policy")
@@ -34,7 +35,8 @@ def draw_any_result(folder: Path, beside: Path, number: str, env: str | None) ->
             model = load_model(folder)
             figure = (_samples if isinstance(model, Generator) else _uncertainty)(model, data_of(model))
         elif tree.get("actions", {}).get("map"):
-            figure = _panels(folder, env)
+            with chdir_back():
+                figure = _panels(load_policy(folder, trust=trust), env)
         else:
             return ""
     except InputError as reason:
@@ -69,9 +71,8 @@ def _uncertainty(model: Any, data: Dataset) -> Figure:
     return plot_uncertainty(scores, belief.predictions(outputs)["uncertainty"].numpy(), belief.score_name)
 
 
-def _panels(folder: Path, env: str | None) -> Figure:
-    policy, task = open_policy(folder, env)
-    (actor, task), rows = fitted(policy, task), []
+def _panels(policy: Policy, env: str | None) -> Figure:
+    (actor, task), rows = fitted(policy, task_of(policy, env)), []
     with contextlib.closing(task.source.make()) as instance:
         if not instance.has_wrapper_attr("panels"):
             raise InputError("its environment has no method panels(), which gives pictures by their titles.")

@@ -2,43 +2,54 @@
 
 import logging
 import math
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError, RunError
 from erl.objectives.best import Best, tested
 from erl.objectives.objective import Objective
-from erl.runs.folder import RunFolder
+from erl.settings.config import Config
 from erl.settings.keywords import read_keywords
+from erl.settings.secrets import remembered_secrets, revealed
 from erl.settings.specs import parse_spec
-from erl.user_code import chdir_back, is_placeholder, naming_imports
+from erl.settings.stored import map_files, with_secrets
+from erl.trust import StoredCode
+from erl.user_code import is_placeholder, naming_imports
 
 _log = logging.getLogger("erl")
 
 
 def evaluate_vector(
-    best: Best, path: Path, count: int | None, seed: int | None, other: Any
+    best: Best, code: StoredCode, count: int | None, seed: int | None, other: Any
 ) -> dict[str, Any]:
     """On the objective that it was tested on, unless an `other` is named."""
-    info, code = best.info, RunFolder.holding(path).code
-    options = code.findable_keywords(read_keywords(info["options"]))
-    if other is None:
-        name = info["objective"]
-        if is_placeholder(name) or (":" in name and not code.has_copy(name)):
-            raise InputError(
-                f"This vector's objective, {name}, is neither built in nor a file that its run has a copy "
-                "of, so it is not called. Name it yourself with --objective, or objective=."
-            )
-        with naming_imports([name := code.findable(name)]):
-            objective = Objective(name, options)
-    else:
-        # The same function keeps its options, and another has its own.
-        same = _short_name(other) == info["objective"].strip("<>").rpartition(":")[2]
-        objective = Objective(other, options if same else {"genes": len(best.vector)})
+    info, name = best.info, best.info["objective"]
+    # The same function keeps its options, and another has its own.
+    is_same = other is None or _short_name(other) == name.strip("<>").rpartition(":")[2]
+    options = read_keywords(info["options"]) if is_same else {"genes": len(best.vector)}
+    if isinstance(other, str):
+        options |= parse_spec(other).options
+        other = map_files(with_secrets(Config(objective=other)), Path.resolve).objective
+    code.check_keywords(options)
+    options = revealed("objective", options, remembered_secrets(code.run))
+    if other is None and (
+        is_placeholder(name) or (":" in name and not (code.has_copy(name) or code.is_trusted))
+    ):
+        raise InputError(
+            f"This vector's objective, {name}, is neither built in nor a file that its run has a copy "
+            "of, so it is not called. Name it yourself with --objective, or objective=."
+        )
+    recorded, folder = (
+        [] if other else [code.find(name)],
+        code.working_folder(options) if is_same else Path.cwd(),
+    )
+    with naming_imports(recorded):
+        objective = Objective(other or recorded[0], options)
     if objective.genes != len(best.vector):
         raise InputError(f"This vector has {len(best.vector)} genes, not {objective.genes}. Leave genes out.")
     count, seed = count or info["test_episodes"], info["test_seed"] if seed is None else int(seed)
-    with chdir_back():
+    with chdir(folder):
         score = tested(objective, best.vector, seed, count)
     if score["faults"]:
         message = f"{score['faults']} of {count} evaluations gave NaN or infinity."

@@ -1,4 +1,4 @@
-"""A name from a policy file is called only if it is plainly an environment, or a wrapper."""
+"""A name from a stored file is called only if it is plainly an environment, or a wrapper."""
 
 import inspect
 import types
@@ -7,19 +7,29 @@ from typing import Any
 import gymnasium
 
 from erl.errors import InputError
-from erl.user_code import ENGINE, file_of, import_module, is_foreign, load_object
+from erl.trust import StoredCode
+from erl.user_code import ENGINE, file_of, import_module, is_foreign, load_object, naming_imports
 
 _DEPTH = 3
 
 
-def require_plain(reference: str, flag: str, is_runs_own: bool = False) -> None:
+def found_environment(reference: str, code: StoredCode) -> str:
+    """A stored name of an environment or a wrapper, as it may be called."""
+    found = code.find(reference)
+    with naming_imports([found]):
+        if not code.is_trusted:
+            require_plain(found, is_runs_own=code.has_copy(reference))
+    return found
+
+
+def require_plain(reference: str, is_runs_own: bool = False) -> None:
     """`is_runs_own` says that the run has a copy of the file. Any function defined there will do."""
     source, _, name = reference.rpartition(":")
     if not source:
         return  # an id, which only Gymnasium's registry can give a meaning
     refusal = InputError(
-        f"The policy file names {reference!r}, which is not plainly an environment or a wrapper, so it is "
-        f"not called. If you trust it, name it yourself with {flag}."
+        f"The stored file names {reference!r}, which is not plainly an environment or a wrapper, so it is "
+        "not called. If you trust it, add --trust (in Python, trust=True)."
     )
     file = file_of(reference)
     if is_foreign(reference, is_runs_own):
@@ -40,8 +50,8 @@ def require_harmless(keyword: str) -> None:
     source, _, name = keyword.rpartition(":")
     if name.isidentifier() and source != "__main__" and is_foreign(keyword):
         raise InputError(
-            f"The policy file has the keyword {keyword!r}, which names a library's code. If you trust it, "
-            "give it yourself with --env-kwargs."
+            f"The stored file has the keyword {keyword!r}, which names a library's code. If you trust it, "
+            "add --trust (in Python, trust=True)."
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from erl import storage
 from erl.errors import InputError
 from erl.policies.policy import Policy, policy_from_tree, policy_tree
+from erl.trust import NO_RUN, StoredCode
 from erl.user_code import located
 from populations.archive import Archive
 from populations.breeding import Breeder
@@ -25,8 +26,8 @@ class SavedArchive:
     `fitness` is the score with which a genome won its cell, so on a noisy task it includes luck.
     """
 
-    def __init__(self, tree: dict[str, Any], network: Any = None, file: Path | None = None) -> None:
-        self._network, self._file = network, file
+    def __init__(self, tree: dict[str, Any], network: Any = None, code: StoredCode = NO_RUN) -> None:
+        self._network, self._code = network, code
         self._grid, self._blank = Archive.restored(tree["archive"]), tree["policy"]
         order = np.argsort(-self._grid.rows["fitness"], kind="stable")
         self._rows = rows = {name: array[order] for name, array in self._grid.rows.items()}
@@ -56,7 +57,7 @@ class SavedArchive:
                 "info": self._blank["info"] | info,
             },
             self._network,
-            self._file,
+            self._code,
         )
 
     def _row(self, cell: Any) -> int:
@@ -82,15 +83,15 @@ def _text(cell: Any) -> str:
     return ",".join(map(str, cell))
 
 
-def load_archive(path: str | Path, network: Any = None) -> SavedArchive:
-    """The archive of a run folder, or the one in a file. `network` is as in `load_policy`."""
+def load_archive(path: str | Path, network: Any = None, *, trust: bool = False) -> SavedArchive:
+    """The archive of a run folder, or the one in a file. The options are those of `load_policy`."""
     place = located(Path(path).expanduser())
     file = place / ARCHIVE_FILE if place.is_dir() else place
     if not file.is_file():
         raise InputError(
             f"There is no archive at {path}. Give the folder of a run with --evolution map-elites."
         )
-    return SavedArchive(storage.load(file, "archive"), network, file)
+    return SavedArchive(storage.load(file, "archive"), network, StoredCode.beside(file, trust))
 
 
 class ArchiveWriter:

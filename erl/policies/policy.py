@@ -12,14 +12,17 @@ import numpy as np
 from erl import storage
 from erl.envs.actions import ActionCodec
 from erl.envs.codecs import described_codec
-from erl.envs.recognition import require_plain
+from erl.envs.recognition import found_environment
 from erl.envs.spaces import BESIDE, MASK, ObservationCodec
 from erl.envs.task import Task
 from erl.envs.wrappers import Env, Shaping
 from erl.errors import InputError, require_extra
 from erl.policies.kinds import described_network
 from erl.policies.recipes import Recipe, recorded_recipe
-from erl.user_code import load_object, located
+from erl.settings.secrets import hidden, remembered_secrets, revealed
+from erl.settings.specs import Spec, parse_spec
+from erl.trust import NO_RUN, StoredCode
+from erl.user_code import is_placeholder, load_object, located
 from populations.networks.acting import Actor, ActorBatch, Exploration, greedy_actions
 from populations.networks.normaliser import Normaliser, Scaling
 
@@ -39,8 +42,14 @@ class Policy:
     """
 
     def __init__(
-        self, actor: Actor, observations: ObservationCodec, actions: ActionCodec, info: dict[str, Any]
+        self,
+        actor: Actor,
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        info: dict[str, Any],
+        code: StoredCode = NO_RUN,
     ) -> None:
+        self._code = code
         self._actor, self._observations, self._actions, self.info = actor, observations, actions, info
         self._rng: np.random.Generator | None = None
         self.reset()
@@ -50,11 +59,11 @@ class Policy:
         self._memory = np.zeros((1, self._actor.network.memory), np.float32)
 
     def act(self, observation: Any, action_mask: Any = None, *, reset: bool = False) -> Any:
-        """The action for one observation, ready for `env.step`. A mask that is not in it comes beside it."""
+        """The action for one observation, ready for `env.step`. `action_mask` adds to the task's mask."""
         encoded = self._encoded(self._with_mask(observation, action_mask), batched=False)
         if reset:
             self.reset()
-        return self._actions.each(self._greedy(encoded, self._memory))[0]
+        return self._actions.each(self._chosen(self._outputs(encoded, self._memory), encoded, action_mask))[0]
 
     def predict(
         self,
@@ -69,7 +78,8 @@ class Policy:
         batched = self._observations.is_batch(observation)
         encoded = self._encoded(observation, batched)
         memory = self._carried(state, episode_start, len(encoded))
-        actions = self._actions.decode((self._greedy if deterministic else self._sampled)(encoded, memory))
+        outputs = (self._outputs if deterministic else self._sampled_outputs)(encoded, memory)
+        actions = self._actions.decode(self._chosen(outputs, encoded, action_masks))
         return (actions if batched else actions[0]), ((memory[None],) if memory.size else None)
 
     def to_torch(self) -> Any:
@@ -93,10 +103,7 @@ class Policy:
 
     def wrap(self, env: Env) -> Env:
         """`env` with the wrappers, skipped and stacked frames and masks that this policy was trained with."""
-        shaping = shaping_of(self)
-        for name in shaping.names():
-            require_plain(name, "your own call of the wrapper")
-        return shaping.applied(env, load_object)
+        return replace(shaping_of(self), wrappers=recorded_wrappers(self)).applied(env, load_object)
 
     def save(self, path: str | Path) -> None:
         """Write one file that `load_policy` reads."""
@@ -109,15 +116,28 @@ class Policy:
             raise InputError(
                 f"This policy needs the mask from {source}. Pass it too, or play in policy.wrap(env)."
             )
-        if mask is not None and source == "none":
-            raise InputError("This policy was trained without masks. Train one with --action-mask.")
-        if mask is None or not is_beside:
+        if not is_beside or is_wrapped:
             return observation
-        has_factors = isinstance(mask, tuple) and np.ndim(mask[0]) > 0
-        return {
-            BESIDE: observation[BESIDE] if is_wrapped else observation,
-            MASK: np.concatenate(mask, axis=-1) if has_factors else mask,
-        }
+        return {BESIDE: observation, MASK: _flat(mask)}
+
+    def _chosen(self, outputs: np.ndarray, encoded: np.ndarray, mask: Any) -> np.ndarray:
+        head = self._actor.network.head
+        if mask is None:
+            return greedy_actions(head, outputs, encoded)
+        if not head.discrete:
+            raise InputError("This policy's actions are continuous, so a mask means nothing. Leave it out.")
+        given, size = np.asarray(_flat(mask)), sum(head.choices)
+        if given.size not in (size, size * len(encoded)) or not np.isin(given, (0, 1)).all():
+            raise InputError(
+                f"An action mask must have {size} entries for each observation, 1 for an allowed choice and "
+                f"0 for a forbidden one, not {mask!r:.60}."
+            )
+        allowed = np.broadcast_to(given.reshape(-1, size) != 0, (len(encoded), size))
+        if head.mask_at is not None:
+            allowed = allowed & (encoded[:, head.mask_at : head.mask_at + size] != 0)
+        if not np.logical_or.reduceat(allowed, np.cumsum([0, *head.choices[:-1]]), axis=1).all():
+            raise InputError("The action mask leaves no choice that the task allows. Allow at least one.")
+        return greedy_actions(replace(head, mask_at=0), outputs, allowed)
 
     def _encoded(self, observations: Any, batched: bool) -> np.ndarray:
         try:
@@ -132,29 +152,60 @@ class Policy:
             raise InputError("An observation holds NaN or infinity, so no action can be chosen.")
         return encoded
 
-    def _greedy(self, encoded: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    def _outputs(self, encoded: np.ndarray, memory: np.ndarray) -> np.ndarray:
         network, weights, scaled = self._actor.network, self._actor.weights, self._actor.scaling(encoded)
         if memory.size:
-            outputs = network.passes([weights] * len(encoded))(scaled, memory)[0]
-        else:
-            outputs = network.outputs_on(weights, scaled)
-        return greedy_actions(network.head, outputs, encoded)
+            return network.passes([weights] * len(encoded))(scaled, memory)[0]
+        return network.outputs_on(weights, scaled)
 
-    def _sampled(self, encoded: np.ndarray, memory: np.ndarray) -> np.ndarray:
+    def _sampled_outputs(self, encoded: np.ndarray, memory: np.ndarray) -> np.ndarray:
         if self._actor.exploration is None:
             warnings.warn(_NO_SPREAD_WARNING.format(self.info["origin"]), stacklevel=3)
-            return self._greedy(encoded, memory)
+            return self._outputs(encoded, memory)
         self._rng = self._rng or np.random.default_rng()
         batch = ActorBatch(
             [self._actor] * len(encoded), self._rng.integers(2**62, size=len(encoded)).tolist()
         )
         batch.memory = memory
-        return batch.act(encoded)[0]
+        return batch.act(encoded)[1]
+
+
+def _flat(mask: Any) -> Any:
+    has_factors = isinstance(mask, tuple) and np.ndim(mask[0]) > 0
+    return np.concatenate(mask, axis=-1) if has_factors else mask
 
 
 def shaping_of(policy: Policy) -> Shaping:
     recorded = {name: policy.info[name] for name in vars(Shaping()) if name in policy.info}
     return replace(Shaping(**recorded), wrappers=tuple(recorded.get("wrappers", ())))
+
+
+def recorded_wrappers(policy: Policy) -> tuple[str, ...]:
+    """With their secrets, and with code that may run."""
+    code, found = policy._code, []
+    for text in revealed("wrapper", shaping_of(policy).wrappers, remembered_secrets(code.run)):
+        if is_placeholder(text):
+            raise InputError(
+                f"This policy's wrapper was the Python object {text}. Name it with --wrapper, or wrapper=."
+            )
+        spec = parse_spec(text)
+        code.check_keywords(spec.options)
+        found.append(str(Spec(found_environment(spec.name, code), spec.options)))
+    return tuple(found)
+
+
+def trusted(policy: Policy) -> Policy:
+    code = replace(policy._code, is_trusted=True)
+    return Policy(policy._actor, policy._observations, policy._actions, policy.info, code)
+
+
+def with_info(policy: Policy, info: dict[str, Any]) -> Policy:
+    return Policy(policy._actor, policy._observations, policy._actions, info, policy._code)
+
+
+def code_of(policy: Policy) -> StoredCode:
+    """Where the code that it names is looked for, and whether that is trusted."""
+    return policy._code
 
 
 def parts_of(policy: Policy) -> tuple[Actor, ObservationCodec, ActionCodec]:
@@ -192,16 +243,21 @@ def policy_tree(policy: Policy) -> dict[str, Any]:
         "scaling": vars(actor.scaling),
         "observations": observations.leaves,
         "actions": actions.description,
-        "info": policy.info,
+        "info": policy.info | _hidden_secrets(policy.info),
     } | beside
 
 
-def policy_from_tree(tree: dict[str, Any], code: Any = None, file: Path | None = None) -> Policy:
-    """A torch module is made by `code`: a recipe, or what `load_policy` takes. Else the tree names it."""
+def _hidden_secrets(info: dict[str, Any]) -> dict[str, Any]:
+    settings = {"env_kwargs": "env_kwargs", "wrappers": "wrapper"}
+    return {name: hidden(setting, info[name]) for name, setting in settings.items() if name in info}
+
+
+def policy_from_tree(tree: dict[str, Any], maker: Any = None, code: StoredCode = NO_RUN) -> Policy:
+    """A torch module is made by `maker`: a recipe, or what `load_policy` takes. Else the tree names it."""
     observations, actions = described_codec(tree["observations"]), ActionCodec(tree["actions"])
     description = tree["network"]
     if description["kind"] == "module":
-        recipe = code if isinstance(code, Recipe) else recorded_recipe(description, file, code)
+        recipe = maker if isinstance(maker, Recipe) else recorded_recipe(description, code, maker)
         description = description | {"recipe": recipe}
     network = described_network(description, observations, actions.head)
     return Policy(
@@ -217,6 +273,7 @@ def policy_from_tree(tree: dict[str, Any], code: Any = None, file: Path | None =
         observations,
         actions,
         tree["info"],
+        code,
     )
 
 
@@ -226,8 +283,11 @@ def policy_file(path: str | Path) -> Path:
     return place / POLICY_FILE if place.is_dir() else place
 
 
-def load_policy(path: str | Path, network: Any = None) -> Policy:
-    """The champion of a run folder, or the policy in a file. `network` replaces the code that it names."""
+def load_policy(path: str | Path, network: Any = None, *, trust: bool = False) -> Policy:
+    """The champion of a run folder, or the policy in a file.
+
+    `network` replaces the code that it names. `trust` lets the code of someone else's run be run.
+    """
     if not (file := policy_file(path)).is_file():
         raise InputError(
             f"There is no policy at {path}. Give a policy file, or a run folder that has been evaluated."
@@ -243,7 +303,7 @@ def load_policy(path: str | Path, network: Any = None) -> Policy:
         with contextlib.suppress(storage.DamagedFile):  # then `predict` warns, if it is asked to sample
             beside = storage.load(file.with_name(SPREAD_FILE), "spread")
             tree |= {"spread": beside["spread"]} if np.array_equal(beside["weights"], tree["weights"]) else {}
-    return policy_from_tree(tree, network, file)
+    return policy_from_tree(tree, network, StoredCode.beside(file, trust))
 
 
 def save_in_run(policy: Policy, path: Path) -> None:

@@ -13,10 +13,13 @@ from typing import Any
 import cloudpickle
 
 from erl.errors import InputError, require_extra
-from erl.settings.specs import Spec, choose, complete_options, parse_spec
+from erl.masking import is_secret
+from erl.settings import secrets
+from erl.settings.secrets import remembered_secrets, revealed
+from erl.settings.specs import Spec, choose, complete_options, parse_spec, with_switches
+from erl.trust import StoredCode
 from erl.user_code import (
     SOURCES,
-    code_copies,
     file_of,
     import_source,
     is_foreign,
@@ -24,7 +27,6 @@ from erl.user_code import (
     load_object,
     located,
     reference_to,
-    with_file,
 )
 
 PLAIN, PER_PIXEL = "plain", "fcn"
@@ -59,7 +61,9 @@ class Recipe:
             raise InputError(
                 f"The {kind} {spec.name} must be an nn.Module's class, or a function that makes one."
             )
-        recipe = cls(target, spec.name, json.dumps(spec.options))
+        recipe = cls(
+            target, spec.name, json.dumps(with_switches(f"{kind} {spec.name}", target, spec.options))
+        )
         given = {"action_size": 0} if recipe.takes_actions and kind != "network" else {}
         complete_options(kind, Spec(spec.name, spec.options | given), target, 2)
         return recipe
@@ -73,7 +77,8 @@ class Recipe:
         return self.target(space, outputs, *hidden, **json.loads(self.options), **arguments)
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "options": json.loads(self.options), "hidden": list(self.hidden)}
+        options = secrets.hidden("network", json.loads(self.options))
+        return {"name": self.name, "options": options, "hidden": list(self.hidden)}
 
     def setting(self) -> Any:
         """The reverse of `chosen`."""
@@ -103,47 +108,42 @@ def _parameters(target: Any) -> Any:
     return inspect.signature(target).parameters
 
 
-def recorded_recipe(description: dict[str, Any], file: Path | None, given: Any) -> Recipe:
-    """The recipe that a policy `file` describes, unless the user has `given` the code again."""
+def recorded_recipe(description: dict[str, Any], code: StoredCode | Path, given: Any) -> Recipe:
+    """The recipe that a stored policy or model describes, unless the user has `given` the code again."""
+    code = StoredCode.beside(code) if isinstance(code, Path) else code  # UNTIL
     name, options = description["name"], description["options"]
+    if isinstance(given, str):
+        name = (spec := parse_spec(given)).name
+        options = options | {key: each for key, each in spec.options.items() if is_secret(key, each)}
+    options = revealed("network", options, remembered_secrets(code.run))
     if callable(given):
         recipe = Recipe.chosen(given, ())
         return Recipe(recipe.target, recipe.name, json.dumps(options))
-    if given:
-        name = parse_spec(given).name
-    elif name not in BUILT_IN:
-        name = _trusted(name, file)
+    if not given and name not in BUILT_IN:
+        code.check_keywords(options)
+        name = _found(name, code)
     return Recipe.chosen(str(Spec(name, options)), tuple(description["hidden"]))
 
 
-def _trusted(name: str, file: Path | None) -> str:
-    """A name from a file is called only if it is a module's class, or from a file that its run has."""
+def _found(name: str, code: StoredCode) -> str:
+    """A stored name is called only if it is a module's class, or a function that its run has a copy of."""
     remedy = "Give it yourself, as in erl.load_policy(path, network=Net)."
     if is_placeholder(name):
         raise InputError(f"This policy's network was the Python object {name}. {remedy}")
-    source, copy = file_of(name), None
-    if source and file:
-        run = file.parent.parent if file.parent.name == "policies" else file.parent
-        copy = next((each for each in code_copies(run, source)[::-1] if each.is_file()), None)
-    # The weights belong to the code as it was.
-    if (
-        source
-        and copy
-        and not (located(source).is_file() and located(source).read_bytes() == copy.read_bytes())
-    ):
-        name, source = with_file(name, copy.resolve()), copy
-    if source and not located(source).is_file():
+    has_copy, name = code.has_copy(name), code.find(name, as_it_was=True)  # the weights belong to that code
+    if (source := file_of(name)) and not located(source).is_file():
         raise InputError(f"This policy's network is in {source}, which is not there. {remedy}")
+    if code.is_trusted:
+        return name
     refusal = InputError(
         f"The policy file names {name!r}, which is not plainly a torch module, so it is not called. {remedy}"
     )
-    module = name.rpartition(":")[0]
-    if is_foreign(name, is_runs_own=bool(copy)):
+    if is_foreign(name, is_runs_own=has_copy):
         raise refusal
     require_extra("torch", f"The network {name}", "torch")
-    _log.info("Importing %s.", module)
+    _log.info("Importing %s.", name.rpartition(":")[0])
     found = load_object(name)
-    is_runs_own = copy and inspect.isfunction(found) and found.__module__ in SOURCES
+    is_runs_own = has_copy and inspect.isfunction(found) and found.__module__ in SOURCES
     if not (is_runs_own or (isinstance(found, type) and issubclass(found, resolve_name("torch.nn:Module")))):
         raise refusal
     return name

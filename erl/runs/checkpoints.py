@@ -13,6 +13,7 @@ from typing import Any
 from erl import storage
 from erl.errors import InputError
 from portfolio.replay.store import Replay
+from trackers.files import sync_folder
 
 _PIECE_BYTES = 64 << 20
 _log = logging.getLogger("erl")
@@ -62,7 +63,7 @@ class Checkpoints:
             self._pieces = pieces
         path = self._folder / f"generation-{generation:09d}.safetensors"
         storage.save(path, "checkpoint", state | {"replay": self._pieces})
-        storage.sync_folder(self._folder)
+        sync_folder(self._folder)
         self._needs[path] = self._pieces[0][0] if self._pieces else 0
         self._prune()
 

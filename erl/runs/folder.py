@@ -4,6 +4,7 @@ import itertools
 import json
 import platform
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,13 +17,16 @@ from erl.errors import InputError, require_extra, shell_word
 from erl.migrations import migrated
 from erl.policies.archive import ARCHIVE_FILE
 from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, SPREAD_FILE, Policy, save_in_run
-from erl.runs.code_copies import CodeCopies
-from erl.settings.config import Config
+from erl.runs.code_copies import changed_inputs, keep_inputs
+from erl.settings.config import Config, settings_with
 from erl.settings.specs import parse_spec
 from erl.settings.stored import stored_settings, to_toml
 from erl.settings.toml_files import read_settings
+from erl.settings.traits import Trait
+from erl.trust import is_remembered, remember
 from erl.user_code import reference_to
 from erl.version import installed_versions
+from trackers.files import sync_folder
 from trackers.reading import read_rows
 
 if TYPE_CHECKING:
@@ -38,7 +42,8 @@ _LATER_FILES = (PORTABLE_POLICY_FILE, ARCHIVE_FILE, SPREAD_FILE)
 class RunFolder:
     def __init__(self, path: Path) -> None:
         # Absolute, since an environment may change the current folder.
-        self.given, self.path, self.code = path, path.absolute(), CodeCopies(path.absolute())
+        self.given, self.path = path, path.absolute()
+        self._first_entries: set[Path] = set()
         self._saved: list[Policy] | None = None
         self._saved_portable_champion: Policy | None = None
 
@@ -69,12 +74,6 @@ class RunFolder:
                 folder.path.rmdir()
                 if not had_parent:
                     parent.rmdir()
-
-    @classmethod
-    def holding(cls, policy: Path) -> "RunFolder":
-        """The run behind a run folder or one of its policy files."""
-        folder = policy if policy.is_dir() else policy.parent
-        return cls(folder.parent if folder.name == "policies" and folder != policy else folder)
 
     def require_unused(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -107,21 +106,41 @@ class RunFolder:
         with lock:
             yield
 
+    @contextmanager
+    def removed_if_refused(self) -> Iterator[None]:
+        """Some mistakes show only in the first generation. The mended command must find the folder free."""
+        before = {*self.path.iterdir()} if self.path.is_dir() else None
+        try:
+            yield
+        except InputError:
+            if self._first_entries and not self.logged_frames()[0]:
+                for path in self._first_entries - (before or set()):
+                    (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+                if before is None:
+                    with suppress(OSError):
+                        self.path.rmdir()
+            raise
+
+    def note_first_entries(self) -> None:
+        """Call it before the first generation, in which the user's code may add files of its own."""
+        self._first_entries = {*self.path.iterdir()}
+
     def create(self, config: Config) -> None:
         """The config comes last: from the moment that it exists, the run can be resumed."""
         self.require_unused()
-        self.code.keep(config)
+        keep_inputs(self.path, config)
         versions = {
             "format": storage.FORMAT_VERSION,
             "python": platform.python_version(),
         } | installed_versions()
         storage.write_atomically(self.path / _VERSIONS_FILE, json.dumps(versions, indent=2).encode())
         self.write_settings(stored_settings(config))
-        storage.sync_folder(self.path)
+        remember(self.path / CONFIG_FILE)
+        sync_folder(self.path)
 
     def changes_since_start(self, config: Config) -> list[str]:
         """The packages and the user's files that are not what the run began with."""
-        changes = self.code.changed_files(config)
+        changes = changed_inputs(self.path, config)
         with suppress(OSError, ValueError):
             then = json.loads((self.path / _VERSIONS_FILE).read_bytes())
             now = installed_versions()
@@ -165,7 +184,10 @@ class RunFolder:
         return TensorBoardMirror(self.path, logs)
 
     def write_settings(self, settings: dict[str, Any]) -> None:
-        storage.write_atomically(self.path / CONFIG_FILE, to_toml(settings).encode())
+        is_own = is_remembered(file := self.path / CONFIG_FILE)
+        storage.write_atomically(file, to_toml(settings).encode())
+        if is_own:
+            remember(file)
 
     def read_config(self) -> Config:
         if not (self.path / CONFIG_FILE).is_file():
@@ -178,8 +200,9 @@ class RunFolder:
         version = 1  # migrations leave newer settings alone, so this is safe if versions.json is lost
         with suppress(OSError, ValueError, LookupError):
             version = json.loads((self.path / _VERSIONS_FILE).read_bytes())["format"]
-        settings: dict[str, Any] = migrated("settings", read_settings(self.path / CONFIG_FILE), version)
-        return settings
+        settings = migrated("settings", read_settings(self.path / CONFIG_FILE), version)
+        # No run stores these. In a received one, they could name the sender's cluster.
+        return {name: value for name, value in settings.items() if name not in settings_with(Trait.TRANSIENT)}
 
     def save_policies(self, champions: Sequence[Policy], portable_champion: Policy | None = None) -> None:
         """Make the folder hold these champions, the last one reigning, and no others."""
@@ -204,5 +227,8 @@ class RunFolder:
 
 def read_config_file(path: Path) -> dict[str, Any]:
     """A typed file leaves the rest to today's defaults. A run's own may be of an older format."""
-    is_stored = path.name == CONFIG_FILE and path.with_name(_VERSIONS_FILE).is_file()
-    return RunFolder(path.parent).stored_settings() if is_stored else read_settings(path)
+    return RunFolder(path.parent).stored_settings() if is_runs_config(path) else read_settings(path)
+
+
+def is_runs_config(path: Path) -> bool:
+    return path.name == CONFIG_FILE and path.with_name(_VERSIONS_FILE).is_file()

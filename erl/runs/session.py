@@ -108,7 +108,8 @@ class Session:
 
                 # The limit shapes the last generation, so a longer run must start before it.
                 may_be_last_but_one = left <= 2 * taken
-                if left and (stopping or may_be_last_but_one or self._due(saved_frames)):
+                wants_checkpoint = stopping or may_be_last_but_one or self._due(saved_frames)
+                if left and wants_checkpoint and not loop.is_in_outage:
                     self._save()
                     saved_frames = frames
                 loop.logged(is_checkpointed=saved_frames == frames or not left)
@@ -135,7 +136,8 @@ class Session:
 
     def _end_early(self, row: Row) -> None:
         """The checkpoint comes before the last evaluation, which an unbroken run would not have made."""
-        self._save(held_row=row)
+        if not self._loop.is_in_outage:
+            self._save(held_row=row)
         scored = self._loop.score()
         self._loop.save(self._folder.path, is_last=True)
         if scored:

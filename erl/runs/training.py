@@ -2,31 +2,30 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl import storage
 from erl.assembly.learners import moved_learners
 from erl.errors import InputError, disk_errors
+from erl.masking import masking_errors
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
 from erl.runs.folder import RunFolder
 from erl.runs.loops import make_loop
+from erl.runs.resumed_config import as_found_here, require_objects, with_changes
 from erl.runs.session import OnGeneration, Session, too_few_frames
 from erl.runs.stopping import Interrupted, Stopper, reaches
 from erl.settings.config import Config, settings_with
-from erl.settings.keywords import has_lost_objects
-from erl.settings.specs import Spec, parse_spec
+from erl.settings.secrets import remember_secrets
 from erl.settings.stored import (
     code_references,
-    data_file,
     map_files,
-    placeholders,
-    same_setting,
+    secret_holders,
     stored_settings,
+    with_secrets,
 )
 from erl.settings.traits import Trait
 from erl.user_code import chdir_back, naming_imports
@@ -44,9 +43,10 @@ class Run:
     """A run as it stands. `test_return` is None until the first evaluation."""
 
     folder: Path
-    config: Config
+    config: Config = field(repr=False)  # it may hold secrets
     frames: int
     test_return: float | None
+    _is_trusted: bool = field(default=False, repr=False)
 
     @property
     def finished(self) -> bool:
@@ -55,7 +55,7 @@ class Run:
 
     @property
     def policy(self) -> Policy:
-        return load_policy(self.folder, self.config.network if callable(self.config.network) else None)
+        return load_policy(self.folder, self._network, trust=self._is_trusted)
 
     @property
     def best(self) -> "np.ndarray":
@@ -69,48 +69,69 @@ class Run:
         """The generator or the predictor that a run on data's `test_return` belongs to."""
         from erl.models.model import load_model
 
-        return load_model(self.folder, self.config.network if callable(self.config.network) else None)
+        return load_model(self.folder, self._network)
+
+    @property
+    def _network(self) -> Any:
+        return self.config.network if callable(self.config.network) else None
 
     def log(self, name: str = "progress") -> "pd.DataFrame":
         """One of progress, learners, population, islands and transfer."""
         return read_log(self.folder / f"{name}.csv")
 
 
+@masking_errors()
 def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
     """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict, and may
     raise `Stop`. If it has an `on_steps`, that hears of a slow simulator's steps.
     """
     with Stopper(config.time_limit) as stopper, RunFolder.claimed(config) as folder, chdir_back():
-        config = map_files(config, Path.resolve)
+        config = map_files(with_secrets(config), Path.resolve)
         if config.init_policy:
             config = config.replace(init_policy=Path(config.init_policy).resolve())
         start = Path.cwd()
         loop = make_loop(config)
         config, on_steps = loop.config, getattr(on_generation, "on_steps", None)
-        with loop.opened(folder.path, stopper, on_steps), folder.locked(), _clear_errors(folder):
+        with (
+            folder.removed_if_refused(),
+            loop.opened(folder.path, stopper, on_steps),
+            folder.locked(),
+            _clear_errors(folder),
+        ):
             session = Session(loop, folder, stored_settings(config))
             os.chdir(start)  # the environment may have left it
             folder.create(config)
+            remember_secrets(folder.path, secret_holders(config))
             session.rewind()
+            folder.note_first_entries()
             frames = session.run(stopper, on_generation)
     return _outcome(folder, config, frames, stopper)
 
 
-def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **changes: Any) -> Run:
+def resume(
+    folder: str | Path, *, on_generation: OnGeneration | None = None, trust: bool = False, **changes: Any
+) -> Run:
     """Continue a run, to the result that it would have had unbroken. A larger `frames` extends it.
 
-    `changes` may hold the settings that do not affect results, and any Python callable that
-    config.toml could not store.
+    `changes` may hold the settings that do not affect results, secrets, and any Python callable that
+    config.toml could not store. `trust` lets the code of someone else's run be run.
     """
-    run_folder = RunFolder(Path(folder).expanduser())
+    return continue_run(RunFolder(Path(folder).expanduser()), changes, on_generation, trust=trust)
+
+
+@masking_errors()
+def continue_run(
+    run_folder: RunFolder,
+    changes: dict[str, Any],
+    on_generation: OnGeneration | None,
+    *,
+    trust: bool = False,
+    command: Config | None = None,
+) -> Run:
+    """A study's `command` has this run's settings as the user has just given them, with code and secrets."""
     stored = run_folder.read_config()
     changes = {name: value for name, value in changes.items() if value is not None or name == "stop_at"}
-    if data_file(changes.get("objective", "")) and data_file(stored.objective):
-        given = parse_spec(changes["objective"])  # options that are left out stay as they are
-        changes["objective"] = str(
-            Spec(given.name, parse_spec(str(stored.objective)).options | given.options)
-        )
-    config = _with_changes(stored, changes)
+    config = with_changes(stored, changes)
     adjusted = {name: changes[name] for name in settings_with(Trait.ADJUSTABLE) if name in changes}
     if "device" in changes and (moved := moved_learners(stored, config.device)):
         stored, config = (
@@ -129,9 +150,14 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
                 run_folder.write_settings(settings)
             if config.tensorboard:
                 run_folder.mirror_logs()
-            return _outcome(run_folder, config, logged, stopper)
-        _require_objects(config, stored, changes, run_folder)
-        local = run_folder.code.localised(config)
+            return _outcome(run_folder, config, logged, stopper, trust)
+        require_objects(config, stored, changes, run_folder)
+        if command:
+            remember_secrets(run_folder.path, secret_holders(command))
+        local, working_folder = as_found_here(config, run_folder, changes, trust, command)
+        on_steps = getattr(on_generation, "on_steps", None)
+        on_generation = on_generation and _called_in(Path.cwd(), on_generation)
+        os.chdir(working_folder)
         with naming_imports(code_references(local)):
             loop = make_loop(local)
         session = Session(loop, run_folder, settings)
@@ -140,54 +166,24 @@ def resume(folder: str | Path, *, on_generation: OnGeneration | None = None, **c
             _log.warning("Changed since the run began, so it may go on otherwise: %s.", ", ".join(changed))
         if logged and not loop.frames:
             _log.warning("%s has no checkpoint, so the run is repeated from its start.", run_folder.path)
-        with loop.opened(run_folder.path, stopper, getattr(on_generation, "on_steps", None)):
+        with loop.opened(run_folder.path, stopper, on_steps):
             session.rewind()  # first, or a row that the old limit cut could pass for one under the new
             run_folder.write_settings(settings)
             frames = session.run(stopper, on_generation)
-    return _outcome(run_folder, config, frames, stopper)
+    return _outcome(run_folder, config, frames, stopper, trust)
+
+
+def _called_in(folder: Path, on_generation: OnGeneration) -> OnGeneration:
+    def call(row: dict[str, Any]) -> None:
+        with chdir(folder):
+            on_generation(row)
+
+    return call
 
 
 def is_done(config: Config, logged_frames: int, score: float | None) -> bool:
     """Whether a run whose log ends with this row has nothing left to do."""
     return score is not None and (logged_frames == config.frames or reaches(config, score))
-
-
-def _with_changes(stored: Config, changes: dict[str, Any]) -> Config:
-    config, missing = stored.replace(**changes), placeholders(dict(stored))
-    before, after = stored_settings(stored), stored_settings(config)
-    for name, value in changes.items():
-        is_free = name in missing or name in settings_with(Trait.ADJUSTABLE | Trait.TRANSIENT)
-        if not is_free and not _is_the_same(name, before[name], after[name], value):
-            adjustable = ", ".join(settings_with(Trait.ADJUSTABLE))
-            raise InputError(f"{name} cannot change when a run resumes. Only these can: {adjustable}.")
-    return config
-
-
-def _is_the_same(name: str, stored: Any, given: Any, value: Any) -> bool:
-    """An object may stand for the stored name of itself, whether that went by its file or by its module."""
-    if callable(value) and ":" in stored:
-        return (
-            re.split(r"[/\\.:]+", stored.replace(".py:", ":"))[-2:]
-            == re.split(r"[/\\.:]+", given.replace(".py:", ":"))[-2:]
-        )
-    return same_setting(name, stored, given)
-
-
-def _require_objects(config: Config, stored: Config, changes: dict[str, Any], folder: RunFolder) -> None:
-    missing = placeholders(dict(config))
-    missing += [
-        name
-        for name in settings_with(Trait.KEYWORDS)
-        if name not in changes
-        and has_lost_objects(getattr(stored, name))
-        and name.removesuffix("_kwargs") in placeholders(dict(stored))
-    ]
-    if missing:
-        arguments = ", ".join(f"{name}=..." for name in missing)
-        raise InputError(
-            f"This run's {' and '.join(missing)} came from Python objects that no file can hold. "
-            f"Resume it from Python: erl.resume({str(folder.given)!r}, {arguments})."
-        )
 
 
 def _has_sound_policy(folder: RunFolder) -> bool:
@@ -209,9 +205,9 @@ def _clear_errors(folder: RunFolder) -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper) -> Run:
+def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper, trust: bool = False) -> Run:
     score = folder.result_info().get("test_return")
-    run = Run(folder.given, config.replace(out=folder.given), frames, score)
+    run = Run(folder.given, config.replace(out=folder.given), frames, score, trust)
     if stopper.signal is not None and not run.finished:
         raise Interrupted(stopper.signal)
     return run

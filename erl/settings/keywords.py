@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from erl.settings.quantities import TypedFloat
+from erl.settings.secrets import hidden
 
 DEEPEST = 32
 _TAGS: dict[str, Any] = {"$tuple": tuple, "$set": set, "$items": dict, "$path": Path}
 
 
 def storable_keywords(keywords: dict[str, Any]) -> tuple[dict[str, Any], bool]:
-    """The keywords as JSON values, and whether that lost nothing."""
+    """The keywords as JSON values without their secrets, and whether all else could be kept."""
     lost = []
 
     def plain(value: Any) -> Any:
@@ -40,7 +41,7 @@ def storable_keywords(keywords: dict[str, Any]) -> tuple[dict[str, Any], bool]:
         lost.append(value)
         return f"<{kind.__name__}>"
 
-    return plain(keywords), not lost
+    return plain(hidden("env_kwargs", keywords)), not lost
 
 
 def read_keywords(value: Any) -> Any:
@@ -74,6 +75,12 @@ def _restored(value: Any, depth: int) -> Any:
     if all(first is second for first, second in zip(old, new, strict=True)):
         return value
     return dict(zip(value, new, strict=True)) if isinstance(value, dict) else new
+
+
+def merged(keywords: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    """`more` laid over `keywords`, at any depth."""
+    both = [key for key, each in more.items() if type(each) is dict and type(keywords.get(key)) is dict]
+    return keywords | more | {key: merged(keywords[key], more[key]) for key in both}
 
 
 def as_plain_json(stored: Any) -> Any:

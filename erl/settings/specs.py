@@ -3,16 +3,17 @@
 import ast
 import inspect
 import json
-import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from erl.errors import InputError, suggestion
 
-_log = logging.getLogger(__name__)
+SWITCHES = dict.fromkeys(["true", "yes", "y", "on", "1"], True)
+SWITCHES |= dict.fromkeys(["false", "no", "n", "off", "0"], False)
+_WORDS = SWITCHES | {"none": None, "null": None}
+_IS_BOOL = re.compile(r"(^|'|\| |Optional\[|Union\[)bool\b")
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,14 @@ def parse_spec(text: str) -> Spec:
 
 
 def _literal(text: str) -> Any:
+    if text.lower() in ("true", "false") or text == "None":
+        return _WORDS[text.lower()]
     readers: list[Callable[[str], Any]] = [json.loads, int, float]
     if text.startswith(("(", "[")):
         readers.append(ast.literal_eval)  # as Python writes a shape, or a list of names
     for read in readers:
         try:
-            return read(text.lower() if text in ("True", "False") else text)
+            return read(text)
         except (ValueError, SyntaxError, TypeError):
             continue
         except (RecursionError, MemoryError):
@@ -81,9 +84,7 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
             )
         if type(defaults.get(key)) in (int, float) and type(value) not in (int, float):
             raise InputError(f"The option {key} of the {kind} {spec.name} must be a number, not {value!r}.")
-        if ":" in spec.name and type(defaults.get(key)) is bool and isinstance(value, str):
-            _warn_of_text(kind, spec.name, key, value)
-    options = defaults | spec.options
+    options = defaults | with_switches(f"{kind} {spec.name}", function, spec.options)
     for key, value in options.items():
         if value is inspect.Parameter.empty:
             raise InputError(
@@ -92,15 +93,41 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
     return options
 
 
-@cache
-def _warn_of_text(kind: str, name: str, key: str, value: str) -> None:
-    """Not an error: the user's code may expect text there, and stored runs that give it must resume."""
-    if value.lower() in ("no", "off", "false"):
-        _log.warning(
-            "The %s %s gets %s as the text %r, which counts as true. Write %s=false.",
-            kind,
-            name,
-            key,
-            value,
-            key,
-        )
+def with_switches(owner: str, function: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The options, with a word such as no or off read as a bool wherever `function` takes one."""
+    texts = {key: value for key, value in options.items() if isinstance(value, str)}
+    parameters, read = _parameters(function) if texts else {}, {}
+    for key in texts.keys() & parameters.keys():
+        annotation, word = str(parameters[key].annotation), texts[key].strip(" '\"").lower()
+        if type(parameters[key].default) is not bool and not _IS_BOOL.search(annotation):
+            continue
+        if word in _WORDS and repr(texts[key]) not in annotation:
+            read[key] = _WORDS[word]
+        elif not re.search(r"\b(str|Literal|Any)\b", annotation) and not _mentions(function, texts[key]):
+            raise InputError(
+                f"The option {key} of the {owner} is a switch, so it cannot be {texts[key]!r}. Give true or "
+                "false. If it takes text too, annotate it as bool | str."
+            )
+    return options | read if read else options
+
+
+def _mentions(function: Any, text: str) -> bool:
+    """Code such as `if greedy == "auto"` expects that text, though its default is a bool."""
+    try:
+        return re.search(f"[\"']{re.escape(text)}[\"']", inspect.getsource(function)) is not None
+    except (OSError, TypeError):
+        return False
+
+
+def _parameters(function: Any) -> dict[str, inspect.Parameter]:
+    """A class that takes **kwargs hands them to its base classes."""
+    found: dict[str, inspect.Parameter] = {}
+    for each in function.__mro__ if isinstance(function, type) else [function]:
+        try:
+            own = inspect.signature(each).parameters
+        except (TypeError, ValueError):
+            break
+        found = {**own, **found}
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.values()):
+            break
+    return found

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import tomli_w
 
 from erl.settings.config import Config, applies, role_of, settings_with
 from erl.settings.keywords import as_plain_json, storable_keywords
+from erl.settings.secrets import hidden, revealed
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.subjects import BUILT_IN_DATA, ON_DATA, subject_of
 from erl.settings.traits import Trait
@@ -20,9 +21,10 @@ _FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]*\.py:)")
 
 
 def stored_settings(config: Config) -> dict[str, Any]:
-    """Every lasting setting as a JSON value. What only Python can supply is a `<placeholder>`."""
+    """Every lasting setting as JSON, with no secret. What only Python can give is a `<placeholder>`."""
     settings = {name: value for name, value in config if not role_of(name).traits & Trait.TRANSIENT}
     settings |= {name: each_of(settings[name], reference_to) for name in settings_with(Trait.CODE)}
+    settings |= {name: hidden(name, settings[name]) for name in settings_with(Trait.SPEC | Trait.KEYWORDS)}
     for name in settings_with(Trait.KEYWORDS):
         settings[name], storable = storable_keywords(settings[name])
         if not storable:
@@ -43,12 +45,35 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def code_references(config: Config) -> list[Any]:
-    """What the settings name as code, without any options."""
-    values = [
-        (name, each) for name in settings_with(Trait.CODE) for each in listed(getattr(config, name)) if each
-    ]
+def code_references(config: Config, names: list[str] | None = None) -> list[Any]:
+    """What the settings, or those with these `names`, name as code, without any options."""
+    names = settings_with(Trait.CODE) if names is None else names
+    values = [(name, each) for name in names for each in listed(getattr(config, name)) if each]
     return [_spec(name, each).name if isinstance(each, str) else each for name, each in values]
+
+
+def keyword_values(config: Config) -> list[dict[str, Any]]:
+    return [getattr(config, name) for name in settings_with(Trait.KEYWORDS)]
+
+
+def spec_options(config: Config) -> list[dict[str, Any]]:
+    specs = [(name, each) for name in settings_with(Trait.SPEC) for each in listed(getattr(config, name))]
+    return [_spec(name, each).options for name, each in specs if isinstance(each, str)]
+
+
+def secret_holders(config: Config) -> dict[str, Any]:
+    """The settings in which there can be a secret."""
+    return {name: getattr(config, name) for name in settings_with(Trait.SPEC | Trait.KEYWORDS)}
+
+
+def with_secrets(config: Config, known: Mapping[str, Any] = {}) -> Config:
+    """The config with each `${ERL_NAME}` replaced by its secret. From now on, messages mask them all."""
+    changes = {}
+    for name, value in secret_holders(config).items():
+        hidden(name, value)
+        if (new := revealed(name, value, known)) is not value and (isinstance(new, dict) or new != value):
+            changes[name] = new
+    return config.replace(**changes)
 
 
 def _spec(name: str, text: str) -> Spec:
@@ -64,8 +89,10 @@ def placeholders(settings: dict[str, Any]) -> list[str]:
 
 
 def same_setting(name: str, old: Any, new: Any) -> bool:
-    """Code, data and learners may move, and a SPEC's options may come in any order."""
+    """Code, data and learners may move, secrets may change, and a SPEC's options may come in any order."""
     traits = role_of(name).traits
+    if traits & (Trait.SPEC | Trait.KEYWORDS):
+        old, new = hidden(name, old), hidden(name, new)
 
     def meaning(text: str) -> Any:
         spec = _spec(name, _FOLDERS.sub("", text))
@@ -96,13 +123,20 @@ def to_toml(settings: dict[str, Any]) -> str:
 
 def map_files(config: Config, move: Callable[[Path], Path]) -> Config:
     """The config with `move` applied to the path of each code file that it names."""
+    return map_references(
+        config, lambda name: with_file(name, move(file)) if (file := file_of(name)) else name
+    )
+
+
+def map_references(config: Config, change: Callable[[str], str]) -> Config:
+    """The config with `change` applied to each name of code, apart from its options."""
 
     def moved(name: str, text: Any) -> Any:
         if not isinstance(text, str):
             return text
         spec = _spec(name, text)
-        path = file_of(spec.name)
-        return text if path is None else str(Spec(with_file(spec.name, move(path)), spec.options))
+        new = change(spec.name)
+        return str(Spec(new, spec.options)) if file_of(new) else text
 
     changes = {
         name: each_of(getattr(config, name), partial(moved, name)) for name in settings_with(Trait.CODE)

@@ -1,5 +1,6 @@
 """A study from start to end: check it, execute what is missing, and write the results."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from erl.errors import disk_errors
+from erl.masking import masking_errors, shareable
 from erl.runs.folder import RunFolder
 from erl.runs.training import is_done
 from erl.settings.config import Config
@@ -39,6 +41,7 @@ def executor_for(study: Study, jobs: int | None) -> Executor:
     return OnRay(jobs) if study.shared.get("ray") else SideBySide(jobs)
 
 
+@masking_errors()
 def conduct(
     study: Study, execute: Executor, console: Console, *, rerun_changed: bool = False
 ) -> "Comparison":
@@ -108,22 +111,37 @@ def _write_results(
     from trackers.studies.page import write_report
     from trackers.studies.tables import RunResult, compare_runs
 
-    results = []
+    results, labels = [], _labels(study.envs) | _labels(study.variants)
     for run in sorted(
         runs, key=lambda run: (study.envs.index(run.env), list(study.variants).index(run.variant))
     ):
         log = None if run.folder in errors else read_log(study.out / run.folder / "progress.csv")
-        error, config = errors.get(run.folder, ""), run.config
-        results.append(RunResult(run.variant, run.env, config.seed, run.folder, log, error, config.frames))
-    comparison = compare_runs(results, metric=metric, thresholds=thresholds)
+        error, config = shareable(errors.get(run.folder, "")), run.config
+        results.append(
+            RunResult(
+                labels[run.variant], labels[run.env], config.seed, run.folder, log, error, config.frames
+            )
+        )
+    comparison = compare_runs(
+        results, metric=metric, thresholds={labels[env]: each for env, each in thresholds.items()}
+    )
     comparison.save(study.out)
-    settings = [table for env in study.envs for table in _settings_tables(study, env, recipes)]
+    settings = [table for env in study.envs for table in _settings_tables(study, env, recipes, labels)]
     write_report(comparison, study.out / "report.html", title=study.out.resolve().name, settings=settings)
     return comparison
 
 
-def _settings_tables(study: Study, env: str, recipes: Recipes) -> list[TextTable]:
-    settings = {variant: recipes[variant, env]["settings"] for variant in study.variants}
+def _labels(names: Collection[str]) -> dict[str, str]:
+    """Results are shared, so they name no folder of this machine. Files of the same name are numbered."""
+    short = [shareable(name) for name in names]
+    return {
+        name: label if short.count(label) == 1 else f"{label} ({short[: index + 1].count(label)})"
+        for index, (name, label) in enumerate(zip(names, short, strict=True))
+    }
+
+
+def _settings_tables(study: Study, env: str, recipes: Recipes, labels: dict[str, str]) -> list[TextTable]:
+    settings = {labels[variant]: shareable(recipes[variant, env]["settings"]) for variant in study.variants}
     first = next(iter(settings.values()))
     differing = [name for name in first if any(each[name] != first[name] for each in settings.values())]
     own = [
@@ -133,7 +151,9 @@ def _settings_tables(study: Study, env: str, recipes: Recipes) -> list[TextTable
     shared = [[name, str(value)] for name, value in first.items() if name not in differing]
     return [
         TextTable(
-            f"{env}: what differs between the variants", ["variant", "settings"], own if differing else []
+            f"{labels[env]}: what differs between the variants",
+            ["variant", "settings"],
+            own if differing else [],
         ),
-        TextTable(f"{env}: what they share", ["setting", "value"], shared),
+        TextTable(f"{labels[env]}: what they share", ["setting", "value"], shared),
     ]

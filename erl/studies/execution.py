@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any, Protocol
 
 from erl.errors import InputError, RunError
-from erl.runs.folder import CONFIG_FILE
-from erl.runs.training import resume, train
+from erl.masking import masked
+from erl.runs.folder import CONFIG_FILE, RunFolder
+from erl.runs.training import continue_run, train
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.stored import placeholders, stored_settings
 from erl.settings.traits import Trait
@@ -55,12 +56,15 @@ def complete_run(config: Config, report: Callable[[Event], None]) -> None:
     imported = set(sys.modules)
     try:
         if (config.out / CONFIG_FILE).is_file():
-            resume(config.out, on_generation=on_generation, **_settings_to_resume_with(config))
+            continue_run(
+                RunFolder(config.out), _settings_to_resume_with(config), on_generation, command=config
+            )
         else:
             train(config, on_generation=on_generation)
     except (Exception, SystemExit) as error:
         expected = isinstance(error, InputError | RunError)
-        report(Failed(str(error) if expected else f"{type(error).__name__}: {error}", traceback.format_exc()))
+        message = str(error) if expected else f"{type(error).__name__}: {error}"
+        report(Failed(masked(message), masked(traceback.format_exc())))
     else:
         report(Finished())
     finally:

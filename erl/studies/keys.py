@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from erl.errors import InputError
+from erl.settings.secrets import hidden
 
 SET_BY_THE_STUDY = ("env", "objective", "seed", "out")
 _MOST_SEEDS = 10_000
@@ -21,10 +22,13 @@ def overridden(written: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str
     if "env" in flags or "objective" in flags:
         # Narrowing the environments leaves the tables for the others unused, not mistaken.
         envs, objectives = read_envs(settings.pop("env", [])), read_objectives(settings.pop("objective", []))
-        dropped = {*envs, *objectives} - {*flags.get("env", ()), *flags.get("objective", ())}
+        dropped = {*envs, *objectives} - {*flags.get("env", ()), *map(_name_of, flags.get("objective", ()))}
         if "objective" in flags:
             check_distinct(flags["objective"], "objective")
-            flags = {**flags, "objective": {name: objectives.get(name, name) for name in flags["objective"]}}
+            flags = {
+                **flags,
+                "objective": {_name_of(spec): objectives.get(spec, spec) for spec in flags["objective"]},
+            }
         for key in ("per_env", "threshold"):
             if isinstance(settings.get(key), Mapping):
                 settings[key] = {env: value for env, value in settings[key].items() if env not in dropped}
@@ -55,7 +59,9 @@ def read_objectives(given: object) -> dict[str, Any]:
         named = list(given.items())
     else:
         each = given if isinstance(given, list | tuple) else [given]
-        named = [(one if isinstance(one, str) else getattr(one, "__name__", None), one) for one in each]
+        named = [
+            (_name_of(one) if isinstance(one, str) else getattr(one, "__name__", None), one) for one in each
+        ]
     for name, objective in named:
         is_text = isinstance(name, str) and name.strip() and name.isprintable()
         if not is_text or not objective or not (isinstance(objective, str) or callable(objective)):
@@ -79,13 +85,18 @@ def take_variants(shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
                 "A selection list holds SPECs, such as 'tournament,size=5'. "
                 "Name a function: variants={'mine': {'selection': pick}}."
             )
-        check_distinct([*variants, *specs], "variant")
-        variants |= {spec: {"selection": spec} for spec in specs}
+        check_distinct([*variants, *map(_name_of, specs)], "variant")
+        variants |= {_name_of(spec): {"selection": spec} for spec in specs}
     if not variants:
         raise InputError(
             "There is nothing to compare. Add --selection SPEC SPEC, or [variants.NAME] tables to its file."
         )
     return variants
+
+
+def _name_of(spec: str) -> str:
+    """A SPEC names its variant or its function, in folders and in results."""
+    return str(hidden("objective", spec))
 
 
 def read_tables(given: object, key: str, forbidden: tuple[str, ...]) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from erl.assembly.breeders import operators_used
 from erl.errors import InputError
 from erl.settings.config import AUTO, GROWING, Config
-from erl.settings.stored import map_files, with_data_file
+from erl.settings.stored import map_files, with_data_file, with_secrets
 from erl.studies import keys
 
 METRICS = ("test_return", "auc", "frames_to_threshold")
@@ -122,7 +122,7 @@ class Study:
             )
         try:
             config = Config(**settings, **subject, seed=seed, out=str(self.out.absolute() / folder))
-            config = with_data_file(map_files(config, self._locate), self._locate)
+            config = with_data_file(map_files(with_secrets(config), self._locate), self._locate)
         except InputError as error:
             raise InputError(f"Variant {variant!r} on {env}: {error}") from None
         if not config.population and set(self.variants[variant]) == {"selection"}:

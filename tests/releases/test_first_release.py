@@ -30,7 +30,7 @@ def project(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", RETURNS)
 def test_a_stored_policy_scores_as_it_did_and_exports(project, name):
-    assert erl.evaluate(name)["returns"] == pytest.approx(RETURNS[name], rel=1e-4)
+    assert erl.evaluate(name, trust=True)["returns"] == pytest.approx(RETURNS[name], rel=1e-4)
     assert main(["export", name, "--to", "policy.onnx"]) == 0
     assert Path("policy.onnx").stat().st_size > 0
 
@@ -47,8 +47,8 @@ def test_stored_runs_are_plotted_and_a_stored_map_is_exported(project):
 def test_a_stored_run_is_extended_from_its_checkpoint(project, name):
     before, rows = log(name), []
     frames = int(before["frames"].iloc[-1]) + 200
-    run = erl.resume(name, frames=frames, on_generation=rows.append)
-    assert run.frames == frames and run.test_return == erl.evaluate(name)["mean"]
+    run = erl.resume(name, frames=frames, on_generation=rows.append, trust=True)
+    assert run.frames == frames and run.test_return == erl.evaluate(name, trust=True)["mean"]
     assert rows[0]["generation"] == len(before) > 1
     assert rows[-1]["updates"] > before["updates"].iloc[-1] > 0
     for table in ("progress", "learners", "population"):

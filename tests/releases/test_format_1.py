@@ -48,13 +48,15 @@ def test_a_stored_result_scores_as_it_did_and_its_run_is_extended(enter, release
     enter(release, name)
     if name not in WITHOUT_TORCH:
         pytest.importorskip("torch")
-    score = erl.evaluate(name, data=DATA.get(name))["mean"]
+    score = erl.evaluate(name, data=DATA.get(name), trust=True)["mean"]
     assert score == pytest.approx(SCORES[release, name], rel=1e-3)
     if not Path(name).is_dir():
         return
     before, rows = log(name), []
     moved = {"objective": _objective(name).replace("/project/", "")} if name in DATA else {}
-    run = erl.resume(name, frames=int(before["frames"].iloc[-1]) + 30, on_generation=rows.append, **moved)
+    run = erl.resume(
+        name, frames=int(before["frames"].iloc[-1]) + 30, on_generation=rows.append, trust=True, **moved
+    )
     assert run.finished and np.isfinite(run.test_return)
     assert rows[0]["generation"] == len(before) + (name == "stopped") > 1
     pd.testing.assert_frame_equal(log(name).iloc[: len(before) - 1], before.iloc[:-1], check_dtype=False)

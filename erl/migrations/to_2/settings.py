@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 # Format 1 grew. Settings and options that a file lacks get the values that its run implied.
-_IMPLIED = {
+_IMPLIED: dict[str, Any] = {
     "objective": "",
     "objective_kwargs": {},
     "stop_at": None,

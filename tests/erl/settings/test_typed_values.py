@@ -66,13 +66,6 @@ def test_what_is_ambiguous_or_past_a_limit_is_refused(capsys, words, message):
     assert message in capsys.readouterr().err and not Path("run").exists()
 
 
-@pytest.mark.parametrize(("value", "warnings"), [("no", 1), ("FALSE", 1), ("false", 0), ("auto", 0)])
-def test_a_word_that_would_turn_a_switch_of_ones_own_on_is_pointed_out(caplog, value, warnings):
-    Path("ops.py").write_text("def pick(fitness, count, rng, greedy=True):\n    return [0] * count\n")
-    erl.train(tiny("run", learners="none", selection=f"ops.py:pick,greedy={value}"))
-    assert caplog.text.count("which counts as true. Write greedy=false.") == warnings
-
-
 def test_on_windows_a_command_is_quoted_for_cmd_and_a_closed_pipe_needs_no_sigpipe(monkeypatch):
     def closed(words):
         raise BrokenPipeError
