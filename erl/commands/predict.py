@@ -1,7 +1,6 @@
 """Predict, with an uncertainty, by a supervised run's ensemble."""
 
 import argparse
-from pathlib import Path
 
 from erl.commands.flags import user_path
 from erl.errors import InputError
@@ -14,13 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("source", type=user_path, metavar="RUN", help="A run folder, or a model's file.")
     add("data", type=user_path, metavar="FILE", help="Samples in the form of the training data.")
     add("--to", type=user_path, metavar="FILE", help="A CSV file. Default: predictions.csv beside the model.")
-    for name in _DIALECT:
+    add("--separator", help="Default: the comma, semicolon, tab or bar that the first row has.")
+    for name in _DIALECT[1:]:
         add(f"--{name}", help="Default: as in the training data.")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from erl.data.tables import table_bytes
-    from erl.deploy.model_scoring import options_of
+    from erl.deploy.model_scoring import data_file_of
     from erl.deploy.targets import beside, prepare_target
     from erl.models.model import load_model
     from trackers.files import write_atomically
@@ -28,11 +28,12 @@ def run(arguments: argparse.Namespace) -> int:
     model, source = load_model(arguments.source), arguments.source
     if not hasattr(model, "predict"):
         raise InputError(f"{source} holds a generator, which predicts nothing. Use `erl sample`.")
+    from erl.models.predictor import predicted
+
     given = {name: value for name in _DIALECT if (value := getattr(arguments, name)) is not None}
-    options = options_of(model, **given)
     target = arguments.to or beside(source, "predictions.csv")
-    prepare_target(target, [".csv", ".tsv", ".txt"], arguments.data, Path(options.data))
-    predictions = model.predict(arguments.data, **given)
-    write_atomically(target, table_bytes(predictions, options.dialect))
+    prepare_target(target, [".csv", ".tsv", ".txt"], arguments.data, data_file_of(model))
+    predictions, dialect = predicted(model, arguments.data, given)
+    write_atomically(target, table_bytes(predictions, dialect.for_file(target)))
     print(f"Wrote {len(predictions):,} predictions to {target}")
     return 0

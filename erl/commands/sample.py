@@ -2,7 +2,6 @@
 
 import argparse
 import io
-from pathlib import Path
 
 from erl.commands.flags import user_path, whole
 from erl.errors import InputError
@@ -24,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.data.coding import Coder
     from erl.data.pictures import sheet
     from erl.data.tables import table_bytes
-    from erl.deploy.model_scoring import options_of
+    from erl.deploy.model_scoring import data_file_of, options_of
     from erl.deploy.targets import beside, prepare_target
     from erl.models.generator import Generator
     from erl.models.model import load_model, tree_of
@@ -36,19 +35,21 @@ def run(arguments: argparse.Namespace) -> int:
     coder, options = Coder(tree_of(model)["coder"]), options_of(model)
     suffixes = [".png", ".npy"] * bool(coder.shape) + [".csv", ".tsv", ".txt"] * bool(coder.columns)
     target = arguments.to or beside(source, f"samples{suffixes[0]}")
-    prepare_target(target, suffixes, Path(options.data))
+    prepare_target(target, suffixes, data_file_of(model))
     suffix = target.suffix.lower()
     count = arguments.count or (64 if suffix == ".png" else 1000)
     if suffix == ".png" and count > _MOST_ON_A_SHEET:
         raise InputError(f"A sheet holds {_MOST_ON_A_SHEET:,} pictures at most. Write more to a .npy file.")
     samples = model.sample(count, arguments.seed)
+    if suffix in (".png", ".npy") and coder.columns:
+        samples = samples[coder.names]  # without any identifiers
     if suffix == ".png":
         content = sheet(coder.shades(np.asarray(samples)))
     elif suffix == ".npy":
         np.save(file := io.BytesIO(), np.asarray(samples).reshape(count, *coder.shape))
         content = file.getvalue()
     else:
-        content = table_bytes(samples, options.dialect)
+        content = table_bytes(samples, options.dialect.for_file(target), coder.decimals())
     write_atomically(target, content)
     print(f"Wrote {count:,} samples to {target}")
     return 0

@@ -7,63 +7,68 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from erl.data.limits import MOST_CATEGORIES, require_room
+from erl.data.columns import Column, range_of, typed
+from erl.data.dates import spelt
+from erl.data.identifiers import new_identifiers
+from erl.data.limits import require_room
 from erl.data.tables import Table
 from erl.errors import InputError
 from populations.networks.normaliser import CLIP
 
-Column = dict[str, Any]
 
-
-def described_column(
-    table: Table, name: str, training: np.ndarray, is_category: bool, most: int = MOST_CATEGORIES
-) -> Column:
-    """Its categories, or the scale and range of its numbers in the `training` rows."""
-    if is_category or not table.holds_numbers(name):
-        choices = sorted(set(table.labels(name)), key=lambda label: (label.isdecimal() * len(label), label))
-        if len(choices) > most or len(choices) == len(table.cells):
-            raise InputError(
-                f"The column {name!r} of {table.source} has {len(choices):,} different texts in "
-                f"{len(table.cells):,} rows. Categories must recur, and be {most} at most. Add ignore={name}."
-            )
-        return {"name": name, "choices": choices}
-    values = table.numbers(name)[training]
-    # As for observations: a column that is nearly always zero must not dwarf the rest when it is not.
-    deviation = math.sqrt(values.var() * len(values) / max(np.count_nonzero(values), 1))
-    return {"name": name, "shift": float(values.mean()), "scale": deviation or 1.0} | _range_of(values)
-
-
-def _range_of(values: np.ndarray) -> Column:
-    is_whole = values.dtype.kind != "f" or bool((values % 1 == 0).all() and np.abs(values).max() < 2**53)
-    return {"low": float(values.min()), "high": float(values.max()), "whole": is_whole}
+def step_of(column: Column) -> float:
+    """What its values are multiples of, or 0."""
+    if "dates" in column:
+        return float(column["dates"]["step"])
+    return 1.0 if column["whole"] else 10.0 ** -column["decimals"] if "decimals" in column else 0.0
 
 
 def _within(values: np.ndarray, column: Column) -> np.ndarray:
-    values = values.clip(column["low"], column["high"])
-    return values.round().astype(np.int64) if column["whole"] else values
+    """In the training rows' range, and no finer than they were."""
+    values, step = values.clip(column["low"], column["high"]), step_of(column)
+    if step:
+        values = (values / step).round() * step if step >= 1 else values.round(round(-math.log10(step)))
+    return values + 0.0  # which makes -0 into 0
+
+
+def _width(column: Column) -> int:
+    return (
+        len(column["choices"])
+        if "choices" in column
+        else 2 + len(column["spikes"])
+        if "spikes" in column
+        else 1
+    )
 
 
 class Coder:
     """`description` has `columns` for a table, a `shape` for pictures, or both for pictures in a table.
 
-    Numbers are standardised and categories one-hot. Pixels go from 0 to 1, all by one range.
+    Numbers are standardised and categories one-hot. Pixels go from 0 to 1, all by one range. A column
+    with `spikes` is a number and then a category: whether it holds that number, or else which spike.
     """
 
     def __init__(self, description: dict[str, Any]) -> None:
         self.description, self.columns = description, description.get("columns", [])
         self.shape = tuple(description.get("shape", ()))
-        stops = np.cumsum([0] + [len(each.get("choices", [0])) for each in self.columns]).tolist()
+        stops = np.cumsum([0, *map(_width, self.columns)]).tolist()
         self.slices = [slice(start, stop) for start, stop in pairwise(stops)]
         self.size: int = math.prod(self.shape) if self.shape else stops[-1]
         self.names = [each["name"] for each in self.columns]
+        parts = list(zip(self.columns, self.slices, strict=True))
         self.categories = [
-            part for each, part in zip(self.columns, self.slices, strict=True) if "choices" in each
+            slice(part.start + ("spikes" in each), part.stop)
+            for each, part in parts
+            if each.keys() & {"choices", "spikes"}
         ]
+        # The numbers that are 0 unless the entry after them is 1.
+        self.gated = [part.start for each, part in parts if "spikes" in each]
+        self.identifiers = description.get("identifiers", [])
 
     @classmethod
     def of_pictures(cls, training: np.ndarray, names: list[str] | None = None) -> "Coder":
         layout = {"columns": [{"name": name} for name in names]} if names else {"dtype": training.dtype.name}
-        return cls(layout | {"shape": list(training.shape[1:])} | _range_of(training))
+        return cls(layout | {"shape": list(training.shape[1:])} | range_of(training))
 
     def leaves(self) -> list[dict[str, Any]]:
         """As an observation's, for a torch module."""
@@ -91,27 +96,57 @@ class Coder:
         for column, part in zip(self.columns, self.slices, strict=True):
             if "choices" in column:
                 rows[np.arange(len(rows)), part.start + table.codes(column["name"], column["choices"])] = 1
-            else:
-                standard = (table.numbers(column["name"]) - column["shift"]) / column["scale"]
-                rows[:, part.start] = standard.clip(-CLIP, CLIP)
+                continue
+            name, dates = column["name"], column.get("dates")
+            values = table.seconds(name, dates["format"]) if dates else table.numbers(name)
+            rows[:, part.start] = ((values - column["shift"]) / column["scale"]).clip(-CLIP, CLIP)
+            if "spikes" in column:
+                are_spikes = values[:, None] == column["spikes"]
+                rows[:, part.start + 1 : part.stop] = np.c_[~are_spikes.any(axis=1), are_spikes]
+        rows[:, self.gated] *= rows[:, [place + 1 for place in self.gated]]
         return rows
 
-    def decode(self, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
-        """In the data's own form. Numbers stay within the training rows' range, and whole if those were."""
+    def amounts(self, rows: np.ndarray) -> np.ndarray:
+        """In the data's own units. A category is its place among the choices, and a date is in seconds."""
         if self.shape:
             low, high = self.description["low"], self.description["high"]
-            pixels = _within(rows.astype(float) * (high - low) + low, self.description)
-            if self.columns:
-                return pd.DataFrame(pixels, columns=self.names)
-            return pixels.astype(self.description["dtype"]).reshape(-1, *self.shape)
-        decoded = {}
-        for column, part in zip(self.columns, self.slices, strict=True):
+            return _within(rows.astype(float) * (high - low) + low, self.description)
+        amounts = np.zeros((len(rows), len(self.columns)))
+        for column, part, values in zip(self.columns, self.slices, amounts.T, strict=True):
             if "choices" in column:
-                decoded[column["name"]] = np.array(column["choices"])[rows[:, part].argmax(axis=1)]
+                values[:] = rows[:, part].argmax(axis=1)
+                continue
+            values[:] = _within(rows[:, part.start].astype(float) * column["scale"] + column["shift"], column)
+            if "spikes" in column:
+                chosen = rows[:, part.start + 1 : part.stop].argmax(axis=1)
+                values[:] = np.where(chosen, np.array(column["spikes"])[chosen - 1], values)
+        return amounts
+
+    def table_of(self, amounts: np.ndarray) -> pd.DataFrame:
+        """The `amounts` with each column's own type and spelling."""
+        columns = {}
+        for column, values in zip(self.columns, amounts.T, strict=True):
+            if "choices" in column:
+                columns[column["name"]] = typed(column["choices"])[values.astype(int)]
+            elif "dates" in column:
+                columns[column["name"]] = spelt(values, column["dates"])
             else:
-                values = rows[:, part.start].astype(float) * column["scale"] + column["shift"]
-                decoded[column["name"]] = _within(values, column)
-        return pd.DataFrame(decoded)
+                is_whole = (self.description if self.shape else column)["whole"]
+                columns[column["name"]] = values.astype(np.int64) if is_whole else values
+        return pd.DataFrame(columns)
+
+    def decode(self, rows: np.ndarray) -> pd.DataFrame | np.ndarray:
+        """In the data's own form. Identifiers are new ones."""
+        if not self.columns:
+            return self.amounts(rows).astype(self.description["dtype"]).reshape(-1, *self.shape)
+        table = self.table_of(self.amounts(rows))
+        for each in self.identifiers:
+            table.insert(min(each["place"], table.shape[1]), each["name"], new_identifiers(each, len(rows)))
+        return table
+
+    def decimals(self) -> dict[str, int]:
+        """For the columns whose every cell had as many."""
+        return {each["name"]: each["decimals"] for each in self.columns if each.get("is_padded")}
 
 
 def pictures_in(table: Table, names: list[str], shape: tuple[int, ...]) -> np.ndarray:

@@ -34,3 +34,10 @@ def require_room(rows: int, width: int) -> None:
             f"The data has {rows:,} rows of {width:,} numbers, a category counting as one each. The limits "
             f"are {MOST_COLUMNS:,} in a row and {MOST_ENTRIES:,} in all. Give fewer rows, or smaller ones."
         )
+
+
+def require_width(source: object, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{source} has {columns:,} columns to learn from, and the limit is {MOST_COLUMNS:,}. Give fewer."
+        )

@@ -29,6 +29,7 @@ def _unquoted(value: Any) -> Any:
     )
 
 
+EVERY_COLUMN = "*"
 Name = Annotated[str, BeforeValidator(_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
 Loss = Literal["minimax", "non_saturating", "least_squares", "relativistic"]
@@ -39,15 +40,21 @@ class DataOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     data: Name = Field(description="a CSV file, or pictures in a .npy or .npz file, as in data=my.csv.")
-    separator: Annotated[str, BeforeValidator(_unquoted)] = Field(",", pattern=r'^(tab|space|[^\w"\r\n])$')
+    separator: Annotated[str, BeforeValidator(_unquoted)] = Field(
+        "auto", pattern=r'^(auto|tab|space|[^\w"\r\n])$'
+    )
     decimal: Annotated[Literal[".", ","], BeforeValidator(_unquoted)] = "."
     encoding: str = "utf-8"
     ignore: Names = ()
     categories: Names = ()
+    numbers: Names = ()
     shape: tuple[Annotated[int, Field(ge=1)], ...] = Field((), max_length=3)
     validation: float = Field(0.15, gt=0, le=0.4)
     test: float = Field(0.15, gt=0, le=0.4)
-    shuffle: bool = True
+    shuffle: Literal["auto"] | bool = "auto"
+    order: Name = ""
+    repeats: Literal["auto", "together", "apart"] = "auto"
+    group: Names = ()
 
     @field_validator("encoding")
     @classmethod
@@ -71,6 +78,10 @@ class DataOptions(BaseModel):
             return cls(**options)
         except ValidationError as error:
             raise InputError(explain(error, cls, "option")) from None
+
+    def is_number(self, name: str) -> bool:
+        """Whether the user wants digits in that column read as plain amounts."""
+        return name in self.numbers or EVERY_COLUMN in self.numbers
 
     @property
     def dialect(self) -> Dialect:

@@ -3,7 +3,9 @@
 import io
 import math
 import zipfile
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,19 @@ from erl.errors import InputError
 from erl.user_code import located
 
 ARRAY_SUFFIXES = (".npy", ".npz")
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+_PICTURE_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".gif",
+    ".webp",
+    ".pgm",
+    ".ppm",
+    ".pbm",
+)
 _MOST_CHANNELS, _SHEET_SIDE = 4, 640
 
 
@@ -56,31 +70,57 @@ def channels_last(pictures: np.ndarray) -> np.ndarray:
     return pictures if pictures.shape[3] <= _MOST_CHANNELS else pictures.transpose(0, 2, 3, 1)
 
 
-def read_pictures(path: Path) -> dict[str, np.ndarray]:
-    """Each `[height, width, channels]`, as it is stored. A folder's go by their file's stem, in order."""
+def read_pictures(path: Path, as_labels: bool = False) -> dict[str, np.ndarray]:
+    """Each `[height, width, channels]`, at its own depth. A folder's go by their file's stem, in order.
+
+    The pages of a stack are numbered, and files that share a stem keep their endings. Labels keep a palette's
+    numbers, and are 0 where they are transparent.
+    """
     if path.suffix.lower() in ARRAY_SUFFIXES:
         if len(arrays := read_arrays(path)) != 1:
             raise InputError(f"{path} holds the arrays {', '.join(arrays)}. Save the pictures alone.")
         pictures = channels_last(checked_pictures(next(iter(arrays.values())), path))
         return {str(index): picture for index, picture in enumerate(pictures)}
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, ImageSequence
 
-    folder, found, size = located(path), {}, 0
-    files = sorted(folder.glob("[!.]*")) if folder.is_dir() else []
-    for file in (each for each in files if each.suffix.lower() in _PICTURE_SUFFIXES):
+    place, found, size = located(path), {}, 0
+    files = sorted(place.glob("[!.]*")) if place.is_dir() else [place] * place.is_file()
+    files = [each for each in files if each.suffix.lower() in _PICTURE_SUFFIXES and each.is_file()]
+    stems = Counter(each.stem for each in files)
+    for file in files:
+        name = "" if file == place else file.stem if stems[file.stem] == 1 else file.name
         try:
             with Image.open(file) as image:
-                require_size(path, size := size + image.width * image.height * len(image.getbands()))
-                upright = ImageOps.exif_transpose(image)
-                is_grey = upright.mode in ("L", "I", "F", "I;16")
-                found[file.stem] = np.atleast_3d(np.array(upright if is_grey else upright.convert("RGB")))
+                # A camera's second picture in a JPEG file is a preview.
+                is_stack = getattr(image, "n_frames", 1) > 1 and image.format != "MPO"
+                for number, page in enumerate(ImageSequence.Iterator(image) if is_stack else [image], 1):
+                    require_size(path, size := size + page.width * page.height * len(page.getbands()))
+                    pixels = _pixels(ImageOps.exif_transpose(page), as_labels)
+                    if not np.isfinite(pixels).all():
+                        raise InputError(f"{file} has NaN or infinity. Remove it.")
+                    found[f"{name} page {number}".lstrip() if is_stack else name or "page 1"] = pixels
         except (OSError, Image.DecompressionBombError) as error:
             raise InputError(f"{file} is not a picture that can be read ({error}). Remove it.") from None
     if not found:
         raise InputError(
-            f"There are no pictures at {path}. Give a .npy file, or a folder of PNG or JPEG files."
+            f"There are no pictures at {path}. Give a .npy file, or a folder of PNG, JPEG or TIFF files."
         )
     return found
+
+
+def _pixels(image: Any, as_labels: bool) -> np.ndarray:
+    is_plain = image.mode in ("L", "F") or image.mode.startswith("I") or (as_labels and image.mode == "P")
+    pixels = np.atleast_3d(np.array(image if is_plain else image.convert("RGBA")))
+    pixels = pixels.astype(pixels.dtype.name)[..., :3]  # in this machine's byte order
+    if not ("transparency" in image.info or {"A", "a"} & set(image.getbands())) or pixels.dtype != np.uint8:
+        return pixels
+    opacity = np.array(image.convert("RGBA"))[..., 3:]
+    if not as_labels:  # on black, since the colours under a transparent pixel are never seen
+        return (pixels * (opacity / 255)).round().astype(np.uint8)
+    if opacity.all():
+        return pixels
+    # Where the background is transparent, an object may be black.
+    return np.dstack([pixels, np.ones_like(opacity)]) * (opacity > 0)
 
 
 def tiled(pictures: np.ndarray) -> np.ndarray:

@@ -1,12 +1,18 @@
 """Scoring a saved model on the test part of its own data."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from erl.data.dataset import Dataset, load_dataset
+from erl.data.gaussians import LAYOUTS
 from erl.data.options import DataOptions, GanOptions, SupervisedOptions
 from erl.errors import InputError
-from erl.models.model import Model, tree_of
+from erl.models.model import Model, folder_of, tree_of
 from erl.objectives.discrepancy import tested_generator
+from erl.runs.folder import CONFIG_FILE
+from erl.settings.stored import data_file
+from erl.settings.toml_files import read_settings
 
 
 def options_of(model: Model, **changes: Any) -> DataOptions:
@@ -14,11 +20,26 @@ def options_of(model: Model, **changes: Any) -> DataOptions:
     return options_type.checked(model.info["options"] | changes)
 
 
+def data_file_of(model: Model) -> Path:
+    """A model keeps only the file's name. Its run's config.toml has the path; else it is sought nearby."""
+    name, folder = Path(Path(model.info["options"]["data"]).name), folder_of(model) or Path()
+    places = [folder / name, name]
+    with suppress(InputError, OSError):
+        configured = data_file(read_settings(folder / CONFIG_FILE).get("objective", ""))
+        places = [configured, *places] if configured else places
+    return next((each for each in places if each.is_file()), places[0])
+
+
 def data_of(model: Model, moved: str | None = None) -> Dataset:
     """Split as it was in training. With other samples, the test part would not be unseen."""
-    options = options_of(model, **({"data": moved} if moved else {}))
+    options, tree = options_of(model), tree_of(model)
+    if moved or options.data not in LAYOUTS:
+        options = options_of(
+            model, data=moved or str(data_file_of(model)), separator=options.dialect.separator_to_expect
+        )
+    columns = [*tree["coder"].get("columns", []), *([tree["target"]] if "target" in tree else [])]
     try:
-        data = load_dataset(options, model.info["seed"])
+        data = load_dataset(options, model.info["seed"], [each["name"] for each in columns])
     except InputError as error:
         raise InputError(f"{error} If the model's data has moved, name it with --data.") from None
     if data.digest() != model.info["digest"]:

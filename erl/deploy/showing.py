@@ -49,10 +49,11 @@ def _samples(model: Any, data: Dataset) -> Figure:
     coder, real = data.coder, data.test.rows
     if coder.shape:
         real = real[:_PICTURES].reshape(-1, *coder.shape)
-        drawn = coder.shades(np.asarray(model.sample(len(real))))
+        samples = model.sample(len(real))
+        drawn = coder.shades(np.asarray(samples[coder.names] if coder.columns else samples))
         return plot_panels([{"held out": tiled(real), "drawn": tiled(drawn)}])
     tables = coder.decode(real[:_POINTS]), model.sample(min(len(real), _POINTS))
-    if not (names := [each["name"] for each in coder.columns if "choices" not in each]):
+    if not (names := [each["name"] for each in coder.columns if not each.keys() & {"choices", "dates"}]):
         raise InputError("its data has no column of numbers.")
     return plot_samples(names, *(np.asarray(table[names], float) for table in tables))
 

@@ -33,7 +33,8 @@ class DataLoop(Loop):
             "seed": config.seed,
             "digest": self.spaces["data"],
         }
-        self._info["options"] = options.model_dump(mode="json")
+        # A model is passed on, and the data's folder tells of the user's machine.
+        self._info["options"] = options.model_dump(mode="json") | {"data": Path(options.data).name}
         self._frames = self._generation = 0
         self._champion: Tree | None = None
         self._saved: Tree | None = None

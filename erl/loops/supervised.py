@@ -23,6 +23,7 @@ _MEMBER_COLUMNS = "generation frames member origin parents optimiser learning_ra
 _MEASURES = "diversity takeover selection_intensity validation_log_loss test_log_loss test_member_log_loss"
 # Lexicase selection sees a member's fitness on this many parts of the validation rows.
 _CASES = 20
+_FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 5, 200, 1000
 
 
 class SupervisedLoop(DataLoop):
@@ -52,7 +53,8 @@ class SupervisedLoop(DataLoop):
     def _train(self) -> tuple[Row, list[Row]]:
         config, fitting, population = self.config, self._fitting, self._population
         rng, size = self._seeds.rng("steps", self._generation), config.population
-        frames = min(size * int(fitting.options.steps) * config.batch_size, config.frames - self._frames)
+        steps, breeds = self._steps()
+        frames = min(size * steps * config.batch_size, config.frames - self._frames)
         self._frames += frames
         methods = [drawn_method(fitting.options, rng) for _ in range(size)]
         if self._hypernetwork:
@@ -77,8 +79,26 @@ class SupervisedLoop(DataLoop):
             for index, (method, score) in enumerate(zip(methods, fitness, strict=True))
         ]
         if population:
-            row |= self._breed(population, members)
+            population.rewrite(self._genomes)
+            row |= self._breed(population, members) if breeds else {}
         return row, members
+
+    def _steps(self) -> tuple[int, bool]:
+        """A generation's steps, and whether breeding follows them.
+
+        A small table may be overfitted within one full generation, so the first is cut into pieces that
+        double. To breed after each would soon leave copies of one member, which make a poor ensemble.
+        """
+        config, steps = self.config, self._fitting.options.steps
+        if isinstance(steps, int):
+            return steps, True
+        epoch = len(self._data.training.rows) // config.batch_size
+        taken = self._frames // (config.population * config.batch_size)
+        full = min(max(epoch, _USUAL_STEPS), _MOST_STEPS)
+        end = full
+        while end // 2 > max(taken, epoch, _FEWEST_STEPS):
+            end //= 2
+        return end - taken if taken < full else full, end == full
 
     def _drawn(
         self, hypernetwork: Hypernetwork, method: Method, samples: int, rng: np.random.Generator
@@ -97,7 +117,6 @@ class SupervisedLoop(DataLoop):
         parts = self._likelihoods.tensor_split(min(_CASES, self._likelihoods.shape[1]), dim=1)
         cases = torch.stack([part.mean(1) for part in parts], dim=1).numpy()
         scores = Scores(self._likelihoods.mean(1).numpy(), self._generation, self._frames, returns=cases)
-        population.rewrite(self._genomes)
         turnover = population.advance(scores, self._seeds.rng("breeding", self._generation))
         for row, member, fate in zip(rows, members, turnover.fates, strict=True):
             parents = " ".join(map(str, member.parents))

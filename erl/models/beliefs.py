@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from erl.data.coding import Column
+from erl.data.columns import Column, typed
+from erl.data.dates import spelt
 
 
 class Classes:
@@ -25,6 +26,10 @@ class Classes:
     def log_likelihoods(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """`[members, rows]`."""
         return outputs.log_softmax(2)[:, torch.arange(len(targets)), targets]
+
+    def sharpened(self, outputs: Tensor, sharpness: Tensor) -> Tensor:
+        """Surer where `sharpness` is above 1. It has a value for each member, or one for all."""
+        return outputs * sharpness.reshape(-1, 1, 1)
 
     def summary(self, outputs: Tensor) -> Tensor:
         """What particles are to differ in."""
@@ -49,13 +54,9 @@ class Classes:
         return {"prediction": mean.argmax(1), "uncertainty": entropy, "disagreement": disagreement, "p": mean}
 
     def columns(self, predictions: dict[str, np.ndarray]) -> dict[str, Any]:
-        is_numbered = all(
-            each.isascii() and each.isdecimal() and each == str(int(each)) for each in self.choices
-        )
-        labels = np.array([*map(int, self.choices)] if is_numbered else self.choices)
         chances = {f"p_{name}": each for name, each in zip(self.choices, predictions["p"].T, strict=True)}
         spreads = {name: predictions[name] for name in ("uncertainty", "disagreement")}
-        return {"prediction": labels[predictions["prediction"]]} | spreads | chances
+        return {"prediction": typed(self.choices)[predictions["prediction"]]} | spreads | chances
 
 
 class Amounts:
@@ -65,6 +66,7 @@ class Amounts:
 
     def __init__(self, target: Column) -> None:
         self.name, self._shift, self._scale = target["name"], target["shift"], target["scale"]
+        self._dates = target.get("dates")
 
     def _normals(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         return outputs[..., 0], nn.functional.softplus(outputs[..., 1]) + 1e-3
@@ -80,6 +82,9 @@ class Amounts:
     def log_likelihoods(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Of densities in the target's own unit."""
         return -self._surprise(outputs, targets) - math.log(self._scale * math.sqrt(2 * math.pi))
+
+    def sharpened(self, outputs: Tensor, sharpness: Tensor) -> Tensor:
+        return outputs - sharpness.log().reshape(-1, 1, 1) * outputs.new_tensor([0, 1])
 
     def summary(self, outputs: Tensor) -> Tensor:
         return outputs[..., :1]
@@ -100,11 +105,16 @@ class Amounts:
         return ((torch.stack(self._normals(outputs), dim=1) - wanted) ** 2).sum(1)
 
     def predictions(self, outputs: Tensor) -> dict[str, Tensor]:
-        mean, whole, between = (each.double() * self._scale for each in self._moments(outputs))
-        return {"prediction": mean + self._shift, "uncertainty": whole, "disagreement": between}
+        # As tensors, since an export would hold a Python number as float32.
+        shift, scale = (torch.tensor([each], dtype=torch.float64) for each in (self._shift, self._scale))
+        mean, whole, between = (each.double() * scale for each in self._moments(outputs))
+        return {"prediction": mean + shift, "uncertainty": whole, "disagreement": between}
 
     def columns(self, predictions: dict[str, np.ndarray]) -> dict[str, Any]:
-        return predictions
+        if not self._dates:
+            return predictions
+        moments = (predictions["prediction"] / self._dates["step"]).round() * self._dates["step"]
+        return predictions | {"prediction": spelt(moments, self._dates)}
 
 
 Belief = Classes | Amounts

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from erl.data.dataset import Part
-from erl.models.beliefs import Belief, Classes, log_loss
+from erl.models.beliefs import Belief, log_loss
 from portfolio.modules.isolation import one_thread
 from portfolio.modules.network import ModuleNetwork
 
@@ -17,7 +17,7 @@ _SHARPNESSES = 2 ** torch.linspace(-2, 2, 33)
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Each member's outputs are multiplied by its `sharpness`."""
+    """A member's `sharpness` makes it surer or less sure, and leaves its prediction as it is."""
 
     network: ModuleNetwork
     belief: Belief
@@ -28,12 +28,11 @@ class Ensemble:
     def calibrated(
         cls, network: ModuleNetwork, belief: Belief, genomes: np.ndarray, part: Part
     ) -> "Ensemble":
-        """Mixup and smoothing leave a classifier too unsure, and long training too sure (Guo et al. 2017)."""
+        """Mixup and smoothing leave a model too unsure, and long training too sure (Guo et al. 2017)."""
         plain = cls(network, belief, genomes, np.ones(len(genomes), np.float32))
-        if not isinstance(belief, Classes):
-            return plain
         outputs, targets = plain.outputs(part.rows), torch.tensor(part.targets)
-        fits = torch.stack([belief.log_likelihoods(outputs * each, targets).sum(1) for each in _SHARPNESSES])
+        sharpened = (belief.sharpened(outputs, each) for each in _SHARPNESSES)
+        fits = torch.stack([belief.log_likelihoods(each, targets).sum(1) for each in sharpened])
         # Without this prior, a few rows that are all right would make a member certain.
         best = (fits - _SHARPNESSES.log()[:, None] ** 2).argmax(0)
         return replace(plain, sharpness=_SHARPNESSES[best].numpy())
@@ -43,7 +42,7 @@ class Ensemble:
         with one_thread(), torch.no_grad():
             members, chunks = map(self.network.holding, self.genomes), torch.tensor(rows).split(_CHUNK)
             outputs = torch.stack([torch.cat([member(chunk) for chunk in chunks]) for member in members])
-        return outputs * torch.tensor(self.sharpness)[:, None, None]
+        return self.belief.sharpened(outputs, torch.tensor(self.sharpness))
 
     def log_likelihoods(self, part: Part) -> Tensor:
         """`[members, rows]`."""

@@ -1,6 +1,7 @@
 """A GAN's generator. It draws in NumPy, so that using one needs no torch."""
 
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -56,16 +57,24 @@ def drawn_latents(
 
 def drawn_rows(model: dict[str, Any], count: int, rng: np.random.Generator) -> np.ndarray:
     """Encoded samples, from a generator as it is stored."""
-    coder, network = Coder(model["coder"]), network_of(model)
-    latents, parts = (
-        drawn_latents(network, model["prior"], count, rng)[1],
-        network.layout.views(model["weights"]),
+    latents = drawn_latents(network_of(model), model["prior"], count, rng)[1]
+    categories = Coder(model["coder"]).categories
+    return rows_from(
+        model, latents, (rng.gumbel(size=(count, each.stop - each.start)) for each in categories)
     )
-    chunks = np.split(latents, range(_CHUNK, count, _CHUNK))
+
+
+def rows_from(model: dict[str, Any], latents: np.ndarray, gumbels: Iterable[np.ndarray]) -> np.ndarray:
+    """`gumbels` has the noise that picks each category."""
+    coder, network = Coder(model["coder"]), network_of(model)
+    parts, chunks = (
+        network.layout.views(model["weights"]),
+        np.split(latents, range(_CHUNK, len(latents), _CHUNK)),
+    )
     rows = np.concatenate([network.forward(parts, chunk)[0] for chunk in chunks])
-    for part in coder.categories:
-        chosen = (rows[:, part] + rng.gumbel(size=rows[:, part].shape)).argmax(axis=1)
-        rows[:, part] = chosen[:, None] == np.arange(part.stop - part.start)
+    for part, noise in zip(coder.categories, gumbels, strict=True):
+        rows[:, part] = (rows[:, part] + noise).argmax(axis=1)[:, None] == np.arange(part.stop - part.start)
+    rows[:, coder.gated] *= rows[:, [place + 1 for place in coder.gated]]
     return expit(rows) if coder.shape else rows
 
 

@@ -11,8 +11,8 @@ from erl.policies.policy import POLICY_FILE, policy_file
 class Model:
     """`info` records the objective with its options, the seed, the origin, the frames and the test scores."""
 
-    def __init__(self, tree: dict[str, Any]) -> None:
-        self._tree, self.info = tree, tree["info"]
+    def __init__(self, tree: dict[str, Any], folder: Path | None = None) -> None:
+        self._tree, self.info, self._folder = tree, tree["info"], folder
 
     def save(self, path: str | Path) -> None:
         """Write one file that `load_model` reads."""
@@ -33,13 +33,18 @@ def load_model(path: str | Path, network: Any = None) -> Any:
     if tree["model"] == "generator":
         from erl.models.generator import Generator
 
-        return Generator(tree)
+        return Generator(tree, file.parent)
     require_extra("torch", "A supervised model", "torch")
     from erl.models.predictor import Predictor, recorded_network
 
-    return Predictor(tree, recorded_network(tree, file, network))
+    return Predictor(tree, recorded_network(tree, file, network), file.parent)
 
 
 def tree_of(model: Model) -> dict[str, Any]:
     """For the engine's own use."""
     return model._tree
+
+
+def folder_of(model: Model) -> Path | None:
+    """Where it was loaded from. For the engine's own use."""
+    return model._folder

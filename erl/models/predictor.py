@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from erl.data.coding import Coder
+from erl.data.coding import Coder, pictures_in
+from erl.data.columns import typed
 from erl.data.dataset import read_samples
+from erl.data.identifiers import is_called_identifier
 from erl.data.options import SupervisedOptions
 from erl.data.pictures import checked_pictures
-from erl.data.tables import Table
+from erl.data.shades import as_trained
+from erl.data.tables import Dialect, Table
 from erl.errors import InputError
 from erl.models.beliefs import Belief, belief_in
 from erl.models.ensemble import Ensemble
@@ -44,29 +47,54 @@ def recorded_network(tree: dict[str, Any], file: Path, given: Any) -> ModuleNetw
 
 
 class Predictor(Model):
-    def __init__(self, tree: dict[str, Any], network: ModuleNetwork) -> None:
-        super().__init__(tree)
+    def __init__(self, tree: dict[str, Any], network: ModuleNetwork, folder: Path | None = None) -> None:
+        super().__init__(tree, folder)
         self._coder = Coder(tree["coder"])
         self._ensemble = Ensemble(network, belief_in(tree["target"]), tree["weights"], tree["sharpness"])
 
     def predict(self, data: Any, **options: Any) -> pd.DataFrame:
-        """A row for each sample of a DataFrame, an array or a file. `options` say how that is written."""
-        samples = self._samples(data, options)
-        if not len(rows := self._coder.encode(samples)):
+        """A row for each sample of a DataFrame, an array or a file. `options` say how that is written.
+
+        The columns that name a sample come first, and for a table in a file, its `row` in a spreadsheet.
+        """
+        return predicted(self, data, options)[0]
+
+    def _predictions(self, samples: Table | np.ndarray) -> pd.DataFrame:
+        coder, belief = self._coder, self._ensemble.belief
+        if isinstance(samples, Table):
+            for name in coder.names:  # a missing column is named before any cell is read
+                samples.name_of(name)
+        if not len(samples.cells if isinstance(samples, Table) else samples):
             raise InputError("There are no samples to predict. Give at least one.")
-        belief = self._ensemble.belief
-        found = belief.predictions(self._ensemble.outputs(rows))
-        columns = belief.columns({name: values.numpy() for name, values in found.items()})
-        return pd.DataFrame(columns, data.index if isinstance(data, pd.DataFrame) else None)
+        if coder.shape and isinstance(samples, Table) and coder.columns:
+            samples = pictures_in(samples, coder.names, coder.shape)
+        if coder.shape and not isinstance(samples, Table):
+            samples = as_trained(samples, coder.description)
+        found = belief.predictions(self._ensemble.outputs(coder.encode(samples)))
+        return pd.DataFrame(belief.columns({name: values.numpy() for name, values in found.items()}))
+
+    def _naming(self, table: Table) -> list[str]:
+        """The columns of that table that tell its rows apart."""
+        options = self.info["options"]
+        names = [each["name"] for each in self._coder.identifiers] + [*options["group"], options["order"]]
+        names += filter(is_called_identifier, options["ignore"])
+        return [*dict.fromkeys(table.name_of(name) for name in names if name and table.has(name))]
 
     def _samples(self, data: Any, options: dict[str, Any]) -> Table | np.ndarray:
+        if others := options.keys() - {"separator", "decimal", "encoding"}:
+            raise InputError(f"There is no option {min(others)}. Give separator, decimal or encoding.")
         if isinstance(data, str | Path):
-            if others := options.keys() - {"separator", "decimal", "encoding"}:
-                raise InputError(f"There is no option {min(others)}. Give separator, decimal or encoding.")
-            known = SupervisedOptions.checked(self.info["options"] | options)
+            trained = SupervisedOptions.checked(self.info["options"]).dialect
+            known = SupervisedOptions.checked(
+                self.info["options"] | {"separator": trained.separator_to_expect} | options
+            )
             return read_samples(Path(data).expanduser(), known)[0]
         if isinstance(data, pd.DataFrame):
-            return Table(data.rename(columns=str).reset_index(drop=True), "the DataFrame")
+            if (repeats := (cells := data.rename(columns=str)).columns.duplicated()).any():
+                raise InputError(
+                    f"The DataFrame has two columns called {cells.columns[repeats][0]!r}. Rename one."
+                )
+            return Table(cells, "the DataFrame")
         array, names = np.asarray(data), self._coder.names
         if array.ndim == 2 and array.shape[1] == len(names):
             return Table(pd.DataFrame(array, columns=names), "the array")
@@ -75,6 +103,22 @@ class Predictor(Model):
                 f"The array has the shape {array.shape}. Give [samples, {len(names)}], or a DataFrame."
             )
         return checked_pictures(array, "The array")
+
+
+def predicted(model: Predictor, data: Any, options: dict[str, Any]) -> tuple[pd.DataFrame, Dialect]:
+    """The predictions, and the dialect that the samples were written in."""
+    samples = model._samples(data, options)
+    predictions = model._predictions(samples)
+    if not isinstance(samples, Table):
+        return predictions, Dialect(**options)
+    names = {"row": samples.cells.index} if isinstance(data, str | Path) else {}
+    for name in (name for name in model._naming(samples) if name not in predictions):
+        cells = samples.unchecked(name)
+        names[name] = typed(cells.texts)[cells.places] if "row" in names else samples.cells[name].array
+    predictions = pd.concat([pd.DataFrame(names, predictions.index), predictions], axis=1)
+    return predictions.set_axis(data.index) if isinstance(
+        data, pd.DataFrame
+    ) else predictions, samples.dialect
 
 
 def ensemble_of(model: Predictor) -> Ensemble:

@@ -154,6 +154,9 @@ class Adversaries(nn.Module):
             soft = (values[..., part] - torch.empty_like(values[0, :, part]).exponential_().log()).softmax(2)
             hard = (soft == soft.amax(2, keepdim=True)) + soft - soft.detach()
             values = values.slice_scatter(hard, 2, part.start, part.stop)
+        for place in self._coder.gated:
+            gated = values[..., place : place + 1] * values[..., place + 1 : place + 2].detach()
+            values = values.slice_scatter(gated, 2, place, place + 1)
         return values
 
     def _judged(self, samples: Tensor) -> tuple[Tensor, Tensor]:

@@ -172,7 +172,9 @@ class PredictorTeacher(Teacher):
 
         def loss(genome: Tensor) -> Tensor:
             chosen = torch.tensor(rng.integers(count, size=self._batch // 2))
-            outputs = self._outputs(genome, rows[chosen]) * float(self._sharpness[0])
+            outputs = self._belief.sharpened(
+                self._outputs(genome, rows[chosen]), torch.tensor(self._sharpness)
+            )[0]
             return self._belief.divergence(outputs, wanted[chosen]).mean()
 
         return loss

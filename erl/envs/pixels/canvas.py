@@ -82,16 +82,28 @@ def _stamp(path: str) -> tuple[Path, tuple[Any, ...]]:
 
 @lru_cache(4)
 def _read(place: Path, stamp: tuple[Any, ...], as_labels: bool) -> dict[str, np.ndarray]:
-    pictures = read_pictures(place)
+    pictures = read_pictures(place, as_labels)
     if as_labels:
         return {name: _numbered(each, place) for name, each in pictures.items()}
-    low = min(0, *(float(each.min()) for each in pictures.values()))
-    is_bytes = all(each.dtype == np.uint8 for each in pictures.values())
-    span = 255 if is_bytes else max(low or 1, *(float(each.max()) for each in pictures.values())) - low
     colours = {
         name: each[..., :3] if each.shape[2] > 2 else as_rgb(each[..., 0]) for name, each in pictures.items()
     }
-    return {name: ((each - low) / (span or 1)).astype(np.float32) for name, each in colours.items()}
+    depths = {each.dtype for each in colours.values()}
+    ranges = {
+        depth: _range_of([each for each in colours.values() if each.dtype == depth]) for depth in depths
+    }
+    return {
+        name: ((each.astype(np.float64) - ranges[each.dtype][0]) / ranges[each.dtype][1]).astype(np.float32)
+        for name, each in colours.items()
+    }
+
+
+def _range_of(pictures: list[np.ndarray]) -> tuple[float, float]:
+    """Black, and the distance to white, for pictures of one depth. Few cameras fill more than 8 bits."""
+    if pictures[0].dtype == np.uint8:
+        return 0, 255
+    low = min(0, *(float(each.min()) for each in pictures))
+    return low, max(low or 1, *(float(each.max()) for each in pictures)) - low or 1
 
 
 def _numbered(labels: np.ndarray, place: Path) -> np.ndarray:
@@ -100,7 +112,7 @@ def _numbered(labels: np.ndarray, place: Path) -> np.ndarray:
         raise InputError(
             f"{place} has fractions or negatives. Number the objects from 1, on a background of 0."
         )
-    values = labels.astype(np.int64) @ 256 ** np.arange(labels.shape[2])
+    values = labels.astype(np.int64) @ max(256, int(labels.max()) + 1) ** np.arange(labels.shape[2])
     return np.unique(np.append(values, 0), return_inverse=True)[1][:-1].reshape(values.shape)
 
 

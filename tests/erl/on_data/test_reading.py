@@ -46,7 +46,7 @@ def test_a_file_as_people_save_it_gives_the_same_data(tmp_path, content, options
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (CLEAN.replace(",", ";"), {}, "separator=';'"),
+        (CLEAN.replace(",", ";"), {"separator": ","}, "Leave separator out"),
         (flowers(40).to_csv(index=False, sep=";", decimal=","), {"separator": ";"}, "decimal=','"),
         (CLEAN.encode("cp1252"), {}, "encoding=cp1252"),
         (with_cell(7, 0, ""), {}, "row 7 of the column 'length' is empty"),
@@ -59,7 +59,7 @@ def test_a_file_as_people_save_it_gives_the_same_data(tmp_path, content, options
         (with_cell(5, 3, "a,b"), {}, "line 5"),
         ("\n".join(ROWS), {}, "does not begin with names"),
         (CLEAN.replace("width", "length"), {}, "two columns called 'length'"),
-        (CLEAN, {"target": "Kind"}, "Did you mean kind"),
+        (CLEAN, {"target": "kinds"}, "Did you mean kind"),
         (CLEAN, {"ignore": "prize"}, "Did you mean price"),
         ("\n".join([HEADER, *ROWS[:5]]), {}, "too few"),
         ("", {}, "not a table"),
