@@ -207,8 +207,19 @@ class Drawing(Copy):
             "module": _module_noise,
             "helper": lambda: self.simulator.rng.uniform(-1, 1),
             "space": lambda: self.observation_space.sample()[0],
+            "unseeded": lambda: np.random.default_rng().uniform(-1, 1),
             "system": lambda: random.SystemRandom().uniform(-1, 1),
         }[self.source]()
+
+
+class DrawnOnce(Copy):
+    """Each instance has its own target, from generators that no seed is given to."""
+
+    def __init__(self):
+        self.own = np.random.default_rng().uniform(-0.5, 0.5) + random.Random().uniform(-0.5, 0.5)
+
+    def draw(self, seed):
+        return self.own
 
 
 class InAModule(Copy):

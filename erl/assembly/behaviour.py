@@ -41,7 +41,7 @@ def make_behaviour(
         name += "'" * sum(each.rstrip("'") == name for each in measures)  # lambdas share a name
         if isinstance(choice, str) and (match := _OBSERVATION.fullmatch(choice.strip())):
             entries = _entries(choice, match[1], task.observations.size)
-            measures[name] = last_observation(entries)
+            measures[name] = last_observation(entries, task.observations)
             ends = np.full((2, task.observations.size), np.nan)
             if task.observations.is_vector and hasattr(space, "low"):
                 ends = np.array([space.low, space.high], float)  # type: ignore[attr-defined]
@@ -55,7 +55,7 @@ def make_behaviour(
             function = load_object(choice) if isinstance(choice, str) else choice
             if not callable(function):
                 raise InputError(f"The behaviour {name} is not a function of an episode.")
-            measures[name] = own_function(name, function, task.actions)
+            measures[name] = own_function(name, function, task)
     if len(ranges) < len(measures):
         return Behaviour(measures, None), task
     low, high = np.concatenate(list(ranges.values()), axis=1)

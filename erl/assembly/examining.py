@@ -76,6 +76,8 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
             f"cannot keep to. To use it, {remedy}. To ignore it, add --action-mask none."
         )
     settings = settings_for(findings, tasks)
+    if config.init_policy or not config.normalize_observations:
+        settings.pop("observation_offsets", None)
     settings = {
         name: value
         for name, value in settings.items()
@@ -109,6 +111,8 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
     lengths = [_natural_cap(task, findings.get(name)) for name, task in tasks.items() if task.guessed_cap]
     if max(lengths, default=0) > DEFAULT_STEP_CAP:
         settings["endless_cap"] = max(lengths)
+    if TRAIN in findings and findings[TRAIN].offsets:
+        settings["observation_offsets"] = [f"{entry}={value!r}" for entry, value in findings[TRAIN].offsets]
     unknown = [name for name, task in tasks.items() if not task.reusable]
     if unknown and all(name in findings and _is_worth_reusing(findings[name]) for name in unknown):
         settings["reuse_envs"] = True

@@ -63,8 +63,10 @@ def open_tasks(config: Config, start: Policy | None) -> dict[str, Task]:
 
 
 def as_settled(task: Task, config: Config) -> Task:
+    offsets = (text.split("=") for text in config.observation_offsets)
     return replace(
         task,
+        observations=task.observations.with_offsets([(int(entry), float(value)) for entry, value in offsets]),
         step_cap=config.endless_cap if task.guessed_cap else task.step_cap,
         reusable=task.reusable or config.reuse_envs,
         play=config.play,

@@ -55,6 +55,8 @@ def input_name(observations: ObservationCodec, leaf: dict[str, Any]) -> str:
 def input_type(leaf: dict[str, Any]) -> type:
     if "picture" in leaf and leaf["picture"]["bytes"]:
         return np.uint8
+    if "offsets" in leaf:
+        return np.float64
     return np.int64 if leaf["kind"] == "one_hot" else np.float32
 
 
@@ -67,7 +69,9 @@ def _encoded(add: _Nodes, observations: ObservationCodec) -> str:
             ranges = zip(leaf["start"], leaf["choices"], strict=True)
             meanings = [start + choice for start, choices in ranges for choice in range(choices)]
             values = add.cast(add("Equal", add("Gather", values, factors, axis=1), meanings), np.float32)
-        pieces.append(add.cast(values, np.float32) if input_type(leaf) is np.uint8 else values)
+        if "offsets" in leaf:
+            values = add("Sub", values, np.array(leaf["offsets"], np.float64))
+        pieces.append(add.cast(values, np.float32) if input_type(leaf) in (np.uint8, np.float64) else values)
     return add("Concat", *pieces, axis=1)
 
 

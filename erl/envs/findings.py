@@ -26,6 +26,7 @@ class Findings:
     has_history: bool = False
     has_residue: bool = False
     draws_outside: bool = False
+    is_drawn_when_made: bool = False
     instances_differ: bool = False
     shares_state: bool | None = None
     is_exclusive: bool = False
@@ -34,6 +35,7 @@ class Findings:
     make_seconds: float = 0.0
     longest_episode: int = 0
     truncates_at: int = 0
+    offsets: tuple[tuple[int, float], ...] = ()
     unused_mask: str = ""
     unfinished: str = ""
 
@@ -48,7 +50,7 @@ class Findings:
     @property
     def is_clean(self) -> bool:
         """Whether a used instance was seen to play just as a new one."""
-        is_marked = self.has_residue or self.instances_differ or self.unfinished
+        is_marked = self.has_residue or self.instances_differ or self.is_drawn_when_made or self.unfinished
         return self.play in ("together", "seeded") and not is_marked
 
     def _verdict(self) -> tuple[str, str]:

@@ -14,10 +14,14 @@ from gymnasium import Space
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 
+# While generators are `preserved`, this stands in for the system's entropy, which no seed could reach.
+ENTROPY = random.Random(0)
+_SEED = random.Random.seed
+
 
 def _found(env: Env | None, only_shared: bool) -> dict[str, Any]:
     """The global generators, and those that `env` can reach."""
-    found: dict[str, Any] = {"numpy": np.random, "random": random}
+    found: dict[str, Any] = {"numpy": np.random, "random": random, "entropy": ENTROPY}
     kinds: tuple[type, ...] = (np.random.Generator, np.random.RandomState, random.Random, Space)
     if torch := sys.modules.get("torch"):
         found["torch"], kinds = torch.default_generator, (*kinds, torch.Generator)
@@ -67,10 +71,26 @@ def _restore(generator: Any, state: Any) -> None:
 
 @contextlib.contextmanager
 def preserved(env: Env | None = None) -> Iterator[None]:
-    """The shared generators are left as they were found."""
+    """The shared generators are left as they were found. Meanwhile `seed_all` also reaches new ones."""
     saved = [(generator, _state(generator)) for generator in _found(env, only_shared=True).values()]
     try:
-        yield
+        with _seeded_by_entropy():
+            yield
     finally:
         for generator, state in saved:
             _restore(generator, state)
+
+
+@contextlib.contextmanager
+def _seeded_by_entropy() -> Iterator[None]:
+    """Generators made without a seed, as by `default_rng()` or `random.Random()`, take it from ENTROPY."""
+
+    def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
+        _SEED(generator, ENTROPY.getrandbits(128) if a is None else a, version)
+
+    sources = [(np.random.bit_generator, "randbits", ENTROPY.getrandbits), (random.Random, "seed", seed)]
+    with contextlib.ExitStack() as undo:
+        for home, name, replacement in sources:
+            undo.callback(setattr, home, name, getattr(home, name))
+            setattr(home, name, replacement)
+        yield

@@ -23,6 +23,7 @@ class GraphCodec(ObservationCodec):
         graph = leaves[0]["graph"]
         self.topology = Topology(len(graph["first_nodes"]), tuple(map(tuple, graph["links"])))
         self.constant, self.is_vector, self.is_state, self.states = graph["constant"], False, False, None
+        self._is_copied = False
         self._links = np.array(graph["links"], np.int64).reshape(-1, 2)
         self.first = self.encode_parts([np.array(graph["first_nodes"])], batched=False)
 
@@ -79,8 +80,8 @@ class GraphCodec(ObservationCodec):
     def is_batch(self, observations: Any) -> bool:
         return False
 
-    def encode(self, observations: Any, batched: bool) -> np.ndarray:
-        return super().encode(_nodes(observations, self.topology.nodes, self._links), batched)
+    def encode(self, observations: Any, batched: bool, dtype: Any = np.float32) -> np.ndarray:
+        return super().encode(_nodes(observations, self.topology.nodes, self._links), batched, dtype)
 
 
 def _nodes(observation: Any, count: int, links: np.ndarray) -> Any:

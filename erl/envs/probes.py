@@ -12,6 +12,7 @@ from erl.envs import generators, history
 from erl.envs.findings import Findings
 from erl.envs.making import open_files
 from erl.envs.masks import offered_mask
+from erl.envs.offsets import large_offsets
 from erl.envs.results import failure
 from erl.envs.task import DEFAULT_STEP_CAP, FORGETFUL, Task
 from erl.envs.traces import Trace, Tracer
@@ -66,6 +67,7 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
             if mask := _unused_mask(task, env, first):
                 problem.add_note(f"If that is a forbidden action, its mask {mask} was not in use.")
             raise problem from error
+        found = replace(found, offsets=large_offsets(task.observations, tracer.seen))
         holds_files = open_files() > files
         typical = max(statistics.median(first.seconds[1:]), 1e-7)
         steps = min(task.step_cap, _LATER_STEPS, max(2, int(_LATER_SECONDS / typical)))
@@ -77,10 +79,12 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
             yield Stage(replace(found, repeats=True, shares_state=False, has_residue=True))
             return
         found = replace(found, step_ms=_step_ms(first, second))
+        if not task.play_is_given:
+            found = _after_two_episodes(tracer, env, steps, first, second, found)
+        found = replace(found, offsets=large_offsets(task.observations, tracer.seen))
         if task.play_is_given:
             yield Stage(found)
             return
-        found = _after_two_episodes(tracer, env, steps, first, second, found)
 
         yield Stage(found, "while a second instance was made", needs_a_second=True)
         with contextlib.ExitStack() as others:
@@ -108,13 +112,14 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
 
 def _instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]:
     generators.seed_all(key)
-    before, start = generators.states(), time.perf_counter()
+    before, entropy, start = generators.states(), generators.ENTROPY.getstate(), time.perf_counter()
     env = tracer.task.source.make()
     seconds = time.perf_counter() - start
     return env, replace(
         found,
         make_seconds=min(seconds, found.make_seconds or seconds),  # the first may pay for imports
         draws_outside=found.draws_outside or generators.states() != before,
+        is_drawn_when_made=generators.ENTROPY.getstate() != entropy,
     )
 
 

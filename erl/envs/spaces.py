@@ -52,7 +52,7 @@ def _leaves(space: spaces.Space[Any], path: list[Any]) -> Iterator[tuple[dict[st
 
 
 def _unmarked(leaf: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in leaf.items() if key != "picture"}
+    return {key: value for key, value in leaf.items() if key not in ("picture", "offsets")}
 
 
 def _width(leaf: dict[str, Any]) -> int:
@@ -68,7 +68,8 @@ class ObservationCodec:
 
     `network_kind` names the network that suits them. `resizable` says that such a network also plays
     observations of other sizes, and `constant` that the observation never changes. `small_pictures` has, by
-    leaf, the marks of what is a picture only to a torch module.
+    leaf, the marks of what is a picture only to a torch module. A leaf's `offsets` are taken from its values
+    before those are rounded to float32.
     """
 
     network_kind, resizable, constant = "mlp", False, False
@@ -93,6 +94,10 @@ class ObservationCodec:
             )
         first = leaves[0]
         self.is_vector = not first["path"] and first["kind"] != "one_hot" and len(first["shape"]) == 1
+        self.offsets: np.ndarray | None = None
+        if any("offsets" in leaf for leaf in leaves):
+            self.offsets = np.concatenate([leaf.get("offsets", np.zeros(_width(leaf))) for leaf in leaves])
+        self._is_copied = self.is_vector and self.offsets is None
         masked = [columns for leaf, columns in zip(leaves, self.slices, strict=True) if "mask" in leaf]
         self.mask = slice(masked[0].start, masked[-1].stop) if masked else slice(0, 0)
         self.has_mask_beside = leaves[-1].get("mask") == "beside"
@@ -125,14 +130,24 @@ class ObservationCodec:
         leaves = [leaf | mark for leaf, mark in zip(self.leaves, marks, strict=True)]
         return ObservationCodec(leaves, self._small_pictures)
 
-    def entry_name(self, index: int) -> str:
-        """An entry of the encoded observation, as the user would index it."""
-        leaf, columns = next(
-            pair for pair in zip(self.leaves, self.slices, strict=True) if index < pair[1].stop
-        )
-        keys = "".join(f"[{key!r}]" for key in leaf["path"][self.has_mask_beside :])
-        place = np.unravel_index(index - columns.start, leaf["shape"]) if leaf["shape"] else ()
-        return f"observation{keys}" + (f"[{', '.join(map(str, place))}]" if place else "")
+    def with_offsets(self, offsets: Sequence[tuple[int, float]]) -> "ObservationCodec":
+        """From (entry, offset) pairs."""
+        if not offsets:
+            return self
+        values, continuous = np.zeros(self.size), self.continuous()
+        for entry, offset in offsets:
+            if not (entry < self.size and continuous[entry]):
+                raise InputError(
+                    f"--observation-offsets names the entry {entry}, which is not among the flat "
+                    "observation's entries from a Box. They count from 0."
+                )
+            values[entry] = offset
+        marks = ({"offsets": values[each].tolist()} if values[each].any() else {} for each in self.slices)
+        return ObservationCodec([leaf | mark for leaf, mark in zip(self.leaves, marks, strict=True)])
+
+    def restored(self, encoded: np.ndarray) -> np.ndarray:
+        """A copy of encoded observations, with their offsets back."""
+        return encoded.copy() if self.offsets is None else encoded + self.offsets
 
     def misfit(self, head: ActionHead, policy: "ObservationCodec", policy_head: ActionHead) -> str:
         """Why a policy for other spaces cannot play these, if so. Equal Dicts may differ in order."""
@@ -158,8 +173,8 @@ class ObservationCodec:
         return np.eye(self.states, dtype=np.float32) if self.states else None
 
     def typical(self, shift: np.ndarray) -> np.ndarray:
-        """An ordinary encoded observation, given the normaliser's shift."""
-        return shift
+        """An ordinary flat observation in the environment's units, given the normaliser's shift."""
+        return self.restored(shift)
 
     def continuous(self) -> np.ndarray:
         """Which entries are real-valued, and so worth normalising."""
@@ -169,7 +184,7 @@ class ObservationCodec:
 
     def write(self, observation: Any, out: np.ndarray, row: int) -> None:
         """Encode one observation into a row of `out`, `[N, size]`."""
-        if self.is_vector and getattr(observation, "shape", None) == (self.size,):
+        if self._is_copied and getattr(observation, "shape", None) == (self.size,):
             out[row] = observation
         else:
             out[row] = self.encode(observation, batched=False)[0]
@@ -177,11 +192,11 @@ class ObservationCodec:
     def is_batch(self, observations: Any) -> bool:
         return _numbers(observations, self.leaves[0]).ndim > len(self.leaves[0]["shape"])
 
-    def encode(self, observations: Any, batched: bool) -> np.ndarray:
+    def encode(self, observations: Any, batched: bool, dtype: Any = np.float32) -> np.ndarray:
         """`[N, size]` for a batch as vector environments make it, or `[1, size]` for one observation."""
-        return self.encode_parts([_numbers(observations, leaf) for leaf in self.leaves], batched)
+        return self.encode_parts([_numbers(observations, leaf) for leaf in self.leaves], batched, dtype)
 
-    def encode_parts(self, parts: list[np.ndarray], batched: bool) -> np.ndarray:
+    def encode_parts(self, parts: list[np.ndarray], batched: bool, dtype: Any = np.float32) -> np.ndarray:
         """The same, from one array per leaf."""
         pieces = []
         for leaf, values in zip(self.leaves, parts, strict=True):
@@ -194,7 +209,9 @@ class ObservationCodec:
             if "picture" in leaf and leaf["picture"]["bytes"] and values.dtype not in (np.uint8, np.bool_):
                 _require_bytes(values)
             pieces.append(_one_hot(values, leaf) if leaf["kind"] == "one_hot" else values)
-        return np.concatenate(pieces, axis=1, dtype=np.float32)
+        if self.offsets is None:
+            return np.concatenate(pieces, axis=1, dtype=dtype)
+        return (np.concatenate(pieces, axis=1) - self.offsets).astype(dtype)
 
 
 def _require_bytes(values: np.ndarray) -> None:

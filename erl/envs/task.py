@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import NormalizeObservation, TimeLimit
 
+from erl.envs import generators
 from erl.envs.actions import ActionCodec
 from erl.envs.codecs import codecs_of
 from erl.envs.making import EnvSource, open_files
@@ -88,7 +89,8 @@ def open_task(
     `lift_limits` and `raw_observations` in `shaping` are permissions. The task keeps those that it needs.
     """
     files = open_files()
-    task = _described(target, kwargs, shaping, max_episode_steps, track_info)
+    with generators.preserved():
+        task = _described(target, kwargs, shaping, max_episode_steps, track_info)
     if open_files() > files:
         gc.collect()  # an instance that has no close() holds its lock or port until it is collected
     return task
@@ -101,6 +103,7 @@ def _described(
     max_episode_steps: int | str,
     track_info: tuple[str, ...],
 ) -> Task:
+    entropy = generators.ENTROPY.getstate()
     source, env = EnvSource(
         target, kwargs, replace(shaping, lift_limits=False, raw_observations=False)
     ).probe()
@@ -123,6 +126,8 @@ def _described(
         mask = next((layer.name for layer in layers(env) if isinstance(layer, MaskReader)), "none")
         core, tracked = bare(env), [*env.metadata.get("track_info", ()), *track_info]
         is_plain = core is env.unwrapped
+        if type(core).__module__.startswith(FORGETFUL) and generators.ENTROPY.getstate() != entropy:
+            is_plain = False  # its constructor draws the task, as a random map is drawn
         return Task(
             replace(
                 source, shaping=replace(shaping, action_mask=mask, lift_limits=lift, raw_observations=raw)

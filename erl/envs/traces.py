@@ -19,6 +19,7 @@ from populations.networks.acting import Actor, ActorBatch, greedy_actions
 # A difference this small, beside how far an entry moves in the episode, is a solver's rounding.
 _RESIDUE = 1e-4
 _SECONDS = 0.5
+_SEEN_STEPS, _SEEN_VALUES = 200, 1_000_000
 
 
 @dataclass
@@ -65,17 +66,21 @@ class Trace:
 
 @dataclass(frozen=True)
 class Tracer:
-    """It plays the same random actions each time or, given an `actor`, that policy's."""
+    """It plays the same random actions each time or, given an `actor`, that policy's.
+
+    `seen` gathers the first observations of its episodes, encoded in float64.
+    """
 
     task: Task
     actor: Actor | None = None
+    seen: list[np.ndarray] = field(default_factory=list)
 
     def tracing(self, env: Env, seed: int | None, key: int, trace: Trace) -> Iterator[None]:
         """Fill `trace`, pausing after the reset and after each step. `key` seeds what the reset may not."""
         generators.seed_all(key, env)
-        act, encode = self._policy(), self.task.observations.encode
+        act = self._policy()
         result = trace.timed(lambda: env.reset(seed=seed))
-        observation, tally = encode(first_observation(result), batched=False), Tally(self.task.tracked)
+        observation, tally = self._encoded(first_observation(result), trace), Tally(self.task.tracked)
         trace.info_keys.update(result[1] or ())
         trace.rows.append(np.append(observation, 0.0))
         trace.amounts = _amounts(env)
@@ -88,7 +93,7 @@ class Tracer:
             tally.add(info)
             trace.ended, trace.was_truncated = bool(terminated or truncated), bool(truncated)
             if not trace.ended:
-                observation = encode(seen, batched=False)
+                observation = self._encoded(seen, trace)
             trace.rows.append(np.append(observation, reward))
             yield
 
@@ -108,6 +113,12 @@ class Tracer:
             if taken >= steps or (taken >= 2 and time.monotonic() > deadline):
                 break
         return trace
+
+    def _encoded(self, observation: Any, trace: Trace) -> np.ndarray:
+        precise = self.task.observations.encode(observation, batched=False, dtype=np.float64)
+        if len(trace.rows) < _SEEN_STEPS and len(self.seen) * precise.size < _SEEN_VALUES:
+            self.seen.append(precise[0])
+        return precise.astype(np.float32)
 
     def _policy(self) -> Callable[[np.ndarray], np.ndarray]:
         if self.actor:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from erl.envs.actions import ActionCodec
+from erl.envs.spaces import ObservationCodec
+from erl.envs.task import Task
 from erl.envs.tracking import Tracked
 from erl.errors import InputError
 from erl.rollout.jobs import Episode
@@ -27,8 +28,8 @@ class PlayedEpisode:
     info: dict[str, float]
 
 
-def last_observation(entries: list[int]) -> Measure:
-    return lambda episode: episode.steps.observations[-1, entries] if episode.steps else None
+def last_observation(entries: list[int], codec: ObservationCodec) -> Measure:
+    return lambda episode: codec.restored(episode.steps.observations[-1])[entries] if episode.steps else None
 
 
 def info_entry(tracked: Tracked) -> Measure:
@@ -41,13 +42,13 @@ def info_entry(tracked: Tracked) -> Measure:
     return measure
 
 
-def own_function(name: str, function: Callable[[PlayedEpisode], Any], actions: ActionCodec) -> Measure:
+def own_function(name: str, function: Callable[[PlayedEpisode], Any], task: Task) -> Measure:
     def measure(episode: Episode) -> np.ndarray | None:
         if not (steps := episode.steps):
             return None
         played = PlayedEpisode(
-            steps.observations.copy(),
-            actions.decode(steps.actions.copy()),
+            task.observations.restored(steps.observations),
+            task.actions.decode(steps.actions.copy()),
             steps.rewards.copy(),
             episode.terminated,
             dict(episode.info),

@@ -106,7 +106,10 @@ class TorchPolicy(nn.Module):
             raise InputError(
                 f"An observation lacks the entry {leaf['path']}. Take it from policy.wrap(env)."
             ) from None
-        return torch.as_tensor(getattr(observations, "nodes", observations), device=self.shift.device)
+        dtype = torch.float64 if "offsets" in leaf else None
+        return torch.as_tensor(
+            getattr(observations, "nodes", observations), dtype=dtype, device=self.shift.device
+        )
 
     def _encoded(self, values: Tensor, leaf: dict[str, Any]) -> Tensor:
         if list(values.shape[1:]) != leaf["shape"]:
@@ -115,6 +118,8 @@ class TorchPolicy(nn.Module):
                 f"{tuple(leaf['shape'])}."
             )
         values = values.reshape(values.shape[0], -1)
+        if "offsets" in leaf:
+            values = values - values.new_tensor(leaf["offsets"])
         if leaf["kind"] == "one_hot":
             factors = zip(values.long().unbind(1), leaf["start"], leaf["choices"], strict=True)
             values = torch.cat(

@@ -14,6 +14,11 @@ from erl.rollout.jobs import TEST, Job
 MOST_LIVE = 32
 
 
+def making_seed(task: Task, seed: int) -> int:
+    """A constructor may draw the task. If one instance plays everything, each process makes the same."""
+    return 0 if task.play in ("serial", "single", "plain") else seed + 1
+
+
 class Instances:
     def __init__(self, tasks: Mapping[str, Task]) -> None:
         self._tasks = tasks
@@ -35,7 +40,7 @@ class Instances:
             if task.play != "serial":
                 gc.collect()  # and one that has no close() holds it until it is collected
         if not idle and task.play != "together":
-            generators.seed_all(job.seed + 1)
+            generators.seed_all(making_seed(task, job.seed))
         goes_on = bool(idle) and task.play in ("sequence", "plain")
         env = idle.pop() if idle else task.source.make()
         try:

@@ -10,10 +10,9 @@ from erl.envs.tracking import Tracked
 from erl.loops.hybrid import Engine
 from erl.loops.record import GenerationRecord
 from erl.rollout.jobs import TEST, TRAIN
-from populations.networks.normaliser import CLIP, LEAST_DEVIATION
 from populations.species import BOLTZMANN
 
-_MOST_ROWS, _FEWEST_ROWS, _FEWEST_EPISODES = 20_000, 100, 5
+_FEWEST_EPISODES = 5
 _log = logging.getLogger("erl")
 
 
@@ -23,10 +22,7 @@ class Advice:
         self._noisy: deque[float] = deque(maxlen=40)
 
     def after(self, record: GenerationRecord) -> None:
-        is_last = not self._engine.budget.left
         found = [*self._on_episodes(record), *self._on_info(record), *self._on_tests(record)]
-        if is_last or record.generation.bit_count() == 1:
-            found += self._on_observations(record)
         found += self._on_chance(record)
         for topic, message in found:
             if topic not in self._given:
@@ -54,42 +50,6 @@ class Advice:
     def _on_tests(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
         if record.evaluation and (count := record.evaluation.champion.info.get("test_faults")):
             yield "tests", f"test_return leaves out faulty test episodes ({count} of the champion's)."
-
-    def _on_observations(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
-        seen = [episode.steps.observations for episode in record.episodes if episode.steps]
-        codec, scaling = self._task.observations, self._engine.normaliser.scaling
-        if (
-            not codec.continuous().any()
-            or sum(map(len, seen)) < _FEWEST_ROWS
-            or (self._task.stock and not self._engine.config.init_policy)
-        ):
-            return
-        rows = np.concatenate(seen)[: min(_MOST_ROWS, 2_000_000 // codec.size + _FEWEST_ROWS)].astype(float)
-        deviation, size = rows.std(axis=0), np.abs(rows).mean(axis=0)
-        low, high = np.quantile(rows, [0.02, 0.98], axis=0)
-        is_clipped = (np.abs(scaling(rows)) >= CLIP).mean(axis=0) > 0.5
-        faults = {
-            "is mostly outside the range of the initial policy's frozen normalisation, which clips it. Train "
-            "without --init-policy, or keep the entry's range": is_clipped
-            & (scaling.limit == CLIP)
-            & bool(self._engine.config.init_policy),
-            "is so large that float32 loses its changes, if it has any. Subtract its offset in the "
-            "environment": (np.spacing(size.astype(np.float32)) > deviation / 10) & (size > 1e6),
-            "varies too little to be standardised. Give it larger units in the environment": (
-                deviation > 1e-15
-            )
-            & (deviation <= LEAST_DEVIATION)
-            & (size < 1e-4),
-            "has rare values far from the rest, such as a code for no reading, and they squash the rest. "
-            "Clip or replace them in the environment": (high > low)
-            & ((high - low) * scaling.scale < 0.1)
-            & (scaling.scale != 1)
-            & (scaling.limit == CLIP),
-        }
-        for fault, marked in faults.items():
-            if len(entries := np.flatnonzero(marked & codec.continuous())):
-                more = f" (and {len(entries) - 1} more)" if len(entries) > 1 else ""
-                yield fault, f"The entry {codec.entry_name(entries[0])}{more} {fault}."
 
     def _on_chance(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
         """Where states look alike, random play may succeed while every greedy policy is stuck."""

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -54,6 +55,12 @@ def _texts(value: Any) -> Any:
 def _specs_or_none(value: Any) -> Any:
     specs = _texts(value)
     return [] if [str(each).lower() for each in specs] == ["none"] else specs
+
+
+def _offsets(texts: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"\d+=-?\d+(\.\d*)?(e[-+]?\d\d?)?", text) for text in texts):
+        raise ValueError("write an entry of the flat observation and its offset, as in 0=1.7e9")
+    return texts
 
 
 def _ranges_as_lists(value: Any) -> Any:
@@ -132,7 +139,7 @@ class Config(BaseModel):
         AUTO, "N", "Truncate episodes here. auto: the environment's own limit, else --endless-cap."
     )
     endless_cap: Count = _environment(
-        1000, "N", "For an environment with no limit. Raised if its episodes end by themselves.", _PROBED
+        1000, "N", "Cuts episodes that are not found to end by themselves.", _PROBED
     )
     replace_limits: bool = _environment(
         True, "", "Let --max-episode-steps replace a TimeLimit inside your environment too."
@@ -148,8 +155,14 @@ class Config(BaseModel):
     play: Literal["auto", "together", "seeded", "serial", "sequence", "single", "plain"] = _environment(
         AUTO, "HOW", "together, seeded, serial, sequence, single or plain. auto: by probes.", _PROBED
     )
+    recheck_play: bool = _environment(
+        False, "", "Probe again with trained policies, and change the play. On after --play auto.", _PROBED
+    )
     reward_scale: float = _environment(1.0, "X", "Multiplies what learners see; logs stay unscaled.", gt=0)
     normalize_observations: bool = _environment(True, "", "Standardise Box observations.")
+    observation_offsets: Annotated[Texts, AfterValidator(_offsets)] = _environment(
+        (), "ENTRY=X", "Subtract these before rounding to float32. Found by the probes.", _PROBED
+    )
     sparse_scaling: bool = _environment(
         True, "", "In standardising an entry, take its variance per step on which it is not zero."
     )

@@ -7,7 +7,11 @@ from typing import Any
 
 import numpy as np
 
-CLIP, LEAST_DEVIATION = 10.0, 1e-6
+from populations.networks.usual_values import Sample
+
+CLIP = 10.0
+# A deviation below this, and below this share of the mean, is rounding. The inverse of one must fit float32.
+_ROUNDING, _LEAST_DEVIATION = 1e-6, 1e-30
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Normaliser:
     With `sparse`, an entry's variance is per step on which it is not zero. Otherwise one that is nearly
     always zero, such as a contact force, dwarfs the rest whenever it is not.
 
+    Codes and glitches far from an entry's usual values are left out of its statistics, and so are clipped.
+    A `frozen` scaling is kept, except for entries that it would mostly clip.
+
     Each of `pictures` is some entries and the peak that divides them. A peak of 0 stands for the highest
     value so far, rounded up to one less than a power of two.
     """
@@ -51,12 +58,11 @@ class Normaliser:
         self._count = 0
         self._mean = np.zeros(len(active))
         self._squares = np.zeros(len(active))
+        self._sample = Sample(len(active))
         self.scaling = self._current()
 
     def update(self, observations: np.ndarray) -> None:
-        if self._frozen is not None:
-            return
-        for index, (entries, peak) in enumerate(self._pictures):
+        for index, (entries, peak) in enumerate(self._pictures if self._frozen is None else ()):
             if not peak and (highest := float(np.abs(observations[:, entries]).max())) > self._peaks[index]:
                 self._peaks[index] = 2.0 ** math.ceil(math.log2(highest + 1)) - 1
                 self.scaling = self._current()
@@ -66,6 +72,7 @@ class Normaliser:
     def _count_in(self, observations: np.ndarray) -> None:
         if self._sparse:
             self._zeros = self._zeros + np.count_nonzero(observations == 0, axis=0)
+        self._sample.add(observations, self._count)
         batch = observations.astype(np.float64)
         mean = batch.mean(axis=0)
         batch -= mean
@@ -77,17 +84,31 @@ class Normaliser:
         self.scaling = self._current()
 
     def _current(self) -> Scaling:
-        if self._frozen is not None:
-            return self._frozen
-        deviation = np.sqrt(self._squares / np.maximum(self._count - self._zeros, 1))
+        mean, deviation = self._mean.copy(), np.sqrt(self._squares / np.maximum(self._count - self._zeros, 1))
+        spread = np.sqrt(self._squares / max(self._count, 1))
+        for entry, usual in self._sample.without_codes(spread * self._active).items():
+            mean[entry], deviation[entry], spread[entry] = usual.mean(), usual.std(), usual.std()
+        own = self._scaling(mean, deviation)
+        if (frozen := self._frozen) is None:
+            return own
+        is_lost = np.zeros(self._size, bool)
+        distance = np.maximum(np.abs(mean - frozen.shift[self._counted]), spread)
+        is_lost[self._counted] = self._active & (
+            distance * frozen.scale[self._counted] > frozen.limit[self._counted]
+        )
+        if not (self._count and is_lost.any()):
+            return frozen
+        return Scaling(*np.where(is_lost, [*vars(own).values()], [*vars(frozen).values()]))
+
+    def _scaling(self, mean: np.ndarray, deviation: np.ndarray) -> Scaling:
         # An entry that has not varied yet keeps its units, so its first change is no explosion.
-        varied = self._active & (deviation > LEAST_DEVIATION)
+        varied = self._active & (deviation > np.clip(_ROUNDING * np.abs(mean), _LEAST_DEVIATION, _ROUNDING))
         # A constant observation becomes ones: on zeros, no mutation of a weight could change an action.
         constant = self._count > 0 and self._active.all() and not varied.any() and not self._pictures
         shift, scale, limit = np.array([[0], [1], [np.finfo(np.float32).max]], np.float32).repeat(
             self._size, axis=1
         )
-        shift[self._counted] = np.where(self._active, self._mean - constant, 0)
+        shift[self._counted] = np.where(self._active, mean - constant, 0)
         scale[self._counted] = 1 / np.where(varied, deviation, 1)
         limit[self._counted] = np.where(self._active, CLIP, limit[self._counted])
         for (entries, _), peak in zip(self._pictures, self._peaks, strict=True):
@@ -96,10 +117,11 @@ class Normaliser:
 
     def state(self) -> dict[str, Any]:
         moments = {"count": self._count, "mean": self._mean, "squares": self._squares, "zeros": self._zeros}
+        moments["sample"] = self._sample.rows
         return moments | ({"peaks": list(self._peaks)} if self._pictures else {})
 
     def restore(self, state: dict[str, Any]) -> None:
         self._count, self._mean, self._squares = state["count"], state["mean"], state["squares"]
-        self._zeros = state.get("zeros", self._zeros)
+        self._zeros, self._sample.rows = state["zeros"], state["sample"]
         self._peaks = list(state.get("peaks", ()))
         self.scaling = self._current()

@@ -2,6 +2,33 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def migrate(kind: str, tree: Any) -> Any:
+    if kind == "settings":
+        return _settings(tree)
+    if kind == "study":
+        runs = {name: run | {"settings": _settings(run["settings"])} for name, run in tree["runs"].items()}
+        return tree | {"runs": runs}
+    if kind == "checkpoint":
+        tree = tree | {"settings": _settings(tree["settings"])}
+    return _with_samples(tree)
+
+
+def _settings(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored if stored.get("objective") else {"observation_offsets": [], "recheck_play": False} | stored
+
+
+def _with_samples(tree: Any) -> Any:
+    """Every normaliser, wherever it is, keeps a sample of its rows. The earliest counted no zeros."""
+    if isinstance(tree, list):
+        return [_with_samples(each) for each in tree]
+    if not isinstance(tree, dict):
+        return tree
+    tree = {key: _with_samples(value) for key, value in tree.items()}
+    if isinstance(normaliser := tree.get("normaliser"), dict) and "squares" in normaliser:
+        size = len(normaliser["squares"])
+        lacking = {"zeros": np.zeros(size, np.int64), "sample": np.zeros((0, size), np.float32)}
+        tree["normaliser"] = lacking | normaliser
     return tree

@@ -1,6 +1,7 @@
 """However an environment is written, a run learns the task that a plain loop on one instance meets."""
 
 import json
+import random
 import shlex
 
 import numpy as np
@@ -53,7 +54,7 @@ def test_the_logged_score_holds_in_a_plain_loop(tmp_path, monkeypatch, env, keyw
     assert abs(run.test_return - returns.mean()) < 3 * returns.std() * np.sqrt(1 / 14 + 1 / 28)
 
 
-@pytest.mark.parametrize("source", ["numpy", "python", "module", "helper", "space", "torch"])
+@pytest.mark.parametrize("source", ["numpy", "python", "module", "helper", "space", "torch", "unseeded"])
 def test_a_run_repeats_and_resumes_whichever_generator_it_draws_from(tmp_path, source):
     pytest.importorskip("torch" if source == "torch" else "numpy")
     settings = QUICK | {"env": named("Drawing"), "env_kwargs": {"source": source}, "frames": 300}
@@ -64,6 +65,22 @@ def test_a_run_repeats_and_resumes_whichever_generator_it_draws_from(tmp_path, s
     erl.resume(stopped, workers=int(source in ("numpy", "module")))
     assert_same_run(whole.folder, stopped)
     assert erl.evaluate(stopped)["mean"] == whole.test_return
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"env": "FrozenLake-v1", "env_kwargs": {"map_name": None, "is_slippery": False}, "learners": "dqn"},
+        {"env": named("DrawnOnce")},
+        {"env": named("DrawnOnce"), "play": "single"},
+    ],
+)
+def test_a_task_that_the_constructor_draws_repeats_in_runs_and_evaluations(tmp_path, settings):
+    runs = [erl.train(erl.Config(**QUICK | settings | {"frames": 200}, out=tmp_path / name)) for name in "ab"]
+    assert_same_run(*(run.folder for run in runs))
+    assert erl.evaluate(runs[0].folder)["mean"] == runs[0].test_return
+    assert np.random.default_rng().random() != np.random.default_rng().random()
+    assert np.random.bit_generator.randbits.__self__.__class__ is random.SystemRandom
 
 
 def test_the_choice_is_told_with_its_cost_stored_and_can_be_overridden(tmp_path, caplog):
