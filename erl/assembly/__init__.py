@@ -23,6 +23,7 @@ from erl.assembly.tasks import as_settled, open_tasks, provenance
 from erl.champion.best_action import BestAction
 from erl.champion.evaluator import Evaluator
 from erl.champion.schedule import Schedule
+from erl.envs.spaces import ObservationCodec
 from erl.errors import InputError, require_extra
 from erl.loops.hybrid import Engine
 from erl.loops.split import SPLITS
@@ -37,13 +38,18 @@ from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
 
 
-def assemble(config: Config, examiner: Examiner = examine_and_tell) -> Engine:
-    """A new engine. Its `config` has every default settled and spelt out, so it reruns the run."""
+def assemble(
+    config: Config, examiner: Examiner = examine_and_tell, seen_as: ObservationCodec | None = None
+) -> Engine:
+    """A new engine. Its `config` has every default settled and spelt out, so it reruns the run.
+
+    `seen_as` takes the place of the codec that the observations would get.
+    """
     if config.tensorboard:
         require_extra("tensorboard", "--tensorboard", "tensorboard")
     start = initial_policy(config) if config.init_policy else None
     config = with_network(with_breeder_defaults(config, {}), start)
-    tasks = open_tasks(config, start)
+    tasks = open_tasks(config, start, seen_as)
     task = tasks[TRAIN]
     config = config.replace(network=settled_network(config, task))
     given = config.model_fields_set - ({"learners"} if config.learners == (AUTO,) else set())

@@ -10,24 +10,21 @@ from typing import Any
 from erl.assembly.tasks import SLOW_FRAME_COST
 from erl.envs.findings import KEEPING, PLAYS, Findings
 from erl.envs.task import DEFAULT_STEP_CAP, Task
+from erl.envs.traces import Tracer
 from erl.errors import InputError, RunError
 from erl.rollout.examiner import examine, examine_with
 from erl.rollout.jobs import TRAIN
-from erl.rollout.threads import single_threaded
 from erl.settings.config import AUTO, Config
-from populations.networks.acting import Actor
 
 Examiner = Callable[[Task, float], Findings]
 
 _EVALUATION_SHARE, _TEST_STEPS, _COSTLY_SECONDS = 0.18, 1000, 0.02
 _REUSE_NOTE = "%s is slow to make, and a used instance plays as a new one, so the run takes --reuse-envs."
-_SECOND_LOOK_WARNING = (
-    "Random play did not show it, but with the trained policy %s %s. So test_return may not hold for a plain "
-    "loop on one instance. Train again with --play %s."
-)
+_SECOND_LOOK_NOTE = "Random play did not show it, but with a trained policy %s"
 _RAW_NOTE = (
-    "%s is played without NormalizeObservation and any clipping after it, since the policy carries its own "
-    "normalisation. Give the saved policy raw observations, or play it in policy.wrap(env)."
+    "%s is played without its running normalisers and any clipping after them, since the engine normalises "
+    "by itself. Scores are in the task's own unit. Give the policy raw observations, or play in "
+    "policy.wrap(env)."
 )
 _SLOW_NOTE = (
     "%s is slow (%.3g ms a step), so the run takes %s. Slightly other timings give the same settings; to be "
@@ -53,7 +50,7 @@ def examine_and_tell(task: Task, timeout: float) -> Findings:
 def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examiner) -> dict[str, Any]:
     """Only for settings that were not given. With --play and --frame-cost given, no probe decides any."""
     train = tasks[TRAIN]
-    if train.source.shaping.raw_observations:
+    if train.source.shaping.raw_units:
         _log.warning(_RAW_NOTE, train.source.name)
     is_given = config.play != AUTO
     unknown = {name: replace(task, play_is_given=is_given) for name, task in tasks.items() if not task.stock}
@@ -76,6 +73,8 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
             f"cannot keep to. To use it, {remedy}. To ignore it, add --action-mask none."
         )
     settings = settings_for(findings, tasks)
+    if findings and not is_given and settings["play"] not in KEEPING:
+        settings["recheck_play"] = True
     if config.init_policy or not config.normalize_observations:
         settings.pop("observation_offsets", None)
     settings = {
@@ -94,14 +93,15 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
     return settings
 
 
-def look_again(config: Config, task: Task, champion: Actor) -> None:
+def play_for(tracer: Tracer, timeout: float, is_apart: bool) -> str:
     """Some environments change only for a policy that succeeds, as when a win opens the next level."""
-    if task.stock or task.slow or task.play in KEEPING or config.ray:
-        return
-    with contextlib.suppress(RunError), single_threaded():
-        found = examine_with(champion, task, config.episode_timeout)
+    task = tracer.task
+    with contextlib.suppress(RunError):  # training reports a failure, if it lasts
+        found = examine_with(tracer, timeout, is_apart)
         if not found.unfinished and list(PLAYS).index(found.play) > list(PLAYS).index(task.play):
-            _log.warning(_SECOND_LOOK_WARNING, task.source.name, found.reason, found.play)
+            _log.warning(_SECOND_LOOK_NOTE, found.line(task.source.name))
+            return found.play
+    return task.play
 
 
 def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:

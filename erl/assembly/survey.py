@@ -19,7 +19,7 @@ from erl.assembly.runner import lone_runner
 from erl.assembly.tasks import as_settled, open_tasks
 from erl.envs import generators
 from erl.envs.copies import copy_fault
-from erl.envs.findings import Findings
+from erl.envs.findings import KEEPING, Findings
 from erl.envs.task import Task
 from erl.errors import shell_word
 from erl.rollout.examiner import examine
@@ -58,8 +58,8 @@ def survey(config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
             ):
                 yield "Copies", copy_fault(task) or "go on as the original does, so exit can search them"
             yield from _gymnasium_checker(task)
-    if settings["play"] == "together":
-        del settings["play"]
+    if settings["play"] not in KEEPING:
+        del settings["play"]  # so that the run looks again with its trained policies
     yield (
         "Command",
         " ".join(
@@ -99,8 +99,8 @@ def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
     second = f"a second can exist: {_ANSWERS[not found.is_exclusive]}"
     yield "Instances", f"{second}; they share state: {_ANSWERS[found.shares_state]}"
     yield "Play", found.line("It")
-    if task.source.shaping.raw_observations:
-        yield "Wrappers", "NormalizeObservation is left out, since the policy carries its own normalisation"
+    if task.source.shaping.raw_units:
+        yield "Wrappers", "Running normalisers are left out, since the engine normalises by itself"
     if found.unused_mask:
         yield "Mask", f"It offers {found.unused_mask}, which is not used"
 

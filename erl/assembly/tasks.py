@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from erl.assembly.networks import as_seen_by_network
+from erl.envs.spaces import ObservationCodec
 from erl.envs.task import DEFAULT_STEP_CAP, Task, open_task
 from erl.envs.wrappers import Shaping
 from erl.errors import InputError
@@ -19,14 +20,16 @@ from erl.user_code import reference_to
 SLOW_FRAME_COST = 2.0
 
 
-def open_tasks(config: Config, start: Policy | None) -> dict[str, Task]:
+def open_tasks(
+    config: Config, start: Policy | None, seen_as: ObservationCodec | None = None
+) -> dict[str, Task]:
     shaping = Shaping(
         config.wrapper,
         config.frame_skip,
         config.frame_stack,
         config.action_mask,
         config.replace_limits,
-        raw_observations=True,
+        raw_units=True,
     )
     if start:
         inherited = {"frame_stack", "action_mask"} - config.model_fields_set
@@ -46,6 +49,8 @@ def open_tasks(config: Config, start: Policy | None) -> dict[str, Task]:
         )
     else:
         train = as_seen_by_network(train, config)
+    if seen_as:
+        train = train.as_seen_by(seen_as, train.actions)
     others = {}
     if config.test_env or config.test_env_kwargs:
         keywords = ({} if config.test_env else config.env_kwargs) | config.test_env_kwargs

@@ -3,16 +3,18 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from erl.champion.racing import Candidate, race
+from erl.champion.racing import Candidate, race, safest
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.policies.policy import Policy, fitted, parts_of, policy_from_tree, policy_tree
 from erl.policies.recipes import Recipe
+from erl.rollout.caps import to_their_ends
 from erl.rollout.jobs import TEST, TRAIN, Episode, Job, Runner
 from erl.seeds import Seeds
 from populations.networks.acting import Actor
@@ -39,11 +41,17 @@ def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
 
 
 def tested(episodes: Sequence[Episode]) -> dict[str, Any]:
-    """The summary of the sound episodes, and a count of the others. NaN if most are faulty."""
+    """A summary, and a count of the faulty episodes. NaN if most are faulty.
+
+    A faulty episode counts as what it earned before the fault, and as no more than the worst sound one.
+    """
     sound = [episode for episode in episodes if not episode.fault]
-    return summary(sound if 2 * len(sound) >= len(episodes) else episodes) | {
-        "faults": len(episodes) - len(sound)
-    }
+    faults = {"faults": len(episodes) - len(sound)}
+    if 2 * len(sound) < len(episodes):
+        return summary(episodes) | faults
+    worst = min(episode.total for episode in sound)
+    counted = [replace(each, total=min(each.earned, worst)) if each.fault else each for each in episodes]
+    return summary(counted) | {"info": summary(sound)["info"]} | faults
 
 
 def _defending(champion: Policy) -> Candidate:
@@ -74,6 +82,12 @@ class Evaluator:
         self.incumbent: Actor | None = None
         self.frames = self.count = self.faults = 0
         self._last_fault = ""
+        # Whether training has met a fault, so that a winner must show that it causes none.
+        self.is_wary = False
+        # Where success changes an instance, each candidate must earn its own, as it will in its test.
+        self.races_apart = False
+        # Training's cap, and how far a test that a guessed cap cuts is followed to see whether it ends.
+        self.step_cap, self.longest = tasks[TRAIN].step_cap, 0
 
     def evaluate(
         self,
@@ -120,6 +134,15 @@ class Evaluator:
         was_brief = len(info["test_seeds"]) < len(self._test_seeds)
         return (was_brief and not self._is_brief()) or not math.isfinite(info["test_return"])
 
+    def set_tasks(self, tasks: Mapping[str, Task], info: dict[str, Any]) -> None:
+        self._tasks, self._info = tasks, info
+
+    def void_scores(self) -> None:
+        """The tasks play otherwise now, so the champion is tested again at the next evaluation."""
+        self.champions = self.champions[-1:]
+        for champion in self.champions:
+            champion.info["test_return"] = math.nan
+
     def _choose_portable_champion(
         self, runner: Runner, candidates: Sequence[Candidate], frames: int, allowance: float
     ) -> None:
@@ -151,23 +174,40 @@ class Evaluator:
 
         def play(entrants: Sequence[Candidate], heat: range) -> list[Episode]:
             seeds = [self._seeds.episode("validation", self.count, index) for index in heat]
-            cap = purse[1] if purse else self._tasks[TRAIN].step_cap
+            cap = purse[1] if purse else self.step_cap
             return self._play(
                 runner,
                 [
-                    Job(each.name, each.actor, seed, cap, lane="validation")
+                    Job(
+                        each.name,
+                        each.actor,
+                        seed,
+                        cap,
+                        lane=f"{self.count}/{each.name}" if self.races_apart else "validation",
+                    )
                     for each in entrants
                     for seed in seeds
                 ],
             )
 
-        return race(candidates, play, self._most, allowance, purse, self._is_brief())
+        before = self.frames
+        winner, means = race(candidates, play, self._most, allowance, purse, self._is_brief())
+        if winner and (self.is_wary or self.faults):
+            others = sorted(candidates, key=lambda each: -np.nan_to_num(means[each.name], nan=-np.inf))
+            ranked = [winner, *(each for each in others if each is not winner)]
+            paid = (
+                int((purse[0] - (self.frames - before)) // purse[1]) // len(ranked) if purse else self._most
+            )
+            winner = safest(ranked, play, min(self._most, paid))
+        return winner, means
 
     def _score(self, runner: Runner, name: str, actor: Actor, task: str) -> dict[str, Any]:
-        cap = self._tasks[task].step_cap
-        return tested(
-            self._play(runner, [Job(name, actor, seed, cap, task, lane=TEST) for seed in self._tests])
-        )
+        played = self._tasks[task]
+        cap = max(played.step_cap, self.step_cap) if played.guessed_cap else played.step_cap
+        jobs = [Job(name, actor, seed, cap, task, lane=TEST) for seed in self._tests]
+        longest = self.longest if played.guessed_cap and not self._is_brief() else 0
+        episodes, cap = to_their_ends(partial(self._play, runner), jobs, longest)
+        return tested(episodes) | {"cap": cap}
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
         train, info = self._tasks[TRAIN], self._test(runner, winner.name, winner.actor, winner.origin, frames)
@@ -184,6 +224,8 @@ class Evaluator:
             "test_std": score["std"],
             "test_info": score["info"],
         }
+        if score["cap"] > self._tasks.get(TEST, self._tasks[TRAIN]).step_cap:
+            info["max_episode_steps"] = score["cap"]
         if score["faults"]:
             info["test_faults"] = score["faults"]
         return info
@@ -222,5 +264,8 @@ class Evaluator:
         self.champions = [policy_from_tree(tree, self.recipe) for tree in state["champions"]]
         self.portable_champion = state["graph"] and policy_from_tree(state["graph"])
         for champion in filter(None, [*self.champions, self.portable_champion]):
-            champion.info |= self._info  # the environment's file may have moved
+            if champion.info.get("raw_units") != self._info.get("raw_units"):
+                champion.info["test_return"] = math.nan  # its unit was another, so it is tested again
+            # The environment's file may have moved. A test may have needed a longer cap than the run's.
+            champion.info |= self._info | {"max_episode_steps": champion.info["max_episode_steps"]}
         self.frames, self.count, self.faults = state["frames"], state["count"], state["faults"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from erl.rollout.jobs import Episode
+from erl.rollout.jobs import Episode, was_avoidable
 from populations.networks.acting import Actor
 
 _FIRST_HEAT = 2
@@ -70,6 +70,20 @@ def race(
         if len(entrants) == 1 or heat.stop == most_episodes:
             break
     return next(iter(entrants), None), {name: means.get(twin.name, np.nan) for name, twin in twins.items()}
+
+
+def safest(ranked: Sequence[Candidate], play: Heat, episodes: int) -> Candidate:
+    """The best candidate that no other is clearly safer than. A short race can miss a crash."""
+    if episodes < 1:
+        return ranked[0]
+    chosen, played = ranked[0], play(ranked[:1], range(episodes))
+    for rival in ranked[1:]:
+        if not any(episode.fault for episode in played):
+            break
+        theirs = play([rival], range(episodes))
+        if sum(map(was_avoidable, played, theirs)) > 2 * sum(map(was_avoidable, theirs, played)):
+            chosen, played = rival, theirs
+    return chosen
 
 
 def despite_faults(returns: np.ndarray) -> np.ndarray | None:

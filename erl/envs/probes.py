@@ -24,6 +24,7 @@ from erl.errors import RunError
 # The first episode is played to its end if it can be, since that is when some environments move on.
 _FIRST_SECONDS, _TABLE_SECONDS, _ENDLESS_STEPS, _LONGEST_TABLE = 2.0, 10.0, 10_000, 1_000_000
 _LATER_SECONDS, _LATER_STEPS, _SHARED_STEPS = 0.03, 500, 100
+_MOST_PRACTICE = 20
 _LENGTH_NAME = re.compile(r"max\w*steps|horizon|episode_len\w*|(num|n)_steps")
 # Plays a short episode in another process. False if that failed.
 Elsewhere = Callable[[], bool]
@@ -74,6 +75,10 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
 
         yield Stage(found, "in its second episode")
         try:
+            if tracer.actor:
+                steps = max(2, len(first.rows) - 1)  # only whole episodes bring a success
+                for seed in range(3, 3 + min(_MOST_PRACTICE, tracer.practice_steps // steps)):
+                    tracer.traced(env, steps, seed, seed)
             second = tracer.traced(env, steps)
         except Exception:  # it serves once, so each episode needs a new instance
             yield Stage(replace(found, repeats=True, shares_state=False, has_residue=True))
@@ -126,7 +131,7 @@ def _instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]
 def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> Findings:
     task = tracer.task
     own_table, table = _longest_tables(env) if task.guessed_cap else (0, 0)
-    steps = max(_ENDLESS_STEPS, table + 1) if task.guessed_cap else task.step_cap
+    steps = max(_ENDLESS_STEPS, table + 1) if task.guessed_cap and not tracer.actor else task.step_cap
     generators.seed_all(1, env)
     before = generators.states(env)
     seconds = _TABLE_SECONDS if table > DEFAULT_STEP_CAP else _FIRST_SECONDS

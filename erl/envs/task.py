@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation, TimeLimit
+from gymnasium.wrappers import TimeLimit
 
 from erl.envs import generators
 from erl.envs.actions import ActionCodec
@@ -17,7 +17,7 @@ from erl.envs.maps import map_mark
 from erl.envs.masks import MaskReader
 from erl.envs.spaces import ObservationCodec
 from erl.envs.tracking import Tracked
-from erl.envs.wrappers import Env, Shaping, bare, is_running, layers
+from erl.envs.wrappers import Env, Shaping, bare, has_normaliser, layers
 from erl.errors import InputError
 
 DEFAULT_STEP_CAP = 1000
@@ -86,7 +86,7 @@ def open_task(
 ) -> Task:
     """Make one instance, take no step in it, and describe it.
 
-    `lift_limits` and `raw_observations` in `shaping` are permissions. The task keeps those that it needs.
+    `lift_limits` and `raw_units` in `shaping` are permissions. The task keeps those that it needs.
     """
     files = open_files()
     with generators.preserved():
@@ -104,14 +104,10 @@ def _described(
     track_info: tuple[str, ...],
 ) -> Task:
     entropy = generators.ENTROPY.getstate()
-    source, env = EnvSource(
-        target, kwargs, replace(shaping, lift_limits=False, raw_observations=False)
-    ).probe()
-    if raw := shaping.raw_observations and any(
-        is_running(each, NormalizeObservation) for each in layers(env)
-    ):
+    source, env = EnvSource(target, kwargs, replace(shaping, lift_limits=False, raw_units=False)).probe()
+    if raw := shaping.raw_units and has_normaliser(env):
         env.close()
-        source, env = replace(source, shaping=replace(source.shaping, raw_observations=True)).probe()
+        source, env = replace(source, shaping=replace(source.shaping, raw_units=True)).probe()
     with contextlib.closing(env):
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
         cap = math.ceil(min(limits) / shaping.frame_skip) if limits else DEFAULT_STEP_CAP
@@ -129,9 +125,7 @@ def _described(
         if type(core).__module__.startswith(FORGETFUL) and generators.ENTROPY.getstate() != entropy:
             is_plain = False  # its constructor draws the task, as a random map is drawn
         return Task(
-            replace(
-                source, shaping=replace(shaping, action_mask=mask, lift_limits=lift, raw_observations=raw)
-            ),
+            replace(source, shaping=replace(shaping, action_mask=mask, lift_limits=lift, raw_units=raw)),
             *codecs_of(env),
             step_cap=cap,
             guessed_cap=not limits and not isinstance(max_episode_steps, int),

@@ -68,11 +68,13 @@ class Trace:
 class Tracer:
     """It plays the same random actions each time or, given an `actor`, that policy's.
 
-    `seen` gathers the first observations of its episodes, encoded in float64.
+    A policy also plays about `practice_steps` from other starts, in which it may succeed where it did not at
+    first. `seen` gathers the first observations of its episodes, encoded in float64.
     """
 
     task: Task
     actor: Actor | None = None
+    practice_steps: int = 0
     seen: list[np.ndarray] = field(default_factory=list)
 
     def tracing(self, env: Env, seed: int | None, key: int, trace: Trace) -> Iterator[None]:

@@ -34,7 +34,7 @@ LAST_INFO = "erl/last"
 class Shaping:
     """`lift_limits` takes any TimeLimit out of play, for a run that has its own cap.
 
-    `raw_observations` takes a running NormalizeObservation out. A running NormalizeReward always goes.
+    `raw_units` takes out a NormalizeObservation or a NormalizeReward whose statistics still move.
     """
 
     wrappers: tuple[Any, ...] = ()
@@ -42,7 +42,7 @@ class Shaping:
     frame_stack: int = 1
     action_mask: str = "none"
     lift_limits: bool = False
-    raw_observations: bool = False
+    raw_units: bool = False
 
     def names(self) -> list[Any]:
         """Each wrapper's reference, or the callable itself."""
@@ -57,9 +57,8 @@ class Shaping:
             env = _wrapped(
                 env, load(name), name, parse_spec(wrapper).options if isinstance(wrapper, str) else {}
             )
-        env = without_normaliser(env, NormalizeReward)
-        if self.raw_observations:
-            env = without_normaliser(env, NormalizeObservation)
+        if self.raw_units:
+            env = without_normaliser(without_normaliser(env, NormalizeReward), NormalizeObservation)
         reader = mask_reader(env, self.action_mask)
         env = reader or env
         if self.frame_skip > 1:
@@ -110,9 +109,9 @@ def layers(env: Env) -> Iterator[Env]:
         yield from layers(env.env)
 
 
-def is_running(layer: Env, kind: type[Any]) -> bool:
-    """Whether it is a normaliser of that kind whose statistics still move."""
-    return isinstance(layer, kind) and layer.update_running_mean
+def has_normaliser(env: Env, kind: Any = (NormalizeObservation, NormalizeReward)) -> bool:
+    """Whether it has one whose statistics still move."""
+    return any(isinstance(layer, kind) and layer.update_running_mean for layer in layers(env))
 
 
 def without_normaliser(env: Env, kind: type[Any]) -> Env:
@@ -121,7 +120,7 @@ def without_normaliser(env: Env, kind: type[Any]) -> Env:
     Wrappers further out that only change the values, as a clip at 10 does, expect the normalised unit and
     go too. The layers that stay are joined in place.
     """
-    if not isinstance(env, gymnasium.Wrapper) or not any(is_running(each, kind) for each in layers(env)):
+    if not isinstance(env, gymnasium.Wrapper) or not has_normaliser(env, kind):
         return env
     if kind is NormalizeReward:
         changes_values = isinstance(env, gymnasium.RewardWrapper)
@@ -129,7 +128,7 @@ def without_normaliser(env: Env, kind: type[Any]) -> Env:
         keeps_shape = env.observation_space.shape == env.env.observation_space.shape
         changes_values = keeps_shape and isinstance(env, gymnasium.ObservationWrapper)
     inner = without_normaliser(env.env, kind)
-    if changes_values or is_running(env, kind):
+    if changes_values or isinstance(env, kind):
         return inner
     env.env = inner
     return env

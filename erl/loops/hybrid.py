@@ -10,17 +10,20 @@ import numpy as np
 
 from erl.champion.best_action import BestAction
 from erl.champion.evaluator import Evaluator
+from erl.champion.racing import Candidate
 from erl.champion.schedule import Schedule
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.loops.behaviour import Behaviour
 from erl.loops.candidates import learner_candidates, member_candidates
+from erl.loops.crashes import Crashes
 from erl.loops.islands import Islands
 from erl.loops.outliers import RewardOutliers
 from erl.loops.record import GenerationRecord
 from erl.loops.rounds import Rounds
 from erl.loops.split import FixedSplit, Outcome, Plan
 from erl.rollout.budget import FrameBudget
+from erl.rollout.caps import StepCap
 from erl.rollout.jobs import TRAIN, Episode, Runner
 from erl.seeds import Seeds
 from erl.settings.config import Config
@@ -68,7 +71,13 @@ class Engine:
     islands: Islands | None = None
     counters: Counters = field(default_factory=Counters)
     outliers: RewardOutliers = field(default_factory=RewardOutliers)
+    crashes: Crashes = field(init=False)
+    cap: StepCap = field(init=False)
     _played: tuple[GenerationRecord, list[Actor]] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.crashes = Crashes(has_witnesses=self.config.population > 1)
+        self.cap = StepCap(self.tasks[TRAIN], self.config.frame_cost)
 
     def generation(self, runner: Runner) -> GenerationRecord:
         self.counters.generation += 1
@@ -84,6 +93,9 @@ class Engine:
 
         self._rounds(runner, record).play(plan, actors)
         self._check_faults(record)
+        self.evaluator.frames += self.cap.review(
+            runner, record.episodes, record.capped_job, self.budget.frames
+        )
         self.best_action.consider(record.episodes)
         fitness = record.settle_fitness(self.config.fitness_episodes)
         record.update_cost = self.update_cost() - spent
@@ -110,12 +122,12 @@ class Engine:
 
     def _rounds(self, runner: Runner, record: GenerationRecord) -> Rounds:
         parts = self.config, self.seeds, self.normaliser, self.portfolio, self.islands, self.budget
-        return Rounds(*parts, self.outliers, runner, self.tasks[TRAIN].step_cap, record, self._count_faults)
+        return Rounds(*parts, self.outliers, self.crashes, runner, self.cap.steps, record, self._count_faults)
 
     def _count_faults(self, episodes: list[Episode]) -> list[str]:
         faults = [episode.fault for episode in episodes if episode.fault]
         if faults and not self.counters.faults:
-            _log.warning("An episode was set aside: %s. The column faults counts such episodes.", faults[0])
+            _log.warning("An episode was faulty: %s. The column faults counts such episodes.", faults[0])
         self.counters.faults += len(faults)
         return faults
 
@@ -138,27 +150,41 @@ class Engine:
         """Estimated milliseconds of all training so far."""
         return self.budget.frames * self.config.frame_cost + self.update_cost()
 
-    def evaluate_now(self, runner: Runner) -> GenerationRecord:
-        """Judge the generation that was just played as the run's last."""
-        self._evaluate(runner, *self._played, last=True)
+    @property
+    def record(self) -> GenerationRecord:
+        """That of the generation that was just played."""
         return self._played[0]
 
+    def evaluate_now(self, runner: Runner, last: bool = True) -> None:
+        """Judge the generation that was just played, by default as the run's last."""
+        self._evaluate(runner, *self._played, last=last)
+
+    def best_in_training(self) -> Actor:
+        """The greedy form of whatever has lately earned most."""
+        return max(
+            self._candidates(*self._played), key=lambda each: np.nan_to_num(each.promise, nan=-np.inf)
+        ).actor
+
+    def _candidates(self, record: GenerationRecord, actors: list[Actor]) -> list[Candidate]:
+        return [
+            *learner_candidates(self.portfolio, self.normaliser.scaling),
+            *member_candidates(record, actors, self.evaluator.wants_portable),
+            *(self.islands.candidates() if self.islands else ()),
+        ]
+
     def _evaluate(self, runner: Runner, record: GenerationRecord, actors: list[Actor], last: bool) -> None:
-        scaling, evaluator, frames = self.normaliser.scaling, self.evaluator, self.budget.frames
+        evaluator, frames = self.evaluator, self.budget.frames
         longest = max(each.length for each in record.episodes)
-        cap = _fixed_length(record.episodes) or self.tasks[TRAIN].step_cap
+        cap = _fixed_length(record.episodes) or self.cap.steps
         # A greedy policy may last much longer than the noisy ones have, and no test is cut short.
         length = min(cap, max(_SURPRISING_STEPS, 2 * longest))
         test_frames = evaluator.test_episodes() * min(cap, 2 * length)
         purse = self.schedule.purse(frames, evaluator.frames, test_frames, length, last)
         if purse is None:
             return
-        candidates = [
-            *learner_candidates(self.portfolio, scaling),
-            *member_candidates(record, actors, evaluator.wants_portable),
-            *(self.islands.candidates() if self.islands else ()),
-            *self.best_action.take(scaling),
-        ]
+        candidates = [*self._candidates(record, actors), *self.best_action.take(self.normaliser.scaling)]
+        evaluator.is_wary, evaluator.step_cap = bool(self.counters.faults), self.cap.steps
+        evaluator.longest = self.cap.longest_test()
         before, allowance = evaluator.frames, self.schedule.allowance(self.cost(), last)
         record.evaluation = evaluator.evaluate(
             runner,
@@ -248,5 +274,7 @@ class Engine:
             "best_action",
             "islands",
             "outliers",
+            "crashes",
+            "cap",
         )
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

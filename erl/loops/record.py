@@ -7,7 +7,7 @@ import numpy as np
 
 from erl.champion.evaluator import Evaluation
 from erl.loops.behaviour import Behaviour
-from erl.rollout.jobs import Episode
+from erl.rollout.jobs import Episode, Job
 from populations.context import Scores
 from populations.networks.acting import Actor
 from populations.population import Member, Turnover
@@ -26,6 +26,7 @@ class GenerationRecord:
     episodes: list[Episode] = field(default_factory=list)
     scored: dict[int, list[Episode]] = field(default_factory=dict)
     rollouts: dict[int, list[Episode]] = field(default_factory=dict)
+    capped_job: Job | None = None
     member_frames: int = 0
     island_frames: dict[str, int] = field(default_factory=dict)
     fitness: np.ndarray = field(default_factory=lambda: np.zeros(0))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from erl.errors import RunError
+from erl.loops.crashes import Crashes
 from erl.loops.islands import Island, Islands
 from erl.loops.outliers import RewardOutliers
 from erl.loops.record import GenerationRecord
@@ -39,6 +40,7 @@ class Rounds:
     islands: Islands | None
     budget: FrameBudget
     outliers: RewardOutliers
+    crashes: Crashes
     runner: Runner
     step_cap: int
     record: GenerationRecord
@@ -104,8 +106,14 @@ class Rounds:
 
         producers = [POPULATION] * len(members) + learners
         played = [(episode, producer) for (episode, _), producer in zip(results, producers, strict=False)]
-        self._store(index, played)
         record.add(results, [member for member, _ in members], learners)
+        self.crashes.note([episode for episode, _ in results], list(record.scored.values()))
+        played = [(self.crashes.as_experience(episode), producer) for episode, producer in played]
+        self._store(index, played)
+        capped = (
+            job for job, (episode, whole) in zip(jobs, results, strict=False) if whole and episode.capped
+        )
+        record.capped_job = next(capped, record.capped_job)
         if portfolio:
             for each, producer in played:
                 if producer in portfolio.searches:
@@ -114,7 +122,11 @@ class Rounds:
             # A learner that was just reset is not the one that earned these returns.
             lost = record.diverged[resets_before:]
             portfolio.allocator.record(
-                [(each, episode.total) for each, (episode, whole) in rollouts if whole and each not in lost]
+                [
+                    (each, self.crashes.as_experience(episode).total)
+                    for each, (episode, whole) in rollouts
+                    if whole and each not in lost
+                ]
             )
             if len(portfolio.replay) >= min(max(config.warmup_frames, 1), portfolio.replay.capacity):
                 portfolio.earn((self.budget.frames - before) * config.updates_per_frame * plan.intensity)

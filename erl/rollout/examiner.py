@@ -16,7 +16,6 @@ from erl.errors import InputError, RunError
 from erl.rollout.child import SECONDS_TO_STOP, Child
 from erl.rollout.worker import packed, unpacked
 from erl.user_code import is_command_line
-from populations.networks.acting import Actor
 
 _MOST_SECONDS, _PATIENCE, _START_SECONDS = 15, 3, 60
 
@@ -33,12 +32,12 @@ def examine(task: Task, timeout: float) -> Findings:
         except NotMadeAgain:
             if not _travels(task):
                 raise
-    return _in_a_child(task, timeout)
+    return _in_a_child(Tracer(task), timeout)
 
 
-def examine_with(actor: Actor, task: Task, timeout: float) -> Findings:
-    """In this process alone, and with a policy's actions."""
-    return [*_bounded(Tracer(task, actor), timeout)][-1].found
+def examine_with(tracer: Tracer, timeout: float, is_apart: bool) -> Findings:
+    """With a policy's actions, in this process or `is_apart` from it."""
+    return _in_a_child(tracer, timeout) if is_apart else [*_bounded(tracer, timeout)][-1].found
 
 
 def _bounded(tracer: Tracer, timeout: float) -> Iterator[Stage]:
@@ -98,10 +97,12 @@ def _travels(task: Task) -> bool:
 
 
 @contextlib.contextmanager
-def _child(order: str, task: Task, timeout: float) -> Iterator[Child]:
+def _child(order: str, tracer: Tracer, timeout: float) -> Iterator[Child]:
     child = Child(__name__)
     try:
-        child.send(pickle.dumps((order, packed({"": task}), timeout)))
+        child.send(
+            pickle.dumps((order, packed({"": tracer.task}), timeout, tracer.actor, tracer.practice_steps))
+        )
         yield child
     finally:
         child.end(SECONDS_TO_STOP)
@@ -123,13 +124,13 @@ def _reply(child: Child, timeout: float) -> object:
 def _plays_elsewhere(task: Task, timeout: float) -> bool:
     if not _travels(task):
         return True  # no other process will ever play it
-    with _child("visit", task, timeout) as child:
+    with _child("visit", Tracer(task), timeout) as child:
         return _reply(child, _START_SECONDS + timeout) is True
 
 
-def _in_a_child(task: Task, timeout: float) -> Findings:
+def _in_a_child(tracer: Tracer, timeout: float) -> Findings:
     stage, start = Stage(Findings(), "on starting"), time.monotonic()
-    with _child("examine", task, timeout) as child:
+    with _child("examine", tracer, timeout) as child:
         while stage.when:
             reply = _reply(child, SECONDS_TO_STOP + _patience(stage, timeout, start))
             if isinstance(reply, Exception):
@@ -152,12 +153,12 @@ def _visit(message: bytes, timeout: float) -> bool:
 
 
 def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
-    for order, message, timeout in map(pickle.loads, orders):
+    for order, message, timeout, *policy in map(pickle.loads, orders):
         try:
             if order == "visit":
                 reply(_visit(message, timeout))
             else:
-                for stage in _bounded(Tracer(unpacked(message)[""]), timeout):
+                for stage in _bounded(Tracer(unpacked(message)[""], *policy), timeout):
                     reply(stage)
         except (InputError, RunError) as error:
             reply(error)

@@ -39,6 +39,10 @@ class Instances:
             self.close()  # another task's instance may hold what this one needs
             if task.play != "serial":
                 gc.collect()  # and one that has no close() holds it until it is collected
+        if not idle and "/" in job.lane:
+            group = job.lane.partition("/")[0] + "/"
+            for _, lane in [each for each in self._idle if "/" in each[1] and not each[1].startswith(group)]:
+                self.close(lane)
         if not idle and task.play != "together":
             generators.seed_all(making_seed(task, job.seed))
         goes_on = bool(idle) and task.play in ("sequence", "plain")

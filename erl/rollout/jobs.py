@@ -17,7 +17,8 @@ ATTEMPTS = 3
 class Job:
     """`policy` names the actor in messages, and `task` is a key of the runner's tasks.
 
-    `lane` keeps training, validation and tests apart where an environment's resets carry history.
+    `lane` keeps training, validation and tests apart where an environment's resets carry history. Lanes
+    named GROUP/NAME last until another group begins.
     """
 
     policy: str
@@ -42,7 +43,11 @@ class Steps:
 
 @dataclass(frozen=True)
 class Episode:
-    """`capped` says that the job's step cap ended it. With a `fault`, `total` is NaN and `steps` None."""
+    """`capped` says that the job's step cap ended it. With a `fault`, `total` is NaN and `steps` None.
+
+    What a faulty episode `earned` before the fault is kept apart, as are any recorded steps of its `crash`.
+    The last of those led to the fault, and has a reward of 0.
+    """
 
     total: float
     length: int
@@ -52,10 +57,20 @@ class Episode:
     steps: Steps | None = None
     info: dict[str, float] = field(default_factory=dict)
     search_steps: int = 0
+    earned: float = 0.0
+    crash: Steps | None = None
+
+
+def was_avoidable(episode: Episode, other: Episode) -> bool:
+    """Whether it has a fault that another policy, from the same start, played past.
+
+    One that ended sooner shows nothing: a sensor that fails at random would make falling look safe.
+    """
+    return bool(episode.fault) and not other.fault and other.length >= episode.length
 
 
 class Watch(Protocol):
-    """Follows the episodes of a slow task. Only `check` is sure to be called on the caller's thread."""
+    """Follows episodes as they play. Only `check` is sure to be called on the caller's thread."""
 
     def count(self, job: Job, steps: int) -> None: ...
 

@@ -37,7 +37,17 @@ class Play:
     def episode(self) -> Episode:
         length = len(self.rewards)
         if self.fault:
-            return Episode(math.nan, length, fault=self.fault, search_steps=self.search_steps)
+            earned = math.fsum(
+                self.rewards[: length - (not abs(self.rewards[-1]) < LARGEST_REWARD)] if length else ()
+            )
+            return Episode(
+                math.nan,
+                length,
+                fault=self.fault,
+                search_steps=self.search_steps,
+                earned=earned,
+                crash=self._crash(),
+            )
         steps = self._steps() if self.job.record else None
         capped = not (self.terminated or self.truncated)
         return Episode(
@@ -49,6 +59,24 @@ class Play:
             steps,
             self.tally.results(),
             self.search_steps,
+        )
+
+    def _crash(self) -> Steps | None:
+        """None where the fault was the policy's own NaN, or came with the reset."""
+        if not (self.job.record and self.rewards) or self.fault.startswith("an action"):
+            return None
+        length = len(self.rewards)
+        observations = np.concatenate(self.observations)[:length]
+        actions = np.concatenate(self.actions, dtype=np.float32)[:length]
+        notes = {
+            name: np.nan_to_num(np.array(rows[:length], np.float32), posinf=0, neginf=0)
+            for name, rows in self.notes.items()
+        }
+        return Steps(
+            np.concatenate([observations, observations[-1:]]),
+            actions,
+            np.array([*self.rewards[:-1], 0.0]),
+            notes,
         )
 
     def _steps(self) -> Steps | None:

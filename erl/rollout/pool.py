@@ -124,7 +124,7 @@ class ProcessRunner:
 
     def deal(self, count: int, are_solo: bool = False) -> list[range]:
         """The clock may decide this, since no episode depends on its batch."""
-        if self.watch:
+        if any(task.slow for task in self._tasks.values()):
             return [range(index, index + 1) for index in range(count)]
         players = len(self._workers) + bool(self._local)
         size = math.ceil(_SOLO_BATCH_SECONDS / self._episode_seconds)
@@ -146,9 +146,10 @@ class ProcessRunner:
                 for place, part in enumerate(parts)
                 if self._local and futures[place].cancel()
             }
-            while self.watch and wait(futures, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
+            elsewhere = [future for place, future in enumerate(futures) if place not in here]
+            while self.watch and wait(elsewhere, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
                 self.watch.check()
-                if any(future.done() and future.exception() for future in futures):
+                if any(future.done() and future.exception() for future in elsewhere):
                     break
             played: dict[int, Episode] = {}
             for place, batch in enumerate(batches):
@@ -158,7 +159,7 @@ class ProcessRunner:
         return collect
 
     def _play_here(self, local: LocalRunner, jobs: list[Job]) -> list[Episode]:
-        start = time.perf_counter()
+        start, local.watch = time.perf_counter(), self.watch
         episodes = local.play(jobs)
         self._note_pace((time.perf_counter() - start) / len(jobs))
         return episodes

@@ -45,7 +45,10 @@ class Solo:
         player.observations[0] = observations[0]
         while not (play.ended or play.fault):
             player.next_block()
-            steps = self._play_block(play, watch)
+            steps = self._play_block(play, watch if self._task.slow else None)
+            if watch and not self._task.slow:
+                watch.count(play.job, steps)
+                watch.check()
             if play.job.record:
                 play.observations.append(player.observations[1 : steps + 1].copy())
                 play.actions.append(player.actions[:steps].copy())

@@ -43,15 +43,16 @@ def unpacked(message: bytes) -> Mapping[str, Task]:
 class _Counter:
     """The watch in a worker. Before its episodes, it replies with counts of the steps taken."""
 
-    def __init__(self, reply: Callable[[object], None]) -> None:
-        self._reply, self._steps, self._told = reply, 0, time.monotonic()
+    def __init__(self, reply: Callable[[object], None], is_slow: bool) -> None:
+        self._reply, self._is_slow, self._steps, self._told = reply, is_slow, 0, time.monotonic()
 
     def count(self, job: Job, steps: int) -> None:
         self._steps += steps
 
     def finish(self, job: Job, episode: Episode) -> None:
-        self._told = 0
-        self.check()
+        if self._is_slow:
+            self._told = 0
+            self.check()
 
     def check(self) -> None:
         if time.monotonic() - self._told > _SECONDS_BETWEEN_COUNTS:
@@ -69,7 +70,7 @@ def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
         try:
             if runner is None:
                 runner = LocalRunner(tasks := unpacked(greeting))
-                runner.watch = _Counter(reply) if any(task.slow for task in tasks.values()) else None
+                runner.watch = _Counter(reply, any(task.slow for task in tasks.values()))
                 if (train := tasks.get(TRAIN)) and train.stock:
                     train.source.make().close()  # its imports belong to the start, not to an episode
             reply(runner.play(pickle.loads(order)))

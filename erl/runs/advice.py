@@ -22,18 +22,20 @@ class Advice:
         self._noisy: deque[float] = deque(maxlen=40)
 
     def after(self, record: GenerationRecord) -> None:
-        found = [*self._on_episodes(record), *self._on_info(record), *self._on_tests(record)]
+        found = [*self._on_cap(record), *self._on_info(record)]
         found += self._on_chance(record)
         for topic, message in found:
             if topic not in self._given:
                 self._given.add(topic)
                 _log.warning("%s", message)
 
-    def _on_episodes(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
-        task = self._task
-        if task.guessed_cap and any(each.capped and each.length == task.step_cap for each in record.episodes):
-            cut = f"{task.source.name} has no time limit, so its episodes are cut at {task.step_cap} steps."
-            yield "cap", f"{cut} --max-episode-steps changes that."
+    def _on_cap(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
+        if (cap := self._engine.cap).is_endless:
+            endless = f"{self._task.source.name} has no time limit, and an episode of it did not end"
+            yield (
+                "cap",
+                f"{endless}, so episodes are cut at {cap.steps} steps. --max-episode-steps changes that.",
+            )
 
     def _on_info(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
         """Only a warning, since an entry may come with an event that early policies never reach."""
@@ -46,10 +48,6 @@ class Advice:
             if each.name not in seen:
                 absent = f"No episode so far has had {each.key!r} in its info"
                 yield each.name, f"{absent}, so the column info_{each.name} is empty. Is the name right?"
-
-    def _on_tests(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
-        if record.evaluation and (count := record.evaluation.champion.info.get("test_faults")):
-            yield "tests", f"test_return leaves out faulty test episodes ({count} of the champion's)."
 
     def _on_chance(self, record: GenerationRecord) -> Iterator[tuple[str, str]]:
         """Where states look alike, random play may succeed while every greedy policy is stuck."""

@@ -48,7 +48,7 @@ class Stopper:
         if self.signal is not None:
             raise Interrupted(number)
         self.signal = number
-        when = "generation" if self.waits else "step"
+        when = "generation, or a few seconds" if self.waits else "step"
         _log.warning(
             "Stopping after this %s. Press Ctrl-C again to stop at once; the run stays resumable.", when
         )

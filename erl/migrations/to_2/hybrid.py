@@ -13,6 +13,9 @@ def migrate(kind: str, tree: Any) -> Any:
         return tree | {"runs": runs}
     if kind == "checkpoint":
         tree = tree | {"settings": _settings(tree["settings"])}
+        if "evaluator" in tree["engine"]:
+            # An empty state leaves the step cap where the settings put it.
+            tree["engine"] |= {"crashes": {}, "cap": {}, "play": tree["settings"]["play"]}
     return _with_samples(tree)
 
 

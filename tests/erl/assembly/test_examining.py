@@ -96,10 +96,15 @@ def test_the_choice_is_told_with_its_cost_stored_and_can_be_overridden(tmp_path,
     assert not caplog.messages
 
 
-def test_history_that_only_a_good_policy_reaches_is_warned_of(tmp_path, caplog):
-    erl.train(erl.Config(env=quirky.Promoted, out=tmp_path, **QUICK | {"frames": 600}))
-    assert "with the trained policy Promoted carries history" in caplog.text
-    assert "Train again with --play sequence" in caplog.text
+@pytest.mark.parametrize(("frames", "workers"), [(600, 0), (1500, 1)])
+def test_history_that_only_a_good_policy_reaches_changes_the_play(tmp_path, frames, workers):
+    settings = QUICK | {"env": named("Promoted"), "frames": frames, "workers": workers}
+    run = erl.train(erl.Config(out=tmp_path, **settings))
+    assert run.config.play == "together" and run.policy.info["play"] == "sequence"
+    plain = quirky.alone(run.policy, quirky.Promoted(), 14).mean()
+    assert run.test_return == run.log().test_return.iloc[-1] == pytest.approx(plain)
+    assert erl.evaluate(tmp_path)["mean"] == run.test_return
+    assert erl.resume(tmp_path, frames=frames + 50).policy.info["play"] == "sequence"
 
 
 @linux_only

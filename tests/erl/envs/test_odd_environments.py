@@ -41,10 +41,10 @@ def test_a_terminal_observation_may_be_anything(tmp_path, last):
     assert run.log().updates.iloc[-1] > 0 and run.test_return < 0
 
 
-def test_rare_faults_never_cost_the_policy(tmp_path, caplog):
+def test_rare_faults_never_cost_the_policy(tmp_path):
     settings = {"env_kwargs": {"last": [0.0], "every": 6}, "test_episodes": 20, "validation_episodes": 20}
     run = erl.train(tiny(tmp_path, env=Blackout, frames=300, **settings))
-    assert run.policy.info["test_faults"] > 0 and "leaves out faulty test episodes" in caplog.text
+    assert run.policy.info["test_faults"] > 0
     assert erl.evaluate(tmp_path)["mean"] == run.test_return < 0
 
 

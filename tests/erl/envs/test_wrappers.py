@@ -117,7 +117,7 @@ def test_a_frozen_normaliser_is_part_of_the_task():
         env.update_running_mean = False
         return env
 
-    assert isinstance(open_task(make, {}, Shaping(raw_observations=True)).source.make(), RunningMean)
+    assert isinstance(open_task(make, {}, Shaping(raw_units=True)).source.make(), RunningMean)
 
 
 CARDS = spaces.MultiDiscrete([5, 3], start=[1, -1])

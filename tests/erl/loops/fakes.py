@@ -253,7 +253,7 @@ def make_loop(members=2, learners=True, rounds=1, intensity=1.0, wants_context=F
     }
     engine = Engine(
         config=config,
-        tasks={TRAIN: SimpleNamespace(step_cap=STEP_CAP)},
+        tasks={TRAIN: SimpleNamespace(step_cap=STEP_CAP, guessed_cap=False)},
         seeds=SEEDS,
         schedule=Schedule(config.eval_every, config.frame_cost),
         budget=FrameBudget(config.frames),

@@ -5,15 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
 import erl
 from erl.assembly import assemble
+from erl.assembly.likeness import random_actor
+from erl.champion import evaluator as evaluator_module
+from erl.champion.evaluator import Evaluator
+from erl.champion.racing import Candidate
 from erl.cli import main
+from erl.envs.task import open_task
 from erl.loops.hybrid import FAULTY_GENERATIONS
-from erl.rollout.jobs import Job
+from erl.rollout.jobs import TRAIN, Episode, Job, was_avoidable
 from erl.rollout.local import LocalRunner
+from erl.seeds import Seeds
 from tests.faulty_envs import drift
-from tests.runs import log
+from tests.quirky_envs import Copy
+from tests.runs import assert_same_run, log
 
 
 @pytest.fixture
@@ -75,14 +83,72 @@ def test_a_member_with_nan_actions_ranks_last_and_harms_no_other(env):
 
 def test_lasting_nans_stop_the_run_with_the_cause_until_they_are_mended(tmp_path, flag):
     flag.unlink()
-    config = erl.Config(**drift(tmp_path / "run", env_kwargs={"fault": "reward", "flag": str(flag)}))
+    config = erl.Config(
+        **drift(tmp_path / "run", checkpoint_every=1, env_kwargs={"fault": "reward", "flag": str(flag)})
+    )
     with pytest.raises(erl.RunError, match=r"a reward is NaN or infinite at step 5 of member \d+, seed"):
         erl.train(config, on_generation=lambda row: row["generation"] == 4 and flag.touch())
     progress = log(tmp_path / "run")
     assert len(progress) == 4 + FAULTY_GENERATIONS - 1
     assert list(progress["faults"] > 0) == [False] * 4 + [True] * (FAULTY_GENERATIONS - 1)
     flag.unlink()
-    assert np.isfinite(erl.resume(tmp_path / "run").test_return)
+    whole = erl.train(config.replace(out=tmp_path / "whole"))
+    assert_same_run(erl.resume(tmp_path / "run").folder, whole.folder)
+
+
+class Daring(Copy):
+    """The action 1 pays ten times as much, and in the last step it may blow the simulator up."""
+
+    action_space, length = Discrete(2), 2
+
+    def __init__(self, fault):
+        self.fault = fault
+
+    def step(self, action):
+        observation, _, *rest = super().step([0])
+        if action and self.np_random.random() < 0.1:
+            return (
+                (observation, np.nan, *rest)
+                if self.fault == "reward"
+                else (observation * np.nan, 10, False, False, {})
+            )
+        return observation, 1 + 9 * action, *rest
+
+
+@pytest.mark.parametrize("kernel", ["compiled", "numpy"])
+@pytest.mark.parametrize("fault", ["reward", "observation"])
+def test_learners_meet_a_crash_that_a_policy_can_avoid_as_the_worst_of_endings(fault, kernel):
+    settings = {"env": Daring, "env_kwargs": {"fault": fault}, "learners": "dqn", "kernel": kernel}
+    engine, _ = engine_after(30, **settings, eval_every=10**6, buffer_size=1000)
+    steps = engine.portfolio.replay.read(0, len(engine.portfolio.replay))
+    crashes = steps["rewards"] < -100
+    assert crashes.any() and np.isfinite(steps["steps"]).all()
+    assert steps["terminal"][crashes].all() and (steps["steps"][crashes, 1] == 1).all()
+
+
+def test_a_policy_that_crashes_loses_to_one_that_does_not():
+    tasks = {TRAIN: open_task(Daring, {"fault": "reward"})}
+    actor = random_actor(tasks[TRAIN]).greedy()
+    biases = {"bold": 1, "safe": -1}
+    candidates = [
+        Candidate(name, name, replace(actor, weights=np.float32([*actor.weights[:-1], bias])))
+        for name, bias in biases.items()
+    ]
+    for seed in range(5):
+        evaluator = Evaluator(tasks, Seeds(seed), 40, 2, {})
+        evaluator.is_wary = True
+        assert evaluator.evaluate(LocalRunner(tasks), candidates, 1, 0).champion.info["origin"] == "safe"
+
+
+def test_a_policy_that_falls_before_a_fault_has_not_avoided_it():
+    faulty = Episode(np.nan, 50, fault="NaN")
+    assert was_avoidable(faulty, Episode(1.0, 50)) and not was_avoidable(faulty, Episode(1.0, 9))
+
+
+@pytest.mark.parametrize(("returns", "earned", "mean"), [((10, 8), 3, 7), ((-10, -4), -1, -8)])
+def test_a_faulty_test_counts_as_what_it_earned_and_never_beats_a_sound_one(returns, earned, mean):
+    episodes = [*(Episode(each, 5) for each in returns), Episode(np.nan, 2, fault="NaN", earned=earned)]
+    assert evaluator_module.tested(episodes)["mean"] == mean
 
 
 def test_one_learners_nan_does_not_touch_the_others_in_its_stack():

@@ -46,6 +46,15 @@ def test_a_time_limit_does_not_wait_for_the_generation(tmp_path, workers):
     assert run.frames == 0 and not run.finished
 
 
+@pytest.mark.parametrize(
+    "changes", [{}, {"frames": "1e12"}, {"frames": "1e12", "workers": 1}, {"workers": "auto"}]
+)
+def test_a_time_limit_holds_within_an_endless_episode_of_a_fast_simulator(tmp_path, monkeypatch, changes):
+    monkeypatch.setattr("erl.runs.hybrid_loop._PATIENCE", 0.1)
+    settings = {"frames": 100, "max_episode_steps": 10**9, "time_limit": 0.1} | changes
+    assert not erl.train(tiny(tmp_path, **settings)).finished
+
+
 def test_a_slow_simulator_is_told_of_and_its_settings_stored_even_with_a_play_given(tmp_path, caplog):
     run = erl.train(tiny(tmp_path, env=Sluggish, env_kwargs={"step": 0.004}, frames=10, play="serial"))
     assert "is slow" in caplog.text and "--frame-cost 5 --evaluation-share 0.18" in caplog.text

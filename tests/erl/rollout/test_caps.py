@@ -1,0 +1,56 @@
+"""A guessed step cap gives way to episodes that end by themselves."""
+
+import pytest
+
+import erl
+from tests.quirky_envs import Copy, alone
+from tests.runs import UNPROBED, assert_same_run, tiny
+from tests.stopped_runs import crashed
+
+
+class Lasting(Copy):
+    """It pays 1 a step, and ends at step 70 as `ending` says: always, at random later steps, or never."""
+
+    def __init__(self, ending):
+        self.ending = ending
+
+    def step(self, action):
+        observation = super().step(action)[0]
+        is_over = self.steps == 70 + (self.ending == "late") * int(50 * abs(self.target))
+        return (
+            observation,
+            1.0,
+            is_over and self.ending in ("terminated", "late"),
+            is_over and self.ending == "truncated",
+            {},
+        )
+
+
+def settings(out, ending):
+    env = {"env": f"{__file__}:Lasting", "env_kwargs": {"ending": ending}, "out": out, "frames": 2000}
+    return (
+        env
+        | UNPROBED
+        | {"max_episode_steps": "auto", "endless_cap": 20, "frame_cost": 1.9, "learners": "none"}
+    )
+
+
+@pytest.mark.parametrize("ending", ["truncated", "terminated"])
+def test_training_and_tests_reach_the_environments_own_limit_and_resume_so(tmp_path, ending):
+    run = erl.train(tiny(**settings(tmp_path / "whole", ending)))
+    assert run.test_return == erl.evaluate(run.folder)["mean"] == alone(run.policy, Lasting(ending), 1) == 70
+    assert run.log("population").episode_length.max() == 70
+    given = tiny(**settings(tmp_path / "stopped", ending), checkpoint_every=1).model_dump(exclude_unset=True)
+    assert_same_run(run.folder, erl.resume(crashed(given, frames=1000)).folder)
+
+
+def test_episodes_that_merely_end_late_are_tested_whole_and_trained_short(tmp_path):
+    run = erl.train(tiny(**settings(tmp_path, "late")))
+    lengths = [70 + int(50 * abs(Copy().reset(seed=seed)[0][0])) for seed in run.policy.info["test_seeds"]]
+    assert run.test_return == erl.evaluate(tmp_path)["mean"] == sum(lengths) / 2
+    assert run.log("population").episode_length.max() == 20
+
+
+def test_an_endless_task_keeps_the_cap_and_says_so(tmp_path, caplog):
+    assert erl.train(tiny(**settings(tmp_path, "never"))).test_return == 20
+    assert "cut at 20 steps" in caplog.text
