@@ -42,8 +42,8 @@ class Population:
     """Members in order: the survivors, best first, then migrants, then children.
 
     The first of `species` is the one that migrants and a plain breeder's children have. The state of
-    the breeder's `operators` is kept with the population's. A population with a network of its own has a
-    `normaliser` of its own, which it uses in place of any scaling that it is given.
+    the breeder's `operators`, and of what measures `behaviour`, is kept with the population's. A population
+    with a network of its own has a `normaliser` of its own, which it uses in place of any given scaling.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class Population:
         breeder: Breeder,
         operators: Mapping[str, Any] | None = None,
         normaliser: Normaliser | None = None,
+        behaviour: Any = None,
     ) -> None:
         self.breeder, self.normaliser, operators = breeder, normaliser, operators or {}
         self.needs_behaviour = any(each.needs_behaviour for each in (breeder, *operators.values()))
@@ -62,6 +63,8 @@ class Population:
             elites,
             {name: each for name, each in operators.items() if each.is_stateful},
         )
+        if behaviour:
+            self._stateful["behaviour"] = behaviour
         self._lasting = list(dict.fromkeys(kind for kind, _ in founders))
         self.species = {each.name: each for each in species}
         self._born = len(founders)
@@ -241,7 +244,7 @@ class Population:
             "members": [asdict(member) for member in self.members],
             "genomes": {name: self.genomes_of(name) for name in self.species},
             "born": self._born,
-            **{name: part.state() for name, part in self._parts().items()},
+            **{name: state for name, part in self._parts().items() if (state := part.state()) is not None},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -251,7 +254,7 @@ class Population:
             if len(genomes):
                 self._whole[[each.species == name for each in self.members], : genomes.shape[1]] = genomes
         for name, part in self._parts().items():
-            if name in state:  # the first release kept no operator's state
+            if state.get(name) is not None:
                 part.restore(state[name])
 
     def _parts(self) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class _OwnAllocator(Ucb):
         standing = Standing(
             self.values.copy(), self._visits.copy(), self.scores(), self._updates.copy(), returns
         )
-        found = plugin.guarded(plugin.target.shares, standing)
+        found = plugin.used(plugin.target.shares, standing)
         plugin.check_state()
         weights = plugin.guarded(np.array, found, float)
         is_sound = weights.shape in ((count,), (2, count)) and ((weights >= 0) & (weights < np.inf)).all()

@@ -146,7 +146,9 @@ class _OwnBreeder(Breeder):
             raise plugin.blame("must have a tuple of names as its columns")
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        return self._plugin.guarded(getattr(self._plugin.target, name, getattr(super(), name)), *arguments)
+        # A resumed run calls `start` again, so what that sets up is no state.
+        call = self._plugin.guarded if name == "start" else self._plugin.used
+        return call(getattr(self._plugin.target, name, getattr(super(), name)), *arguments)
 
     def _genomes(self, method: str, found: Any, shape: tuple[int, ...]) -> np.ndarray:
         genomes = self._plugin.guarded(np.array, found)

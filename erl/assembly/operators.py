@@ -30,7 +30,7 @@ class Operator(Plugin):
         options = self.options | ({"context": context} if self.wants_context else {})
         # Copies, so that an operator that works in place cannot harm the elites or the logs.
         copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
-        result = self.guarded(lambda: np.asarray(self.target(*copies, **options)))
+        result = self.used(lambda: np.asarray(self.target(*copies, **options)))
         self.check_state()
         return result
 
@@ -75,7 +75,7 @@ class Selection(Operator):
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, context: Context
     ) -> np.ndarray:
         options = {"context": context} if _takes_context(self.target.survivors) else {}
-        found = self.guarded(self.target.survivors, fitness.copy(), count, rng, **options)
+        found = self.used(self.target.survivors, fitness.copy(), count, rng, **options)
         return checked_survivors(self, found, len(fitness))
 
 

@@ -1,20 +1,19 @@
 """A function or class that a SPEC names, built in or the user's own, made for one run."""
 
 import copy
-import dis
 import inspect
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from erl.errors import InputError, RunError
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
 from erl.user_code import load_object
+from erl.user_state import UserState
+from populations.breeding import Breeder
 from populations.states import packed, unpacked
 
 Choice = str | Callable[..., Any]
 _HOLDS = "numbers, text, None, numeric arrays, NumPy generators, and lists, tuples, deques and dicts of those"
-_log = logging.getLogger("erl")
 
 
 def named(kind: str, choice: Choice, table: Mapping[str, Any]) -> tuple[Spec, Any]:
@@ -28,7 +27,7 @@ class Plugin:
     """Whatever goes wrong in `target` is reported under its name.
 
     A class is made from `arguments` and the SPEC's options. A function takes the options at each call,
-    after `positional` arguments.
+    after `positional` arguments. Its state is what `state()` gives, or else the variables that it changes.
     """
 
     def __init__(
@@ -50,15 +49,10 @@ class Plugin:
         has = [callable(getattr(self.target, name, None)) for name in ("state", "restore")]
         if is_class and has[0] != has[1]:
             raise self.blame("needs both state() and restore(state), or neither")
-        self.is_stateful = all(has)
-        self._first_attributes = self._attributes() if is_class and not self.built_in else None
+        offers_state = all(has) and getattr(type(self.target), "state", None) is not Breeder.state
+        self._variables = None if self.built_in or offers_state else UserState(self.target, self.spec.name)
+        self.is_stateful = offers_state or not self.built_in
         self._uses = 0
-        if inspect.isfunction(maker) and any(
-            each.opname == "STORE_GLOBAL" for each in dis.get_instructions(maker)
-        ):
-            _log.warning(
-                "The %s %s keeps state in a global, which a resumed run loses.", kind, self.spec.name
-            )
 
     def _made(self, maker: Any, arguments: tuple[Any, ...]) -> Any:
         if not self.built_in:
@@ -67,9 +61,6 @@ class Plugin:
             return maker(*arguments, **self.spec.options)
         except ValueError as error:
             raise InputError(f"The {self.kind} {self.spec.name} is not possible: {error}.") from None
-
-    def _attributes(self) -> str:
-        return repr(getattr(self.target, "__dict__", None))
 
     def guarded(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         try:
@@ -82,20 +73,26 @@ class Plugin:
     def blame(self, fault: str) -> InputError:
         return InputError(f"The {self.kind} {self.spec.name} {fault.rstrip('.')}.")
 
+    def used(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """`guarded`, for a call that may change its state."""
+        if self._variables is None:
+            return self.guarded(function, *arguments, **options)
+        with self._variables.watching():
+            return self.guarded(function, *arguments, **options)
+
     def check_state(self) -> None:
         """Call after each use. State that cannot be kept shows in the first ones, and not at a checkpoint."""
         self._uses += 1
-        if self.built_in or self._uses > 2:
-            return
-        keeps_nothing = self.state() in ({"dict": []}, None)
-        if keeps_nothing and self._uses == 1 and self._first_attributes not in (None, self._attributes()):
-            _log.warning(
-                "The %s %s changes its attributes, which a resumed run loses. Give it state() and restore().",
-                self.kind,
-                self.spec.name,
-            )
+        if not self.built_in and self._uses <= 2 and (state := self.state()) and self._variables:
+            self._refuse_lost(state, "Make it a class whose state() and restore(state) carry what matters")
+
+    def _refuse_lost(self, state: dict[str, Any], remedy: str) -> None:
+        if state["lost"]:
+            raise self.blame(f"changes what a checkpoint cannot hold: {state['lost'][0]}. {remedy}")
 
     def state(self) -> Any:
+        if self._variables:
+            return self._variables.state()
         if not self.is_stateful:
             return None
         state = self.guarded(self.target.state)
@@ -109,5 +106,9 @@ class Plugin:
             raise self.blame(f"has state that contains itself. Return only {_HOLDS}") from None
 
     def restore(self, state: Any) -> None:
-        if self.is_stateful:
+        if self._variables:
+            if state:
+                self._refuse_lost(state, "Delete the run's folder checkpoints, to repeat it from its start")
+            self._variables.restore(state)
+        elif self.is_stateful:
             self.guarded(self.target.restore, unpacked(state))

@@ -108,7 +108,9 @@ def make_population(
     critic = (lambda states, actions: np.zeros(len(states))) if config.learners else None
     context = Context(network, np.zeros((2, task.observations.size), np.float32), critic, network.layout)
     _try_variation(breeding, plain.initial(np.random.default_rng(0))[None], context)
-    return Population(founders, [plain, boltzmann], elites, breeder, breeding.operators, normaliser)
+    return Population(
+        founders, [plain, boltzmann], elites, breeder, breeding.operators, normaliser, behaviour
+    )
 
 
 def _linear(network: Network, start: Actor | None) -> Mlp:

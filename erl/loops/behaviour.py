@@ -12,6 +12,7 @@ from erl.envs.task import Task
 from erl.envs.tracking import Tracked
 from erl.errors import InputError
 from erl.rollout.jobs import Episode
+from erl.user_state import UserState
 
 # Gives None where an episode does not show it.
 Measure = Callable[[Episode], np.ndarray | None]
@@ -43,31 +44,38 @@ def info_entry(tracked: Tracked) -> Measure:
 
 
 def own_function(name: str, function: Callable[[PlayedEpisode], Any], task: Task) -> Measure:
-    def measure(episode: Episode) -> np.ndarray | None:
+    return _OwnMeasure(name, function, task)
+
+
+class _OwnMeasure:
+    def __init__(self, name: str, function: Callable[[PlayedEpisode], Any], task: Task) -> None:
+        self._name, self._function, self._task = name, function, task
+        self.variables = UserState(function, f"the behaviour {name}")
+
+    def __call__(self, episode: Episode) -> np.ndarray | None:
         if not (steps := episode.steps):
             return None
         played = PlayedEpisode(
-            task.observations.restored(steps.observations),
-            task.actions.decode(steps.actions.copy()),
+            self._task.observations.restored(steps.observations),
+            self._task.actions.decode(steps.actions.copy()),
             steps.rewards.copy(),
             episode.terminated,
             dict(episode.info),
         )
         try:
-            found = function(played)
+            with self.variables.watching():
+                found = self._function(played)
         except Exception as error:
-            raise InputError(f"The behaviour {name} raised {type(error).__name__}: {error}.") from error
+            raise InputError(f"The behaviour {self._name} raised {type(error).__name__}: {error}.") from error
         try:
             values = np.array(found).ravel()
         except ValueError:
             values = np.zeros(0)
         if not len(values) or values.dtype.kind not in "biuf":
             raise InputError(
-                f"The behaviour {name} must return a number or a list of them, not {found!r:.60}."
+                f"The behaviour {self._name} must return a number or a list of them, not {found!r:.60}."
             )
         return values
-
-    return measure
 
 
 class Behaviour:
@@ -78,6 +86,16 @@ class Behaviour:
     ) -> None:
         self._measures, self.known_range = measures, known_range
         self._widths: dict[str, int] = {}
+        self._variables = [each.variables for each in measures.values() if isinstance(each, _OwnMeasure)]
+
+    def state(self) -> list[Any] | None:
+        """What the user's functions remember, if anything."""
+        states = [each.state() for each in self._variables]
+        return states if any(states) else None
+
+    def restore(self, states: list[Any]) -> None:
+        for variables, state in zip(self._variables, states, strict=True):
+            variables.restore(state)
 
     def of(self, played: Sequence[Sequence[Episode]]) -> np.ndarray:
         """`[members, entries]`: the mean over each member's episodes, or NaN."""

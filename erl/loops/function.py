@@ -231,12 +231,14 @@ class FunctionLoop(Loop):
             "schedule": self._schedule.state(),
             "champion": self._champion and vars(self._champion),
             "record": self._record and vars(self._record),
+            "objective": self._objective.variables.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._counters = Counters(**state["counters"])
         self._population.restore(state["population"])
         self._schedule.restore(state["schedule"])
+        self._objective.variables.restore(state["objective"])
         self._record = state["record"] and Candidate(**state["record"])
         if champion := state["champion"]:
             self._champion = Best(

@@ -1,7 +1,9 @@
 """A function by SPEC or callable, with what it returns checked."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from erl.objectives.functions import FUNCTIONS, halves
 from erl.settings.config import SPACE_OPTIONS
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
 from erl.user_code import file_of, forget_file, load_object, reference_to
+from erl.user_state import UserState
 from populations.vectors import Vectors
 
 _BUILT_IN_GENES = 20
@@ -60,6 +63,7 @@ class Objective:
         ends = (np.broadcast_to(np.asarray(space[end], float), (1, self.genes)) for end in ("low", "high"))
         self._own_range = [halves(end)[0] for end in ends] if self.built_in else None
         self._widths: dict[str, int] | None = None
+        self.variables = UserState(partial(self._function, **self._options), f"the objective {self.name}")
 
     def _space(self, given: dict[str, Any]) -> dict[str, Any]:
         if "genes" not in given:
@@ -78,6 +82,10 @@ class Objective:
         return InputError(f"The objective {self.name} {fault.rstrip('.')}.")
 
     def __call__(self, genomes: np.ndarray, rng: np.random.Generator) -> Measured:
+        with nullcontext() if self.built_in else self.variables.watching():
+            return self._measured(genomes, rng)
+
+    def _measured(self, genomes: np.ndarray, rng: np.random.Generator) -> Measured:
         try:
             # A copy, so that a function that works in place cannot harm the population.
             result = self._function(genomes.astype(np.float64), rng, **self._options)

@@ -194,11 +194,6 @@ def test_a_mistake_is_named_before_any_generation_is_logged(tmp_path, changes, m
     assert not rows
 
 
-def test_state_that_a_class_does_not_offer_is_warned_of(tmp_path, caplog):
-    erl.train(tiny(tmp_path, selection=Hoarder, **MAZE))
-    assert caplog.text.count("Hoarder changes its attributes") == 1
-
-
 def test_the_operators_command_takes_the_new_kinds(capsys):
     specs = ["lexicase", "novelty", "sharing", "nsga2", f"{OWN}:Impatient"]
     assert main(["operators", "--selection", *specs, "--population", "20", "--noise", "0", "--json"]) == 0
