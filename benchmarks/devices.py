@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 
 import erl
 from benchmarks.peers import machine
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from populations.networks.acting import ActorBatch
 
 SECONDS, MEMBERS = 1.0, 8

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 import erl
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
+from erl.hybrid.loop import HybridLoop
 from erl.runs.folder import RunFolder
-from erl.runs.hybrid_loop import HybridLoop
 from erl.runs.session import Session
 from erl.runs.stopping import Stopper
 from erl.settings.stored import stored_settings

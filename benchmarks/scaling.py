@@ -17,9 +17,9 @@ import gymnasium
 import numpy as np
 
 import erl
-from erl.assembly import assemble
-from erl.assembly.runner import open_runner
-from erl.loops.hybrid import Engine
+from erl.hybrid.build.engine import assemble
+from erl.hybrid.build.runner import open_runner
+from erl.hybrid.engine import Engine
 from tests.ray_cluster import IsolatedCluster, can_isolate, run_isolated
 
 STEP_SECONDS = 0.005

@@ -9,8 +9,8 @@ from unittest import mock
 
 import erl
 from benchmarks.scoring import score
-from erl.loops.hybrid import Engine
-from erl.loops.rounds import Rounds
+from erl.hybrid.engine import Engine
+from erl.hybrid.rounds import Rounds
 
 # The last evaluation has to fit in the time too, and takes about this many times the longest before it.
 _LAST_EVALUATION = 2.5

@@ -14,8 +14,8 @@ from erl.errors import InputError, RunError, Stop
 from erl.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from erl.data.model import load_model
     from erl.deploy.scoring import evaluate
-    from erl.models.model import load_model
     from erl.policies.archive import load_archive
     from erl.policies.policy import Policy, load_policy
     from erl.runs.evolution import Evolution

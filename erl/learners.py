@@ -4,7 +4,7 @@ from erl.errors import require_extra
 
 require_extra("torch", "A learner of your own", "torch")
 
-from erl.assembly.contract import check_learner as check  # noqa: E402
+from erl.hybrid.learner_check import check_learner as check  # noqa: E402
 from populations.networks.acting import Exploration  # noqa: E402
 from portfolio.learners.autograd.agent import Agent as Learner  # noqa: E402
 from portfolio.learners.autograd.agent import Batch, Episode  # noqa: E402

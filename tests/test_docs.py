@@ -6,8 +6,8 @@ import pytest
 
 import erl
 import populations
-from erl.assembly.defaults import CONTINUOUS_LEARNERS, DISCRETE_LEARNERS, FOCUSED
 from erl.commands.flags import flag, shown_default
+from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS, DISCRETE_LEARNERS, FOCUSED
 from erl.settings.config import settings_with
 from erl.settings.specs import parse_spec
 from erl.settings.traits import Trait

@@ -8,9 +8,9 @@ from sklearn.datasets import load_digits
 
 import erl
 from benchmarks.timed import timed_run
+from erl.data.supervised.predictor import ensemble_of
 from erl.deploy.compression.stages import stages, teacher_at
 from erl.deploy.model_scoring import data_of
-from erl.models.predictor import ensemble_of
 
 FRAMES, STEPS = 500_000, 8000
 

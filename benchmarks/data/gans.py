@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 import erl
+from erl.data.gan.adversaries import LOSSES
+from erl.data.gan.discrepancy import Discrepancy
 from erl.data.gaussians import LAYOUTS, centres
-from erl.objectives.adversaries import LOSSES
-from erl.objectives.discrepancy import Discrepancy
 
 SECONDS, SAMPLES, DEVIATIONS = 300, 10_000, 4
 EVOLUTIONARY = "evolutionary"

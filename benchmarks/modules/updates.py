@@ -12,7 +12,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 import erl
 from benchmarks.devices import Screen
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from examples.my_network import Residual
 
 TASK, BATCH, WIDTH, UPDATES, ROUNDS = "HalfCheetah-v5", 128, 64, 100, 9

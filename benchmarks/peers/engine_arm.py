@@ -12,7 +12,7 @@ import erl
 from benchmarks.peers import settings
 from benchmarks.peers.settings import ACTIONS, OBSERVATIONS, Shape
 from benchmarks.peers.stopwatch import Goal, Stopwatch
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 
 
 def _sizes(shape: Shape) -> dict[str, Any]:
@@ -69,7 +69,7 @@ class Training:
             self._bound = env.action_space.high
 
     def until(self, goal: Goal) -> dict[str, Any]:
-        from erl.loops.hybrid import Engine
+        from erl.hybrid.engine import Engine
         from populations.networks.acting import ActorBatch
 
         generation, engine, stopwatch = Engine.generation, None, None

@@ -19,7 +19,7 @@ from benchmarks.scoring import score
 from benchmarks.suite.ars import ars_run
 from benchmarks.suite.tasks import TASKS, Task
 from benchmarks.timed import engine_run
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from erl.settings.specs import Spec, parse_spec
 
 SEEDS = range(301, 309)

@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.suite.tasks import TASKS
 from benchmarks.timed import timed_run
-from erl.loops.contest import island_length, island_level
-from erl.loops.hybrid import Engine
+from erl.hybrid.contest import island_length, island_level
+from erl.hybrid.engine import Engine
 
 # Each side's settings, and its share of a task's seconds.
 SIDES: dict[str, tuple[dict[str, Any], float]] = {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.suite.recordings import SIDES
-from erl.loops.contest import Contest
+from erl.hybrid.contest import Contest
 
 Recording = dict[str, Any]
 

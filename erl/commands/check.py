@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.assembly.survey import survey
+    from erl.probes.survey import survey
 
     given = given_settings(arguments)
     for label, text in survey(Config(**given), given):

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.assembly.operators import load_selection
+    from erl.evolution.operators import load_selection
     from populations.characterise import characterise, check_conditions, takeover_limit
     from populations.selection import OPERATORS
 

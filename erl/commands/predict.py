@@ -19,16 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from erl.data.model import load_model
     from erl.data.tables import table_bytes
     from erl.deploy.model_scoring import data_file_of
     from erl.deploy.targets import beside, prepare_target
-    from erl.models.model import load_model
     from trackers.files import write_atomically
 
     model, source = load_model(arguments.source), arguments.source
     if not hasattr(model, "predict"):
         raise InputError(f"{source} holds a generator, which predicts nothing. Use `erl sample`.")
-    from erl.models.predictor import predicted
+    from erl.data.supervised.predictor import predicted
 
     given = {name: value for name in _DIALECT if (value := getattr(arguments, name)) is not None}
     target = arguments.to or beside(source, "predictions.csv")

@@ -21,12 +21,12 @@ def run(arguments: argparse.Namespace) -> int:
     import numpy as np
 
     from erl.data.coding import Coder
+    from erl.data.gan.generator import Generator
+    from erl.data.model import load_model, tree_of
     from erl.data.pictures import sheet
     from erl.data.tables import table_bytes
     from erl.deploy.model_scoring import data_file_of, options_of
     from erl.deploy.targets import beside, prepare_target
-    from erl.models.generator import Generator
-    from erl.models.model import load_model, tree_of
     from trackers.files import write_atomically
 
     model, source = load_model(arguments.source), arguments.source

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from erl.errors import InputError
-from erl.user_code import located
+from erl.plugins.user_code import located
 
 MOST_FILE_BYTES = 250_000_000
 MOST_ENTRIES = 250_000_000

@@ -11,7 +11,7 @@ import numpy as np
 
 from erl.data.limits import checked_file, require_size
 from erl.errors import InputError
-from erl.user_code import located
+from erl.plugins.user_code import located
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 _PICTURE_SUFFIXES = (

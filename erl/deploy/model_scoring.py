@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from erl.data.dataset import Dataset, load_dataset
+from erl.data.gan.discrepancy import tested_generator
 from erl.data.gaussians import LAYOUTS
+from erl.data.model import Model, folder_of, tree_of
 from erl.data.options import DataOptions, GanOptions, SupervisedOptions
 from erl.errors import InputError
-from erl.models.model import Model, folder_of, tree_of
-from erl.objectives.discrepancy import tested_generator
 from erl.runs.folder import CONFIG_FILE
 from erl.settings.stored import data_file
 from erl.settings.toml_files import read_settings
@@ -57,7 +57,7 @@ def tested_model(model: Model, data: Dataset) -> dict[str, Any]:
             "measure": "negated MMD²",
             "info": {},
         }
-    from erl.models.predictor import ensemble_of
+    from erl.data.supervised.predictor import ensemble_of
 
     ensemble = ensemble_of(model)  # type: ignore[arg-type]
     score = ensemble.scored(data.test)

@@ -12,14 +12,14 @@ from torch import Tensor, nn
 
 from erl import storage
 from erl.data.coding import Coder, step_of
+from erl.data.gan.generator import SIGNS, network_of, rows_from
+from erl.data.model import Model, tree_of
+from erl.data.supervised.predictor import Predictor, ensemble_of
 from erl.data.tables import Table
 from erl.deploy.onnx_export import MODULE_TOLERANCE, PROBES, run_model
 from erl.deploy.onnx_model import OPSET
 from erl.deploy.onnx_module import traced_model
 from erl.errors import RunError
-from erl.models.generator import SIGNS, network_of, rows_from
-from erl.models.model import Model, tree_of
-from erl.models.predictor import Predictor, ensemble_of
 from erl.policies.torch_policy import mlp_module
 from populations.networks.normaliser import CLIP
 

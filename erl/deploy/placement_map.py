@@ -13,8 +13,8 @@ from erl.envs.placement.report import draw_placement, write_placement
 from erl.envs.placement.simulator import Simulator
 from erl.envs.recognition import found_environment
 from erl.errors import InputError
+from erl.plugins.user_code import file_of, is_placeholder, with_file
 from erl.policies.policy import PORTABLE_POLICY_FILE, code_of, load_policy, parts_of
-from erl.user_code import file_of, is_placeholder, with_file
 
 
 class BestMap(NamedTuple):

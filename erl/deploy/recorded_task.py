@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from erl.assembly.examining import settings_for
 from erl.envs.recognition import found_environment, require_harmless
 from erl.envs.task import Task, open_task
 from erl.errors import InputError
+from erl.plugins.trust import strings_in
+from erl.plugins.user_code import file_of, is_placeholder, load_object, reference_to, with_file
 from erl.policies.policy import Policy, code_of, recorded_wrappers, shaping_of
-from erl.rollout.examiner import examine
+from erl.probes.examiner import examine
+from erl.probes.settings import settings_for
 from erl.rollout.jobs import TRAIN
 from erl.settings.config import Config
 from erl.settings.keywords import has_lost_objects, merged, read_keywords
 from erl.settings.secrets import remembered_secrets, revealed, without_secrets
 from erl.settings.stored import map_files, with_secrets
-from erl.trust import strings_in
-from erl.user_code import file_of, is_placeholder, load_object, reference_to, with_file
 
 TIMEOUT = Config.model_fields["episode_timeout"].default
 

@@ -9,24 +9,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from erl.assembly.runner import lone_runner
-from erl.assembly.trials import require_copies
-from erl.champion.evaluator import tested
+from erl.data.model import holds_model, load_model
 from erl.deploy.recorded_task import TIMEOUT, task_of
 from erl.deploy.vector_scoring import evaluate_vector
 from erl.deploy.video import record, require_video_format
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
+from erl.functions.best import load_best
+from erl.hybrid.build.dry_run import require_copies
+from erl.hybrid.build.runner import lone_runner
+from erl.hybrid.evaluator import tested
 from erl.masking import masking_errors
-from erl.models.model import holds_model, load_model
-from erl.objectives.best import load_best
+from erl.plugins.trust import StoredCode
+from erl.plugins.user_code import chdir_back
 from erl.policies.archive import load_archive
 from erl.policies.policy import Policy, fitted, load_policy, planner_of, trusted
 from erl.rollout.jobs import TEST, Job
 from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
-from erl.trust import StoredCode
-from erl.user_code import chdir_back
 
 MAX_EPISODES, MOST_SIMULATIONS = 1_000_000, 10_000
 _log = logging.getLogger("erl")

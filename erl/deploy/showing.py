@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 
 from erl import storage
 from erl.data.dataset import Dataset
+from erl.data.gan.generator import Generator
+from erl.data.model import load_model, tree_of
 from erl.data.pictures import tiled
 from erl.deploy.model_scoring import data_of
 from erl.deploy.recorded_task import task_of
 from erl.deploy.video import played_steps
 from erl.errors import InputError
-from erl.models.generator import Generator
-from erl.models.model import load_model, tree_of
+from erl.plugins.user_code import chdir_back
 from erl.policies.policy import POLICY_FILE, Policy, fitted, load_policy
-from erl.user_code import chdir_back
 from trackers.model_plots import plot_amounts, plot_panels, plot_samples, plot_uncertainty
 
 _POINTS, _BARS, _PICTURES, _EPISODES = 2000, 300, 64, 3
@@ -61,7 +61,7 @@ def _samples(model: Any, data: Dataset) -> Figure:
 def _uncertainty(model: Any, data: Dataset) -> Figure:
     import torch
 
-    from erl.models.predictor import ensemble_of
+    from erl.data.supervised.predictor import ensemble_of
 
     belief, outputs = ensemble_of(model).belief, ensemble_of(model).outputs(data.test.rows)
     if "choices" not in (target := tree_of(model)["target"]):

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError, RunError
-from erl.objectives.best import Best, tested
-from erl.objectives.objective import Objective
+from erl.functions.best import Best, tested
+from erl.functions.objective import Objective
+from erl.plugins.trust import StoredCode
+from erl.plugins.user_code import is_placeholder, naming_imports
 from erl.settings.config import Config
 from erl.settings.keywords import read_keywords
 from erl.settings.secrets import remembered_secrets, revealed
 from erl.settings.specs import parse_spec
 from erl.settings.stored import map_files, with_secrets
-from erl.trust import StoredCode
-from erl.user_code import is_placeholder, naming_imports
 
 _log = logging.getLogger("erl")
 

@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from erl.errors import InputError, suggestion
-from erl.user_code import file_of, import_module, load_object
+from erl.plugins.user_code import file_of, import_module, load_object
 
 _EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "atari", "pygame": "video"}
 _ATARI_RAM = re.compile(r"(?:ALE/)?(\w+)-ram(?:Deterministic|NoFrameskip)?-v\d")

@@ -18,7 +18,7 @@ from gymnasium.envs.registration import EnvSpec
 from erl.envs.ids import failure_to_make, look_up
 from erl.envs.wrappers import Env, Shaping, layers
 from erl.errors import InputError
-from erl.user_code import file_of, load_object, located
+from erl.plugins.user_code import file_of, load_object, located
 
 _MUJOCO_LOG = Path("MUJOCO_LOG.TXT")
 

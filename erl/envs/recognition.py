@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 
 from erl.errors import InputError
-from erl.trust import StoredCode
-from erl.user_code import ENGINE, file_of, import_module, is_foreign, load_object, naming_imports
+from erl.plugins.trust import StoredCode
+from erl.plugins.user_code import ENGINE, file_of, import_module, is_foreign, load_object, naming_imports
 
 _DEPTH = 3
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from erl import storage
 from erl.errors import InputError
+from erl.plugins.trust import NO_RUN, StoredCode
+from erl.plugins.user_code import located
 from erl.policies.policy import Policy, policy_from_tree, policy_tree
-from erl.trust import NO_RUN, StoredCode
-from erl.user_code import located
 from populations.archive import Archive
 from populations.breeding import Breeder
 

@@ -17,12 +17,12 @@ from erl.envs.spaces import BESIDE, MASK, ObservationCodec
 from erl.envs.task import Task
 from erl.envs.wrappers import Env, Shaping
 from erl.errors import InputError, require_extra
+from erl.plugins.trust import NO_RUN, StoredCode
+from erl.plugins.user_code import is_placeholder, load_object, located
 from erl.policies.kinds import described_network
 from erl.policies.recipes import Recipe, recorded_recipe
 from erl.settings.secrets import hidden, remembered_secrets, revealed
 from erl.settings.specs import Spec, parse_spec
-from erl.trust import NO_RUN, StoredCode
-from erl.user_code import is_placeholder, load_object, located
 from populations.networks.acting import Actor, ActorBatch, Exploration, greedy_actions
 from populations.networks.normaliser import Normaliser, Scaling
 

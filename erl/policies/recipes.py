@@ -14,11 +14,8 @@ import cloudpickle
 
 from erl.errors import InputError, require_extra
 from erl.masking import is_secret
-from erl.settings import secrets
-from erl.settings.secrets import remembered_secrets, revealed
-from erl.settings.specs import Spec, choose, complete_options, parse_spec, with_switches
-from erl.trust import StoredCode
-from erl.user_code import (
+from erl.plugins.trust import StoredCode
+from erl.plugins.user_code import (
     SOURCES,
     file_of,
     import_source,
@@ -28,6 +25,9 @@ from erl.user_code import (
     located,
     reference_to,
 )
+from erl.settings import secrets
+from erl.settings.secrets import remembered_secrets, revealed
+from erl.settings.specs import Spec, choose, complete_options, parse_spec, with_switches
 
 PLAIN, PER_PIXEL = "plain", "fcn"
 BUILT_IN = {name: f"portfolio.modules.built_in:{name.title()}" for name in ("cnn", "gru", "lstm", PER_PIXEL)}

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from erl.envs import generators
-from erl.envs.findings import KEEPING
 from erl.envs.task import Task
 from erl.envs.wrappers import Env
+from erl.probes.findings import KEEPING
 from erl.rollout.jobs import TEST, Job
 
 # More live episodes than this gain nothing and hold more simulators in memory.

@@ -10,7 +10,7 @@ from erl.envs.task import Task
 from erl.rollout.jobs import TEST, Job, Watch
 from erl.rollout.play import LARGEST_REWARD, Play, blame, unusable, write_last
 from populations.networks.mlp import Mlp
-from portfolio.learners.fast.kernel.player import BAD_OBSERVATION, Player
+from portfolio.kernel.player import BAD_OBSERVATION, Player
 
 
 def plays_solo(task: Task, job: Job) -> bool:

@@ -12,9 +12,9 @@ import cloudpickle
 
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
+from erl.plugins.user_code import SOURCES, import_source
 from erl.rollout.jobs import TRAIN, Episode, Job
 from erl.rollout.local import LocalRunner
-from erl.user_code import SOURCES, import_source
 
 _SECONDS_BETWEEN_COUNTS = 0.25
 

@@ -9,11 +9,11 @@ import zlib
 from pathlib import Path
 
 from erl import storage
-from erl.assembly.networks import initial_policy
+from erl.hybrid.build.networks import initial_policy
+from erl.plugins.trust import START_FOLDER_FILE, StoredCode, copy_places, remember, strings_in
+from erl.plugins.user_code import file_of, is_installed, located, original_of
 from erl.settings.config import Config
 from erl.settings.stored import code_references, keyword_values, map_files, stored_settings
-from erl.trust import START_FOLDER_FILE, StoredCode, copy_places, remember, strings_in
-from erl.user_code import file_of, is_installed, located, original_of
 
 INITIAL_POLICY_FILE = "initial-policy.safetensors"
 _DIGESTS, _DIGESTED_BYTES = "inputs.json", 64 << 20

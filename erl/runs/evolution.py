@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from erl import storage
-from erl.assembly import assemble
-from erl.assembly.population import vector_population
 from erl.errors import InputError
+from erl.evolution.population import vector_population
+from erl.hybrid.build.engine import assemble
 from erl.policies.archive import SavedArchive
 from erl.policies.policy import Policy, policy_from_tree, policy_tree
 from erl.rollout.jobs import TRAIN

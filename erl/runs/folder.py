@@ -15,6 +15,8 @@ import filelock
 from erl import storage
 from erl.errors import InputError, require_extra, shell_word
 from erl.migrations import migrated
+from erl.plugins.trust import is_remembered, remember
+from erl.plugins.user_code import reference_to
 from erl.policies.archive import ARCHIVE_FILE
 from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, SPREAD_FILE, Policy, save_in_run
 from erl.runs.code_copies import changed_inputs, keep_inputs
@@ -23,8 +25,6 @@ from erl.settings.specs import parse_spec
 from erl.settings.stored import stored_settings, to_toml
 from erl.settings.toml_files import read_settings
 from erl.settings.traits import Trait
-from erl.trust import is_remembered, remember
-from erl.user_code import reference_to
 from erl.version import installed_versions
 from trackers.files import sync_folder
 from trackers.reading import read_rows

@@ -2,18 +2,18 @@
 
 import importlib
 
-from erl.assembly.examining import Examiner, examine_and_tell
 from erl.errors import require_extra
-from erl.loops.protocol import Loop
+from erl.loop import Loop
+from erl.probes.settings import Examiner, examine_and_tell
 from erl.settings.config import Config
 from erl.settings.subjects import ON_DATA, subject_of
 
 # Each makes a `Loop` from a config and an `Examiner`, which is for environments.
 LOOPS = {
-    "hybrid": "erl.runs.hybrid_loop:hybrid_loop",
-    "function": "erl.assembly.function:function_loop",
-    "gan": "erl.assembly.data:gan_loop",
-    "supervised": "erl.assembly.data:supervised_loop",
+    "hybrid": "erl.hybrid.loop:hybrid_loop",
+    "function": "erl.functions.build:function_loop",
+    "gan": "erl.data.build:gan_loop",
+    "supervised": "erl.data.build:supervised_loop",
 }
 
 

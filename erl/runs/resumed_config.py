@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError
+from erl.plugins.trust import StoredCode, strings_in
 from erl.runs.code_copies import INITIAL_POLICY_FILE
 from erl.runs.folder import RunFolder
 from erl.runs.stored_code import with_code_found
@@ -26,7 +27,6 @@ from erl.settings.stored import (
     with_secrets,
 )
 from erl.settings.traits import Trait
-from erl.trust import StoredCode, strings_in
 
 
 def with_changes(stored: Config, changes: dict[str, Any]) -> Config:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from erl.errors import InputError, Stop
-from erl.loops.protocol import Loop, Row
+from erl.loop import Loop, Row
 from erl.rollout.threads import single_threaded
 from erl.runs.checkpoints import Checkpoints
 from erl.runs.folder import RunFolder

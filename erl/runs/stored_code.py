@@ -5,12 +5,12 @@ from pathlib import Path
 
 from erl.envs.recognition import require_harmless, require_plain
 from erl.errors import InputError
+from erl.plugins.trust import StoredCode, is_remembered, strings_in
+from erl.plugins.user_code import file_of, is_standard_library
 from erl.settings.config import Config, settings_with
 from erl.settings.specs import parse_spec
 from erl.settings.stored import code_references, keyword_values, map_references, spec_options
 from erl.settings.traits import Trait
-from erl.trust import StoredCode, is_remembered, strings_in
-from erl.user_code import file_of, is_standard_library
 
 
 def with_code_found(config: Config, code: StoredCode) -> Config:

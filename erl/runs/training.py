@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl import storage
-from erl.assembly.learners import moved_learners
 from erl.errors import InputError, disk_errors
+from erl.hybrid.build.learners import moved_learners
 from erl.masking import masking_errors
+from erl.plugins.user_code import chdir_back, naming_imports
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
 from erl.runs.folder import RunFolder
 from erl.runs.loops import make_loop
@@ -28,7 +29,6 @@ from erl.settings.stored import (
     with_secrets,
 )
 from erl.settings.traits import Trait
-from erl.user_code import chdir_back, naming_imports
 from trackers.reading import LogError, read_log
 
 if TYPE_CHECKING:
@@ -60,14 +60,14 @@ class Run:
     @property
     def best(self) -> "np.ndarray":
         """The vector that a function's `test_return` belongs to."""
-        from erl.objectives.best import require_best
+        from erl.functions.best import require_best
 
         return require_best(self.folder).vector
 
     @property
     def model(self) -> Any:
         """The generator or the predictor that a run on data's `test_return` belongs to."""
-        from erl.models.model import load_model
+        from erl.data.model import load_model
 
         return load_model(self.folder, self._network)
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import tomli_w
 
+from erl.plugins.user_code import file_of, is_placeholder, reference_to, with_file
 from erl.settings.config import Config, applies, role_of, settings_with
 from erl.settings.keywords import as_plain_json, storable_keywords
 from erl.settings.secrets import hidden, revealed
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.subjects import BUILT_IN_DATA, ON_DATA, subject_of
 from erl.settings.traits import Trait
-from erl.user_code import file_of, is_placeholder, reference_to, with_file
 
 _FOLDERS = re.compile(r"^.*[/\\](?=[^/\\]*\.py:)")
 

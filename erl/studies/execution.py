@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 from erl.errors import InputError, RunError
 from erl.masking import masked
+from erl.plugins.user_code import own_modules
 from erl.runs.folder import CONFIG_FILE, RunFolder
 from erl.runs.training import continue_run, train
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.stored import placeholders, stored_settings
 from erl.settings.traits import Trait
-from erl.user_code import own_modules
 
 
 @dataclass(frozen=True)

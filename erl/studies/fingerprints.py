@@ -10,13 +10,13 @@ from typing import Any
 import cloudpickle
 
 from erl.errors import InputError
+from erl.plugins.user_code import file_of
 from erl.policies.policy import policy_file
 from erl.settings.config import Config, settings_with
 from erl.settings.keywords import storable_keywords
 from erl.settings.specs import parse_spec
 from erl.settings.stored import data_file, listed
 from erl.settings.traits import Trait
-from erl.user_code import file_of
 
 
 def file_fingerprints(config: Config) -> dict[str, str]:

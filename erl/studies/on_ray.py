@@ -15,12 +15,12 @@ from typing import Any
 
 import gymnasium
 
-from erl.assembly.learners import moved_learners
-from erl.cluster.parcel import MAX_BYTES, pack
-from erl.cluster.slots import ATTEMPTS, Needs, Slot, SlotLost, Slots, open_slots
 from erl.envs.making import EnvSource
 from erl.errors import InputError, RunError
+from erl.hybrid.build.learners import moved_learners
 from erl.policies.policy import policy_file
+from erl.rollout.cluster.code_bundle import MAX_BYTES, pack
+from erl.rollout.cluster.slots import ATTEMPTS, Needs, Slot, SlotLost, Slots, open_slots
 from erl.runs.folder import RunFolder
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec

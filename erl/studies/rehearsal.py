@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from erl.assembly.examining import examine_and_tell
-from erl.assembly.likeness import UNLIKE_WARNING
-from erl.envs.findings import Findings
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.loops.protocol import Loop
+from erl.loop import Loop
+from erl.plugins.user_code import chdir_back
+from erl.probes.findings import Findings
+from erl.probes.settings import examine_and_tell
+from erl.probes.worker_consistency import UNLIKE_WARNING
 from erl.runs.loops import make_loop
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.traits import Trait
@@ -18,7 +19,6 @@ from erl.studies.execution import on_machine
 from erl.studies.fingerprints import file_fingerprints, object_fingerprints
 from erl.studies.ledger import Recipe, Recipes, lasting_settings
 from erl.studies.study import PlannedRun
-from erl.user_code import chdir_back
 
 _log = logging.getLogger("erl")
 

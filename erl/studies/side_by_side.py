@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 import cloudpickle
 import gymnasium
 
-from erl.assembly.runner import automatic_workers
 from erl.errors import InputError
+from erl.hybrid.build.runner import automatic_workers
 from erl.rollout.child import SECONDS_TO_STOP, Child, usable_cores
 from erl.settings.config import AUTO, Config
 from erl.settings.stored import code_references

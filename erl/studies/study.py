@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from erl.assembly.breeders import operators_used
 from erl.errors import InputError
+from erl.evolution.breeders import operators_used
 from erl.settings.config import AUTO, GROWING, Config
 from erl.settings.stored import map_files, with_data_file, with_secrets
 from erl.studies import keys

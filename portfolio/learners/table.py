@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from populations.networks.protocol import ActionHead
+from portfolio.kernel.compiled_learner import CompiledLearner
 from portfolio.learner import Learner, LearnerSpec, Settings, with_defaults
 from portfolio.learners import costs, options
 from portfolio.learners.fast.a2c import A2c
@@ -16,7 +17,6 @@ from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
 from portfolio.learners.fast.d4pg import D4pg
 from portfolio.learners.fast.discrete_sac import DiscreteSac
 from portfolio.learners.fast.dqn import Dqn
-from portfolio.learners.fast.kernel.compiled_learner import CompiledLearner
 from portfolio.learners.fast.sac import Sac
 from portfolio.learners.fast.stack import Stack
 from portfolio.learners.fast.stacked_learner import SharedStack, StackedLearner

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from erl.assembly.operators import Crossover, Mutation, load_selection
+from erl.evolution.operators import Crossover, Mutation, load_selection
 from populations.breeding import Operators, Parents
 from populations.context import Context, Scores
 from populations.networks.acting import Actor, ActorBatch, Exploration

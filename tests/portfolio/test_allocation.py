@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 import erl
 from erl.champion.racing import still_racing
-from erl.loops.split import AdaptiveSplit, Outcome
+from erl.hybrid.split import AdaptiveSplit, Outcome
 from portfolio.allocator import Ucb, Uniform
 from tests.envs import Sampled
 from tests.runs import log, tiny

@@ -9,8 +9,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import erl
-from erl.assembly import assemble
 from erl.cli import main
+from erl.hybrid.build.engine import assemble
 from portfolio.learners.table import CONTINUOUS, DISCRETE
 from tests.own_torch import Busy, Reinforce
 from tests.portfolio.oracles import unscaled

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import erl
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from populations.networks.protocol import ActionHead
-from portfolio.learners.fast.kernel import compiled_learner, library
-from portfolio.learners.fast.kernel.structures import aligned_zeros
+from portfolio.kernel import compiled_learner, library
+from portfolio.kernel.structures import aligned_zeros
 from tests.portfolio.oracles import OBSERVED, assert_same_state, learners_of, make_setup, train, unscaled
 from tests.runs import tiny
 

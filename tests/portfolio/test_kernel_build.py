@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import erl
-from portfolio.learners.fast.kernel import library
+from portfolio.kernel import library
 from tests.runs import ROOT, tiny
 
 
@@ -72,7 +72,7 @@ def test_it_needs_no_cache_and_leaves_nothing_behind(source, tmp_path, monkeypat
 
 def test_many_processes_build_at_once(source, tmp_path):
     script = (
-        "import pathlib, sys; from portfolio.learners.fast.kernel import library;"
+        "import pathlib, sys; from portfolio.kernel import library;"
         f"library.SOURCE = pathlib.Path({str(source)!r}); sys.exit(library.load_kernel().answer())"
     )
     processes = [subprocess.Popen([sys.executable, "-c", script], cwd=ROOT) for _ in range(4)]

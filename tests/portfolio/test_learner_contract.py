@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import erl
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
 from populations.networks.acting import greedy_actions
 from populations.networks.protocol import ActionHead

@@ -5,7 +5,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
 from portfolio.learners.autograd.agent import Episode
 from tests.envs import Sampled

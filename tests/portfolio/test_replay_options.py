@@ -6,10 +6,10 @@ import pytest
 from gymnasium import spaces
 
 import erl
-from erl.assembly import assemble
-from erl.assembly.goals import goals_of
 from erl.envs.bit_flip import BitFlipEnv
 from erl.envs.task import open_task
+from erl.hybrid.build.engine import assemble
+from erl.hybrid.build.goals import goals_of
 from populations.networks.protocol import ActionHead
 from portfolio.backend import backend_for
 from portfolio.learner import ReplaySettings

@@ -49,8 +49,8 @@ EDITS = {
         ),
         ("_population(0.9,", "_population(0.4,"),
     ],
-    "erl/loops/rounds.py": [("self.config.reward_scale", "self.config.reward_scale * self.config.gain")],
-    "erl/assembly/defaults.py": [("gamma=0.99,n_step=8,epsilon", "gamma=0.5,n_step=8,epsilon")],
+    "erl/hybrid/rounds.py": [("self.config.reward_scale", "self.config.reward_scale * self.config.gain")],
+    "erl/hybrid/build/defaults.py": [("gamma=0.99,n_step=8,epsilon", "gamma=0.5,n_step=8,epsilon")],
     "populations/mutation.py": [
         (
             "    limit: float = 100.0,",

@@ -8,7 +8,7 @@ import pytest
 
 import erl
 from erl import storage
-from erl.loops import log_rows
+from erl.hybrid import log_rows
 from tests.faulty_envs import drift
 from tests.runs import ROOT, log
 from tests.stopped_runs import checkpoints, crashed

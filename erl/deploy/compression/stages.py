@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from erl.data.model import Model, holds_model, load_model
+from erl.data.supervised.predictor import Predictor
 from erl.deploy.compression.student import Student, matrices
 from erl.deploy.compression.teachers import GeneratorTeacher, PolicyTeacher, PredictorTeacher, Teacher
 from erl.deploy.model_scoring import data_of
 from erl.deploy.scoring import as_played, open_policy, test_seeds
 from erl.errors import InputError
-from erl.models.model import Model, holds_model, load_model
-from erl.models.predictor import Predictor
+from erl.plugins.user_code import chdir_back
 from erl.policies.policy import Policy
 from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
-from erl.user_code import chdir_back
 from portfolio.modules.isolation import seeded
 
 STAGES = 8

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erl.objectives.fitting import cosine_factor
+from erl.data.supervised.fitting import cosine_factor
 from populations.networks.layout import Layout, Segment
 
 # Of the root mean square of a layer's weights, so that layers of any scale learn alike.

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from erl.assembly.runner import lone_runner
-from erl.champion.evaluator import tested
 from erl.data.dataset import Dataset
+from erl.data.gan.generator import Generator, drawn_latents, network_of
+from erl.data.model import Model, tree_of
+from erl.data.supervised.predictor import Predictor, ensemble_of
 from erl.deploy.model_scoring import tested_model
 from erl.deploy.scoring import TIMEOUT
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
-from erl.models.generator import Generator, drawn_latents, network_of
-from erl.models.model import Model, tree_of
-from erl.models.predictor import Predictor, ensemble_of
+from erl.hybrid.build.runner import lone_runner
+from erl.hybrid.evaluator import tested
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.rollout.jobs import TEST, Episode, Job
 from populations.networks.mlp import Mlp

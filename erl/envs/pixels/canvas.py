@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, MultiDiscrete
 from erl.data.pictures import read_pictures
 from erl.envs.maps import REWARD_MAP
 from erl.errors import InputError
-from erl.user_code import located
+from erl.plugins.user_code import located
 
 _LARGEST_SIZE, _MOST_STEPS, _DRAWN_SIDE = 256, 16, 160
 

@@ -16,7 +16,7 @@ from erl.envs.placement.hardware import DEFAULT_HARDWARE, Hardware, read_hardwar
 from erl.envs.placement.simulator import Simulator
 from erl.envs.placement.workload import Workload
 from erl.errors import InputError
-from erl.user_code import load_object
+from erl.plugins.user_code import load_object
 
 # From {node name: (memory of its weights, memory of its output)} to seconds.
 LatencyFunction = Callable[[dict[str, tuple[str, str]]], float]

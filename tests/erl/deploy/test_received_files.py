@@ -11,9 +11,10 @@ import pytest
 import safetensors.numpy
 
 import erl
-from erl import storage, user_code
+from erl import storage
 from erl.cli import main
-from erl.trust import remember
+from erl.plugins import user_code
+from erl.plugins.trust import remember
 from tests.runs import UNPROBED, tiny
 
 OWN_CODE = """

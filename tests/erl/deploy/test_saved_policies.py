@@ -9,8 +9,8 @@ import pytest
 from PIL import Image, ImageSequence
 
 import erl
-from erl.assembly import assemble
 from erl.cli import main
+from erl.hybrid.build.engine import assemble
 from erl.policies.policy import parts_of
 from tests.faulty_envs import Drift, drift
 from tests.runs import assert_same_run, log

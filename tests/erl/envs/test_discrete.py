@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import erl
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from erl.rollout.jobs import Job
 from erl.rollout.local import LocalRunner
 from populations.networks.acting import ActorBatch

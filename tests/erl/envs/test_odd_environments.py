@@ -12,9 +12,9 @@ import pytest
 from gymnasium import spaces
 
 import erl
-from erl.assembly.goals import goals_of
 from erl.cli import main
 from erl.envs.task import open_task
+from erl.hybrid.build.goals import goals_of
 from tests.envs import Sampled
 from tests.quirky_envs import Copy
 from tests.runs import tiny

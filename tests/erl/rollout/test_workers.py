@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import erl
-from erl.assembly import runner as choice
 from erl.envs.task import open_task
+from erl.hybrid.build import runner as choice
 from erl.policies.kinds import policy_network
 from erl.rollout.jobs import TRAIN, Job
 from erl.rollout.local import LocalRunner

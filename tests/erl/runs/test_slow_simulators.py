@@ -50,7 +50,7 @@ def test_a_time_limit_does_not_wait_for_the_generation(tmp_path, workers):
     "changes", [{}, {"frames": "1e12"}, {"frames": "1e12", "workers": 1}, {"workers": "auto"}]
 )
 def test_a_time_limit_holds_within_an_endless_episode_of_a_fast_simulator(tmp_path, monkeypatch, changes):
-    monkeypatch.setattr("erl.runs.hybrid_loop._PATIENCE", 0.1)
+    monkeypatch.setattr("erl.hybrid.loop._PATIENCE", 0.1)
     settings = {"frames": 100, "max_episode_steps": 10**9, "time_limit": 0.1} | changes
     assert not erl.train(tiny(tmp_path, **settings)).finished
 

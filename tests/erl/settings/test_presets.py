@@ -5,7 +5,7 @@ import math
 import pytest
 
 import erl
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 
 
 def settled(preset):

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import erl
-from erl.assembly import assemble
 from erl.cli import main
+from erl.hybrid.build.engine import assemble
 from erl.policies.policy import parts_of
 from erl.rollout.local import LocalRunner
 from portfolio.backend import TorchBackend

@@ -11,8 +11,8 @@ from gymnasium import spaces
 from torch import nn
 
 import erl
-from erl.assembly import assemble
 from erl.cli import main
+from erl.hybrid.build.engine import assemble
 from tests.envs import Sampled
 from tests.own_torch import Bilinear, Busy, Leaky, Line, with_forward
 from tests.runs import ROOT, UNPROBED, assert_same_run, log, tiny

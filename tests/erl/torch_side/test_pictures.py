@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 
 import erl
-from erl.assembly import assemble
+from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
 from portfolio.modules.built_in import Convolutions, side_axes
 from tests.envs import Sampled

@@ -5,9 +5,9 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.utils.env_checker import check_env
 
 import erl
-from erl.assembly import assemble
 from erl.cli import main
 from erl.envs.push import Push
+from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
 from portfolio.learners.autograd.expert_iteration import ExpertIteration
 from tests.runs import UNPROBED, assert_same_run, tiny

@@ -1,0 +1,1 @@
+"""Learning to generate samples like the data, with an evolutionary GAN."""

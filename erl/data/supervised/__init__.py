@@ -1,0 +1,1 @@
+"""Learning to predict, with a population that answers as an ensemble."""

@@ -1,0 +1,109 @@
+"""Selection, mutation and crossover operators by SPEC or callable, with their results checked."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from erl.evolution.plugin import Choice, Plugin
+from erl.settings.specs import Spec, complete_options
+from populations import crossover, mutation, niching, selection
+from populations.context import Context
+
+
+class Operator(Plugin):
+    """A function with its options, or an instance of a class."""
+
+    table: Mapping[str, Callable[..., Any]]
+    positional: int
+
+    def __init__(self, choice: Choice) -> None:
+        super().__init__(self.kind, choice, self.table, self.positional)
+        if not callable(self.target):
+            raise self.blame(f"needs a __call__ method with {self.positional} positional arguments")
+        complete_options(self.kind, Spec(self.spec.name, self.options), self.target, self.positional)
+        self.wants_context = _takes_context(self.target)
+        self.needs_behaviour = bool(getattr(self.target, "needs_behaviour", False))
+
+    def _call(self, *arguments: Any, context: Context | None = None) -> np.ndarray:
+        options = self.options | ({"context": context} if self.wants_context else {})
+        # Copies, so that an operator that works in place cannot harm the elites or the logs.
+        copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
+        result = self.used(lambda: np.asarray(self.target(*copies, **options)))
+        self.check_state()
+        return result
+
+
+def _takes_context(function: Callable[..., Any]) -> bool:
+    return "context" in inspect.signature(function).parameters
+
+
+def checked_indices(source: Plugin, indices: np.ndarray, members: int) -> np.ndarray:
+    if indices.size and indices.dtype.kind not in "iu":
+        raise source.blame(f"returned {indices.dtype} values; indices must be integers")
+    outside = indices[(indices < 0) | (indices >= members)]
+    if len(outside):
+        raise source.blame(f"returned the index {outside[0]}; indices run from 0 to {members - 1}")
+    return indices.astype(np.int64)
+
+
+def checked_survivors(source: Plugin, found: Any, members: int) -> np.ndarray:
+    indices = source.guarded(np.asarray, found)
+    if indices.ndim != 1 or len(set(indices.tolist())) < len(indices) or len(indices) >= members:
+        raise source.blame(f"must give as survivors a list of fewer than {members} indices, with no repeats")
+    return checked_indices(source, indices, members)
+
+
+class Selection(Operator):
+    kind, table, positional = "selection operator", selection.OPERATORS | niching.OPERATORS, 3
+
+    @property
+    def chooses_survivors(self) -> bool:
+        return hasattr(self.target, "survivors")
+
+    def __call__(
+        self, fitness: np.ndarray, count: int, rng: np.random.Generator, context: Context | None = None
+    ) -> np.ndarray:
+        indices = self._call(fitness, count, rng, context=context)
+        if indices.shape != (count,):
+            got = f"{len(indices)} indices" if indices.ndim == 1 else f"something of shape {indices.shape}"
+            raise self.blame(f"returned {got}; it must return exactly count = {count} indices")
+        return checked_indices(self, indices, len(fitness))
+
+    def survivors(
+        self, fitness: np.ndarray, count: int, rng: np.random.Generator, context: Context
+    ) -> np.ndarray:
+        options = {"context": context} if _takes_context(self.target.survivors) else {}
+        found = self.used(self.target.survivors, fitness.copy(), count, rng, **options)
+        return checked_survivors(self, found, len(fitness))
+
+
+class Variation(Operator):
+    def __call__(self, parents: np.ndarray, *others: Any, context: Context | None = None) -> np.ndarray:
+        children = self._call(parents, *others, context=context)
+        if children.shape != parents.shape:
+            raise self.blame(
+                f"returned the shape {children.shape}; it must return its parents' {parents.shape}"
+            )
+        if children.dtype.kind not in "fiu" or not np.isfinite(children).all():
+            raise self.blame("returned genes that are not finite numbers")
+        return children
+
+
+class Mutation(Variation):
+    kind, table, positional = "mutation operator", mutation.OPERATORS, 3
+
+
+class Crossover(Variation):
+    kind, table, positional = "crossover operator", crossover.OPERATORS, 4
+
+
+def load_selection(choice: Choice) -> Selection:
+    """A checked `(fitness, count, rng) -> indices`. A built-in function's options are tried at once."""
+    operator = Selection(choice)
+    if operator.built_in and inspect.isfunction(operator.target):
+        fitness, column = np.arange(4.0), np.arange(4.0)[:, None]
+        context = Context(genomes=column, fitness=fitness, returns=column, behaviour=column)
+        operator(fitness, 2, np.random.default_rng(0), context)
+    return operator

@@ -1,0 +1,81 @@
+"""A first population of plain vectors, and what one of policies shares with it."""
+
+from typing import Any
+
+import numpy as np
+
+from erl.errors import InputError
+from erl.evolution.breeders import VECTOR_DEFAULTS, Breeding, make_breeding, with_breeder_defaults
+from erl.evolution.operators import Variation
+from erl.hybrid.build.checks import require_memory
+from erl.seeds import Seeds
+from erl.settings.config import Config, applies
+from populations.context import Context
+from populations.networks.mlp import Mlp
+from populations.population import Population
+from populations.species import Kind
+
+
+def vector_population(config: Config, vectors: Any, has_behaviour: bool) -> tuple[Population, Config]:
+    """The first generation, and the config with every setting of evolution settled and spelt out.
+
+    `vectors` is a `Kind` that makes its own `founders`.
+    """
+    config = with_breeder_defaults(config, VECTOR_DEFAULTS)
+    breeding, size, seeds = make_breeding(config), config.population, Seeds(config.seed)
+    if size < 2:
+        raise InputError(f"A population of {size} cannot evolve. Raise --population.")
+    if breeding.needs_behaviour and not has_behaviour:
+        raise InputError(
+            "This evolution needs the members' behaviour, and the objective gives none. See "
+            "docs/evolution.md."
+        )
+    if breeding.breeder.linear:
+        raise InputError("Plain vectors are no policies, so they cannot be linear. Leave that option out.")
+    require_memory(f"A population of {size:,}", 16 * size * vectors.layout.size, "--population or genes")
+    genomes = vectors.founders(size, seeds.rng("founder"))
+    try_variation(breeding, genomes[:1], Context(layout=vectors.layout))
+    founders = first_generation(breeding, vectors, genomes, seeds)
+    population = Population(
+        founders, [vectors], elite_count(config, False), breeding.breeder, breeding.operators
+    )
+    settled = {name: spec for name, spec in breeding.settled.items() if applies(name, config.objective)}
+    return population, config.replace(**settled)
+
+
+def elite_count(config: Config, has_learners: bool) -> int:
+    size = config.population
+    elites = max(1, int(config.elite_share * size + 0.5))
+    if elites == size and (size > 1 or not has_learners):
+        raise InputError(
+            f"In a population of {size} every member would be an elite, so nothing would evolve. "
+            + ("Lower --elite-share." if size > 1 else "Raise --population.")
+        )
+    return elites
+
+
+def first_generation(
+    breeding: Breeding, kind: Kind, genomes: np.ndarray, seeds: Seeds, known: Any = None
+) -> list[tuple[Kind, np.ndarray]]:
+    context = Context(kind.network, layout=kind.layout, genomes=genomes, behaviour_range=known)
+    return [(kind, each) for each in breeding.breeder.start(context, len(genomes), seeds.rng("start"))]
+
+
+def try_variation(breeding: Breeding, genomes: np.ndarray, context: Context) -> None:
+    """Call the built-in operators once, so that a bad option shows before the run folder is made."""
+    for name, operator in breeding.operators.items():
+        if not (operator.built_in and isinstance(operator, Variation)):
+            continue
+        if operator.wants_context and context.network and context.network.memory:
+            raise InputError(
+                f"The {operator.kind} {operator.spec.name} looks at states without their history, so it "
+                f"cannot vary a network with memory. Use ssne."
+            )
+        if operator.wants_context and not (
+            isinstance(context.network, Mlp) or hasattr(context.network, "traced")
+        ):
+            raise InputError(
+                f"The {operator.kind} {operator.spec.name} needs vector observations and a network. Use ssne."
+            )
+        parents = (genomes, genomes) if name == "crossover" else (genomes,)
+        operator(*parents, context.layout, np.random.default_rng(0), context=context)

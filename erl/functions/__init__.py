@@ -1,0 +1,1 @@
+"""Evolving plain vectors on a function."""

@@ -1,0 +1,91 @@
+"""A run's best vector: choosing it, testing it, and its files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from erl import storage
+from erl.champion.racing import despite_faults, still_racing
+from erl.errors import InputError
+from erl.functions.objective import Objective
+from erl.policies.policy import POLICY_FILE, policy_file
+from erl.seeds import Seeds
+from trackers.files import write_atomically
+
+BEST_FILE = "best.txt"
+_LARGEST = 1e150  # a penalty may be the largest float, whose square is none
+_FIRST_HEAT, _NUMBERS_PER_CALL = 2, 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Best:
+    """`info` records the objective, the origin, the frames, and the test's seed, count and score."""
+
+    vector: np.ndarray
+    info: dict[str, Any]
+
+    def save(self, folder: Path, synced: bool) -> None:
+        text = "".join(f"{gene!r}\n" for gene in self.vector.tolist())
+        write_atomically(folder / BEST_FILE, text.encode(), synced)
+        write_atomically(folder / POLICY_FILE, storage.encode("policy", vars(self)), synced)
+
+
+def load_best(path: Path) -> Best | None:
+    """From a run folder or a file. None if that holds a policy, or nothing."""
+    file = policy_file(path)
+    tree = storage.load(file, "policy") if file.is_file() else {}
+    return Best(tree["vector"].astype(np.float64), tree["info"]) if "vector" in tree else None
+
+
+def require_best(folder: Path) -> Best:
+    if best := load_best(folder):
+        return best
+    raise InputError(f"{folder} has no best vector. Only an evaluated run of an --objective has one.")
+
+
+def race(
+    objective: Objective,
+    entrants: Sequence[np.ndarray],
+    rng: np.random.Generator,
+    most: int,
+    allowance: float,
+) -> tuple[int | None, int]:
+    """The index of the best on fresh evaluations, unless all were faulty, and how many those were.
+
+    Each gets at most `most`. Past `allowance` in all, each heat halves the field. A tie goes to the first.
+    """
+    vectors, racing = np.array(entrants), np.arange(len(entrants))
+    scores, spent = np.zeros((len(entrants), 0)), 0
+    while True:
+        heat = min(most - scores.shape[1], max(_FIRST_HEAT, scores.shape[1] // 2))
+        fresh = objective(vectors[racing].repeat(heat, axis=0), rng).fitness
+        fresh = fresh.clip(-_LARGEST, _LARGEST)
+        scores, spent = np.hstack([scores, fresh.reshape(-1, heat)]), spent + len(fresh)
+        if (filled := despite_faults(scores)) is None:
+            return None, spent
+        left = sorted(np.flatnonzero(still_racing(filled)), key=lambda row: -filled[row].mean())
+        if spent >= allowance:
+            left = left[: max(1, len(racing) // 2)]
+        has_noise = np.ptp(filled[left], axis=1).any()
+        racing, scores = racing[left], scores[left]
+        if len(racing) == 1 or scores.shape[1] == most or not has_noise:
+            return int(racing[0]), spent
+
+
+def tested(objective: Objective, vector: np.ndarray, seed: int, count: int) -> dict[str, Any]:
+    """`returns` has None for a fault. `mean` and `std` leave those out, and are NaN if most are faults."""
+    rng, most = Seeds(seed).rng("test"), max(1, _NUMBERS_PER_CALL // len(vector))
+    sizes = [min(most, count - start) for start in range(0, count, most)]
+    returns = np.concatenate([objective(np.tile(vector, (size, 1)), rng).fitness for size in sizes])
+    sound = returns[np.isfinite(returns)]
+    # Measured from the first, so that equal scores have exactly their own mean.
+    gaps = sound - sound[0] if 2 * len(sound) >= count else None
+    return {
+        "mean": np.nan if gaps is None else float(sound[0] + gaps.mean()),
+        "std": np.nan if gaps is None else float(gaps.std()),
+        "faults": count - len(sound),
+        "returns": [each if np.isfinite(each) else None for each in returns.tolist()],
+    }

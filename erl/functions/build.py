@@ -1,0 +1,37 @@
+"""From a config with an objective to its loop."""
+
+from erl.errors import InputError
+from erl.evolution.population import vector_population
+from erl.functions.loop import FunctionLoop
+from erl.functions.objective import Objective
+from erl.probes.settings import Examiner
+from erl.seeds import Seeds
+from erl.settings.config import Config
+from erl.settings.keywords import storable_keywords
+from erl.settings.specs import Spec, parse_spec
+
+
+def function_loop(config: Config, examiner: Examiner) -> FunctionLoop:
+    if config.ray:
+        raise InputError(
+            "A function is called in the run's own process, so --ray would do nothing. Leave it out; "
+            "`erl compare --ray` spreads whole runs."
+        )
+    objective = Objective(config.objective, config.objective_kwargs)
+    # Not as many rows as genes, or a sum over the wrong axis would pass.
+    rng, rows = Seeds(config.seed).rng("probe"), 3 if objective.genes == 2 else 2
+    probe = objective(objective.vectors.founders(rows, rng), rng)
+    population, config = vector_population(config, objective.vectors, probe.behaviour is not None)
+    if isinstance(config.objective, str):
+        config = config.replace(objective=str(_spelt_out(objective, config)))
+    options, is_storable = storable_keywords(objective.options)
+    info = {"objective": objective.name if is_storable else f"<{objective.name}>", "options": options}
+    return FunctionLoop(config, objective, population, info, rows)
+
+
+def _spelt_out(objective: Objective, config: Config) -> Spec:
+    """What objective_kwargs gave stays there, since it may be more than a SPEC can hold."""
+    kept = config.objective_kwargs.keys() - parse_spec(str(config.objective)).options.keys()
+    return Spec(
+        objective.name, {name: value for name, value in objective.options.items() if name not in kept}
+    )

@@ -1,0 +1,1 @@
+"""Training on an environment: a population that evolves beside a portfolio of gradient learners."""

@@ -1,0 +1,42 @@
+"""Checks that the population and the portfolio share."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from erl.memory import require_memory
+from erl.errors import InputError
+from erl.settings.config import Config
+from erl.settings.specs import Spec, choose, complete_options, parse_spec
+
+MOST_BATCH_UNITS, MOST_FITNESS_EPISODES = 250_000_000, 100_000
+
+
+def build(kind: str, text: str, table: Mapping[str, Any], settled: dict[str, Any], *arguments: Any) -> Any:
+    spec = parse_spec(text)
+    maker = choose(kind, spec.name, table)
+    options = complete_options(kind, spec, maker, len(arguments))
+    settled[kind] = str(Spec(spec.name, options))
+    try:
+        return maker(*arguments, **options)
+    except ValueError as error:
+        raise InputError(f"The {kind} {text} is not possible: {error}.") from None
+
+
+def require_room(config: Config, genes: int) -> None:
+    """Before anything large is made."""
+    size = config.population
+    require_memory(f"A population of {size:,}", 16 * size * genes, "--population or --hidden")
+    if size * config.fitness_episodes > MOST_FITNESS_EPISODES:
+        raise InputError(
+            f"A generation may have {MOST_FITNESS_EPISODES:,} fitness episodes, not "
+            f"{size * config.fitness_episodes:,}. Lower --population or --fitness-episodes."
+        )
+    if config.learners:
+        units = sum(config.hidden) + 2 * sum(config.critic_hidden)
+        if config.batch_size * units > MOST_BATCH_UNITS:
+            raise InputError(
+                f"A batch of {config.batch_size:,} through {units:,} hidden units is past the limit of "
+                f"{MOST_BATCH_UNITS:,} for their product. Lower --batch-size, --hidden or --critic-hidden."
+            )

@@ -1,0 +1,149 @@
+"""From a config to an engine. Whatever can be wrong with a config is found here, before any step."""
+
+from dataclasses import replace
+from typing import Any
+
+from erl.hybrid.build.behaviour import make_behaviour
+from erl.evolution.breeders import make_breeding, with_breeder_defaults
+from erl.hybrid.build.checks import build, require_room
+from erl.hybrid.build.defaults import defaults_for, module_frame_cost
+from erl.probes.settings import Examiner, examine_and_tell, probed_settings
+from erl.hybrid.build.islands import make_islands, settled_islands
+from erl.hybrid.build.kernel import settled_kernel
+from erl.hybrid.build.networks import (
+    initial_policy,
+    make_network,
+    require_acting_device,
+    settled_network,
+    with_network,
+)
+from erl.hybrid.build.population import make_population
+from erl.hybrid.build.portfolio import make_portfolio
+from erl.hybrid.build.tasks import as_settled, open_tasks, provenance
+from erl.hybrid.best_action import BestAction
+from erl.hybrid.evaluator import Evaluator
+from erl.champion.schedule import Schedule
+from erl.envs.spaces import ObservationCodec
+from erl.errors import InputError, require_extra
+from erl.hybrid.engine import Engine
+from erl.hybrid.split import SPLITS
+from erl.policies.kinds import recipe_of
+from erl.policies.policy import Policy, fitted, parts_of
+from erl.rollout.budget import FrameBudget
+from erl.rollout.jobs import TRAIN
+from erl.seeds import Seeds
+from erl.settings.config import AUTO, Config
+from populations.networks.acting import Actor
+from populations.networks.mlp import Mlp
+from populations.networks.normaliser import Normaliser
+
+
+def assemble(
+    config: Config, examiner: Examiner = examine_and_tell, seen_as: ObservationCodec | None = None
+) -> Engine:
+    """A new engine. Its `config` has every default settled and spelt out, so it reruns the run.
+
+    `seen_as` takes the place of the codec that the observations would get.
+    """
+    if config.tensorboard:
+        require_extra("tensorboard", "--tensorboard", "tensorboard")
+    start = initial_policy(config) if config.init_policy else None
+    config = with_network(with_breeder_defaults(config, {}), start)
+    tasks = open_tasks(config, start, seen_as)
+    task = tasks[TRAIN]
+    config = config.replace(network=settled_network(config, task))
+    given = config.model_fields_set - ({"learners"} if config.learners == (AUTO,) else set())
+    config = config.replace(
+        **{name: value for name, value in defaults_for(task, config).items() if name not in given}
+    )
+    wants_full_tests = config.eval_every != AUTO or "test_episodes" in given or config.stop_at is not None
+    if wants_full_tests and "brief_evaluations" not in given:
+        config = config.replace(brief_evaluations=False)
+    if start:
+        config = _inherit_shape(config, start, "hidden" in given)
+    if not config.population and not config.learners:
+        raise InputError(
+            "With --population 0 and --learners none, nothing would train. Keep at least one of them."
+        )
+
+    shaping = task.source.shaping
+    settled: dict[str, Any] = {"action_mask": shaping.action_mask, "frame_stack": shaping.frame_stack}
+    seeds = Seeds(config.seed)
+    breeding = make_breeding(config)
+    first = fitted(start, task)[0] if start else None
+    if first and isinstance(first.network, Mlp) and not first.network.hidden:
+        first = first if breeding.breeder.linear and not config.learners else _widened(first, config, seeds)
+    network = first.network if first else make_network(config, task)
+    require_acting_device(config, network)
+    require_room(config, network.layout.size)
+    config = config.replace(
+        kernel=settled_kernel(config, network), **probed_settings(config, tasks, examiner)
+    )
+    if recipe_of(network) and "frame_cost" not in config.model_fields_set:
+        config = config.replace(frame_cost=module_frame_cost(network))
+    config = config.replace(islands=settled_islands(config, task))
+    tasks = {name: as_settled(each, config) for name, each in tasks.items()}
+    task = tasks[TRAIN]
+    portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
+    behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, settled)
+    population = make_population(config, breeding, behaviour, task, network, seeds, first, settled)
+    islands = make_islands(config, task, network, seeds, settled) if config.islands else None
+    split = build("split", config.split, SPLITS, settled)
+    normaliser = Normaliser(
+        task.observations.continuous() & config.normalize_observations,
+        first.scaling if first else None,
+        config.sparse_scaling,
+        task.observations.pictures,
+    )
+    evaluator = Evaluator(
+        tasks,
+        seeds,
+        config.validation_episodes,
+        config.test_episodes,
+        provenance(config, tasks),
+        recipe_of(network),
+    )
+    evaluator.incumbent = first
+    return Engine(
+        config.replace(**settled),
+        tasks,
+        seeds,
+        normaliser,
+        population,
+        portfolio,
+        split,
+        evaluator,
+        Schedule(config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations),
+        FrameBudget(config.frames),
+        BestAction(task),
+        breeding.needs_states,
+        behaviour,
+        islands,
+    )
+
+
+def _inherit_shape(config: Config, start: Policy, hidden_was_given: bool) -> Config:
+    hidden = parts_of(start)[0].network.describe().get("hidden")
+    if hidden is None:
+        raise InputError(
+            f"{config.init_policy} is a table, which cannot seed networks. Start from a network policy."
+        )
+    if not hidden:
+        return config
+    if hidden_was_given and tuple(hidden) != config.hidden:
+        raise InputError(
+            f"{config.init_policy} has the hidden layers {hidden}. Set --hidden to those, or leave it out."
+        )
+    return config.replace(hidden=hidden)
+
+
+def _widened(linear: Actor, config: Config, seeds: Seeds) -> Actor:
+    """A linear policy in the run's own network."""
+    assert isinstance(linear.network, Mlp)
+    network, needed = replace(linear.network, hidden=config.hidden), 2 * linear.network.head.outputs
+    if min(config.hidden) < needed:
+        raise InputError(
+            f"{config.init_policy} is a linear policy, which needs hidden layers of {needed} or more to hold "
+            "it. Raise --hidden."
+        )
+    return Actor(network, network.holding(linear.weights, seeds.rng("widening")), linear.scaling)

@@ -1,0 +1,87 @@
+"""Which runner a config asks for."""
+
+import gc
+import logging
+from collections.abc import Mapping
+from contextlib import ExitStack
+
+from erl.probes.worker_consistency import UNLIKE_WARNING, may_differ, plays_alike
+from erl.probes.findings import ALONE, KEEPING
+from erl.envs.task import Task
+from erl.errors import InputError
+from erl.rollout.child import usable_cores
+from erl.rollout.jobs import Runner
+from erl.rollout.local import LocalRunner
+from erl.rollout.pool import ProcessRunner
+from erl.settings.config import AUTO, Config
+
+_log = logging.getLogger("erl")
+
+
+def automatic_workers(config: Config) -> int:
+    """One per core, as long as each can have about two episodes at a time."""
+    # A Python callable may hold state that a copy in another process would lose.
+    holds_objects = any(map(callable, (config.env, config.test_env, *config.wrapper)))
+    if usable_cores() == 1 or holds_objects or config.play in KEEPING:
+        return 0
+    return min(usable_cores(), max(1, _episodes_at_once(config) // 2))
+
+
+def _episodes_at_once(config: Config) -> int:
+    return config.population * config.fitness_episodes + (config.rollouts if config.learners else 0)
+
+
+def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
+    if config.play in ALONE:
+        if config.ray or config.workers not in (AUTO, 0):
+            _log.warning("With --play %s, one process plays all episodes, so no more are used.", config.play)
+        return lone_runner(tasks, config.episode_timeout)
+    runner = _asked_for(config, tasks)
+    with ExitStack() as unless_kept:
+        unless_kept.callback(runner.close)
+        if isinstance(runner, LocalRunner) or not may_differ(tasks) or plays_alike(runner, tasks):
+            unless_kept.pop_all()
+            return runner
+    _log.warning(UNLIKE_WARNING)
+    return LocalRunner(tasks)
+
+
+def lone_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
+    """In this process, unless that has used up its only instance on learning the spaces."""
+    for task in tasks.values():
+        if task.play in ("single", "plain"):
+            gc.collect()
+            try:
+                task.source.make().close()
+            except Exception:
+                return ProcessRunner(tasks, 1, timeout)
+    return LocalRunner(tasks)
+
+
+def _asked_for(config: Config, tasks: Mapping[str, Task]) -> Runner:
+    if config.ray:
+        from erl.rollout.cluster.ray_runner import RayRunner
+
+        return RayRunner(
+            tasks,
+            config.ray,
+            slots=None if config.workers in (AUTO, 0) else int(config.workers),
+            most_useful=max(_episodes_at_once(config), config.test_episodes),
+            episode_timeout=config.episode_timeout,
+            patience=config.ray_wait,
+        )
+    workers = automatic_workers(config) if config.workers == AUTO else config.workers
+    # This process stands in for one worker, which saves that worker's start and its share of the messages.
+    joins_in = (
+        workers > 1
+        and config.workers == AUTO
+        and all(each.stock and not each.slow for each in tasks.values())
+    )
+    try:
+        if not workers:
+            return LocalRunner(tasks)
+        return ProcessRunner(tasks, workers - joins_in, config.episode_timeout, joins_in)
+    except InputError:
+        if config.workers != AUTO:
+            raise
+        return LocalRunner(tasks)  # its keywords hold an object that cannot travel

@@ -1,0 +1,102 @@
+"""The environments of a run: training, test and transfer."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from erl.hybrid.build.networks import as_seen_by_network
+from erl.envs.spaces import ObservationCodec
+from erl.envs.task import DEFAULT_STEP_CAP, Task, open_task
+from erl.envs.wrappers import Shaping
+from erl.errors import InputError
+from erl.policies.policy import Policy, fitted, shaping_of
+from erl.rollout.jobs import TEST, TRAIN
+from erl.settings.config import Config
+from erl.settings.keywords import storable_keywords
+from erl.settings.specs import parse_spec
+from erl.plugins.user_code import reference_to
+
+# From this many milliseconds a frame, episodes are followed step by step.
+SLOW_FRAME_COST = 2.0
+
+
+def open_tasks(
+    config: Config, start: Policy | None, seen_as: ObservationCodec | None = None
+) -> dict[str, Task]:
+    shaping = Shaping(
+        config.wrapper,
+        config.frame_skip,
+        config.frame_stack,
+        config.action_mask,
+        config.replace_limits,
+        raw_units=True,
+    )
+    if start:
+        inherited = {"frame_stack", "action_mask"} - config.model_fields_set
+        shaping = replace(shaping, **{name: getattr(shaping_of(start), name) for name in inherited})
+
+    def opened(target: Any, kwargs: dict[str, Any]) -> Task:
+        return open_task(
+            target, kwargs, shaping, max_episode_steps=config.max_episode_steps, track_info=config.track_info
+        )
+
+    train = opened(config.env, config.env_kwargs)
+    shaping = replace(shaping, action_mask=train.source.shaping.action_mask)
+    if start:
+        # The policy fixes the order of the observation's parts; the new task keeps its own action bounds.
+        train = replace(
+            seen := fitted(start, train)[1], actions=(seen if seen.actions.head.grid else train).actions
+        )
+    else:
+        train = as_seen_by_network(train, config)
+    if seen_as:
+        train = train.as_seen_by(seen_as, train.actions)
+    others = {}
+    if config.test_env or config.test_env_kwargs:
+        keywords = ({} if config.test_env else config.env_kwargs) | config.test_env_kwargs
+        others[TEST] = opened(config.test_env or config.env, keywords)
+        if others[TEST].observations.resized_from(train.observations):
+            raise InputError(
+                "The test environment has another graph than the training one. Use --transfer-env."
+            )
+    for text in config.transfer_env:
+        spec = parse_spec(text)
+        others[text] = opened(spec.name, spec.options)
+    return {TRAIN: train} | {
+        name: task.as_seen_by(train.observations, train.actions) for name, task in others.items()
+    }
+
+
+def as_settled(task: Task, config: Config) -> Task:
+    offsets = (text.split("=") for text in config.observation_offsets)
+    return replace(
+        task,
+        observations=task.observations.with_offsets([(int(entry), float(value)) for entry, value in offsets]),
+        step_cap=config.endless_cap if task.guessed_cap else task.step_cap,
+        reusable=task.reusable or config.reuse_envs,
+        play=config.play,
+        slow=config.frame_cost >= SLOW_FRAME_COST,
+        compiled=config.kernel == "compiled",
+        acting_device=config.acting_device,
+    )
+
+
+def provenance(config: Config, tasks: Mapping[str, Task]) -> dict[str, Any]:
+    """What `evaluate` needs to play a saved policy as its test did. What a plain task lacks is left out."""
+    task = tasks.get(TEST, tasks[TRAIN])
+    source, shaping = task.source, task.source.shaping
+    kwargs, storable = storable_keywords(source.kwargs)
+    record = {
+        "env": reference_to(source.target) if storable else f"<{source.name}>",
+        "env_kwargs": kwargs,
+        "max_episode_steps": task.step_cap
+        if task.guessed_cap and task.step_cap != DEFAULT_STEP_CAP
+        else config.max_episode_steps,
+        "frame_skip": config.frame_skip,
+        "track_info": list(config.track_info),
+    }
+    shaping = replace(shaping, wrappers=tuple(map(reference_to, shaping.wrappers)))
+    record |= {name: value for name, value in vars(shaping).items() if value != getattr(Shaping(), name)}
+    if task.stock and task.play == "together":
+        return record
+    return record | {"play": task.play} | ({"reuse_envs": True} if config.reuse_envs else {})

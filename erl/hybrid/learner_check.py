@@ -1,0 +1,90 @@
+"""Whether a learner keeps the protocol: that it learns, repeats and resumes."""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from erl import storage
+from erl.errors import InputError, RunError
+from erl.hybrid.build.engine import assemble
+from erl.hybrid.engine import Engine
+from erl.rollout.local import LocalRunner
+from erl.settings.config import Config
+from portfolio.learners.autograd.snapshots import unstorable
+from portfolio.portfolio import Portfolio
+
+_SMALL = {"population": 0, "rollouts": 1, "max_episode_steps": 50, "warmup_frames": 50, "batch_size": 32}
+_UNSCORED = {"updates_per_frame": 0.1, "frames": 10**9, "eval_every": 10**9, "test_episodes": 1}
+_PATIENCE, _TURNS = 20_000, 3
+
+
+def check_learner(learner: Any, env: Any, **settings: Any) -> None:
+    """Train a class or a SPEC briefly on `env`, and raise `InputError` if it breaks the protocol."""
+    config = Config(**_SMALL | _UNSCORED | {"validation_episodes": 1} | settings, env=env, learners=[learner])
+    first = assemble(config)
+    config, (subject,) = first.config, _portfolio(first).learners
+    name, born = f"The learner {subject.algorithm_name}", subject.genome()
+    _take_turns(first, name)
+    if np.array_equal(subject.genome(), born):
+        raise InputError(f"{name} never changed its actor. Give its optimiser self.actor.parameters().")
+
+    again = assemble(config)
+    _take_turns(again, name)
+    if _stored(again) != _stored(first):
+        raise InputError(
+            f"{name} did otherwise in a second run with the same seed. Keep no state in globals or on the "
+            "class, and draw from torch's global generator, which the engine seeds, or from a seeded one."
+        )
+
+    resumed = _resumed(first)
+    for engine in (first, resumed):
+        _take_turns(engine, name)
+    if _stored(resumed) != _stored(first):
+        suspects = (
+            ", ".join(unstorable(getattr(subject, "agent", None)))
+            or "a closure, or a plain attribute of a module"
+        )
+        raise InputError(
+            f"{name} went on otherwise after a checkpoint, so it has state that none holds. Look at: "
+            f"{suspects}. Keep state in tensors, arrays, numbers, or an object with state_dict() "
+            "and load_state_dict()."
+        )
+
+
+def _portfolio(engine: Engine) -> Portfolio:
+    assert engine.portfolio
+    return engine.portfolio
+
+
+def _take_turns(engine: Engine, name: str) -> None:
+    """Play until it has learned a few times."""
+    portfolio, turns, limit = _portfolio(engine), 0, engine.budget.frames + _PATIENCE
+    with closing(LocalRunner(engine.tasks)) as runner:
+        while turns < _TURNS and engine.budget.frames < limit:
+            before = portfolio.genome(0), portfolio.updates[0]
+            try:
+                engine.generation(runner)
+            except RunError as error:
+                raise InputError(str(error).removesuffix(" Mend it, then resume.")) from error
+            if portfolio.resets[0]:
+                raise InputError(
+                    f"{name} made a weight NaN or infinite. Look at its losses and its step size."
+                )
+            turns += portfolio.updates[0] > before[1] or not np.array_equal(portfolio.genome(0), before[0])
+
+
+def _stored(engine: Engine) -> bytes:
+    return storage.encode("checkpoint", engine.state())
+
+
+def _resumed(engine: Engine) -> Engine:
+    new, replay = assemble(engine.config), _portfolio(engine).replay
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "state")).write_bytes(_stored(engine))
+        new.restore(storage.load(file, "checkpoint"))
+    _portfolio(new).replay.written = oldest = replay.written - len(replay)
+    _portfolio(new).replay.extend(replay.read(oldest, replay.written))
+    return new

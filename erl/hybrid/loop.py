@@ -1,0 +1,193 @@
+"""The hybrid engine as a `Loop`: with its runner, its advice and its policy files."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from erl.envs.codecs import described_codec
+from erl.errors import InputError
+from erl.hybrid import log_rows
+from erl.hybrid.advice import Advice
+from erl.hybrid.build.engine import assemble
+from erl.hybrid.build.runner import open_runner
+from erl.hybrid.build.tasks import provenance
+from erl.hybrid.engine import Engine
+from erl.loop import Loop, OnSteps, Row, Stopping
+from erl.policies.archive import ArchiveWriter
+from erl.policies.policy import Policy, parts_of
+from erl.probes.findings import KEEPING, PLAYS
+from erl.probes.settings import Examiner, play_for
+from erl.probes.traces import Tracer
+from erl.probes.worker_consistency import may_differ, plays_alike
+from erl.rollout.interruptible import Abandoned, Attendant
+from erl.rollout.jobs import TEST, TRAIN, Runner
+from erl.rollout.local import LocalRunner
+from erl.rollout.pool import ProcessRunner
+from erl.runs.folder import RunFolder
+from erl.settings.config import Config
+
+# A stop waits for the generation and its score for this many seconds, or this share of the time limit.
+_PATIENCE, _PATIENCE_SHARE = 5.0, 0.1
+_PRACTICE_SHARE = 0.05
+
+
+def hybrid_loop(config: Config, examiner: Examiner) -> "HybridLoop":
+    return HybridLoop(assemble(config, examiner))
+
+
+class HybridLoop(Loop):
+    _attendant: Attendant
+
+    def __init__(self, engine: Engine) -> None:
+        self._folder: RunFolder | None = None
+        self._is_scored = self._faults_began = self._had_faults = self._has_workers = False
+        self._take(engine)
+
+    def _take(self, engine: Engine) -> None:
+        task = engine.tasks[TRAIN]
+        self.config, self.columns = engine.config, log_rows.columns(engine)
+        self.spaces = {"observations": task.observations.leaves, "actions": task.actions.description}
+        self.replay = engine.portfolio.replay if engine.portfolio else None
+        self.threshold = _registered_threshold(engine)
+        self._engine, self._advice = engine, Advice(engine)
+        self._archive = ArchiveWriter(
+            engine.population.breeder if engine.population else None, self._blank_policy
+        )
+
+    def take_spaces(self, spaces: dict[str, Any]) -> None:
+        if spaces["observations"] != self.spaces["observations"]:
+            with suppress(InputError):  # the session says that the space has changed
+                self._take(assemble(self.config, seen_as=described_codec(spaces["observations"])))
+
+    @property
+    def is_in_outage(self) -> bool:
+        """An outage may begin in the middle of a generation."""
+        return self._engine.counters.faulty_generations > 0 or self._faults_began
+
+    @property
+    def frames(self) -> int:
+        return self._engine.budget.frames
+
+    @property
+    def generations(self) -> int:
+        return self._engine.counters.generation
+
+    @contextmanager
+    def opened(self, folder: Path, stopping: Stopping, on_steps: OnSteps | None) -> Iterator[None]:
+        if self._engine.tasks[TRAIN].slow:
+            patience, file, stopping.waits = 0.0, folder / "checkpoints" / "episodes.safetensors", False
+        else:
+            patience, file = max(_PATIENCE, _PATIENCE_SHARE * (self.config.time_limit or 0)), None
+        with closing(Attendant(self._new_runner(), stopping, patience, file, on_steps)) as self._attendant:
+            yield
+
+    def _new_runner(self) -> Runner:
+        tasks = self._engine.tasks
+        runner = open_runner(self.config.replace(play=tasks[TRAIN].play), tasks)
+        self._has_workers = not isinstance(runner, LocalRunner)
+        return runner
+
+    def generation(self) -> dict[str, list[Row]] | None:
+        engine, frames, faults = self._engine, self.frames, self._faults()
+        try:
+            record = engine.generation(self._attendant)
+            if not engine.budget.left:
+                self._recheck_play(last=True)
+            elif _looks(self.frames) > _looks(frames) and not engine.tasks[TRAIN].slow:
+                self._recheck_play(last=False)
+        except Abandoned:
+            self._attendant.save()
+            return None
+        has_faults = self._faults() > faults
+        self._faults_began, self._had_faults = has_faults and not self._had_faults, has_faults
+        self._advice.after(record)
+        tests = record.evaluation.champion.info["test_seeds"] if record.evaluation else ()
+        self._is_scored = len(tests) == self.config.test_episodes  # a brief evaluation has fewer
+        return log_rows.rows(engine, record)
+
+    def _faults(self) -> int:
+        return self._engine.counters.faults + self._engine.evaluator.faults
+
+    def _recheck_play(self, last: bool) -> bool:
+        """Whether the play had to change. The champion plays only in the last check, after training."""
+        engine, before = self._engine, self._engine.tasks[TRAIN].play
+        if not self.config.recheck_play or before in KEEPING:
+            return False
+        actor = parts_of(engine.evaluator.champions[-1])[0] if last else engine.best_in_training()
+        tracers = (
+            Tracer(task, actor, int(_PRACTICE_SHARE * self.frames))
+            for name, task in engine.tasks.items()
+            if name in (TRAIN, TEST) and not task.stock
+        )
+        plays = (play_for(each, self.config.episode_timeout, self._has_workers) for each in tracers)
+        if (play := max(plays, key=list(PLAYS).index, default=before)) == before:
+            return False
+        self._attendant.close()
+        self._set_play(play)
+        self._attendant.attend(self._new_runner())
+        engine.evaluator.void_scores()
+        engine.evaluate_now(self._attendant, last)
+        return True
+
+    def _set_play(self, play: str) -> None:
+        engine = self._engine
+        engine.tasks = {name: replace(task, play=play) for name, task in engine.tasks.items()}
+        engine.evaluator.set_tasks(engine.tasks, provenance(self.config, engine.tasks))
+        engine.evaluator.races_apart = play != self.config.play
+
+    def logged(self, is_checkpointed: bool) -> None:
+        self._attendant.next_generation(is_checkpointed)
+
+    def score(self) -> Row | None:
+        try:
+            if not self._is_scored:
+                self._engine.evaluate_now(self._attendant)
+            if not self._recheck_play(last=True) and self._is_scored:
+                return None
+        except Abandoned:
+            return None
+        return log_rows.rows(self._engine, self._engine.record)["progress"][0]
+
+    def save(self, folder: Path, is_last: bool) -> None:
+        if self._folder is None or self._folder.given != folder:
+            self._folder = RunFolder(folder)  # it remembers what it holds
+        evaluator = self._engine.evaluator
+        self._folder.save_policies(evaluator.champions, evaluator.portable_champion)
+        self._archive.save(folder, is_last)
+
+    def _blank_policy(self) -> Policy:
+        engine = self._engine
+        assert engine.population is not None
+        return engine.evaluator.untested(
+            engine.population.actors(engine.normaliser.scaling)[0], "", self.frames
+        )
+
+    def state(self) -> dict[str, Any]:
+        return self._engine.state() | {"play": self._engine.tasks[TRAIN].play}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._set_play(state["play"])
+        self._engine.restore(state)
+
+    def travels(self) -> bool:
+        tasks = self._engine.tasks
+        if not may_differ(tasks):
+            return True
+        with closing(ProcessRunner(tasks, 1, self.config.episode_timeout)) as runner:
+            return plays_alike(runner, tasks)
+
+
+def _looks(frames: int) -> int:
+    """How often the play is checked by then: at 1,024 frames, and whenever they have grown fourfold."""
+    return ((frames >> 10).bit_length() + 1) // 2
+
+
+def _registered_threshold(engine: Engine) -> float | None:
+    """Gymnasium's, for a task that is played as registered."""
+    task = engine.tasks.get(TEST, engine.tasks[TRAIN])
+    spec = task.source.registered
+    if spec and spec.max_episode_steps == task.step_cap and not (task.source.kwargs or engine.config.wrapper):
+        return spec.reward_threshold
+    return None

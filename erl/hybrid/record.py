@@ -1,0 +1,83 @@
+"""What happened in one generation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from erl.hybrid.behaviour import Behaviour
+from erl.hybrid.evaluator import Evaluation
+from erl.rollout.jobs import Episode, Job
+from populations.context import Scores
+from populations.networks.acting import Actor
+from populations.population import Member, Turnover
+
+
+@dataclass
+class GenerationRecord:
+    """`episodes` has all that were played; `scored` and `rollouts` only those that the limit left whole."""
+
+    generation: int
+    members: Sequence[Member] = ()
+    diversity: float | None = None
+    takeover: float | None = None
+    favourite: Actor | None = None
+    boltzmann_share: float | None = None
+    episodes: list[Episode] = field(default_factory=list)
+    scored: dict[int, list[Episode]] = field(default_factory=dict)
+    rollouts: dict[int, list[Episode]] = field(default_factory=dict)
+    capped_job: Job | None = None
+    member_frames: int = 0
+    island_frames: dict[str, int] = field(default_factory=dict)
+    fitness: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    all_scored: bool = False
+    measurements: dict[int, dict[str, float]] = field(default_factory=dict)
+    diverged: list[int] = field(default_factory=list)
+    update_cost: float = 0.0
+    evaluation: Evaluation | None = None
+    turnover: Turnover | None = None
+
+    def add(
+        self, results: Sequence[tuple[Episode, bool]], members: Sequence[int], learners: Sequence[int]
+    ) -> None:
+        """A round's results, in job order: the members' episodes, then the learners'."""
+        homes = [(self.scored, member) for member in members] + [
+            (self.rollouts, learner) for learner in learners
+        ]
+        for (episode, whole), (home, index) in zip(results, homes, strict=False):
+            self.episodes.append(episode)
+            if whole:
+                home.setdefault(index, []).append(episode)
+        self.member_frames += sum(episode.length for episode, _ in results[: len(members)])
+
+    def settle_fitness(self, episodes_each: int) -> np.ndarray:
+        """Mean returns. A member with a faulty or an unplayed episode gets NaN, which ranks last."""
+        self.scored = {index: played for index, played in self.scored.items() if len(played) == episodes_each}
+        self.all_scored = len(self.scored) == len(self.members)
+        self.fitness = np.full(len(self.members), np.nan)
+        for index, played in self.scored.items():
+            self.fitness[index] = sum(episode.total for episode in played) / episodes_each
+        return self.fitness
+
+    def scores(self, frames: int, behaviour: Behaviour | None) -> Scores:
+        """A member that the limit cut off counts as faulty."""
+        unplayed = [Episode(np.nan, 0, fault="unplayed")] * max(map(len, self.scored.values()))
+        played = [self.scored.get(index, unplayed) for index in range(len(self.members))]
+        names = dict.fromkeys(name for episodes in played for each in episodes for name in each.info)
+        return Scores(
+            self.fitness,
+            self.generation,
+            frames,
+            returns=np.array([[each.total for each in episodes] for episodes in played]),
+            lengths=np.array([[each.length for each in episodes] for episodes in played]),
+            behaviour=behaviour.of(played) if behaviour else None,
+            behaviour_range=behaviour.known_range if behaviour else None,
+            info={
+                name: np.mean([[each.info.get(name, np.nan) for each in episodes] for episodes in played], 1)
+                for name in names
+            },
+        )
+
+    def gradient_cost(self, frame_cost: float) -> float:
+        learner_frames = sum(episode.length for episode in self.episodes) - self.member_frames
+        return learner_frames * frame_cost + self.update_cost

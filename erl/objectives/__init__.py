@@ -1,1 +1,0 @@
-"""What stands in place of an environment: functions to maximise, and the ways to learn from data."""

@@ -1,0 +1,1 @@
+"""Finding, loading and checking the user's code."""

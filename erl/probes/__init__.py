@@ -1,0 +1,1 @@
+"""All that examines an environment before and during a run, and the findings of `erl check`."""

@@ -1,0 +1,142 @@
+"""From what the probes find to settings, which the run then stores."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from erl.envs.task import DEFAULT_STEP_CAP, Task
+from erl.errors import InputError, RunError
+from erl.hybrid.build.tasks import SLOW_FRAME_COST
+from erl.probes.examiner import examine, examine_with
+from erl.probes.findings import KEEPING, PLAYS, Findings
+from erl.probes.traces import Tracer
+from erl.rollout.jobs import TRAIN
+from erl.settings.config import AUTO, Config
+
+Examiner = Callable[[Task, float], Findings]
+
+_EVALUATION_SHARE, _TEST_STEPS, _COSTLY_SECONDS = 0.18, 1000, 0.02
+_REUSE_NOTE = "%s is slow to make, and a used instance plays as a new one, so the run takes --reuse-envs."
+_SECOND_LOOK_NOTE = "Random play did not show it, but with a trained policy %s"
+_RAW_NOTE = (
+    "%s is played without its running normalisers and any clipping after them, since the engine normalises "
+    "by itself. Scores are in the task's own unit. Give the policy raw observations, or play in "
+    "policy.wrap(env)."
+)
+_SLOW_NOTE = (
+    "%s is slow (%.3g ms a step), so the run takes %s. Slightly other timings give the same settings; to be "
+    "sure of a repeat, give them, or use the run's config.toml."
+)
+_log = logging.getLogger("erl")
+
+
+def examine_and_tell(task: Task, timeout: float) -> Findings:
+    found = examine(task, timeout)
+    if task.play_is_given:
+        return found
+    level = logging.WARNING if found.cost() or found.unfinished else logging.INFO
+    options = "".join(
+        f",{key}={value!r:.20}"
+        for key, value in task.source.kwargs.items()
+        if isinstance(value, int | float | str)
+    )
+    _log.log(level, "%s", found.line(task.source.name + options))
+    return found
+
+
+def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examiner) -> dict[str, Any]:
+    """Only for settings that were not given. With --play and --frame-cost given, no probe decides any."""
+    train = tasks[TRAIN]
+    if train.source.shaping.raw_units:
+        _log.warning(_RAW_NOTE, train.source.name)
+    is_given = config.play != AUTO
+    unknown = {name: replace(task, play_is_given=is_given) for name, task in tasks.items() if not task.stock}
+    if is_given and "frame_cost" in config.model_fields_set:
+        unknown = {}
+    for name, task in tasks.items():
+        if config.track_info and name not in unknown:
+            examiner(replace(task, play_is_given=True), config.episode_timeout)  # it tries the entries
+    findings = {name: examiner(task, config.episode_timeout) for name, task in unknown.items()}
+    for name, found in findings.items():
+        if found.unfinished and not found.step_ms and config.workers == 0 and not config.ray:
+            raise RunError(
+                f"The environment {tasks[name].source.name} cannot be played: {found.unfinished}. If that is "
+                "rare, leave out --workers 0, since a worker that fails is replaced."
+            )
+    if TRAIN in findings and findings[TRAIN].unused_mask and config.action_mask == AUTO:
+        remedy = "train without --init-policy" if config.init_policy else "give it with every reset and step"
+        raise InputError(
+            f"{train.source.name} offers the action mask {findings[TRAIN].unused_mask}, which this run "
+            f"cannot keep to. To use it, {remedy}. To ignore it, add --action-mask none."
+        )
+    settings = settings_for(findings, tasks)
+    if findings and not is_given and settings["play"] not in KEEPING:
+        settings["recheck_play"] = True
+    if config.init_policy or not config.normalize_observations:
+        settings.pop("observation_offsets", None)
+    settings = {
+        name: value
+        for name, value in settings.items()
+        if name not in config.model_fields_set or getattr(config, name) == AUTO
+    }
+    if "reuse_envs" in settings and not all(found.forgets for found in findings.values()):
+        _log.info(_REUSE_NOTE, train.source.name)
+    if slow := [
+        f"--{name.replace('_', '-')} {settings[name]:g}"
+        for name in ("frame_cost", "evaluation_share", "test_episodes")
+        if name in settings
+    ]:
+        _log.warning(_SLOW_NOTE, train.source.name, findings[TRAIN].step_ms, " ".join(slow))
+    return settings
+
+
+def play_for(tracer: Tracer, timeout: float, is_apart: bool) -> str:
+    """Some environments change only for a policy that succeeds, as when a win opens the next level."""
+    task = tracer.task
+    with contextlib.suppress(RunError):  # training reports a failure, if it lasts
+        found = examine_with(tracer, timeout, is_apart)
+        if not found.unfinished and list(PLAYS).index(found.play) > list(PLAYS).index(task.play):
+            _log.warning(_SECOND_LOOK_NOTE, found.line(task.source.name))
+            return found.play
+    return task.play
+
+
+def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:
+    """Those that differ from the defaults. The most careful play that any task needs serves them all."""
+    plays = ["together", *(found.play for found in findings.values())]
+    settings: dict[str, Any] = {"play": max(plays, key=list(PLAYS).index)}
+    lengths = [_natural_cap(task, findings.get(name)) for name, task in tasks.items() if task.guessed_cap]
+    if max(lengths, default=0) > DEFAULT_STEP_CAP:
+        settings["endless_cap"] = max(lengths)
+    if TRAIN in findings and findings[TRAIN].offsets:
+        settings["observation_offsets"] = [f"{entry}={value!r}" for entry, value in findings[TRAIN].offsets]
+    unknown = [name for name, task in tasks.items() if not task.reusable]
+    if unknown and all(name in findings and _is_worth_reusing(findings[name]) for name in unknown):
+        settings["reuse_envs"] = True
+    if TRAIN in findings and findings[TRAIN].step_ms >= SLOW_FRAME_COST:
+        # One value for each power of ten, so that the noise of a timing hardly ever changes a run.
+        settings["frame_cost"] = 5.0 * 10 ** math.floor(math.log10(findings[TRAIN].step_ms / SLOW_FRAME_COST))
+        cap = findings[TRAIN].truncates_at or (
+            settings.get("endless_cap", DEFAULT_STEP_CAP)
+            if tasks[TRAIN].guessed_cap
+            else tasks[TRAIN].step_cap
+        )
+        settings |= {
+            "evaluation_share": _EVALUATION_SHARE,
+            "test_episodes": min(max(_TEST_STEPS // cap, 2), 10),
+        }
+    return settings
+
+
+def _is_worth_reusing(found: Findings) -> bool:
+    return found.forgets or (found.is_clean and found.make_seconds > _COSTLY_SECONDS)
+
+
+def _natural_cap(task: Task, found: Findings | None) -> int:
+    """Room for an episode that ends by itself. Those of a better policy may be longer than the probe's."""
+    if task.own_length:
+        return task.own_length
+    return 2 * found.longest_episode if found and found.longest_episode >= DEFAULT_STEP_CAP // 2 else 0

@@ -1,0 +1,153 @@
+"""What `erl check` says of an environment."""
+
+import contextlib
+import gc
+import re
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium.utils.env_checker import check_env
+
+from erl.envs import generators
+from erl.envs.copies import copy_fault
+from erl.envs.task import Task
+from erl.errors import shell_word
+from erl.hybrid.build.networks import make_network
+from erl.hybrid.build.runner import lone_runner
+from erl.hybrid.build.tasks import as_settled, open_tasks
+from erl.plugins.user_code import chdir_back
+from erl.probes.examiner import examine
+from erl.probes.findings import KEEPING, Findings
+from erl.probes.settings import settings_for
+from erl.probes.worker_consistency import random_actor
+from erl.rollout.jobs import TRAIN, Episode, Job
+from erl.settings.config import AUTO, Config
+
+_EPISODES, _SECONDS = 20, 3.0
+_ANSWERS = {True: "yes", False: "no", None: "not examined"}
+_KINDS = {"box": "standardised", "one_hot": "one-hot", "binary": "0 or 1"}
+
+
+def survey(config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Labelled lines, as they are found."""
+    with chdir_back():
+        task = open_tasks(config, None)[TRAIN]
+        yield from _spaces(task)
+        if config.network != AUTO:
+            yield "Network", f"{make_network(config, task).layout.size:,} weights; it passed its trial"
+        found = examine(task, config.episode_timeout)
+        settings = settings_for({} if task.stock else {TRAIN: found}, {TRAIN: task})
+        yield from _findings(
+            task, replace(Findings(), repeats=True, shares_state=False) if task.stock else found
+        )
+        yield (
+            "Cost",
+            f"{found.step_ms:.3g} ms a step, {found.make_seconds * 1000:.3g} ms to make an instance",
+        )
+        if found.step_ms:
+            yield from _episodes(as_settled(task, config.replace(**settings)), found, config.episode_timeout)
+            if (
+                task.actions.head.choices
+                and task.actions.head.size == 1
+                and found.play == "together"
+                and "frame_cost" not in settings
+            ):
+                yield "Copies", copy_fault(task) or "go on as the original does, so exit can search them"
+            yield from _gymnasium_checker(task)
+    if settings["play"] not in KEEPING:
+        del settings["play"]  # so that the run looks again with its trained policies
+    yield (
+        "Command",
+        " ".join(
+            ["erl", *_flags(given | settings), "--frames", "20k" if "frame_cost" in settings else "100k"]
+        ),
+    )
+
+
+def _spaces(task: Task) -> Iterator[tuple[str, str]]:
+    codec, head = task.observations, task.actions.head
+    yield "Observation", f"{codec.size:,} entries"
+    for leaf, columns in zip(codec.leaves, codec.slices, strict=True):
+        name = ".".join(map(str, leaf["path"])) or "all"
+        kind = (
+            "the action mask"
+            if "mask" in leaf
+            else "a picture"
+            if "picture" in leaf
+            else _KINDS[leaf["kind"]]
+        )
+        yield "", f"{name}: shape {tuple(leaf['shape'])}, {columns.stop - columns.start:,} inputs, {kind}"
+    if head.discrete:
+        yield "Action", f"{head.size} of {' or '.join(map(str, sorted(set(head.choices))))} choices"
+    else:
+        yield (
+            "Action",
+            f"{head.size} in [-1, 1], scaled to [{task.actions.low.min():g}, {task.actions.high.max():g}]",
+        )
+
+
+def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
+    yield (
+        "Seeded reset",
+        f"repeats: {_ANSWERS[found.repeats]}; carries history: {_ANSWERS[found.has_history]}",
+    )
+    yield "Generators", f"draws from or seeds others than its own: {_ANSWERS[found.draws_outside]}"
+    second = f"a second can exist: {_ANSWERS[not found.is_exclusive]}"
+    yield "Instances", f"{second}; they share state: {_ANSWERS[found.shares_state]}"
+    yield "Play", found.line("It")
+    if task.source.shaping.raw_units:
+        yield "Wrappers", "Running normalisers are left out, since the engine normalises by itself"
+    if found.unused_mask:
+        yield "Mask", f"It offers {found.unused_mask}, which is not used"
+
+
+def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str, str]]:
+    cap = min(task.step_cap, max(2, int(1000 * _SECONDS / found.step_ms)))
+    actor, deadline, played = random_actor(task), time.monotonic() + _SECONDS, list[Episode]()
+    with contextlib.closing(lone_runner({TRAIN: task}, timeout)) as runner:
+        while len(played) < _EPISODES and time.monotonic() < deadline:
+            seed = len(played)
+            played += runner.start([Job("random actions", actor, seed, cap, noise_seed=seed, record=True)])()
+    lengths, cut = [each.length for each in played], sum(each.capped for each in played)
+    limit = f"{'no limit of its own, so the cap' if task.guessed_cap else 'the limit'} is {task.step_cap:,}"
+    yield (
+        "Episodes",
+        f"{len(played)} of random play: {min(lengths):,} to {max(lengths):,} steps, {cut} cut short; {limit}",
+    )
+    if sound := [each for each in played if each.steps]:
+        rewards = np.concatenate([each.steps.rewards for each in sound if each.steps])
+        spread = f"{rewards.min():.3g} to {rewards.max():.3g} a step, {np.mean(rewards != 0):.0%} not zero"
+        yield "Rewards", f"{spread}; mean return {np.mean([each.total for each in sound]):.4g}"
+    if faults := [each.fault for each in played if each.fault]:
+        yield "Warning", f"{len(faults)} episodes were faulty: {faults[0]}."
+
+
+def _gymnasium_checker(task: Task) -> Iterator[tuple[str, str]]:
+    label = "Gymnasium's check"
+    if task.actions.head.mask_at is not None:
+        yield label, "skipped, since it would play forbidden actions"
+        return
+    gc.collect()
+    with warnings.catch_warnings(record=True) as caught, generators.preserved():
+        warnings.simplefilter("always")
+        try:
+            with task.source.make() as env:
+                check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
+            failure = []
+        except Exception as error:
+            failure = [f"failed: {error}"]
+    remarks = [re.sub(r"\x1b\[\d+m|WARN: ", "", str(each.message)) for each in caught]
+    for remark in dict.fromkeys([*(failure or ["passed"]), *remarks]):
+        yield label, " ".join(remark.split())[:300]
+        label = ""
+
+
+def _flags(settings: dict[str, Any]) -> Iterator[str]:
+    for name, value in settings.items():
+        yield "--" + name.replace("_", "-")
+        if value is not True:
+            yield from map(shell_word, value if isinstance(value, list) else [value])

@@ -1,0 +1,75 @@
+"""Whether other processes play the environment that this one does. A script may have changed its modules."""
+
+from collections.abc import Mapping
+from contextlib import closing
+
+import numpy as np
+
+from erl.envs.task import Task
+from erl.errors import RunError
+from erl.plugins.user_code import is_command_line
+from erl.policies.kinds import policy_network
+from erl.rollout.jobs import Episode, Job, Runner
+from erl.rollout.local import LocalRunner
+from populations.networks.acting import Actor, Exploration
+from populations.networks.normaliser import Normaliser
+
+UNLIKE_WARNING = (
+    "In another process the environment does not play as it does in this script, which must have changed a "
+    "module. So everything plays in this process. To use others, pass such values through env_kwargs."
+)
+_SEEDS, _STEPS = (1, 2, 4, 5, 7, 8), 30
+
+
+def may_differ(tasks: Mapping[str, Task]) -> bool:
+    return not is_command_line() and not all(task.stock for task in tasks.values())
+
+
+def plays_alike(runner: Runner, tasks: Mapping[str, Task]) -> bool:
+    """True also where that cannot be told: the environment fails here too, or does not repeat."""
+    jobs = [job for name, task in tasks.items() if not task.stock for job in _trials(name, task)]
+    try:
+        own, again = _here(tasks, jobs), _here(tasks, jobs)
+    except RunError:
+        return True
+    if not _same(own, again):
+        return True
+    try:
+        return _same(own, runner.start(jobs)())
+    except RunError:
+        return False
+
+
+def _here(tasks: Mapping[str, Task], jobs: list[Job]) -> list[Episode]:
+    with closing(LocalRunner(tasks)) as runner:
+        return runner.play(jobs)
+
+
+def random_actor(task: Task) -> Actor:
+    network = policy_network(task.observations, task.actions.head, (1,))
+    weights, scaling = (
+        np.zeros(network.layout.size, np.float32),
+        Normaliser(task.observations.continuous()).scaling,
+    )
+    return Actor(network, weights, scaling, Exploration(action_noise=1.0))
+
+
+def _trials(name: str, task: Task) -> list[Job]:
+    actor = random_actor(task)
+    seeds, steps = (_SEEDS[:1], 3) if task.slow else (_SEEDS, _STEPS)
+    return [
+        Job("random actions", actor, seed, min(steps, task.step_cap), name, seed, record=True)
+        for seed in seeds
+    ]
+
+
+def _same(first: list[Episode], second: list[Episode]) -> bool:
+    """Another kind of processor may round otherwise."""
+    for one, other in zip(first, second, strict=True):
+        if one.length != other.length:
+            return False
+        if one.steps and other.steps:
+            own, theirs = (np.append(each.observations, each.rewards) for each in (one.steps, other.steps))
+            if own.shape != theirs.shape or not np.allclose(own, theirs, rtol=1e-4, atol=1e-6):
+                return False
+    return True

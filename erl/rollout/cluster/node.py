@@ -1,0 +1,67 @@
+"""The Ray actor behind a slot. It unpacks a service in a scratch folder, and passes calls on to it."""
+
+import platform
+import shutil
+import sys
+import tempfile
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from erl.errors import InputError, RunError
+from erl.rollout.cluster.code_bundle import Parcel
+from erl.version import installed_versions
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A failure that another attempt would repeat. It is returned, as Ray rewords what is raised."""
+
+    message: str
+
+
+class Host:
+    def __init__(self) -> None:
+        self._service: Any = None
+        self._scratch = Path(tempfile.mkdtemp(prefix="erl-slot-")).resolve()
+
+    def identify(self) -> tuple[str, dict[str, str]]:
+        return platform.node(), installed_versions()
+
+    def open(self, parcel: Parcel) -> Refusal | None:
+        """The parcel holds a function from a scratch folder to the service."""
+        try:
+            self._service = parcel.unpack(self._scratch / "files")(self._scratch / "work")
+        except Exception as error:
+            cause = error.__cause__ if isinstance(error, InputError) and error.__cause__ else error
+            missing = cause.name if isinstance(cause, ModuleNotFoundError) else None
+            if missing:
+                return Refusal(f"it lacks the package {missing}. Install that on every node.")
+            return Refusal(
+                f"{type(cause).__name__}: {str(cause).rstrip('.')}. Every node needs the same packages, and "
+                "any file that is named by an absolute path or by a computed name."
+            )
+        threadpool_limits(1)
+        return None
+
+    def call(self, method: str, *arguments: Any) -> tuple[Any, bool]:
+        """The service's reply, and whether its work so far has used torch."""
+        return self._reply(method, *arguments), "torch" in sys.modules
+
+    def _reply(self, method: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self._service, method)(*arguments)
+        except RunError as error:
+            return Refusal(str(error))
+        except Exception:
+            return Refusal(f"A Ray slot on {platform.node()} failed:\n{traceback.format_exc().rstrip()}")
+
+    def close(self) -> None:
+        try:
+            if self._service is not None:
+                self._service.close()
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,0 +1,123 @@
+"""Wraps a runner, so that progress, Ctrl-C and the time limit work during a long episode.
+
+A stop that cannot wait abandons the generation. On a slow simulator its finished episodes are kept in a file,
+and since an episode is a pure function of its job, the resumed run takes them from there.
+"""
+
+import hashlib
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from erl import storage
+from erl.loop import OnSteps, Stopping
+from erl.rollout.jobs import TRAIN, Episode, Job, Runner, Steps, Watch
+
+# A generation that takes longer shows its steps.
+_QUIET_SECONDS = 5
+
+
+class Abandoned(BaseException):
+    """No Exception, so that nothing takes it for the environment's failure."""
+
+
+class Attendant:
+    """It is also the runner's watch. A stop waits up to `patience` seconds for the loop to see it.
+
+    Finished episodes are kept only if there is a `file`.
+    """
+
+    def __init__(
+        self, runner: Runner, stopper: Stopping, patience: float, file: Path | None, on_steps: OnSteps | None
+    ) -> None:
+        self._stopper, self._file, self._on_steps = stopper, file, on_steps
+        self._patience, self._deadline, self._began = patience, math.inf, time.monotonic()
+        self._lock, self._steps = threading.Lock(), [0, 0]
+        self._played: dict[str, Episode] = {}
+        self._stored = _read(file) if file else {}
+        self.watch: Watch | None = None
+        self.attend(runner)
+
+    def attend(self, runner: Runner) -> None:
+        self._runner, runner.watch = runner, self
+
+    def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
+        if not self._stored:
+            return self._runner.start(jobs)
+        known = [self._stored.get(_key(job)) for job in jobs]
+        waiting = self._runner.start(
+            [job for job, episode in zip(jobs, known, strict=True) if episode is None]
+        )
+        for job, episode in zip(jobs, known, strict=True):
+            if episode:
+                self.count(job, episode.length)
+
+        def collect() -> list[Episode]:
+            played = iter(waiting())
+            return [episode or next(played) for episode in known]
+
+        return collect
+
+    def count(self, job: Job, steps: int) -> None:
+        with self._lock:
+            self._steps[job.lane != TRAIN] += steps
+
+    def finish(self, job: Job, episode: Episode) -> None:
+        if self._file and not episode.fault:  # the environment may be mended before the run goes on
+            with self._lock:
+                self._played[_key(job)] = episode
+
+    def check(self) -> None:
+        now = time.monotonic()
+        if self._on_steps and (self._file or now > self._began + _QUIET_SECONDS):
+            self._on_steps(*self._steps)
+        if self._stopper.due:
+            self._deadline = min(self._deadline, now + self._patience)
+            if now >= self._deadline:
+                raise Abandoned
+
+    def next_generation(self, is_checkpointed: bool) -> None:
+        self._steps, self._began = [0, 0], time.monotonic()
+        if self._file and is_checkpointed:
+            self._played, self._stored = {}, {}
+            self._file.unlink(missing_ok=True)
+
+    def save(self) -> None:
+        if not self._file:
+            return
+        with self._lock:
+            episodes = self._stored | self._played
+        trees = {
+            key: vars(each) | {"steps": each.steps and vars(each.steps)} for key, each in episodes.items()
+        }
+        storage.save(self._file, "episodes", trees)
+
+    def close(self) -> None:
+        self._runner.close()
+
+
+def _read(file: Path) -> dict[str, Episode]:
+    try:
+        trees = storage.load(file, "episodes")
+    except storage.DamagedFile:
+        return {}  # they are played again
+    return {
+        key: Episode(**tree | {"steps": tree["steps"] and Steps(**tree["steps"])})
+        for key, tree in trees.items()
+    }
+
+
+def _key(job: Job) -> str:
+    actor = job.actor
+    parts: list[Any] = [job.task, job.lane, job.seed, job.noise_seed, job.step_cap, job.record, actor.weights]
+    parts += [*vars(actor.scaling).values(), *(vars(actor.exploration).values() if actor.exploration else ())]
+    parts += ["search"] * bool(actor.planner)
+    digest = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else f"{part!r},".encode())
+    return digest.hexdigest()

@@ -1,0 +1,81 @@
+"""Acting in the kernel, one episode at a time, for about a microsecond a step."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from populations.networks.acting import Actor, NoiseStream, block_steps
+from populations.networks.mlp import Mlp
+from portfolio.kernel import structures
+from portfolio.kernel.library import load_kernel
+from portfolio.kernel.structures import PANEL, aligned_zeros
+
+BAD_OBSERVATION, BAD_ACTION = -1, -2
+
+
+class Player:
+    """Plays any actor of one network, in blocks of `block` steps.
+
+    `act` reads the block's next row of `observations` and fills that row of `actions`. It returns the first
+    factor's choice, or a negative number that says what was not finite. Given a `box` of (middle, half, low,
+    high), it also puts the action in those units into `decoded`.
+    """
+
+    def __init__(self, network: Mlp, box: Sequence[np.ndarray] = ()) -> None:
+        self._head = head = network.head
+        self.block = block_steps(head)
+        widths = np.array([network.inputs, *network.hidden, head.outputs], np.int64)
+        self.observations = np.zeros((self.block + 1, network.inputs), np.float32)
+        self.actions = np.zeros((self.block, head.size), np.float32)
+        self.decoded = np.zeros(head.size, np.float32)
+        self._weights = aligned_zeros(network.layout.size + PANEL)
+        self._spread = aligned_zeros((widths[-2] + 1) * head.size + PANEL)
+        self._scaling = np.zeros((3, network.inputs), np.float32)
+        self._noise = np.zeros((2, self.block, head.outputs), np.float32)
+        self._stream: NoiseStream | None = None
+
+        choices, units = np.array(head.choices, np.int64), np.zeros((3, widths.max() + PANEL), np.float32)
+        arrays = {
+            "widths": widths,
+            "weights": self._weights,
+            "observations": self.observations,
+            "actions": self.actions,
+            "decoded": self.decoded,
+            **dict(zip(("shift", "scale", "limit"), self._scaling, strict=True)),
+            **dict(zip(("inner", "outer"), self._noise, strict=True)),
+            **dict(zip(("middle", "half", "low", "high"), np.array(box, np.float64), strict=False)),
+        }
+        self._held = arrays, choices, units
+        self._spread_address = self._spread.ctypes.data
+        self._state = structures.Player(
+            layers=len(widths) - 1,
+            acted=head.size,
+            head=structures.Head(
+                choices.ctypes.data if head.discrete else None,
+                head.widest,
+                -1 if head.mask_at is None else head.mask_at,
+            ),
+            units=tuple(row.ctypes.data for row in units),
+            **{name: array.ctypes.data for name, array in arrays.items()},
+        )
+        self.act: Callable[[], int] = partial(load_kernel().act, ctypes.byref(self._state))
+
+    def begin(self, actor: Actor, noise_seed: int) -> None:
+        state, noise = self._state, actor.exploration
+        self._weights[:-PANEL] = actor.weights
+        self._scaling[:] = actor.scaling.shift, actor.scaling.scale, actor.scaling.limit
+        self._stream = NoiseStream(self._head, noise, noise_seed) if noise else None
+        state.adds_noise, state.spread = bool(noise and noise.action_noise), None
+        if noise and noise.log_spread is not None:
+            matrix = noise.log_spread[None]
+            if noise.spread_weights is not None:
+                matrix = np.concatenate([noise.spread_weights, matrix])
+            self._spread[: matrix.size] = matrix.ravel()
+            state.spread, state.spread_inputs = self._spread_address, len(matrix) - 1
+
+    def next_block(self) -> None:
+        self._state.step = 0
+        if self._stream:
+            self._noise[0], self._noise[1] = self._stream.block(self.block)

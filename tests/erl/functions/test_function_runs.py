@@ -1,0 +1,246 @@
+"""Runs on a function. What they share with every loop is in tests/erl/hybrid/test_contract.py."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import erl
+from erl.cli import main
+from tests.runs import assert_same_run
+from tests.stopped_runs import crashed, killed_runs, linux_only
+
+HILL = "def f(genomes, rng, top=0.5):\n    return -((genomes - top) ** 2).sum(axis=1)\n"
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+def hill(genomes, rng):
+    return -((genomes - 0.5) ** 2).sum(axis=1)
+
+
+def settings(objective, options=None, **changes):
+    own = {"objective": objective, "objective_kwargs": {"genes": 4} | (options or {})}
+    return own | {"frames": 200, "population": 10} | changes
+
+
+def train(*arguments, **changes):
+    return erl.train(erl.Config(**settings(*arguments, **changes)))
+
+
+@pytest.mark.parametrize(("frames", "repeats"), [(1, 1), (7, 1), (203, 1), (2, 3), (200, 3)])
+def test_frames_and_evaluation_frames_are_exactly_the_rows_that_the_function_saw(frames, repeats):
+    rows = []
+
+    def counted(genomes, rng):
+        rows.append(len(genomes))
+        return hill(genomes, rng)
+
+    run = train(counted, frames=frames, fitness_episodes=repeats)
+    last = run.log().iloc[-1]
+    assert last["frames"] == frames and frames + last["evaluation_frames"] == sum(rows)
+    assert run.log("population")["fitness"].count() == frames // repeats
+
+
+def test_a_files_function_is_maximised_and_its_best_vector_is_at_hand(capsys):
+    Path("my.py").write_text(HILL)
+    assert main(["--objective", "my.py:f,genes=5,top=3", "--frames", "3000"]) == 0
+    assert "runs/f-seed0, and its best vector in best.txt" in capsys.readouterr().out
+    run = erl.resume("runs/f-seed0")
+    np.testing.assert_allclose(run.best, 3, atol=0.1)  # beyond the default range, which does not bind
+    assert np.array_equal(np.loadtxt("runs/f-seed0/best.txt"), run.best)
+    assert run.test_return == -((run.best - 3) ** 2).sum() == run.log("population")["fitness"].max()
+    with pytest.raises(erl.InputError, match=r"run\.best"):
+        erl.load_policy(run.folder)
+    Path("my.py").unlink()
+    assert main(["evaluate", "runs/f-seed0", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["returns"] == [run.test_return] * 10
+
+
+def test_a_given_range_binds_each_gene():
+    high = np.array([0.1, 0.2, 0.3, 9])
+    run = train(hill, {"low": 0, "high": high}, frames=2000)
+    assert (run.best <= high).all() and np.allclose(run.best, [0.1, 0.2, 0.3, 0.5], atol=0.02)
+    assert erl.resume(run.folder, frames=2100).finished
+
+
+def test_the_test_return_is_unbiased_where_the_best_fitness_is_not():
+    runs = [train("sphere,noise=5", seed=seed, frames=300, test_episodes=25) for seed in range(20)]
+    errors = [run.test_return + (run.best**2).sum() for run in runs]
+    assert abs(np.mean(errors)) < 3 / 20**0.5 and 0.5 < np.std(errors) < 1.5
+    assert np.mean([run.log("population")["fitness"].max() for run in runs]) > 5
+
+
+def test_evaluating_never_changes_training_and_loses_no_record():
+    often, once = (train("rastrigin,noise=1", eval_every=every).log("population") for every in (1, 10**6))
+    assert often.equals(once)
+
+    class RandomSearch:
+        def breed(self, context, count, rng):
+            return rng.uniform(-5, 5, (count, 4))
+
+    run = train("rastrigin", evolution=RandomSearch, eval_every=10**6)
+    assert run.test_return == run.log("population")["fitness"].max() > run.log()["fitness_best"].iloc[-1]
+
+
+def test_an_operator_sees_the_cases_and_the_behaviour():
+    seen = []
+
+    def detailed(genomes, rng):
+        return {"cases": -(genomes[:, :3] ** 2), "behaviour": genomes[:, 3], "behaviour_range": (-1, 1)}
+
+    def pick(fitness, count, rng, context):
+        seen.append(context)
+        return rng.integers(len(fitness), size=count)
+
+    train(detailed, selection=pick, fitness_episodes=2)
+    genomes = seen[0].genomes.astype(float)
+    np.testing.assert_allclose(seen[0].returns, -(genomes[:, :3] ** 2))
+    np.testing.assert_allclose(seen[0].fitness, seen[0].returns.mean(axis=1))
+    assert np.array_equal(seen[0].behaviour, genomes[:, 3:])
+    assert np.array_equal(seen[0].behaviour_range, [[-1], [1]])
+
+
+def spoils_its_input(genomes, rng):
+    fitness = hill(genomes, rng)
+    genomes[:] = np.nan
+    return fitness
+
+
+def reuses_its_output(genomes, rng, kept=np.zeros(1000)):  # noqa: B008
+    kept[: len(genomes)] = hill(genomes, rng)
+    return kept[: len(genomes)]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        spoils_its_input,
+        reuses_its_output,
+        lambda *given: hill(*given)[:, None],
+        lambda *given: [*hill(*given)],
+    ],
+)
+def test_harmless_habits_change_nothing(function):
+    assert train(function).log("population").equals(train(hill).log("population"))
+
+
+@pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf])
+def test_a_member_without_a_finite_score_ranks_last_and_is_counted(fault, caplog):
+    run = train(lambda genomes, rng: np.where(genomes[:, 0] > 0, fault, hill(genomes, rng)))
+    assert run.best[0] <= 0 and np.isfinite(run.test_return) and caplog.text.count("NaN or infinity") == 1
+    assert run.log()["faults"].iloc[-1] == run.log("population")["fitness"].isna().sum() > 0
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_lowest_float_may_be_a_penalty():
+    run = train(lambda genomes, rng: np.where(genomes[:, 0] < 0.7, -sys.float_info.max, 1.0), eval_every=1)
+    assert run.test_return == 1
+
+
+@pytest.mark.parametrize("frames", [10, 200])
+def test_a_function_with_no_finite_score_ends_the_run_until_it_is_mended(frames):
+    Path("my.py").write_text(HILL.replace("return", "return float('nan') *"))
+    with pytest.raises(erl.RunError, match=r"my\.py:f gave NaN or infinity"):
+        train("my.py:f", frames=frames, out="run")
+    Path("my.py").write_text(HILL)
+    assert erl.resume("run").test_return == train(hill, frames=frames).test_return
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("genomes.sum()", "returned the shape () as its fitness; it must give one number for each of the"),
+        ("genomes.sum(axis=0)", "returned the shape (2,)"),
+        ("genomes ** 2", "returned the shape (3, 2)"),
+        ("None", "returned NoneType None"),
+        ("genomes[:, 0], genomes", "More goes in a dict"),
+        ("genomes[:, 0] * 1j", "as its fitness"),
+        ("{'fitness': genomes[:, 0], 'behavior': genomes}", "Did you mean behaviour"),
+        ("{'behaviour': genomes}", "neither fitness nor cases"),
+        ("{'cases': genomes.T}", "the shape (2, 3) as its cases"),
+        ("{'cases': genomes, 'behaviour': genomes, 'behaviour_range': (1, 0)}", "(lowest, highest)"),
+        ("1 / 0", "my.py, line 2"),
+    ],
+)
+def test_a_misbehaving_function_is_named_before_a_folder_is_made(body, cause, capsys):
+    Path("my.py").write_text(f"def f(genomes, rng):\n    return {body}\n")
+    assert main(["--objective", "my.py:f,genes=2"]) == 2
+    assert cause in capsys.readouterr().err and not Path("runs").exists()
+
+
+def test_cases_that_change_in_number_are_named():
+    with pytest.raises(erl.InputError, match=r"'cases': 10, .* after .*'cases': 2"):
+        train(lambda genomes, rng: {"cases": genomes @ genomes.T})
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("sphere --hidden 8 --learners sac", "hidden, learners mean nothing with an objective"),
+        ("sphere --preset cerl", "preset means nothing"),
+        ("sphere --workers 2", "workers means nothing"),
+        ("sphere --env CartPole-v1", "not both"),
+        ("sphere --population 1", "Raise --population"),
+        ("spere", "Did you mean sphere"),
+        ("sphere,nois=1", "Did you mean noise"),
+        ("sphere,noise=-1", "noise must be 0 or more"),
+        ("sphere,genes=0", "genes must be a whole number"),
+        ("sphere,genes=99999999999", "genes must be a whole number"),
+        ("sphere,low=9", "low must be below high"),
+        ("trap,genes=10", "divide the 10 genes"),
+        ("my.py", "Write my_file.py:name"),
+        ("sphere --genes 3", "Write --objective NAME,genes=VALUE"),
+        ("my.py:f", "Add ,genes=20"),
+        ("my.py:f,genes=3,low=0", "both low and high"),
+        ("my.py:g,genes=3", "has nothing called 'g'"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(words, cause, capsys):
+    Path("my.py").write_text(HILL)
+    assert main(["--objective", *words.split()]) == 2
+    assert cause in capsys.readouterr().err and not Path("runs").exists()
+
+
+def test_a_lambda_is_given_again_to_resume_and_to_evaluate():
+    function, whole = (lambda genomes, rng: hill(genomes, rng) + rng.random(len(genomes))), Path("whole")
+    score = train(function, out=whole).test_return
+    crashed(settings(function, out="run", checkpoint_every=1), 100)
+    with pytest.raises(erl.InputError, match=r"objective=\.\.\."):
+        erl.resume("run")
+    erl.resume("run", objective=function)
+    assert_same_run(whole, "run")
+    with pytest.raises(erl.InputError, match="Name it yourself"):
+        erl.evaluate("run")
+    assert erl.evaluate("run", objective=function)["mean"] == score
+    assert erl.evaluate("run", objective=function, seed=1, episodes=3)["mean"] != score
+
+
+def test_a_vector_is_scored_without_noise_and_a_lone_file_calls_no_code():
+    run = train("sphere,noise=1,shift=2")
+    assert erl.evaluate(run.folder, objective="sphere,noise=0")["mean"] == -((run.best - 2) ** 2).sum()
+    assert erl.evaluate(run.folder, objective="rastrigin")["std"] == 0
+    with pytest.raises(erl.InputError, match="video means nothing"):
+        erl.evaluate(run.folder, video="film.gif")
+    Path("my.py").write_text(HILL)
+    shutil.copy(train("my.py:f").folder / "policy.safetensors", "lone.safetensors")
+    with pytest.raises(erl.InputError, match="so it is not called"):
+        erl.evaluate("lone.safetensors")
+
+
+@linux_only
+def test_sigkill_at_any_write_changes_nothing(tmp_path):
+    own = settings("rastrigin,noise=1", checkpoint_every=50)
+    begun, checkpointed = killed_runs(tmp_path, 8, own)
+    assert 0 < checkpointed < len(begun)
+    for folder in begun:
+        assert np.array_equal(erl.resume(folder).best, np.loadtxt(folder / "best.txt"))
+        assert_same_run(tmp_path / "unbroken", folder)
+        assert not list(folder.rglob("*.partial"))

@@ -1,0 +1,270 @@
+"""Stand-ins for the loop's collaborators. Each notes what it is told, and answers from a script.
+
+Members are called m0, m1, ... and learners a, b and c.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from types import MappingProxyType, SimpleNamespace
+
+import numpy as np
+
+from erl.champion.schedule import Schedule
+from erl.hybrid.engine import Engine
+from erl.hybrid.split import Plan
+from erl.rollout.budget import FrameBudget
+from erl.rollout.jobs import TRAIN, Episode, Steps
+from erl.seeds import Seeds
+from erl.settings.config import Config
+from populations.networks.normaliser import Scaling
+from populations.population import Member, Turnover
+from populations.species import NETWORK
+
+STEP_CAP = 10
+UPDATE_COST = 2.0
+SEEDS = Seeds(7)
+SETTINGS = {
+    "env": "never-made",
+    "frames": 10_000,
+    "rollouts": 2,
+    "fitness_episodes": 1,
+    "updates_per_frame": 0.5,
+    "frame_cost": 0.25,
+    "warmup_frames": 0,
+    "overlap": True,
+    "migrants": 1,
+    "migration_period": 1,
+    "eval_every": 10_000,
+}
+
+
+@dataclass(frozen=True)
+class FakeActor:
+    name: str
+    scaling: Scaling
+    noisy: bool = True
+
+    def greedy(self):
+        return replace(self, noisy=False)
+
+
+class FakeRunner:
+    """`returns` has a player's return, or a list of them to use up; NaN is a fault.
+
+    A player in `ends_at` reaches a terminal state at that step. Every observation equals the return.
+    """
+
+    def __init__(self, events):
+        self.events, self.batches, self.returns, self.ends_at = events, [], {}, {}
+
+    def start(self, jobs):
+        self.events.append("start")
+        self.batches.append(list(jobs))
+
+        def wait():
+            self.events.append("wait")
+            return [self._play(job) for job in jobs]
+
+        return wait
+
+    def players(self):
+        return [[job.actor.name for job in batch] for batch in self.batches]
+
+    def _play(self, job):
+        total, end = self.returns.get(job.actor.name, 0.0), self.ends_at.get(job.actor.name, math.inf)
+        total, length = total.pop(0) if isinstance(total, list) else total, min(end, job.step_cap)
+        if math.isnan(total):
+            return Episode(total, length, fault=f"{job.policy} met a NaN")
+        steps = Steps(np.full((length + 1, 1), total), np.zeros((length, 1)), np.full(length, total / length))
+        return Episode(total, length, length == end, length < end, steps=steps if job.record else None)
+
+
+class FakeNormaliser:
+    """Its shift is the number of times that it has moved."""
+
+    def __init__(self):
+        self.seen = []
+
+    @property
+    def scaling(self):
+        return Scaling(np.full(1, float(len(self.seen))), np.ones(1), np.full(1, np.inf))
+
+    def update(self, observations):
+        self.seen.append(observations.ravel().tolist())
+
+
+class FakePopulation:
+    """Its members never change, unless a test changes them."""
+
+    def __init__(self, size):
+        self.members = [Member(100 + index, NETWORK, "founder") for index in range(size)]
+        self.breeder, self.normaliser, self.concluded = SimpleNamespace(takes_migrants=True), None, []
+        self.fates, self.advances = ["discarded"] * size, []
+
+    def make_migrant(self, index):
+        self.members[index] = replace(self.members[index], origin="migrant")
+
+    def actors(self, scaling):
+        return [FakeActor(f"m{index}", scaling) for index in range(len(self.members))]
+
+    def diversity(self):
+        return 0.5
+
+    def favourite_actor(self, scaling):
+        return None
+
+    def scaling(self, shared):
+        return shared
+
+    def level(self, fitness):
+        return float(fitness[0])
+
+    def conclude(self, scores, surroundings):
+        self.concluded.append(scores)
+
+    def takeover(self):
+        return 0.5
+
+    def boltzmann_share(self):
+        return 0.0
+
+    def advance(self, scores, rng, surroundings):
+        told = {"fitness": scores.fitness.tolist(), "scores": scores, **vars(surroundings)}
+        self.advances.append(SimpleNamespace(**told, draw=rng.random()))
+        return Turnover(self.fates, None)
+
+
+class FakeAllocator:
+    def __init__(self):
+        self.values, self.told = np.array([5.0, 9.0, 7.0]), []
+
+    def record(self, results):
+        self.told.append(results)
+
+
+class FakeReplay:
+    def __init__(self):
+        self.capacity, self.episodes = 10_000, []
+
+    def __len__(self):
+        return min(self.capacity, sum(len(episode.rewards) for episode in self.episodes))
+
+
+class FakePortfolio:
+    """Deals to a, b, c in turn, and gives every learner a third of the updates.
+
+    `diverges` maps the number of a call of `train`, from 0, to the learner that it resets.
+    """
+
+    def __init__(self, events):
+        self.events, self.learners = events, [SimpleNamespace(name=name) for name in "abc"]
+        self.allocator, self.replay, self.critic = FakeAllocator(), FakeReplay(), "the critic"
+        self.updates, self.resets = np.zeros(3), np.zeros(3, int)
+        self.threads = 1
+        self.order, self.diverges, self.owed = [1, 2, 0], {}, 0.0
+        self.earned, self.taken, self.draws, self.intake_shifts = [], [], [], []
+
+    def deal(self, slots):
+        return [slot % 3 for slot in range(slots)]
+
+    def actor(self, index, scaling, rng=None):
+        return FakeActor(self.learners[index].name, scaling)
+
+    steady_actor = actor
+
+    def genome(self, index):
+        return f"genome {index}"
+
+    def ranking(self):
+        return list(self.order)
+
+    def update_cost(self):
+        return UPDATE_COST
+
+    def spent(self):
+        return UPDATE_COST * sum(self.taken)
+
+    def earn(self, updates):
+        self.earned.append(updates)
+        self.owed += updates
+
+    def train(self, scaling, streams):
+        self.events.append("train")
+        if len(self.taken) in self.diverges:
+            self.resets[self.diverges[len(self.taken)]] += 1
+        self.draws += [streams(index).random() for index in range(3)]
+        self.taken.append(self.owed)
+        self.updates += self.owed / 3
+        self.owed = 0.0
+        return {0: {"updates": self.taken[-1]}} if self.taken[-1] else {}
+
+    searches = MappingProxyType({})
+
+    def search_cost(self, rollouts):
+        return 0
+
+    def take_in(self, episodes, scaling, streams):
+        self.events.append("store")
+        self.intake_shifts.append(scaling.shift.item())
+        for _, _, rewards, terminated, producer, _ in episodes:
+            stored = SimpleNamespace(rewards=rewards.tolist(), terminated=terminated, producer=producer)
+            self.replay.episodes.append(stored)
+        return {}
+
+
+class FakeSplit:
+    def __init__(self, rounds, intensity):
+        self.rounds, self.intensity, self.asked, self.outcomes = rounds, intensity, [], []
+
+    def plan(self, rollouts, frame_cost, update_cost_per_frame):
+        self.asked.append((rollouts, frame_cost, update_cost_per_frame))
+        return Plan(self.rounds, rollouts, self.intensity)
+
+    def record(self, outcome):
+        self.outcomes.append(outcome)
+
+
+class FakeEvaluator:
+    def __init__(self, events):
+        self.events, self.races, self.frames, self.wants_portable = events, [], 0, False
+
+    def evaluate(self, runner, candidates, frames, allowance, purse, most_tests):
+        self.events.append("evaluate")
+        self.races.append(SimpleNamespace(actors=[each.actor for each in candidates], frames=frames))
+        return f"evaluation {len(self.races)}"
+
+    def test_episodes(self):
+        return 1
+
+    def require_score(self):
+        self.events.append("require a score")
+
+
+def make_loop(members=2, learners=True, rounds=1, intensity=1.0, wants_context=False, **settings):
+    """An engine and its fakes. `generation()` plays one, and `events` has the order of the calls."""
+    config, events = Config(**SETTINGS | settings), []
+    runner = FakeRunner(events)
+    fakes = {
+        "normaliser": FakeNormaliser(),
+        "population": FakePopulation(members) if members else None,
+        "portfolio": FakePortfolio(events) if learners else None,
+        "split": FakeSplit(rounds, intensity),
+        "evaluator": FakeEvaluator(events),
+    }
+    engine = Engine(
+        config=config,
+        tasks={TRAIN: SimpleNamespace(step_cap=STEP_CAP, guessed_cap=False)},
+        seeds=SEEDS,
+        schedule=Schedule(config.eval_every, config.frame_cost),
+        budget=FrameBudget(config.frames),
+        best_action=SimpleNamespace(consider=lambda episodes: None, take=lambda scaling: []),
+        operators_want_context=wants_context,
+        **fakes,
+    )
+    return SimpleNamespace(
+        generation=lambda: engine.generation(runner),
+        counters=engine.counters,
+        runner=runner,
+        events=events,
+        **fakes,
+    )
