@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
-_HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring", "load_model": "models.model"}
+_HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring", "load_model": "data.model"}
 _HOMES |= {"Evolution": "runs.evolution", "load_archive": "policies.archive"}
 _HOMES |= dict.fromkeys(["Policy", "load_policy"], "policies.policy")
 _HOMES |= dict.fromkeys(["Run", "resume", "train"], "runs.training")

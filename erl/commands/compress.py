@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     from trackers.model_plots import plot_compression
 
     source = arguments.source
-    teacher = teacher_at(source, arguments.env, arguments.data, arguments.episodes)
+    teacher = teacher_at(source, arguments.env, arguments.data, arguments.episodes, arguments.trust)
     target = arguments.to or beside(source, "compressed.safetensors")
     prepare_target(target, [".safetensors"], source)
     print(f"{'stage':<9}{'weights':>11}{'gone':>8}{'kB packed':>11}  test {teacher.measure}")

@@ -22,7 +22,7 @@ def _onnx(source: Path, target: Path, env: str | None, trust: bool) -> str:
         require_extra("torch", "Exporting a model", "torch")
         from erl.deploy.onnx_data_model import write_model_onnx
 
-        return write_model_onnx(load_model(source), target)
+        return write_model_onnx(load_model(source, trust=trust), target)
     return _policy_as_onnx(load_policy(source, trust=trust), target)
 
 

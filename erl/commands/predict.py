@@ -2,7 +2,7 @@
 
 import argparse
 
-from erl.commands.flags import user_path
+from erl.commands.flags import add_trust_flag, user_path
 from erl.errors import InputError
 
 _DIALECT = ("separator", "decimal", "encoding")
@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--separator", help="Default: the comma, semicolon, tab or bar that the first row has.")
     for name in _DIALECT[1:]:
         add(f"--{name}", help="Default: as in the training data.")
+    add_trust_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.targets import beside, prepare_target
     from trackers.files import write_atomically
 
-    model, source = load_model(arguments.source), arguments.source
+    model, source = load_model(arguments.source, trust=arguments.trust), arguments.source
     if not hasattr(model, "predict"):
         raise InputError(f"{source} holds a generator, which predicts nothing. Use `erl sample`.")
     from erl.data.supervised.predictor import predicted

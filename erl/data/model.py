@@ -5,6 +5,7 @@ from typing import Any
 
 from erl import storage
 from erl.errors import InputError, require_extra
+from erl.plugins.trust import StoredCode
 from erl.policies.policy import POLICY_FILE, policy_file
 
 
@@ -23,8 +24,11 @@ def holds_model(path: str | Path) -> bool:
     return policy_file(path).is_file() and "model" in storage.load(policy_file(path), "policy")
 
 
-def load_model(path: str | Path, network: Any = None) -> Any:
-    """The `Generator` or `Predictor` of a run folder or a file. `network` replaces the code that it names."""
+def load_model(path: str | Path, network: Any = None, *, trust: bool = False) -> Any:
+    """The `Generator` or `Predictor` of a run folder or a file.
+
+    `network` replaces the code that it names. `trust` lets the code of someone else's run be run.
+    """
     tree = storage.load(file, "policy") if (file := policy_file(path)).is_file() else {}
     if "model" not in tree:
         raise InputError(
@@ -37,7 +41,7 @@ def load_model(path: str | Path, network: Any = None) -> Any:
     require_extra("torch", "A supervised model", "torch")
     from erl.data.supervised.predictor import Predictor, recorded_network
 
-    return Predictor(tree, recorded_network(tree, file, network), file.parent)
+    return Predictor(tree, recorded_network(tree, StoredCode.beside(file, trust), network), file.parent)
 
 
 def tree_of(model: Model) -> dict[str, Any]:

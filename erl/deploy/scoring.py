@@ -44,14 +44,6 @@ def load_scored(policy: Any, cell: Any = None, trust: bool = False) -> Policy:
     return trusted(policy) if trust else policy
 
 
-def open_policy(path: Path, env: Any) -> tuple[Policy, Task]:  # UNTIL
-    return (policy := load_policy(path)), task_of(policy, env)
-
-
-def as_played(task: Task, *_: Any) -> Task:  # UNTIL
-    return task
-
-
 def test_seeds(policy: Policy, episodes: int | None) -> list[int]:
     """The recorded ones, and as many more as it takes."""
     recorded = policy.info["test_seeds"]
@@ -125,7 +117,8 @@ def evaluate(
         from erl.deploy.model_scoring import data_of, tested_model
 
         _refuse_idle(policy, "a model", **playing, episodes=episodes, seed=seed, objective=objective)
-        return tested_model(model := load_model(place), data_of(model, str(data) if data else None))
+        model = load_model(place, trust=trust)
+        return tested_model(model, data_of(model, str(data) if data else None))
     _refuse_idle(policy, "no model", data=data)
     if place and (best := load_best(place)):
         _refuse_idle(policy, "a function's best vector", **playing)

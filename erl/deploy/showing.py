@@ -32,7 +32,7 @@ def draw_any_result(folder: Path, beside: Path, number: str, env: str | None, tr
         return ""
     try:
         if "model" in tree:
-            model = load_model(folder)
+            model = load_model(folder, trust=trust)
             figure = (_samples if isinstance(model, Generator) else _uncertainty)(model, data_of(model))
         elif tree.get("actions", {}).get("map"):
             with chdir_back():

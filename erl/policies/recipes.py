@@ -108,9 +108,8 @@ def _parameters(target: Any) -> Any:
     return inspect.signature(target).parameters
 
 
-def recorded_recipe(description: dict[str, Any], code: StoredCode | Path, given: Any) -> Recipe:
+def recorded_recipe(description: dict[str, Any], code: StoredCode, given: Any) -> Recipe:
     """The recipe that a stored policy or model describes, unless the user has `given` the code again."""
-    code = StoredCode.beside(code) if isinstance(code, Path) else code  # UNTIL
     name, options = description["name"], description["options"]
     if isinstance(given, str):
         name = (spec := parse_spec(given)).name

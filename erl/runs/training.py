@@ -69,7 +69,7 @@ class Run:
         """The generator or the predictor that a run on data's `test_return` belongs to."""
         from erl.data.model import load_model
 
-        return load_model(self.folder, self._network)
+        return load_model(self.folder, self._network, trust=self._is_trusted)
 
     @property
     def _network(self) -> Any:

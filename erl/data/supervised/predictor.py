@@ -19,6 +19,7 @@ from erl.data.supervised.ensemble import Ensemble
 from erl.data.supervised.likelihoods import Belief, belief_in
 from erl.data.tables import Dialect, Table
 from erl.errors import InputError
+from erl.plugins.trust import StoredCode
 from erl.policies.kinds import require_shapes, tried
 from erl.policies.recipes import PLAIN, Recipe, recorded_recipe
 from populations.networks.protocol import ActionHead
@@ -36,9 +37,9 @@ def predictor_network(choice: Any, hidden: tuple[int, ...], coder: Coder, belief
     return network
 
 
-def recorded_network(tree: dict[str, Any], file: Path, given: Any) -> ModuleNetwork:
+def recorded_network(tree: dict[str, Any], code: StoredCode, given: Any) -> ModuleNetwork:
     described = tree["network"]
-    choice = PLAIN if described["name"] == PLAIN else recorded_recipe(described, file, given)
+    choice = PLAIN if described["name"] == PLAIN else recorded_recipe(described, code, given)
     network = predictor_network(
         choice, tuple(described["hidden"]), Coder(tree["coder"]), belief_in(tree["target"])
     )

@@ -12,10 +12,11 @@ from erl.data.supervised.predictor import Predictor
 from erl.deploy.compression.student import Student, matrices
 from erl.deploy.compression.teachers import GeneratorTeacher, PolicyTeacher, PredictorTeacher, Teacher
 from erl.deploy.model_scoring import data_of
-from erl.deploy.scoring import as_played, open_policy, test_seeds
+from erl.deploy.recorded_task import task_of
+from erl.deploy.scoring import test_seeds
 from erl.errors import InputError
 from erl.plugins.user_code import chdir_back
-from erl.policies.policy import Policy
+from erl.policies.policy import Policy, load_policy
 from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
 from portfolio.modules.isolation import seeded
@@ -33,18 +34,20 @@ class Stage(NamedTuple):
     packed: int
 
 
-def teacher_at(path: Path, env: Any = None, data: str | None = None, episodes: int | None = None) -> Teacher:
+def teacher_at(
+    path: Path, env: Any = None, data: str | None = None, episodes: int | None = None, trust: bool = False
+) -> Teacher:
     is_model = holds_model(path)
     options = {"--env": env, "--episodes": episodes} if is_model else {"--data": data}
     if idle := [flag for flag, value in options.items() if value is not None]:
         raise InputError(f"{path} holds a {'model' if is_model else 'policy'}, so leave {idle[0]} out.")
     if is_model:
-        model = load_model(path)
+        model = load_model(path, trust=trust)
         return (PredictorTeacher if isinstance(model, Predictor) else GeneratorTeacher)(
             model, data_of(model, data)
         )
-    policy, task = open_policy(path, env)
-    return PolicyTeacher(policy, as_played(task, policy.info, env is None), test_seeds(policy, episodes))
+    policy = load_policy(path, trust=trust)
+    return PolicyTeacher(policy, task_of(policy, env), test_seeds(policy, episodes))
 
 
 def stages(teacher: Teacher, sparsity: float, binary: bool, steps: int, seed: int) -> Iterator[Stage]:

@@ -16,6 +16,7 @@ from erl.cli import main
 from erl.plugins import user_code
 from erl.plugins.trust import remember
 from tests.runs import UNPROBED, tiny
+from tests.tables import flowers
 
 OWN_CODE = """
 from pathlib import Path
@@ -120,7 +121,7 @@ def latency(*arguments):
 
 def net(space, outputs):
     import torch
-    return torch.nn.Linear(3, outputs)
+    return torch.nn.Linear(space.shape[0], outputs)
 """
 SMALL = UNPROBED | {"frames": 40, "learners": "none", "population": 2}
 PLACING = SMALL | {"max_episode_steps": "auto", "hidden": (2,), "frames": 6}
@@ -237,6 +238,31 @@ def test_python_functions_ask_for_trust_too(machine):
     assert not machine.marker.exists()
     assert erl.load_policy("run", trust=True).wrap(gymnasium.make("Pendulum-v1")).reset()
     assert erl.resume("run", frames=60, trust=True).policy.act([1, 0, 0]).shape == (1,)
+
+
+def test_a_received_models_network_runs_only_when_trusted(machine, capsys):
+    flowers(40).to_csv(table := machine.root / "flowers.csv", index=False)
+    objective = f"supervised,data={table},target=kind"
+    machine.train({"objective": objective, "network": "mine.py:net", "population": 1, "frames": 64})
+    machine.receive()
+    for command in (EVALUATE, f"predict run {table}", "export run", "compress run --steps 8"):
+        assert machine.run(command) == (2, False), command
+        assert "add --trust" in capsys.readouterr().err
+        assert machine.run(f"{command} --trust") == (0, True), command
+    assert machine.run("plot run") == (0, False) and "add --trust" in capsys.readouterr().out
+    assert machine.run("plot run --trust") == (0, True)
+    machine.restart()
+    with pytest.raises(erl.InputError, match="trust=True"):
+        erl.load_model("run")
+    assert not machine.marker.exists()
+    assert len(erl.resume("run", frames=128, trust=True).model.predict(table)) == 40
+
+
+def test_a_received_policy_is_compressed_only_when_trusted(machine):
+    machine.train(USES["env"][0])
+    machine.receive()
+    assert machine.run("compress run --steps 8 --episodes 1") == (2, False)
+    assert machine.run("compress run --steps 8 --episodes 1 --trust") == (0, True)
 
 
 def test_an_edited_network_loads_from_the_copy_and_a_deleted_one_needs_trust(machine):
