@@ -13,6 +13,7 @@ from erl.envs import generators
 from erl.envs.results import first_observation, step_parts
 from erl.envs.task import Task
 from erl.envs.wrappers import Env, layers
+from erl.probes.variables import variables
 from populations.networks.acting import greedy_actions
 
 _CONSTANT = ("observation_space", "action_space", "metadata", "spec", "cached_spec", "saved_kwargs")
@@ -32,6 +33,19 @@ def constants_of(env: Env) -> dict[int, Any]:
 def copied(env: Env, constants: dict[int, Any]) -> Env:
     """What `copy.deepcopy` gives, in a quarter of its time: it spends most of that on plain numbers."""
     twin: Env = _copied(env, constants.copy())
+    return twin
+
+
+def copied_with_other_luck(env: Env, constants: dict[int, Any], rng: np.random.Generator) -> Env:
+    """A copy whose random generators, wherever it keeps them, no longer follow the original's."""
+    memo = constants.copy()
+    twin: Env = _copied(env, memo)
+    parts = [part for key, part in memo.items() if key not in constants]
+    if not all(_is_ordinary_layer(type(layer)) for layer in layers(twin)):
+        # Its own `__deepcopy__` may leave the memo out.
+        parts += [each.value for each in variables(twin).values() if not each.is_shared]
+    generators.seed_among((part for part in parts if part is not rng), rng)
+    twin.unwrapped.np_random = rng
     return twin
 
 

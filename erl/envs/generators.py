@@ -5,7 +5,7 @@ import pickle
 import random
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,17 @@ ENTROPY = random.Random(0)
 _SEED = random.Random.seed
 
 
+def _generator_classes() -> tuple[type, ...]:
+    torch = sys.modules.get("torch")
+    return (np.random.Generator, np.random.RandomState, random.Random, *([torch.Generator] if torch else []))
+
+
 def _found(env: Env | None, only_shared: bool) -> dict[str, Any]:
     """The global generators, and those that `env` can reach."""
     found: dict[str, Any] = {"numpy": np.random, "random": random, "entropy": ENTROPY}
-    kinds: tuple[type, ...] = (np.random.Generator, np.random.RandomState, random.Random, Space)
+    kinds: tuple[type, ...] = (*_generator_classes(), Space)
     if torch := sys.modules.get("torch"):
-        found["torch"], kinds = torch.default_generator, (*kinds, torch.Generator)
+        found["torch"] = torch.default_generator
     if env is not None:
         env.unwrapped.np_random  # noqa: B018  (the first use makes it)
         for key, variable in variables(env).items():
@@ -37,11 +42,22 @@ def _found(env: Env | None, only_shared: bool) -> dict[str, Any]:
 def seed_all(key: int, env: Env | None = None) -> None:
     """Seed the process's generators and, given an instance, its own and those of its spaces."""
     for name, generator in _found(env, only_shared=False).items():
-        seed = (key + zlib.crc32(name.encode())) % 2**32
-        if isinstance(generator, np.random.Generator):
-            generator.bit_generator.state = type(generator.bit_generator)(seed).state
-        else:
-            getattr(generator, "manual_seed", generator.seed)(seed)
+        _seed(generator, (key + zlib.crc32(name.encode())) % 2**32)
+
+
+def seed_among(objects: Iterable[Any], rng: np.random.Generator) -> None:
+    """Seed those of `objects` that are generators, with draws from `rng`."""
+    classes = _generator_classes()
+    for generator in {id(each): each for each in objects if isinstance(each, classes)}.values():
+        if not isinstance(generator, random.SystemRandom):
+            _seed(generator, int(rng.integers(2**32)))
+
+
+def _seed(generator: Any, seed: int) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    else:
+        getattr(generator, "manual_seed", generator.seed)(seed)
 
 
 def states(env: Env | None = None) -> bytes:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from erl.envs.copies import constants_of, copied
+from erl.envs.copies import constants_of, copied, copied_with_other_luck
 from erl.envs.results import step_parts
 from erl.envs.task import Task
 from erl.errors import InputError
@@ -40,12 +40,11 @@ class PlanningBatch:
         self._constants = [self._constants[row] for row in rows]
 
     def roots(self) -> list[Any]:
-        """Copies share the search's generator. With the episode's, they would foresee its luck."""
+        """With the episode's own generators, the copies would foresee its luck."""
         envs = [
-            copied(play.env, constants) for play, constants in zip(self._plays, self._constants, strict=True)
+            copied_with_other_luck(play.env, constants, searcher.rng)
+            for play, constants, searcher in zip(self._plays, self._constants, self._searchers, strict=True)
         ]
-        for env, searcher in zip(envs, self._searchers, strict=True):
-            env.unwrapped.np_random = searcher.rng
         return [*enumerate(envs)]
 
     def steps(self, moves: list[tuple[Any, int]]) -> tuple[list[Any], np.ndarray, list[float], list[bool]]:

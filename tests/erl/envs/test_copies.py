@@ -1,13 +1,14 @@
 """The search's copies are those of `copy.deepcopy`, however an environment is written."""
 
 import copy
+import random
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils import EzPickle
 
-from erl.envs.copies import constants_of, copied
+from erl.envs.copies import constants_of, copied, copied_with_other_luck
 
 
 class Counter(gymnasium.Env):
@@ -68,3 +69,33 @@ def test_copies_share_the_spaces_and_not_the_generator():
     twin = copied(env, constants_of(env))
     assert twin.observation_space is env.observation_space
     np.testing.assert_array_equal(twin.reset()[0], env.reset()[0])
+
+
+class Dice(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self):
+        self.alias, self.old = self.np_random, np.random.RandomState(0)
+        self.nested = [{"python": random.Random(0)}]
+
+    def rolls(self):
+        generators = [self.np_random, self.alias, self.old, self.nested[0]["python"]]
+        return np.array([each.random() for each in generators])
+
+
+class CopiedByHand(Dice):
+    def __deepcopy__(self, memo):
+        twin = CopiedByHand()
+        twin.alias, twin.old = copy.deepcopy(self.alias), copy.deepcopy(self.old)
+        twin.nested = copy.deepcopy(self.nested, memo)
+        return twin
+
+
+@pytest.mark.parametrize("kind", [Dice, CopiedByHand])
+def test_a_copy_for_the_search_foresees_no_generator_and_leaves_the_originals(kind):
+    env = kind()
+    coming = copy.deepcopy(vars(env))
+    first, second = (copied_with_other_luck(env, constants_of(env), np.random.default_rng(1)) for _ in "12")
+    foreseen, actual = first.rolls(), env.rolls()
+    assert not np.isin(foreseen, actual).any() and (foreseen == second.rolls()).all()
+    assert (actual[0], actual[2]) == (coming["alias"].random(), coming["old"].random())
