@@ -12,6 +12,7 @@ import numpy as np
 from erl.champion.racing import Candidate, race, safest
 from erl.envs.task import Task
 from erl.errors import RunError
+from erl.policies.kinds import require_same_frozen
 from erl.policies.policy import Policy, fitted, parts_of, policy_from_tree, policy_tree
 from erl.policies.recipes import Recipe
 from erl.rollout.caps import to_their_ends
@@ -262,6 +263,8 @@ class Evaluator:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.champions = [policy_from_tree(tree, self.recipe) for tree in state["champions"]]
+        if self.champions and self.recipe and self.incumbent is None:  # an initial policy brings its own
+            require_same_frozen(parts_of(self.champions[0])[0].network, state["champions"][0]["network"])
         self.portable_champion = state["graph"] and policy_from_tree(state["graph"])
         for champion in filter(None, [*self.champions, self.portable_champion]):
             if champion.info.get("raw_units") != self._info.get("raw_units"):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from erl.envs.graphs import GraphCodec
@@ -43,7 +43,7 @@ def _graph(description: dict[str, Any], observations: GraphCodec, head: ActionHe
     )
 
 
-def module_network(recipe: Recipe, observations: ObservationCodec, head: ActionHead) -> Network:
+def module_network(recipe: Recipe, observations: ObservationCodec, head: ActionHead) -> "ModuleNetwork":
     from portfolio.modules.network import ModuleNetwork
 
     return tried(ModuleNetwork(recipe, json.dumps(observations.leaves), head))
@@ -64,15 +64,29 @@ def recipe_of(network: Network) -> Recipe | None:
 def _module(description: dict[str, Any], observations: ObservationCodec, head: ActionHead) -> Network:
     """Whoever read the description has added its `recipe`."""
     network = module_network(description["recipe"], observations, head)
-    require_shapes(network, description)
-    return network
+    return as_recorded(network, description)
 
 
-def require_shapes(network: Network, recorded: dict[str, Any]) -> None:
-    if list(network.describe()["shapes"].items()) != list(recorded["shapes"].items()):
+def as_recorded(network: "ModuleNetwork", recorded: dict[str, Any]) -> "ModuleNetwork":
+    """The network with the frozen tensors that it was trained with."""
+    frozen = recorded.get("frozen", {})
+    is_resized = any(
+        frozen[name].shape != own.shape for name, own in network.frozen.items() if name in frozen
+    )
+    if is_resized or list(network.describe()["shapes"].items()) != list(recorded["shapes"].items()):
         raise InputError(
             f"The network {network.describe()['name']} no longer has the parameters that it was "
             "trained with. Restore the code as it was; a run keeps a copy in its folder code."
+        )
+    return network.with_frozen(frozen)
+
+
+def require_same_frozen(network: Any, recorded: dict[str, Any]) -> None:
+    """A resumed run makes its network anew, and the trained weights fit only the frozen ones of before."""
+    if changed := replace(network, replaced_frozen=b"").changed_frozen(recorded.get("frozen", {})):
+        raise InputError(
+            f"The network {recorded['name']} now has other values in {changed[0]}, which training leaves "
+            "alone. Put back the file that it loads them from, or start a new run."
         )
 
 

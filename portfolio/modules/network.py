@@ -5,16 +5,18 @@ import json
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import torch
 
 from populations.networks.layout import Layout
 from populations.networks.protocol import ActionHead
 from portfolio.learners.setup import Maker
+from portfolio.modules.frozen import read_frozen, write_frozen
 from portfolio.modules.genes import Genes
 from portfolio.modules.inputs import Inputs
 from portfolio.modules.isolation import deterministic, for_single_rows, one_thread, seeded
@@ -33,6 +35,8 @@ class ModuleNetwork:
     leaves: str
     head: ActionHead
     is_policy: bool = True
+    # Stored frozen tensors that the constructor no longer makes, in the safetensors format.
+    replaced_frozen: bytes = field(default=b"", repr=False)
     portable = False
 
     @property
@@ -54,6 +58,25 @@ class ModuleNetwork:
     @property
     def products(self) -> int:
         return _workshop(self, "cpu").products
+
+    @property
+    def frozen(self) -> dict[str, np.ndarray]:
+        """The tensors that are not in the genome, by name."""
+        return _workshop(self, "cpu").frozen
+
+    def changed_frozen(self, stored: dict[str, np.ndarray]) -> list[str]:
+        """The names of the `stored` tensors from which its own differ by more than rounding."""
+        return [
+            name
+            for name, own in self.frozen.items()
+            if name in stored
+            and not (own.shape == stored[name].shape and np.allclose(own, stored[name], 1e-5, 1e-7, True))
+        ]
+
+    def with_frozen(self, stored: dict[str, np.ndarray]) -> "ModuleNetwork":
+        if not (changed := self.changed_frozen(stored)):
+            return self
+        return replace(self, replaced_frozen=safetensors.numpy.save({name: stored[name] for name in changed}))
 
     def made(self, rng: np.random.Generator | int) -> Reader:
         with seeded(rng):
@@ -103,7 +126,8 @@ class ModuleNetwork:
 
     def describe(self) -> dict[str, Any]:
         shapes = {segment.name: list(segment.shape) for segment in self.layout.segments}
-        return {"kind": "module", **self.maker.describe(), "shapes": shapes}
+        frozen = {"frozen": self.frozen} if self.frozen else {}
+        return {"kind": "module", **self.maker.describe(), "shapes": shapes, **frozen}
 
 
 class _Workshop:
@@ -114,6 +138,9 @@ class _Workshop:
         with seeded(0):
             self.genes = Genes(self.template.module, self.template.try_out())
             self.products = self.template.products()
+        if network.replaced_frozen:
+            write_frozen(self.template.module, safetensors.numpy.load(network.replaced_frozen))
+        self.frozen = read_frozen(self.template.module, [each.name for each in self.genes.layout.segments])
         self.lock, self.room = threading.Lock(), 2
         self._copies: OrderedDict[int, tuple[np.ndarray, Reader]] = OrderedDict()
 

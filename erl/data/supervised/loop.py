@@ -13,6 +13,7 @@ from erl.data.supervised.fitting import Descent, Fitting, Method, drawn_method
 from erl.data.supervised.likelihoods import log_loss
 from erl.data.supervised.particles import Hypernetwork
 from erl.loop import Row
+from erl.policies.kinds import require_same_frozen
 from erl.settings.config import AUTO, Config
 from populations.context import Scores
 from populations.population import Population
@@ -152,6 +153,8 @@ class SupervisedLoop(DataLoop):
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
+        if self._champion:
+            require_same_frozen(self._fitting.network, self._champion["network"])
         if self._population:
             self._population.restore(state["population"])
             return

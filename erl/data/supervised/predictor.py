@@ -20,7 +20,7 @@ from erl.data.supervised.likelihoods import Belief, belief_in
 from erl.data.tables import Dialect, Table
 from erl.errors import InputError
 from erl.plugins.trust import StoredCode
-from erl.policies.kinds import require_shapes, tried
+from erl.policies.kinds import as_recorded, tried
 from erl.policies.recipes import PLAIN, Recipe, recorded_recipe
 from populations.networks.protocol import ActionHead
 from portfolio.modules.built_in import Dense
@@ -43,8 +43,7 @@ def recorded_network(tree: dict[str, Any], code: StoredCode, given: Any) -> Modu
     network = predictor_network(
         choice, tuple(described["hidden"]), Coder(tree["coder"]), belief_in(tree["target"])
     )
-    require_shapes(network, described)
-    return network
+    return as_recorded(network, described)
 
 
 class Predictor(Model):
