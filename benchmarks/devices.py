@@ -64,7 +64,7 @@ def _update(settings: dict[str, Any]) -> float:
         portfolio.replay.add(observations, rng.integers(2, size=(200, 1)), rng.random(200), True, 0)
 
     def update(count: int) -> None:
-        portfolio.earn(count)
+        portfolio.schedule_updates(count)
         assert portfolio.train(scaling, lambda _: rng), "It diverged."
 
     return _milliseconds(update)

@@ -82,7 +82,7 @@ class Ucb:
         scores = np.nan_to_num(self.scores(), nan=1.0) + 1e-9
         return scores / scores.sum()
 
-    def deal(self, slots: int, reserved: Sequence[int] = ()) -> list[int]:
+    def allocate(self, slots: int, reserved: Sequence[int] = ()) -> list[int]:
         """A learner for each slot: the reserved, the untried, then in proportion to the scores.
 
         What rounding owes a learner is carried over, so a small share is rare and never nothing.

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, create_model,
 
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
-from portfolio.replay.store import Played
+from portfolio.replay.store import Trajectory
 
 # Means over the last update's batch: any of COMMON_COLUMNS, and of a learner's own `columns`.
 Measurements = dict[str, float]
@@ -130,7 +130,7 @@ class Learner(Protocol):
         """The critic's opinion `[N]` of scaled states and actions."""
 
     def observe(
-        self, episodes: Sequence[Played], scaling: Scaling, rng: np.random.Generator
+        self, episodes: Sequence[Trajectory], scaling: Scaling, rng: np.random.Generator
     ) -> Measurements | None:
         """Learn from episodes that this policy has just played under `scaling`. None means it diverged."""
 

@@ -12,12 +12,12 @@ from portfolio.allocator import Ucb
 from portfolio.averages import Average
 from portfolio.learner import Learner, Measurements, ReplaySettings
 from portfolio.learners.fast.stacked_learner import unstacked_states
-from portfolio.replay.rewards import AS_PAID, RewardTally, RewardView
-from portfolio.replay.store import Played, Replay
+from portfolio.replay.rewards import AS_PAID, RewardStatistics, RewardView
+from portfolio.replay.store import Replay, Trajectory
 from portfolio.threads import train_side_by_side
 
 if TYPE_CHECKING:
-    from portfolio.search.account import Searches
+    from portfolio.search.cost import SearchCost
 
 # Maps a learner's index to its own generator.
 Streams = Callable[[int], np.random.Generator]
@@ -35,7 +35,7 @@ class Portfolio:
         replay: Replay,
         allocator: Ucb,
         threads: int = 1,
-        tally: RewardTally | None = None,
+        tally: RewardStatistics | None = None,
         for_endings: Callable[[], Sequence[Learner]] | None = None,
     ) -> None:
         self._tally, self._for_endings = tally, for_endings
@@ -47,14 +47,14 @@ class Portfolio:
         self.updates = np.zeros(len(learners), np.int64)
         self.resets = np.zeros(len(learners), np.int64)
         shares = [getattr(learner.settings, "average_share", 0) for learner in learners]
-        self.searches: dict[int, Searches] = {}
+        self.searches: dict[int, SearchCost] = {}
         self._averages = {index: Average(share) for index, share in enumerate(shares) if share}
 
     def actor(self, index: int, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
         """A copy of the learner's policy, with its exploration noise. `rng` draws noise on the weights."""
         return self.learners[index].actor(scaling, rng)
 
-    def steady_actor(self, index: int, scaling: Scaling) -> Actor:
+    def evaluation_actor(self, index: int, scaling: Scaling) -> Actor:
         """The policy to evaluate: the learner's running mean, if it keeps one."""
         actor, average = self.actor(index, scaling), self._averages.get(index)
         return replace(actor, weights=average.genome) if average and average.genome is not None else actor
@@ -70,10 +70,10 @@ class Portfolio:
         values = self.allocator.values
         return [int(index) for index in np.argsort(-values, kind="stable") if np.isfinite(values[index])]
 
-    def deal(self, slots: int) -> list[int]:
+    def allocate(self, slots: int) -> list[int]:
         """The learner that plays each rollout. On-policy learners always play, and leave a slot to deal."""
         reserved = np.flatnonzero(self._on_policy).tolist()
-        return self.allocator.deal(max(slots, len(reserved) + (not self._on_policy.all())), reserved)
+        return self.allocator.allocate(max(slots, len(reserved) + (not self._on_policy.all())), reserved)
 
     def update_shares(self) -> np.ndarray:
         """Each learner's share of the updates from replay, of which on-policy learners take none."""
@@ -101,11 +101,11 @@ class Portfolio:
             len(costs) if len(costs) == len(self.learners) else max(rollouts, len(costs) + 1)
         )
 
-    def owed_cost(self) -> float:
+    def scheduled_cost(self) -> float:
         """Estimated milliseconds of the updates that are earned and not yet taken."""
         return float(self._owed @ self._costs)
 
-    def earn(self, updates: float) -> None:
+    def schedule_updates(self, updates: float) -> None:
         """Share out updates, to be taken by the next `train`."""
         earned = updates * self.update_shares()
         self._owed += earned
@@ -143,8 +143,8 @@ class Portfolio:
                 new.restore(old.state())
             self.learners, self._costs = adapted, np.array([learner.update_cost for learner in adapted])
 
-    def take_in(
-        self, episodes: Sequence[Played], scaling: Scaling, streams: Streams
+    def store(
+        self, episodes: Sequence[Trajectory], scaling: Scaling, streams: Streams
     ) -> dict[int, Measurements]:
         """Store a round's episodes, played under `scaling`. Learners that observe learn from theirs now."""
         replay, reports = self.replay, {}

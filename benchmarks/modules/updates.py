@@ -40,7 +40,7 @@ def sac_updates() -> dict[str, Any]:
     peer.set_logger(Logger(None, []))
 
     def own() -> None:
-        portfolio.earn(UPDATES)
+        portfolio.schedule_updates(UPDATES)
         assert portfolio.train(engine.normaliser.scaling, lambda _: rng)
 
     times: dict[str, list[float]] = {"engine": [], "peer": []}

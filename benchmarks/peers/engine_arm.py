@@ -34,7 +34,7 @@ class Updates:
     def take(self, count: int) -> int:
         portfolio = self._engine.portfolio
         before = portfolio.updates.copy()
-        portfolio.earn(count * len(before))
+        portfolio.schedule_updates(count * len(before))
         portfolio.train(self._engine.normaliser.scaling, lambda _: self._rng)
         assert (portfolio.updates - before == count).all() and not portfolio.resets.any()
         return count * len(before)

@@ -16,7 +16,7 @@ from portfolio.portfolio import Portfolio
 def learner_candidates(portfolio: Portfolio | None, scaling: Scaling) -> Iterator[Candidate]:
     if portfolio:
         for index, learner in enumerate(portfolio.learners):
-            actor = portfolio.steady_actor(index, scaling)
+            actor = portfolio.evaluation_actor(index, scaling)
             yield Candidate(
                 learner.name, learner.name, actor.greedy(), actor, portfolio.allocator.values[index]
             )

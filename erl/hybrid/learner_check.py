@@ -13,7 +13,7 @@ from erl.hybrid.build.engine import assemble
 from erl.hybrid.engine import Engine
 from erl.rollout.local import LocalRunner
 from erl.settings.config import Config
-from portfolio.learners.autograd.snapshots import unstorable
+from portfolio.learners.snapshots import unstorable
 from portfolio.portfolio import Portfolio
 
 _SMALL = {"population": 0, "rollouts": 1, "max_episode_steps": 50, "warmup_frames": 50, "batch_size": 32}

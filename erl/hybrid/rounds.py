@@ -24,7 +24,7 @@ from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser
 from portfolio.faults import LearnerFault
 from portfolio.portfolio import Portfolio
-from portfolio.replay.store import POPULATION, Played
+from portfolio.replay.store import POPULATION, Trajectory
 
 _log = logging.getLogger("erl")
 
@@ -63,7 +63,7 @@ class Rounds:
     def _committed_cost(self) -> float:
         assert self.portfolio
         spent = self.budget.frames * self.config.frame_cost + self.portfolio.spent()
-        return spent + self.portfolio.owed_cost()
+        return spent + self.portfolio.scheduled_cost()
 
     def _contest(self, index: int, islands: Islands, cost: float) -> float:
         """After a round of that cost, the islands that are due play. Returns what they cost."""
@@ -89,7 +89,7 @@ class Rounds:
         """Those members and one deal of learner rollouts play; then their steps are stored."""
         config, portfolio, record = self.config, self.portfolio, self.record
         members = [(member, episode) for member in playing for episode in range(config.fitness_episodes)]
-        learners = portfolio.deal(plan.rollouts) if portfolio else []
+        learners = portfolio.allocate(plan.rollouts) if portfolio else []
         jobs = []
         for member, episode in members:
             name = f"member {record.members[member].number}"
@@ -129,7 +129,9 @@ class Rounds:
                 ]
             )
             if len(portfolio.replay) >= min(max(config.warmup_frames, 1), portfolio.replay.capacity):
-                portfolio.earn((self.budget.frames - before) * config.updates_per_frame * plan.intensity)
+                portfolio.schedule_updates(
+                    (self.budget.frames - before) * config.updates_per_frame * plan.intensity
+                )
         if not config.overlap:
             self._train(index)
 
@@ -159,13 +161,13 @@ class Rounds:
             if steps := episode.steps:
                 rewards = steps.rewards * self.config.reward_scale
                 sound.append(
-                    Played(
+                    Trajectory(
                         steps.observations, steps.actions, rewards, episode.terminated, producer, steps.notes
                     )
                 )
         # The normaliser moves last, so that on-policy learners see the steps as they did when playing.
         if self.portfolio:
-            self._learn(self.portfolio, index, partial(self.portfolio.take_in, sound))
+            self._learn(self.portfolio, index, partial(self.portfolio.store, sound))
         if sound:
             self.normaliser.update(np.concatenate([each.observations for each in sound]))
 

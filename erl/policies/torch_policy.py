@@ -13,7 +13,7 @@ from populations.networks.acting import Actor
 from populations.networks.graph import GraphNetwork, propagate
 from populations.networks.mlp import Mlp
 from populations.networks.table import Table
-from portfolio.learners.autograd.choices import allowed_choices, by_factor
+from portfolio.learners.choices import allowed_choices, by_factor
 
 
 def _parameter(values: np.ndarray) -> nn.Parameter:

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from populations.networks.normaliser import Scaling
+from portfolio import costs
 from portfolio.kernel import structures
 from portfolio.kernel.library import load_kernel
 from portfolio.kernel.structures import PANEL, aligned_zeros
 from portfolio.learner import LearnerSpec, Measurements
-from portfolio.learners import costs
+from portfolio.learner_setup import Setup
 from portfolio.learners.fast.algorithm import Part
 from portfolio.learners.fast.batches import draw
 from portfolio.learners.fast.blueprints import MlpBlueprint
 from portfolio.learners.fast.stack import Stack
 from portfolio.learners.fast.stacked_learner import SharedStack, StackedLearner
-from portfolio.learners.setup import Setup
 
 # Python cannot handle a signal during a call, so a long burst is cut into calls. That changes no result.
 _CALL_MS = 250

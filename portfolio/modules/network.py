@@ -15,7 +15,7 @@ import torch
 
 from populations.networks.layout import Layout
 from populations.networks.protocol import ActionHead
-from portfolio.learners.setup import Maker
+from portfolio.learner_setup import Maker
 from portfolio.modules.frozen import read_frozen, write_frozen
 from portfolio.modules.genes import Genes
 from portfolio.modules.inputs import Inputs

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from portfolio.learner import Measurements, ReplaySettings
-from portfolio.replay.store import spread_evenly
+from portfolio.replay.store import redistributed_rewards
 
 # Rewards are rare while at least this share of the steps pay one same value.
 _USUAL_SHARE = 0.95
@@ -48,7 +48,7 @@ class RewardView(NamedTuple):
 AS_PAID = RewardView()
 
 
-class RewardTally:
+class RewardStatistics:
     """Running statistics of all rewards so far, from which each learner's view follows."""
 
     def __init__(self, goal_reward: float = 0.0) -> None:
@@ -63,7 +63,7 @@ class RewardTally:
     def add(self, episodes: Sequence[np.ndarray], any_terminated: bool) -> None:
         """Take in each episode's rewards, rounded as replay stores them."""
         paid = np.concatenate(episodes).astype(np.float32).astype(np.float64)
-        spread = np.concatenate([spread_evenly(each) for each in episodes]).astype(np.float64)
+        spread = np.concatenate([redistributed_rewards(each) for each in episodes]).astype(np.float64)
         if not self.count:
             self.usual = float(np.sort(paid)[len(paid) // 2])
         self.usual_count += int(np.count_nonzero(paid == self.usual))

@@ -8,7 +8,7 @@ from portfolio.backend import Array
 from portfolio.learner import ReplaySettings
 from portfolio.replay.hindsight import Goals, relabel
 from portfolio.replay.priorities import Priorities
-from portfolio.replay.rewards import AS_PAID, RewardTally, RewardView
+from portfolio.replay.rewards import AS_PAID, RewardStatistics, RewardView
 from portfolio.replay.store import Replay
 
 
@@ -39,7 +39,7 @@ class Sampler:
         settings: ReplaySettings,
         goals: Goals | None = None,
         producer: int = 0,
-        tally: RewardTally | None = None,
+        tally: RewardStatistics | None = None,
     ) -> None:
         self._replay, self.settings, self.producer = replay, settings, producer
         self._newest, self._newest_at = np.zeros(0, np.intp), -1

@@ -13,7 +13,7 @@ POPULATION = -1
 _SEARCH_ROWS = 32_768
 
 
-class Played(NamedTuple):
+class Trajectory(NamedTuple):
     """An episode. Replay keeps all but its `notes`, which only its producer gets."""
 
     observations: np.ndarray
@@ -24,7 +24,7 @@ class Played(NamedTuple):
     notes: Mapping[str, np.ndarray] = MappingProxyType({})
 
 
-def spread_evenly(rewards: np.ndarray) -> np.ndarray:
+def redistributed_rewards(rewards: np.ndarray) -> np.ndarray:
     """An episode's rewards, each replaced by their mean (Gangwani et al. 2020)."""
     return np.full(len(rewards), rewards.sum(dtype=np.float64) / len(rewards), np.float32)
 
@@ -74,7 +74,7 @@ class Replay:
     ) -> dict[str, Any]:
         length = len(rewards)
         labels = {"terminal": np.full(length, terminated), "producer": np.full(length, producer)}
-        pay = {"rewards": rewards, "spread_rewards": spread_evenly(np.asarray(rewards))}
+        pay = {"rewards": rewards, "spread_rewards": redistributed_rewards(np.asarray(rewards))}
         return {"steps": steps, "steps_left": np.arange(length, 0, -1), **pay, **labels}
 
     def extend(self, columns: dict[str, Any]) -> None:

@@ -8,13 +8,13 @@ from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
 from portfolio.backend import backend_for
 from portfolio.learner import LearnerSpec
+from portfolio.learner_setup import Setup
 from portfolio.learners.fast.algorithm import Batch
 from portfolio.learners.fast.blueprints import MlpBlueprints
 from portfolio.learners.fast.stack import Stack
-from portfolio.learners.setup import Setup
-from portfolio.learners.table import make_learners, table_for
-from portfolio.replay.rewards import RewardTally
-from portfolio.replay.store import Played, Replay
+from portfolio.replay.rewards import RewardStatistics
+from portfolio.replay.store import Replay, Trajectory
+from portfolio.table import make_learners, table_for
 
 OBSERVED, BATCH = 5, 16
 # So that it learns from a test's few steps.
@@ -35,7 +35,7 @@ def make_setup(head, device="cpu", hidden=(12, 10), critic_hidden=(14, 9), batch
     """With ten random episodes of 20 steps, which the producers -1, 0 and 1 play in turn."""
     rng = np.random.default_rng(0)
     replay = Replay(backend_for(device), capacity, observed(head), head.size)
-    tally = RewardTally(goal_reward=1.0)
+    tally = RewardStatistics(goal_reward=1.0)
     for episode in range(10):
         actions = random_actions(head, rng, 21)
         observations = random_observations(head, rng, actions)
@@ -64,7 +64,9 @@ def episodes_in(replay):
     ends, size = np.flatnonzero(columns["steps_left"] == 1) + 1, replay.observation_size
     parts = (np.split(columns[name], ends[:-1]) for name in ("steps", "rewards", "terminal"))
     return [
-        Played(np.vstack([steps[:, :size], steps[-1, -size:]]), steps[:, size:-size], rewards, terminal[0], 0)
+        Trajectory(
+            np.vstack([steps[:, :size], steps[-1, -size:]]), steps[:, size:-size], rewards, terminal[0], 0
+        )
         for steps, rewards, terminal in zip(*parts, strict=True)
     ]
 

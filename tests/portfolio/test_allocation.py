@@ -15,7 +15,7 @@ from tests.runs import log, tiny
 def slot_shares(allocator, means, deviation, rounds=200):
     rng, dealt = np.random.default_rng(0), Counter()
     for _ in range(rounds):
-        learners = allocator.deal(10)
+        learners = allocator.allocate(10)
         dealt.update(learners)
         allocator.record([(each, rng.normal(means[each], deviation)) for each in learners])
     return [dealt[each] / (10 * rounds) for each in range(len(means))]
@@ -42,7 +42,7 @@ def test_the_control_shares_equally():
 def test_untried_learners_go_first():
     allocator = Ucb(4)
     allocator.record([(0, 100.0), (2, 50.0)])
-    assert allocator.deal(2) == [1, 3]
+    assert allocator.allocate(2) == [1, 3]
 
 
 def test_a_settled_value_weighs_the_newest_return_by_the_recency():

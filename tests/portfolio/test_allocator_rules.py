@@ -54,11 +54,11 @@ def test_a_reset_learners_value_is_the_plain_mean_of_its_new_returns():
 def test_what_rounding_owes_is_dealt_in_later_rounds():
     allocator = Uniform(4)
     allocator.record([(learner, 0.0) for learner in range(4)])
-    assert [allocator.deal(1) for _ in range(5)] == [[0], [1], [2], [3], [0]]
+    assert [allocator.allocate(1) for _ in range(5)] == [[0], [1], [2], [3], [0]]
 
 
 def test_a_reserved_learner_gets_no_second_slot_for_being_untried():
-    assert Ucb(3).deal(3, reserved=[0]) == [0, 1, 2]
+    assert Ucb(3).allocate(3, reserved=[0]) == [0, 1, 2]
 
 
 def test_an_untried_learner_gets_as_many_updates_as_the_best():

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 import erl
 from erl.cli import main
 from erl.hybrid.build.engine import assemble
-from portfolio.learners.table import CONTINUOUS, DISCRETE
+from portfolio.table import CONTINUOUS, DISCRETE
 from tests.own_torch import Busy, Reinforce
 from tests.portfolio.oracles import unscaled
 from tests.runs import assert_same_run, log, tiny
@@ -93,7 +93,7 @@ def filled_portfolio(env, learner, device):
 
     def update(count):
         before = engine.portfolio.updates.copy()
-        engine.portfolio.earn(2 * count)
+        engine.portfolio.schedule_updates(2 * count)
         engine.portfolio.train(engine.normaliser.scaling, lambda _: rng)
         assert (engine.portfolio.updates - before == count).all()
 
@@ -156,7 +156,7 @@ def test_a_compiled_run_moves_to_a_device_and_back_with_all_its_state(tmp_path, 
     )
     rng = np.random.default_rng(0)
     here.replay.add(rng.normal(size=(101, 3)), rng.uniform(-1, 1, (100, 1)), rng.normal(size=100), False, -1)
-    here.earn(30)
+    here.schedule_updates(30)
     assert len(here.train(unscaled(3), np.random.default_rng)) == 3
     there.restore(here.state())
     back.restore(there.state())

@@ -113,7 +113,7 @@ def filled_portfolio(threads):
     portfolio.replay.add(
         rng.normal(size=(101, 3)), rng.uniform(-1, 1, (100, 1)), rng.normal(size=100), False, 0
     )
-    portfolio.earn(600)
+    portfolio.schedule_updates(600)
     return portfolio
 
 

@@ -11,7 +11,7 @@ from erl.rollout.local import LocalRunner
 from populations.networks.acting import greedy_actions
 from populations.networks.protocol import ActionHead
 from portfolio.learner import LearnerSpec, ReplaySettings
-from portfolio.learners.table import CONTINUOUS, DISCRETE, Entry, form_of
+from portfolio.table import CONTINUOUS, DISCRETE, Entry, form_of
 from tests.portfolio.oracles import (
     BATCH,
     OBSERVED,

@@ -10,8 +10,8 @@ from torch.distributions import Categorical, Normal
 from torch.optim import Adam
 
 from populations.networks.protocol import ActionHead
-from portfolio.learners.autograd.agent import descend, pull
-from portfolio.learners.autograd.choices import allowed_choices
+from portfolio.learners.agent import gradient_step, polyak_update
+from portfolio.learners.choices import allowed_choices
 from portfolio.learners.fast.dqn import TILT_SPAN
 from tests.portfolio.oracles import BATCH, DEVICES, flat, make_stack, module, random_batch
 
@@ -123,10 +123,10 @@ class DqnOracle:
             losses = divergence(self.atoms.target(following.softmax(1), returns, discounts, weights), heads)
         else:
             losses = (heads - returns - discounts * following) ** 2
-        descend(
+        gradient_step(
             self.adam, (weights * losses).sum() / (1 if settings.atoms > 1 else 2), settings.max_grad_norm
         )
-        pull(self.target, self.online, settings.tau)
+        polyak_update(self.target, self.online, settings.tau)
         return losses
 
     def weights(self):
@@ -152,11 +152,13 @@ class D4pgOracle:
             masses = self.critic_target(torch.hstack([later, self.actor_target(later).tanh()])).softmax(1)
         target = self.atoms.target(masses, returns, discounts, weights)
         losses = divergence(target, self.critic(torch.hstack([now, actions])))
-        descend(self.critic_adam, (weights * losses).sum(), settings.max_grad_norm)
+        gradient_step(self.critic_adam, (weights * losses).sum(), settings.max_grad_norm)
         value = self.critic(torch.hstack([now, self.actor(now).tanh()])).softmax(1) @ self.atoms.values()
-        descend(self.actor_adam, -value.mean() / (self.atoms.high - self.atoms.low), settings.max_grad_norm)
-        pull(self.actor_target, self.actor, settings.tau)
-        pull(self.critic_target, self.critic, settings.tau)
+        gradient_step(
+            self.actor_adam, -value.mean() / (self.atoms.high - self.atoms.low), settings.max_grad_norm
+        )
+        polyak_update(self.actor_target, self.actor, settings.tau)
+        polyak_update(self.critic_target, self.critic, settings.tau)
         return losses
 
     def weights(self):
@@ -197,13 +199,13 @@ class A2cOracle:
             gains[index] += CONTINUES[index] * discounts[index] * settings.gae_lambda * gains[index + 1]
         for _ in range(settings.critic_steps):
             loss = (weights * (self.critic(now)[:, 0] - values - gains) ** 2).sum() / 2
-            descend(self.adams[0], loss, settings.max_grad_norm)
+            gradient_step(self.adams[0], loss, settings.max_grad_norm)
         centred = gains - weights @ gains
         advantages = centred / (weights @ centred**2).sqrt()
         loss = -self.objective(now, actions, advantages, weights)
         if not self.head.discrete:
             (self.log_spread.grad,) = torch.autograd.grad(loss, self.log_spread, retain_graph=True)
-        descend(self.adams[1], loss, settings.max_grad_norm)
+        gradient_step(self.adams[1], loss, settings.max_grad_norm)
         if settings.max_grad_norm and not self.head.discrete:
             nn.utils.clip_grad_norm_([self.log_spread], settings.max_grad_norm)
         self.adams[2].step()

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
-from portfolio.learners.autograd.agent import Episode
+from portfolio.learners.agent import Episode
 from tests.envs import Sampled
 from tests.erl.envs.test_masks import Hand
 from tests.runs import UNPROBED, tiny

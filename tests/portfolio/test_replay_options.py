@@ -111,7 +111,7 @@ def test_each_learner_of_a_run_knows_its_own_steps(tmp_path, kernel):
     portfolio = assemble(tiny(tmp_path, learners=learners, kernel=kernel, allocator="uniform")).portfolio
     for producer, reward in ((-1, 1000), (0, 2000), (1, 3000), (2, 4000)):
         portfolio.replay.add(np.zeros((2, 3)), np.zeros((1, 1)), np.full(1, reward), False, producer)
-    portfolio.earn(6)
+    portfolio.schedule_updates(6)
     measured = portfolio.train(unscaled(3), np.random.default_rng)
     errors = [measured[index]["critic_loss"] ** 0.5 for index in range(3)]
     assert errors == pytest.approx([2000, 3000, 4000], abs=2)

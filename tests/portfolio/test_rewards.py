@@ -8,7 +8,7 @@ import erl
 from erl.errors import InputError
 from portfolio.backend import Backend
 from portfolio.learner import ReplaySettings
-from portfolio.replay.rewards import RewardTally
+from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.sampling import n_step_returns
 from portfolio.replay.store import Replay
 from tests.runs import log, tiny
@@ -18,7 +18,7 @@ NORMALISED = ReplaySettings(normalize_rewards=True, gamma=0.9)
 
 def tally_of(warm_up, *later, terminated=False, goal_reward=0.0):
     """`terminated` is how the later episodes end."""
-    tally = RewardTally(goal_reward)
+    tally = RewardStatistics(goal_reward)
     tally.add([np.array(warm_up, float)], False)
     tally.settle()
     for rewards in later:
@@ -32,7 +32,7 @@ def test_the_shift_is_the_warm_ups_mean_and_the_unit_follows_all_rewards():
 
 
 def test_nothing_is_shifted_where_the_warm_up_has_a_terminal_state_or_there_is_no_discount():
-    tally = RewardTally()
+    tally = RewardStatistics()
     tally.add([np.array([3.0, 3.0])], False)
     assert tally.view(ReplaySettings(normalize_rewards=True, gamma=1)) == ("rewards", 0, 3, 0)
     tally.add([np.array([3.0])], True)
@@ -127,7 +127,7 @@ def test_without_the_survival_bonus_a_step_of_the_warm_up_earns_nothing_and_an_e
     dropping = ReplaySettings(normalize_rewards=True, drop_survival_bonus=True)
 
     def view(rewards, terminated):
-        tally = RewardTally()
+        tally = RewardStatistics()
         tally.add([np.array(rewards, float)], terminated)
         tally.settle()
         tally.add([np.full(4, 50.0)], terminated)

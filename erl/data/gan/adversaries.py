@@ -16,7 +16,7 @@ from erl.data.coding import Coder
 from erl.data.gan.generator import CODES, drawn_latents
 from erl.data.options import GanOptions
 from populations.networks.mlp import Mlp
-from portfolio.learners.autograd.agent import descend
+from portfolio.learners.agent import gradient_step
 from portfolio.modules.built_in import Convolutions
 
 CROSSOVER = "crossover"
@@ -174,7 +174,7 @@ class Adversaries(nn.Module):
         batches = torch.stack([real, fake])
         real_logits, fake_logits = self.discriminator(batches + self.blur * torch.randn_like(batches))[0]
         loss = softplus(-real_logits).mean() + softplus(fake_logits).mean()
-        descend(self.optimiser, loss, 0)
+        gradient_step(self.optimiser, loss, 0)
         self._reweigh(codes[: len(real)], fake_logits.sigmoid().numpy(force=True))
         return loss.detach()
 

@@ -16,7 +16,7 @@ from erl.errors import RunError
 from erl.loop import Row
 from erl.settings.config import Config
 from populations.context import Context
-from portfolio.learners.autograd import snapshots
+from portfolio.learners import snapshots
 from portfolio.modules.isolation import seeded
 
 

@@ -17,7 +17,7 @@ from erl.policies.kinds import require_same_frozen
 from erl.settings.config import AUTO, Config
 from populations.context import Scores
 from populations.population import Population
-from portfolio.learners.autograd import snapshots
+from portfolio.learners import snapshots
 from portfolio.modules.isolation import seeded
 
 _MEMBER_COLUMNS = "generation frames member origin parents optimiser learning_rate fitness fate"

@@ -23,7 +23,7 @@ from erl.hybrid.evaluator import tested
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.rollout.jobs import TEST, Episode, Job
 from populations.networks.mlp import Mlp
-from portfolio.learners.autograd.choices import allowed_choices, by_factor
+from portfolio.learners.choices import allowed_choices, by_factor
 from portfolio.modules.network import ModuleNetwork
 
 _BATCH, _BATCH_ENTRIES = 256, 100_000

@@ -6,7 +6,7 @@ from erl.hybrid.build.networks import make_network
 from erl.envs.task import Task
 from erl.policies.recipes import PLAIN
 from erl.settings.config import AUTO, Config
-from portfolio.learners import costs
+from portfolio import costs
 
 _UNITLESS = "normalize_rewards=true"
 _QUICK = f"{_UNITLESS},average_share=0.06,recent_share=0.5,learning_rate=0.002,tau=0.05"

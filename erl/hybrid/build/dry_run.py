@@ -13,9 +13,9 @@ from erl.hybrid.log_rows import LEARNER_COLUMNS
 from populations.networks.normaliser import Normaliser
 from portfolio.faults import LearnerFault
 from portfolio.learner import COMMON_COLUMNS, LearnerSpec
-from portfolio.learners.setup import Setup
-from portfolio.learners.table import make_learners
-from portfolio.replay.store import Played, Replay
+from portfolio.learner_setup import Setup
+from portfolio.table import make_learners
+from portfolio.replay.store import Trajectory, Replay
 
 _STEPS = 8
 
@@ -36,7 +36,7 @@ def try_learners(specs: Sequence[LearnerSpec], setup: Setup, codec: ObservationC
                 raise LearnerFault(
                     f"The log has a column {min(taken)} already. Rename that of {learner.name}."
                 )
-            episode = Played(*steps, searched if learner.actor(scaling).planner else maps)
+            episode = Trajectory(*steps, searched if learner.actor(scaling).planner else maps)
             if learner.observes:
                 learner.observe([episode], scaling, rng)
             if not learner.on_policy:

@@ -9,12 +9,12 @@ from erl.hybrid.build.checks import build, require_room
 from erl.hybrid.build.defaults import defaults_for, module_frame_cost
 from erl.probes.settings import Examiner, examine_and_tell, probed_settings
 from erl.hybrid.build.islands import make_islands, settled_islands
-from erl.hybrid.build.kernel import settled_kernel
+from erl.hybrid.build.kernel import resolve_kernel
 from erl.hybrid.build.networks import (
     initial_policy,
     make_network,
     require_acting_device,
-    settled_network,
+    resolve_network,
     with_network,
 )
 from erl.hybrid.build.population import make_population
@@ -51,7 +51,7 @@ def assemble(
     config = with_network(with_breeder_defaults(config, {}), start)
     tasks = open_tasks(config, start, seen_as)
     task = tasks[TRAIN]
-    config = config.replace(network=settled_network(config, task))
+    config = config.replace(network=resolve_network(config, task))
     given = config.model_fields_set - ({"learners"} if config.learners == (AUTO,) else set())
     config = config.replace(
         **{name: value for name, value in defaults_for(task, config).items() if name not in given}
@@ -77,7 +77,7 @@ def assemble(
     require_acting_device(config, network)
     require_room(config, network.layout.size)
     config = config.replace(
-        kernel=settled_kernel(config, network), **probed_settings(config, tasks, examiner)
+        kernel=resolve_kernel(config, network), **probed_settings(config, tasks, examiner)
     )
     if recipe_of(network) and "frame_cost" not in config.model_fields_set:
         config = config.replace(frame_cost=module_frame_cost(network))

@@ -10,7 +10,7 @@ from populations.networks.protocol import Network
 from portfolio.kernel.library import KernelError, load_kernel
 
 
-def settled_kernel(config: Config, network: Network) -> str:
+def resolve_kernel(config: Config, network: Network) -> str:
     """It follows from the settings and the platform, so that a run never depends on what is installed."""
     kernel, is_covered = config.kernel, isinstance(network, Mlp)
     if kernel == AUTO and recipe_of(network):

@@ -13,7 +13,7 @@ from erl.settings.refusals import explain
 from erl.settings.specs import Spec, choose, parse_spec
 from erl.plugins.user_code import load_object
 from portfolio.learner import LearnerSpec, ReplaySettings, Settings
-from portfolio.learners.table import CONTINUOUS, DISCRETE, PER_PIXEL, PLANNING, table_for
+from portfolio.table import CONTINUOUS, DISCRETE, PER_PIXEL, PLANNING, table_for
 
 
 def learner_specs(config: Config, task: Task, settled: dict[str, Any]) -> list[LearnerSpec]:
@@ -57,8 +57,8 @@ def _checked(settings_type: type[Settings], name: str, options: dict[str, Any]) 
 
 def _own(agent_type: Any, options: dict[str, Any], index: int) -> LearnerSpec:
     """Its options are the engine's and its constructor's. A constructor's default replaces the engine's."""
-    from portfolio.learners.autograd.agent import Agent
-    from portfolio.learners.autograd.torch_learner import defines
+    from portfolio.learners.agent import Agent
+    from portfolio.learners.torch_learner import defines
 
     name = getattr(agent_type, "__name__", type(agent_type).__name__)
     if not (isinstance(agent_type, type) and issubclass(agent_type, Agent)):

@@ -15,7 +15,7 @@ from erl.plugins.trust import Untrusted
 from populations.networks.protocol import Network
 from portfolio.backend import TorchBackend
 from portfolio.learners.fast.blueprints import Blueprints
-from portfolio.learners.setup import ModuleBlueprints
+from portfolio.learner_setup import ModuleBlueprints
 
 
 def initial_policy(config: Config) -> Policy:
@@ -70,7 +70,7 @@ def _require_no_graph(task: Task, flag: str) -> None:
         raise InputError(f"A graph has its own network. Leave {flag} out.")
 
 
-def settled_network(config: Config, task: Task) -> Any:
+def resolve_network(config: Config, task: Task) -> Any:
     if config.network != AUTO or not task.observations.pictures:
         return PLAIN if config.network == AUTO else config.network
     require_extra("torch", "The observation has an image, and learning from images", "torch")

@@ -25,12 +25,12 @@ from populations.networks.protocol import Network
 from portfolio.backend import TorchBackend, backend_for
 from portfolio.learner import Learner, LearnerSpec, ReplaySettings
 from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
-from portfolio.learners.setup import ModuleBlueprints, Setup
-from portfolio.learners.table import PLANNING, entry_of, form_of, has_plain_form, make_learners, table_for
+from portfolio.learner_setup import ModuleBlueprints, Setup
+from portfolio.table import PLANNING, entry_of, form_of, has_plain_form, make_learners, table_for
 from portfolio.portfolio import Portfolio
 from portfolio.replay.frames import Column, FrameReplay
 from portfolio.replay.priorities import Priorities
-from portfolio.replay.rewards import RewardTally
+from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.store import Replay
 
 MAX_BUFFER_STEPS = 10**9
@@ -96,7 +96,7 @@ def make_portfolio(
     is_tallied = waits_for_endings or any(
         each.normalize_rewards or each.spread != "off" for each in from_replay
     )
-    tally = RewardTally(goals.reached_reward if goals else 0.0) if is_tallied else None
+    tally = RewardStatistics(goals.reached_reward if goals else 0.0) if is_tallied else None
     setup = Setup(
         network, blueprints, replay, config.batch_size, goals, tally, config.device, config.reward_scale
     )
@@ -118,9 +118,9 @@ def make_portfolio(
     portfolio = Portfolio(made(False), replay, allocator, tally=tally, for_endings=for_endings)
     for index in (learners.index(each) for each in untried):
         if planner := portfolio.actor(index, Normaliser(task.observations.continuous()).scaling).planner:
-            from portfolio.search.account import Searches
+            from portfolio.search.cost import SearchCost
 
-            portfolio.searches[index] = Searches(planner, config.frame_cost)
+            portfolio.searches[index] = SearchCost(planner, config.frame_cost)
             if planner.copies:
                 require_copies(task, learners[index].algorithm_name)
     # A torch learner seeds the global generators, which an environment on another thread may use.

@@ -15,7 +15,7 @@ from portfolio.backend import Array
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
 from portfolio.learners.fast.choices import Choices
-from portfolio.learners.options import A2cSettings
+from portfolio.options import A2cSettings
 
 FIRST_LOG_SPREAD = -0.5
 # tanh rounds to 1 in float32, from where its argument cannot be recovered.

@@ -13,7 +13,7 @@ from portfolio.backend import Array
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
 from portfolio.learners.fast.categorical import Categorical
-from portfolio.learners.options import D4pgSettings
+from portfolio.options import D4pgSettings
 
 
 class D4pg(Algorithm[D4pgSettings]):
@@ -71,7 +71,7 @@ class D4pg(Algorithm[D4pgSettings]):
         self.optimisers["actor"].step()
 
         for name, optimiser in self.optimisers.items():
-            optimiser.pull(self.state[f"{name}_target"], self.tau)
+            optimiser.polyak_update(self.state[f"{name}_target"], self.tau)
         return {
             "critic_loss": categorical.divergence(target, log_masses),
             "policy_q": categorical.mean(masses),

@@ -13,7 +13,7 @@ from portfolio.backend import Array
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
 from portfolio.learners.fast.choices import Choices
-from portfolio.learners.options import DiscreteSacSettings
+from portfolio.options import DiscreteSacSettings
 
 
 class DiscreteSac(Algorithm[DiscreteSacSettings]):
@@ -85,7 +85,7 @@ class DiscreteSac(Algorithm[DiscreteSacSettings]):
         wanted = self.entropy_share * self._most_entropy(observations)
         self.alpha_optimiser.gradient[:] = (xp.sum(entropy, -1) / self.batch - wanted)[..., 0]
         self.alpha_optimiser.step()
-        self.critic_optimiser.pull(self.state["critic_target"], self.tau)
+        self.critic_optimiser.polyak_update(self.state["critic_target"], self.tau)
         return {"critic_loss": error * error, "policy_q": choices.total(policy * values), "entropy": entropy}
 
     def value(self, inputs: Array) -> Array:

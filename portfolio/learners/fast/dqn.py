@@ -20,7 +20,7 @@ from portfolio.learners.fast.blueprints import Blueprint, Blueprints
 from portfolio.learners.fast.categorical import Categorical
 from portfolio.learners.fast.choices import Choices
 from portfolio.learners.fast.noisy import WeightNoise
-from portfolio.learners.options import DqnSettings
+from portfolio.options import DqnSettings
 
 # From the lowest atom's tilt to the highest's.
 TILT_SPAN = 20.0
@@ -150,7 +150,7 @@ class Dqn(Algorithm[DqnSettings]):
             gradient = self.actor_optimiser.gradient
             xp.multiply(gradient[:, 0], noise[:, 0], out=gradient[:, 1])
         self.actor_optimiser.step()
-        self.actor_optimiser.pull(self.state["actor_target"], self.tau)
+        self.actor_optimiser.polyak_update(self.state["actor_target"], self.tau)
         return {"critic_loss": loss, "policy_q": following}
 
     def value(self, inputs: Array) -> Array:

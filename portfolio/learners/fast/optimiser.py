@@ -57,7 +57,7 @@ class Adam:
         work *= size
         self.weights -= work
 
-    def pull(self, target: Array, tau: Array) -> None:
+    def polyak_update(self, target: Array, tau: Array) -> None:
         """Move `target` toward the weights by `tau`, `[learners, 1, 1]`."""
         work = self._xp.subtract(self.weights, target, out=self.gradient)
         work *= tau

@@ -14,7 +14,7 @@ from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Explora
 from portfolio.backend import Array
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
-from portfolio.learners.options import SacSettings
+from portfolio.options import SacSettings
 
 SQUASH_EPSILON = 1e-6
 
@@ -101,7 +101,7 @@ class Sac(Algorithm[SacSettings]):
         self.alpha_optimiser.gradient[:] = (xp.sum(entropy, -1) / self.batch - self.target_entropy)[..., 0]
         self.alpha_optimiser.step()
         self.alpha = xp.exp(self.state["log_alpha"])[..., None]
-        self.critic_optimiser.pull(self.state["critic_target"], self.tau)
+        self.critic_optimiser.polyak_update(self.state["critic_target"], self.tau)
         return {"critic_loss": error * error, "policy_q": policy_q, "entropy": entropy}
 
     def value(self, inputs: Array) -> Array:

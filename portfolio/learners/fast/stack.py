@@ -8,10 +8,10 @@ import numpy as np
 from populations.networks.normaliser import Scaling
 from portfolio.backend import Array
 from portfolio.learner import ReplaySettings, Settings
+from portfolio.learner_setup import ModuleBlueprints, Setup
 from portfolio.learners.fast.algorithm import Algorithm
 from portfolio.learners.fast.batches import draw, in_order
 from portfolio.learners.fast.blueprints import Blueprint
-from portfolio.learners.setup import ModuleBlueprints, Setup
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Replay
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
+from portfolio.costs import Costs
 from portfolio.learner import Learner, LearnerSpec, Measurements
-from portfolio.learners.costs import Costs
+from portfolio.learner_setup import Setup
 from portfolio.learners.fast.stack import Stack, row_state
-from portfolio.learners.setup import Setup
-from portfolio.replay.store import Played, Replay
+from portfolio.replay.store import Replay, Trajectory
 
 
 class SharedStack:
@@ -64,7 +64,7 @@ class StackedLearner:
         return xp.numpy(view.value(xp.array(inputs.T[None, None]))).ravel()
 
     def observe(
-        self, episodes: Sequence[Played], scaling: Scaling, rng: np.random.Generator
+        self, episodes: Sequence[Trajectory], scaling: Scaling, rng: np.random.Generator
     ) -> Measurements | None:
         # A buffer of their own, since the shared one may be too small to hold them.
         shared, steps = self._setup.replay, sum(len(each[2]) for each in episodes)

@@ -12,7 +12,7 @@ from populations.networks.acting import Exploration
 from portfolio.backend import Array
 from portfolio.learners.fast.algorithm import Algorithm, Batch, Part
 from portfolio.learners.fast.blueprints import Blueprints
-from portfolio.learners.options import Td3Settings
+from portfolio.options import Td3Settings
 
 
 class Td3(Algorithm[Td3Settings]):
@@ -78,8 +78,8 @@ class Td3(Algorithm[Td3Settings]):
         self.actor.backward(self.first_critic.input_slope(self.ascent, size) * (1 - actions * actions))
         self.actor_optimiser.step()
 
-        self.actor_optimiser.pull(self.state["actor_target"], self.tau)
-        self.critic_optimiser.pull(self.state["critic_target"], self.tau)
+        self.actor_optimiser.polyak_update(self.state["actor_target"], self.tau)
+        self.critic_optimiser.polyak_update(self.state["critic_target"], self.tau)
         return {"critic_loss": error * error, "policy_q": policy_q}
 
     def value(self, inputs: Array) -> Array:

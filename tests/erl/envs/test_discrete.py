@@ -14,7 +14,7 @@ from erl.rollout.jobs import Job
 from erl.rollout.local import LocalRunner
 from populations.networks.acting import ActorBatch
 from populations.networks.table import Table
-from portfolio.learners import table
+from portfolio import table
 from tests.runs import UNPROBED, log, tiny
 
 # `make oldest` has no torch.

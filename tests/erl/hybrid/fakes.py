@@ -164,13 +164,13 @@ class FakePortfolio:
         self.order, self.diverges, self.owed = [1, 2, 0], {}, 0.0
         self.earned, self.taken, self.draws, self.intake_shifts = [], [], [], []
 
-    def deal(self, slots):
+    def allocate(self, slots):
         return [slot % 3 for slot in range(slots)]
 
     def actor(self, index, scaling, rng=None):
         return FakeActor(self.learners[index].name, scaling)
 
-    steady_actor = actor
+    evaluation_actor = actor
 
     def genome(self, index):
         return f"genome {index}"
@@ -184,7 +184,7 @@ class FakePortfolio:
     def spent(self):
         return UPDATE_COST * sum(self.taken)
 
-    def earn(self, updates):
+    def schedule_updates(self, updates):
         self.earned.append(updates)
         self.owed += updates
 
@@ -203,7 +203,7 @@ class FakePortfolio:
     def search_cost(self, rollouts):
         return 0
 
-    def take_in(self, episodes, scaling, streams):
+    def store(self, episodes, scaling, streams):
         self.events.append("store")
         self.intake_shifts.append(scaling.shift.item())
         for _, _, rewards, terminated, producer, _ in episodes:

@@ -159,7 +159,7 @@ def test_one_learners_nan_does_not_touch_the_others_in_its_stack():
         if poisoned:
             portfolio.load(0, portfolio.genome(0) * np.nan)
         before = portfolio.genome(1).copy()
-        portfolio.earn(100)
+        portfolio.schedule_updates(100)
         portfolio.train(engine.normaliser.scaling, np.random.default_rng)
         assert list(portfolio.resets) == [poisoned, 0]
         assert np.isfinite(portfolio.genome(0)).all() and (portfolio.genome(1) != before).any()

@@ -11,7 +11,7 @@ from erl.hybrid.build.engine import assemble
 from erl.policies.policy import parts_of
 from erl.rollout.local import LocalRunner
 from portfolio.backend import TorchBackend
-from portfolio.learners.autograd.batches import Batches
+from portfolio.learners.batches import Batches
 from portfolio.replay.sampling import Sampler
 from tests.own_torch import Leaky
 from tests.runs import tiny

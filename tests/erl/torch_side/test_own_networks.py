@@ -97,7 +97,7 @@ def test_a_migrant_carries_its_batch_norms_statistics():
     portfolio = (engine := assemble(tiny(None, network=Busy, learners="td3"))).portfolio
     rng = np.random.default_rng(0)
     portfolio.replay.add(rng.normal(5, 1, (51, 3)), np.zeros((50, 1)), rng.random(50), False, 0)
-    portfolio.earn(4)
+    portfolio.schedule_updates(4)
     portfolio.train(engine.normaliser.scaling, lambda _: rng)
     actor, states = portfolio.actor(0, engine.normaliser.scaling), rng.random((4, 3), np.float32)
     assert np.abs(actor.network.layout.views(actor.weights)[-2]).min() > 0

@@ -9,7 +9,7 @@ from erl.cli import main
 from erl.envs.push import Push
 from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
-from portfolio.learners.autograd.expert_iteration import ExpertIteration
+from portfolio.learners.expert_iteration import ExpertIteration
 from tests.runs import UNPROBED, assert_same_run, tiny
 
 every_planner = pytest.mark.parametrize("name", ["exit", "muzero"])

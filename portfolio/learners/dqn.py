@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from populations.networks.acting import Exploration
-from portfolio.learners.autograd.agent import Agent, Batch, Report, adam, descend, pull
-from portfolio.learners.autograd.choices import allowed_choices, by_factor, value_of
-from portfolio.learners.autograd.kit import Kit
-from portfolio.learners.autograd.networks import Seen
-from portfolio.learners.options import DqnSettings
+from portfolio.learners.agent import Agent, Batch, Report, adam, gradient_step, polyak_update
+from portfolio.learners.choices import allowed_choices, by_factor, value_of
+from portfolio.learners.kit import Kit
+from portfolio.learners.networks import Observations
+from portfolio.options import DqnSettings
 
 
 class Dqn(Agent):
@@ -24,7 +24,7 @@ class Dqn(Agent):
         self.optimiser = adam(self.actor.parameters(), settings.learning_rate)
         self.actor_passes, self.critic_passes = 4 + settings.double, 0
 
-    def q_values(self, network: nn.Module, observations: Seen) -> Tensor:
+    def q_values(self, network: nn.Module, observations: Observations) -> Tensor:
         """`[B, factors, choices]`. A dueling network's last output is the state's value."""
         outputs = network(observations)
         scores = by_factor(self.head, outputs)
@@ -44,12 +44,12 @@ class Dqn(Agent):
             target = batch.returns + batch.discounts * next_value
 
         losses = (self.value(batch.observations, batch.actions) - target) ** 2
-        descend(self.optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
+        gradient_step(self.optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
 
-        pull(self.target_actor, self.actor, settings.tau)
+        polyak_update(self.target_actor, self.actor, settings.tau)
         return {"critic_loss": losses, "policy_q": next_value}
 
-    def value(self, observations: Seen, actions: Tensor) -> Tensor:
+    def value(self, observations: Observations, actions: Tensor) -> Tensor:
         return value_of(self.q_values(self.actor, observations), actions)
 
     def exploration(self) -> Exploration:

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from portfolio.learners.autograd.agent import Episode, Report, adam, descend
-from portfolio.learners.autograd.experience import Planning
-from portfolio.learners.autograd.kit import Kit
+from portfolio.learners.agent import Episode, Report, adam, gradient_step
+from portfolio.learners.kit import Kit
+from portfolio.learners.planning import Planning
 from portfolio.search.planner import Planner, squashed
 from portfolio.search.tree import Searcher
 
@@ -94,5 +94,5 @@ class MuZero(Planning):
         logits = self.allowed(self.actor(observations[0]), observations[0])
         imitation = self.imitation(logits, first)
         loss = imitation + judging[0] + (judging[1:] + model).mean(0)
-        descend(self.optimiser, loss.mean(), settings.max_grad_norm)
+        gradient_step(self.optimiser, loss.mean(), settings.max_grad_norm)
         return self.report(logits, judged[0, :, -1], errors[0], imitation) | {"model_loss": model.detach()}

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
-from portfolio.learners.autograd.agent import Agent, Batch, Noise, Report, adam, descend, pull
-from portfolio.learners.autograd.kit import Kit
-from portfolio.learners.autograd.networks import Seen
-from portfolio.learners.options import SacSettings
+from portfolio.learners.agent import Agent, Batch, Noise, Report, adam, gradient_step, polyak_update
+from portfolio.learners.kit import Kit
+from portfolio.learners.networks import Observations
+from portfolio.options import SacSettings
 
 
 class Sac(Agent):
@@ -28,7 +28,7 @@ class Sac(Agent):
         self.alpha_optimiser = adam([self.log_alpha], settings.alpha_learning_rate)
         self.actor_passes, self.critic_passes = 1 + 3 / self.cycle, 8 + 4 / self.cycle
 
-    def sample(self, observations: Seen, noise: Noise) -> tuple[Tensor, Tensor]:
+    def sample(self, observations: Observations, noise: Noise) -> tuple[Tensor, Tensor]:
         """Actions from a squashed Gaussian, and their log-probabilities."""
         mean, log_std = self.actor(observations).chunk(2, dim=1)
         log_std = log_std.clamp(LOG_SPREAD_LOW, LOG_SPREAD_HIGH)
@@ -45,21 +45,23 @@ class Sac(Agent):
             target = batch.returns + batch.discounts * (next_q - alpha * next_log_pi)
 
         losses = (self.critics(batch.observations, batch.actions).squeeze(-1) - target) ** 2
-        descend(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
+        gradient_step(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
         if (batch.step + 1) % settings.policy_delay:
             return {"critic_loss": losses.mean(0)}
 
         actions, log_pi = self.sample(batch.observations, batch.noise)
         policy_q = self.value(batch.observations, actions)
-        descend(self.actor_optimiser, (alpha * log_pi - policy_q).mean(), settings.max_grad_norm)
+        gradient_step(self.actor_optimiser, (alpha * log_pi - policy_q).mean(), settings.max_grad_norm)
 
         entropy, wanted = -log_pi.detach(), settings.target_entropy * self.action_size
-        descend(self.alpha_optimiser, self.log_alpha * (entropy.mean() - wanted), settings.max_grad_norm)
+        gradient_step(
+            self.alpha_optimiser, self.log_alpha * (entropy.mean() - wanted), settings.max_grad_norm
+        )
 
-        pull(self.target_critics, self.critics, settings.tau)
+        polyak_update(self.target_critics, self.critics, settings.tau)
         return {"critic_loss": losses.mean(0), "policy_q": policy_q, "entropy": entropy}
 
-    def value(self, observations: Seen, actions: Tensor) -> Tensor:
+    def value(self, observations: Observations, actions: Tensor) -> Tensor:
         return self.critics(observations, actions).amin(0).squeeze(-1)
 
     def exploration(self) -> Exploration:

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from populations.networks.normaliser import Scaling
 from portfolio.backend import TorchBackend
-from portfolio.learners.autograd.agent import Batch, Episode
-from portfolio.learners.autograd.networks import Windows
+from portfolio.learners.agent import Batch, Episode
+from portfolio.learners.networks import Windows
 from portfolio.replay.sampling import Sampler
-from portfolio.replay.store import Played, Replay
+from portfolio.replay.store import Replay, Trajectory
 from portfolio.replay.windows import sample_runs
 
 # Updates whose rows are chosen at a time. A device is waited for once per chunk, and only for priorities.
@@ -77,7 +77,7 @@ class Batches:
                 [Batch(now, actions, returns, discounts, Windows(steps, run, next_place), weights)],
             )
 
-    def episode(self, played: Played) -> Episode:
+    def episode(self, played: Trajectory) -> Episode:
         observations, actions, rewards = map(self.floats, played[:3])
         notes = {name: self.floats(each) for name, each in played.notes.items()}
         return Episode(

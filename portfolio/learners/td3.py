@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from populations.networks.acting import Exploration
-from portfolio.learners.autograd.agent import Agent, Batch, Report, adam, descend, pull
-from portfolio.learners.autograd.kit import Kit
-from portfolio.learners.autograd.networks import Seen
-from portfolio.learners.options import Td3Settings
+from portfolio.learners.agent import Agent, Batch, Report, adam, gradient_step, polyak_update
+from portfolio.learners.kit import Kit
+from portfolio.learners.networks import Observations
+from portfolio.options import Td3Settings
 
 
 class Td3(Agent):
@@ -36,19 +36,19 @@ class Td3(Agent):
             target = batch.returns + batch.discounts * next_value
 
         losses = (self.critics(batch.observations, batch.actions).squeeze(-1) - target) ** 2
-        descend(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
+        gradient_step(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
         if (batch.step + 1) % settings.policy_delay:
             return {"critic_loss": losses.mean(0)}
 
         actions = self.actor(batch.observations).tanh()
         policy_q = self.critics(batch.observations, actions, count=1)
-        descend(self.actor_optimiser, -policy_q.mean(), settings.max_grad_norm)
+        gradient_step(self.actor_optimiser, -policy_q.mean(), settings.max_grad_norm)
 
-        pull(self.target_actor, self.actor, settings.tau)
-        pull(self.target_critics, self.critics, settings.tau)
+        polyak_update(self.target_actor, self.actor, settings.tau)
+        polyak_update(self.target_critics, self.critics, settings.tau)
         return {"critic_loss": losses.mean(0), "policy_q": policy_q}
 
-    def value(self, observations: Seen, actions: Tensor) -> Tensor:
+    def value(self, observations: Observations, actions: Tensor) -> Tensor:
         return self.critics(observations, actions).amin(0).squeeze(-1)
 
     def exploration(self) -> Exploration:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from populations.networks.protocol import ActionHead
-from portfolio.learners.autograd.networks import Seen, Windows, rows_of
+from portfolio.learners.networks import Observations, Windows, rows_of
 
 
 def by_factor(head: ActionHead, outputs: Tensor) -> Tensor:
@@ -19,7 +19,7 @@ def _present_choices(head: ActionHead, device: torch.device) -> Tensor:
     return torch.tensor(head.padding == 0, device=device)
 
 
-def allowed_choices(head: ActionHead, observations: Seen) -> Tensor:
+def allowed_choices(head: ActionHead, observations: Observations) -> Tensor:
     """True for a choice that its factor has and that the mask allows. An empty mask allows all."""
     if head.mask_at is None:
         device = (observations.run if isinstance(observations, Windows) else observations).device

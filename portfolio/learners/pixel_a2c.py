@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from populations.networks.acting import Exploration
-from portfolio.learners.autograd.agent import Agent, Episode, Report, adam, descend
-from portfolio.learners.autograd.choices import by_factor
-from portfolio.learners.autograd.kit import Kit
+from portfolio.learners.agent import Agent, Episode, Report, adam, gradient_step
+from portfolio.learners.choices import by_factor
+from portfolio.learners.kit import Kit
 
 _UNIT_MEMORY = 0.99
 
@@ -64,7 +64,7 @@ class PixelA2c(Agent):
         entropy = -(log_pi.exp() * log_pi).sum(1)
         loss = settings.value_weight * errors - taken * advantages - settings.entropy_bonus * entropy
         self.optimiser.param_groups[0]["lr"] = settings.learning_rate / (1 + self.taken / 500) ** 0.5
-        descend(self.optimiser, loss.mean(), settings.max_grad_norm)
+        gradient_step(self.optimiser, loss.mean(), settings.max_grad_norm)
         return {
             "critic_loss": errors.detach(),
             "policy_q": values.detach() * unit,

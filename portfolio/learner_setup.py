@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from populations.networks.protocol import ActionHead, Network
 from portfolio.learners.fast.blueprints import Blueprints
 from portfolio.replay.hindsight import Goals
-from portfolio.replay.rewards import RewardTally
+from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.store import Replay
 
 
@@ -44,6 +44,6 @@ class Setup:
     replay: Replay
     batch: int
     goals: Goals | None = None
-    tally: RewardTally | None = None
+    tally: RewardStatistics | None = None
     device: str = ""
     reward_scale: float = 1.0

@@ -4,9 +4,9 @@ Departures: every move is searched and played by the expert. Leaves are judged b
 random playouts.
 """
 
-from portfolio.learners.autograd.agent import Episode, Report, adam, descend
-from portfolio.learners.autograd.experience import Planning
-from portfolio.learners.autograd.kit import Kit
+from portfolio.learners.agent import Episode, Report, adam, gradient_step
+from portfolio.learners.kit import Kit
+from portfolio.learners.planning import Planning
 from portfolio.search.planner import Planner
 
 
@@ -29,7 +29,7 @@ class ExpertIteration(Planning):
             outputs = self.actor(observations := self.steps["observations"][rows])
             logits, values = self.allowed(outputs[:, :-1], observations), outputs[:, -1]
             errors, imitation = (values - targets[rows]) ** 2, self.imitation(logits, rows)
-            descend(
+            gradient_step(
                 self.optimiser,
                 (imitation + self.settings.value_weight * errors).mean(),
                 self.settings.max_grad_norm,

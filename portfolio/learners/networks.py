@@ -25,10 +25,10 @@ class Windows:
         return len(self.run)
 
 
-Seen: TypeAlias = Tensor | Windows
+Observations: TypeAlias = Tensor | Windows
 
 
-def rows_of(observations: Seen) -> Tensor:
+def rows_of(observations: Observations) -> Tensor:
     """`[B, observation]`, without any history."""
     if isinstance(observations, Windows):
         return observations.steps[observations.run, observations.place]
@@ -43,7 +43,7 @@ class Trainable(nn.Module):
         self.inner, self.outputs, self._in_bf16 = inner, outputs, in_bf16
         self.memory: int = getattr(inner, "memory", 0)
 
-    def forward(self, observations: Seen, *more: Tensor) -> Tensor:
+    def forward(self, observations: Observations, *more: Tensor) -> Tensor:
         if self.memory and isinstance(observations, Windows):
             outputs = self.unroll(observations.steps, observations.state)[0]
             return outputs[observations.run, observations.place]
@@ -78,7 +78,9 @@ class Critics(nn.Module):
         self.heads, self.encoder, self._apart = nn.ModuleList(heads), encoder, apart
         self.memory = encoder.memory if encoder else 0
 
-    def forward(self, observations: Seen, actions: Tensor | None = None, count: int | None = None) -> Tensor:
+    def forward(
+        self, observations: Observations, actions: Tensor | None = None, count: int | None = None
+    ) -> Tensor:
         """The outputs `[critics, B, outputs]` of all, or of the first `count`."""
         features = self.encoder(observations).relu() if self.encoder else rows_of(observations)
         if self._apart:

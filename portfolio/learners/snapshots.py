@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from populations.networks.protocol import ActionHead
 from populations.states import packed, unpacked
 from portfolio.learner import Settings
-from portfolio.learners.autograd.agent import Episode
-from portfolio.learners.autograd.kit import Kit
+from portfolio.learners.agent import Episode
+from portfolio.learners.kit import Kit
 
 _BOOKKEEPING = frozenset(vars(nn.Module()))
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from populations.networks.acting import Exploration
-from portfolio.learners.autograd.networks import Seen, Trainable
+from portfolio.learners.networks import Observations, Trainable
 
 # Gives standard normal draws in the shape of the tensor that it is handed.
 Noise = Callable[[Tensor], Tensor]
@@ -22,11 +22,11 @@ class Batch(NamedTuple):
     the updates of this burst.
     """
 
-    observations: Seen  # [B, observation]
+    observations: Observations  # [B, observation]
     actions: Tensor  # [B, action]
     returns: Tensor  # [B]
     discounts: Tensor  # [B]
-    next_observations: Seen  # [B, observation]
+    next_observations: Observations  # [B, observation]
     weights: Tensor  # [B]
     step: int = 0
     noise: Noise = torch.randn_like
@@ -69,7 +69,7 @@ class Agent(nn.Module):
         """Learn from episodes that its own policy has just played. No report means that it is waiting."""
         raise NotImplementedError
 
-    def value(self, observations: Seen, actions: Tensor) -> Tensor:
+    def value(self, observations: Observations, actions: Tensor) -> Tensor:
         """The critic's opinion, `[B]`, for operators that ask for one."""
         raise NotImplementedError("it has no value(observations, actions), which this operator needs")
 
@@ -86,7 +86,7 @@ def adam(parameters: Iterable[Tensor], learning_rate: float, eps: float = 1e-8) 
     return torch.optim.Adam(parameters, learning_rate, eps=eps, fused=True)
 
 
-def descend(optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float) -> None:
+def gradient_step(optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float) -> None:
     parameters = [each for each in optimiser.param_groups[0]["params"] if each.requires_grad]
     optimiser.zero_grad()
     loss.backward(inputs=parameters)
@@ -96,7 +96,7 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float) -> 
 
 
 @torch.no_grad()
-def pull(target: nn.Module, source: nn.Module, tau: float) -> None:
+def polyak_update(target: nn.Module, source: nn.Module, tau: float) -> None:
     """Buffers, such as a batch norm's statistics, are running means already, and are copied."""
     torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), tau)
     for trailing, leading in zip(target.buffers(), source.buffers(), strict=True):

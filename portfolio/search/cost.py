@@ -6,7 +6,7 @@ from typing import Any
 _SIMULATION_COST, _COPY_COST = 0.08, 0.1
 
 
-class Searches:
+class SearchCost:
     """`steps` counts those taken in copies of the environment. They are no frames, and cost as frames do."""
 
     def __init__(self, planner: Any, frame_cost: float) -> None:

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from populations.networks.acting import Exploration
 from populations.networks.mlp import Mlp
 from portfolio.faults import LearnerFault, ModuleFault
-from portfolio.learners.autograd.networks import Critics, Trainable
+from portfolio.learner_setup import Maker, ModuleBlueprints, Setup
 from portfolio.learners.fast.blueprints import MlpBlueprints
-from portfolio.learners.setup import Maker, ModuleBlueprints, Setup
+from portfolio.learners.networks import Critics, Trainable
 from portfolio.modules.inputs import Inputs
 from portfolio.modules.network import ModuleNetwork
 from portfolio.modules.reader import Reader

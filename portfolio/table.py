@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from populations.networks.protocol import ActionHead
+from portfolio import costs, options
 from portfolio.kernel.compiled_learner import CompiledLearner
 from portfolio.learner import Learner, LearnerSpec, Settings, with_defaults
-from portfolio.learners import costs, options
+from portfolio.learner_setup import ModuleBlueprints, Setup
 from portfolio.learners.fast.a2c import A2c
 from portfolio.learners.fast.algorithm import Algorithm
 from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
@@ -21,9 +22,8 @@ from portfolio.learners.fast.sac import Sac
 from portfolio.learners.fast.stack import Stack
 from portfolio.learners.fast.stacked_learner import SharedStack, StackedLearner
 from portfolio.learners.fast.td3 import Td3
-from portfolio.learners.setup import ModuleBlueprints, Setup
 
-_AUTOGRAD = "portfolio.learners.autograd"
+_AUTOGRAD = "portfolio.learners"
 
 
 @dataclass(frozen=True)

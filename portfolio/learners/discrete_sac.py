@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.distributions import Categorical
 
 from populations.networks.acting import Exploration
-from portfolio.learners.autograd.agent import Agent, Batch, Report, adam, descend, pull
-from portfolio.learners.autograd.choices import allowed_choices, by_factor, value_of
-from portfolio.learners.autograd.kit import Kit
-from portfolio.learners.autograd.networks import Seen
-from portfolio.learners.options import DiscreteSacSettings
+from portfolio.learners.agent import Agent, Batch, Report, adam, gradient_step, polyak_update
+from portfolio.learners.choices import allowed_choices, by_factor, value_of
+from portfolio.learners.kit import Kit
+from portfolio.learners.networks import Observations
+from portfolio.options import DiscreteSacSettings
 
 
 class DiscreteSac(Agent):
@@ -30,7 +30,7 @@ class DiscreteSac(Agent):
         self.alpha_optimiser = adam([self.log_alpha], settings.alpha_learning_rate)
         self.actor_passes, self.critic_passes = 1 + 3 / self.cycle, 8
 
-    def expectations(self, observations: Seen, values: Tensor) -> tuple[Tensor, Tensor]:
+    def expectations(self, observations: Observations, values: Tensor) -> tuple[Tensor, Tensor]:
         """The policy's expected value and its entropy, each as a mean over the factors."""
         logits = by_factor(self.head, self.actor(observations))
         logits = logits.masked_fill(~allowed_choices(self.head, observations), -math.inf)
@@ -46,22 +46,22 @@ class DiscreteSac(Agent):
 
         values = by_factor(self.head, self.critics(batch.observations))
         losses = (value_of(values, batch.actions) - target) ** 2
-        descend(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
+        gradient_step(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
         if (batch.step + 1) % settings.policy_delay:
             return {"critic_loss": losses.mean(0)}
 
         # The actor is judged by the values from before the critics' step, which saves a pass.
         policy_q, entropy = self.expectations(batch.observations, values.detach().amin(0))
-        descend(self.actor_optimiser, -(policy_q + alpha * entropy).mean(), settings.max_grad_norm)
+        gradient_step(self.actor_optimiser, -(policy_q + alpha * entropy).mean(), settings.max_grad_norm)
 
         most_entropy = allowed_choices(self.head, batch.observations).sum(2).log().mean()
         surplus = entropy.detach().mean() - settings.entropy_share * most_entropy
-        descend(self.alpha_optimiser, self.log_alpha * surplus, settings.max_grad_norm)
+        gradient_step(self.alpha_optimiser, self.log_alpha * surplus, settings.max_grad_norm)
 
-        pull(self.target_critics, self.critics, settings.tau)
+        polyak_update(self.target_critics, self.critics, settings.tau)
         return {"critic_loss": losses.mean(0), "policy_q": policy_q, "entropy": entropy}
 
-    def value(self, observations: Seen, actions: Tensor) -> Tensor:
+    def value(self, observations: Observations, actions: Tensor) -> Tensor:
         return value_of(by_factor(self.head, self.critics(observations)), actions).amin(0)
 
     def exploration(self) -> Exploration:

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
 from portfolio.faults import LearnerFault
-from portfolio.learners.autograd.agent import Agent, Episode, Report, adam, descend
-from portfolio.learners.autograd.choices import allowed_choices, by_factor
-from portfolio.learners.autograd.kit import Kit
-from portfolio.learners.autograd.networks import Seen, Windows
+from portfolio.learners.agent import Agent, Episode, Report, adam, gradient_step
+from portfolio.learners.choices import allowed_choices, by_factor
+from portfolio.learners.kit import Kit
+from portfolio.learners.networks import Observations, Windows
 
 # tanh rounds to 1 in float32, from where its argument cannot be recovered.
 _LARGEST_ACTION = 1 - 1e-6
@@ -63,7 +63,9 @@ class Ppo(Agent):
         self.return_moments = np.zeros(3)  # their count, sum, and sum of squares
         self.actor_passes, self.critic_passes, self.reuse = 3, 3 * bool(self.critics), self.settings.epochs
 
-    def judged(self, observations: Seen, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def judged(
+        self, observations: Observations, outputs: Tensor, actions: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """For the actor's outputs: the actions' log-probabilities, the entropies, and the states' values."""
         values = self.critics(observations)[0, :, 0] if self.critics else outputs[:, -1]
         if self.head.discrete:
@@ -93,7 +95,7 @@ class Ppo(Agent):
             ):
                 if states is None:
                     rows = windows[chosen, 0]
-                    observations: Seen = steps.observations[rows]
+                    observations: Observations = steps.observations[rows]
                 else:
                     run, place = torch.nonzero(windows[chosen] >= 0, as_tuple=True)
                     rows = windows[chosen][run, place]
@@ -102,7 +104,12 @@ class Ppo(Agent):
         return report
 
     def improve(
-        self, observations: Seen, actions: Tensor, old_log_pi: Tensor, advantages: Tensor, targets: Tensor
+        self,
+        observations: Observations,
+        actions: Tensor,
+        old_log_pi: Tensor,
+        advantages: Tensor,
+        targets: Tensor,
     ) -> Report:
         settings = self.settings
         log_pi, entropy, values = self.judged(observations, self.actor(observations), actions)
@@ -111,7 +118,7 @@ class Ppo(Agent):
         gains = torch.minimum(ratios * advantages, clipped * advantages)
         errors = (values - targets) ** 2
         loss = settings.value_weight * errors - gains - settings.entropy_bonus * entropy
-        descend(self.optimiser, loss.mean(), settings.max_grad_norm)
+        gradient_step(self.optimiser, loss.mean(), settings.max_grad_norm)
         with torch.no_grad():
             drift = {"approx_kl": ratios - 1 - ratios.log(), "clip_share": ratios != clipped}
             return {
@@ -178,7 +185,7 @@ class Ppo(Agent):
             outputs[torch.as_tensor(rows[seen])] = part[torch.as_tensor(seen)]
         return outputs, np.concatenate(windows), torch.cat(states)
 
-    def value(self, observations: Seen, actions: Tensor) -> Tensor:
+    def value(self, observations: Observations, actions: Tensor) -> Tensor:
         """The critic knows states only, so the action's log-probability stands in for its advantage."""
         log_pi, _, values = self.judged(observations, self.actor(observations), actions)
         return values + log_pi

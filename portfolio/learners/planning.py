@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from portfolio.learners.autograd.agent import Agent, Episode
-from portfolio.learners.autograd.choices import allowed_choices
-from portfolio.learners.autograd.kit import Kit
+from portfolio.learners.agent import Agent, Episode
+from portfolio.learners.choices import allowed_choices
+from portfolio.learners.kit import Kit
 from portfolio.search.planner import squashed, unsquashed
 
 _MOST_ENTRIES, _UPDATES_PER_TARGET = 4_000_000, 40

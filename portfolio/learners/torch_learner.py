@@ -10,19 +10,19 @@ from torch import Tensor
 
 from populations.networks.acting import Actor, Exploration
 from populations.networks.normaliser import Scaling
+from portfolio import costs
 from portfolio.backend import TorchBackend
 from portfolio.faults import LearnerFault
 from portfolio.learner import COMMON_COLUMNS, LearnerSpec, Measurements, ReplaySettings
-from portfolio.learners import costs
-from portfolio.learners.autograd import snapshots
-from portfolio.learners.autograd.agent import Agent, Report
-from portfolio.learners.autograd.batches import Batches
-from portfolio.learners.autograd.kit import Kit
-from portfolio.learners.autograd.networks import Trainable
-from portfolio.learners.setup import Setup
+from portfolio.learner_setup import Setup
+from portfolio.learners import snapshots
+from portfolio.learners.agent import Agent, Report
+from portfolio.learners.batches import Batches
+from portfolio.learners.kit import Kit
+from portfolio.learners.networks import Trainable
 from portfolio.modules.isolation import deterministic, one_thread, seeded
 from portfolio.replay.sampling import Sampler
-from portfolio.replay.store import Played
+from portfolio.replay.store import Trajectory
 
 
 def defines(agent_type: type, method: str) -> bool:
@@ -113,7 +113,7 @@ class TorchLearner:
             return self.agent.eval().value(*inputs).numpy(force=True)
 
     def observe(
-        self, episodes: Sequence[Played], scaling: Scaling, rng: np.random.Generator
+        self, episodes: Sequence[Trajectory], scaling: Scaling, rng: np.random.Generator
     ) -> Measurements | None:
         batches = Batches(self._setup.replay, self._xp, scaling)
         with self._learning("in observe()", rng):
