@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from erl.hybrid.build.checks import build
-from erl.evolution.plugin import Choice, Plugin, named
 from erl.errors import InputError
+from erl.evolution.plugin import Choice, Plugin, named
+from erl.hybrid.build.checks import build
 from portfolio.allocator import ALLOCATORS, Ucb
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from erl.evolution.breeders import Breeding
 from erl.envs.task import Task
 from erl.envs.tracking import Tracked
 from erl.errors import InputError
+from erl.evolution.breeders import Breeding
 from erl.hybrid.behaviour import Behaviour, Measure, info_entry, last_observation, own_function
-from erl.settings.config import Config
 from erl.plugins.user_code import load_object, reference_to
+from erl.settings.config import Config
 
 _OBSERVATION = re.compile(r"observation(?:\[(.*)\])?")
 _UNBOUNDED = 1e6  # spaces write no bound as infinity, or as the largest float32

@@ -1,12 +1,10 @@
 """Checks that the population and the portfolio share."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from erl.memory import require_memory
 from erl.errors import InputError
+from erl.memory import require_memory
 from erl.settings.config import Config
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from erl.hybrid.build.networks import make_network
 from erl.envs.task import Task
+from erl.hybrid.build.networks import make_network
 from erl.policies.recipes import PLAIN
 from erl.settings.config import AUTO, Config
 from portfolio import costs

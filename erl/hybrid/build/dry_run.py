@@ -14,8 +14,8 @@ from populations.networks.normaliser import Normaliser
 from portfolio.faults import LearnerFault
 from portfolio.learner import COMMON_COLUMNS, LearnerSpec
 from portfolio.learner_setup import Setup
+from portfolio.replay.store import Replay, Trajectory
 from portfolio.table import make_learners
-from portfolio.replay.store import Trajectory, Replay
 
 _STEPS = 8
 

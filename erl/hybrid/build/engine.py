@@ -3,11 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from erl.hybrid.build.behaviour import make_behaviour
+from erl.champion.schedule import Schedule
+from erl.envs.spaces import ObservationCodec
+from erl.errors import InputError, require_extra
 from erl.evolution.breeders import make_breeding, with_breeder_defaults
+from erl.hybrid.best_action import BestAction
+from erl.hybrid.build.behaviour import make_behaviour
 from erl.hybrid.build.checks import build, require_room
 from erl.hybrid.build.defaults import defaults_for, module_frame_cost
-from erl.probes.settings import Examiner, examine_and_tell, probed_settings
 from erl.hybrid.build.islands import make_islands, settled_islands
 from erl.hybrid.build.kernel import resolve_kernel
 from erl.hybrid.build.networks import (
@@ -20,15 +23,12 @@ from erl.hybrid.build.networks import (
 from erl.hybrid.build.population import make_population
 from erl.hybrid.build.portfolio import make_portfolio
 from erl.hybrid.build.tasks import as_settled, open_tasks, provenance
-from erl.hybrid.best_action import BestAction
-from erl.hybrid.evaluator import Evaluator
-from erl.champion.schedule import Schedule
-from erl.envs.spaces import ObservationCodec
-from erl.errors import InputError, require_extra
 from erl.hybrid.engine import Engine
+from erl.hybrid.evaluator import Evaluator
 from erl.hybrid.split import SPLITS
 from erl.policies.kinds import recipe_of
 from erl.policies.policy import Policy, fitted, parts_of
+from erl.probes.settings import Examiner, examine_and_tell, probed_settings
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import TRAIN
 from erl.seeds import Seeds

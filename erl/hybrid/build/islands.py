@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from erl.evolution.breeders import make_breeding, with_breeder_defaults
-from erl.memory import require_memory
-from erl.hybrid.build.population import make_population
-from erl.hybrid.build.tasks import SLOW_FRAME_COST
 from erl.envs.task import Task
 from erl.errors import InputError
+from erl.evolution.breeders import make_breeding, with_breeder_defaults
+from erl.hybrid.build.population import make_population
+from erl.hybrid.build.tasks import SLOW_FRAME_COST
 from erl.hybrid.islands import Island, Islands
+from erl.memory import require_memory
 from erl.policies.recipes import PLAIN
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config

@@ -8,10 +8,10 @@ from pydantic import Field, ValidationError, create_model
 
 from erl.envs.task import Task
 from erl.errors import InputError, require_extra
+from erl.plugins.user_code import load_object
 from erl.settings.config import Config
 from erl.settings.refusals import explain
 from erl.settings.specs import Spec, choose, parse_spec
-from erl.plugins.user_code import load_object
 from portfolio.learner import LearnerSpec, ReplaySettings, Settings
 from portfolio.table import CONTINUOUS, DISCRETE, PER_PIXEL, PLANNING, table_for
 

@@ -6,16 +6,16 @@ from typing import Any
 from erl.envs.maps import is_plainly_a_map
 from erl.envs.task import Task
 from erl.errors import InputError, require_extra
+from erl.plugins.trust import Untrusted
 from erl.policies.kinds import learner_blueprints, module_network, policy_network, recipe_of
 from erl.policies.policy import Policy, load_policy, parts_of
 from erl.policies.recipes import BUILT_IN, PER_PIXEL, PLAIN, Recipe
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec
-from erl.plugins.trust import Untrusted
 from populations.networks.protocol import Network
 from portfolio.backend import TorchBackend
-from portfolio.learners.fast.blueprints import Blueprints
 from portfolio.learner_setup import ModuleBlueprints
+from portfolio.learners.fast.blueprints import Blueprints
 
 
 def initial_policy(config: Config) -> Policy:

@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from erl.evolution.breeders import VECTOR_DEFAULTS, Breeding, make_breeding, with_breeder_defaults
-from erl.memory import require_memory
-from erl.evolution.operators import Variation
 from erl.envs.task import Task
-from erl.evolution.population import elite_count, first_generation, try_variation
 from erl.errors import InputError
+from erl.evolution.breeders import Breeding
+from erl.evolution.population import elite_count, first_generation, try_variation
 from erl.hybrid.behaviour import Behaviour
 from erl.policies.kinds import boltzmann_species
 from erl.seeds import Seeds
-from erl.settings.config import AUTO, Config, applies
+from erl.settings.config import AUTO, Config
 from populations.context import Context
 from populations.networks.acting import Actor
 from populations.networks.mlp import Mlp
@@ -110,5 +108,3 @@ def _founders(config: Config, network: Network) -> str:
         return config.founders
     # Linear founders find gaits sooner, but their wild episodes make poor data for learners.
     return "plain" if config.learners or network.head.discrete or not isinstance(network, Mlp) else "linear"
-
-

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from erl.hybrid.build.allocator import make_allocator
-from erl.memory import require_memory
-from erl.hybrid.build.goals import goals_of
-from erl.hybrid.build.learners import learner_specs
-from erl.hybrid.build.networks import make_blueprints
-from erl.hybrid.build.dry_run import require_copies, try_learners
 from erl.envs.spaces import fits_bytes
 from erl.envs.task import Task
 from erl.errors import InputError, require_extra
+from erl.hybrid.build.allocator import make_allocator
+from erl.hybrid.build.dry_run import require_copies, try_learners
+from erl.hybrid.build.goals import goals_of
+from erl.hybrid.build.learners import learner_specs
+from erl.hybrid.build.networks import make_blueprints
+from erl.memory import require_memory
 from erl.rollout.child import usable_cores
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
@@ -24,14 +24,14 @@ from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import Network
 from portfolio.backend import TorchBackend, backend_for
 from portfolio.learner import Learner, LearnerSpec, ReplaySettings
-from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
 from portfolio.learner_setup import ModuleBlueprints, Setup
-from portfolio.table import PLANNING, entry_of, form_of, has_plain_form, make_learners, table_for
+from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
 from portfolio.portfolio import Portfolio
 from portfolio.replay.frames import Column, FrameReplay
 from portfolio.replay.priorities import Priorities
 from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.store import Replay
+from portfolio.table import PLANNING, entry_of, form_of, has_plain_form, make_learners, table_for
 
 MAX_BUFFER_STEPS = 10**9
 _AUTO_BUFFER_STEPS, _AUTO_BUFFER_BYTES = 1_000_000, 2 * 10**9

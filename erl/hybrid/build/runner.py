@@ -5,10 +5,10 @@ import logging
 from collections.abc import Mapping
 from contextlib import ExitStack
 
-from erl.probes.worker_consistency import UNLIKE_WARNING, may_differ, plays_alike
-from erl.probes.findings import ALONE, KEEPING
 from erl.envs.task import Task
 from erl.errors import InputError
+from erl.probes.findings import ALONE, KEEPING
+from erl.probes.worker_consistency import UNLIKE_WARNING, may_differ, plays_alike
 from erl.rollout.child import usable_cores
 from erl.rollout.jobs import Runner
 from erl.rollout.local import LocalRunner

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from erl.hybrid.build.networks import as_seen_by_network
 from erl.envs.spaces import ObservationCodec
 from erl.envs.task import DEFAULT_STEP_CAP, Task, open_task
 from erl.envs.wrappers import Shaping
 from erl.errors import InputError
+from erl.hybrid.build.networks import as_seen_by_network
+from erl.plugins.user_code import reference_to
 from erl.policies.policy import Policy, fitted, shaping_of
 from erl.rollout.jobs import TEST, TRAIN
 from erl.settings.config import Config
 from erl.settings.keywords import storable_keywords
 from erl.settings.specs import parse_spec
-from erl.plugins.user_code import reference_to
 
 # From this many milliseconds a frame, episodes are followed step by step.
 SLOW_FRAME_COST = 2.0
