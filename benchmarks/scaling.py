@@ -18,8 +18,8 @@ import numpy as np
 
 import erl
 from erl.hybrid.build.engine import assemble
-from erl.hybrid.build.runner import open_runner
 from erl.hybrid.engine import Engine
+from erl.rollout.runners import open_runner
 from tests.ray_cluster import IsolatedCluster, can_isolate, run_isolated
 
 STEP_SECONDS = 0.005

@@ -15,31 +15,31 @@ _CLEARLY_BEHIND = 2.0
 
 @dataclass(frozen=True)
 class Candidate:
-    """`actor` is greedy, and `noisy` is it as it plays in training, where it has lately earned `promise`."""
+    """`actor` is greedy, and `noisy` is it as it plays in training."""
 
     name: str
     origin: str
     actor: Actor
     noisy: Actor | None = None
-    promise: float = -np.inf
+    training_return: float = -np.inf
 
 
 # Plays the numbered episodes with each candidate in turn.
-Heat = Callable[[Sequence[Candidate], range], list[Episode]]
+PlayRound = Callable[[Sequence[Candidate], range], list[Episode]]
 
 
 def race(
     candidates: Sequence[Candidate],
-    play: Heat,
+    play: PlayRound,
     most_episodes: int,
     allowance: float,
-    purse: tuple[float, int] | None = None,
+    budget: tuple[float, int] | None = None,
     is_brief: bool = False,
 ) -> tuple[Candidate | None, dict[str, float]]:
     """The winner, unless all were faulty, and each candidate's mean over the episodes that it played.
 
     Heats go on until one candidate is left or the episodes are used up. Past `allowance` frames,
-    each heat halves the field. Of candidates that act alike, only the first plays and can win. A `purse`
+    each heat halves the field. Of candidates that act alike, only the first plays and can win. A `budget`
     of (frames, the most that an episode may take) is never exceeded: those that it cannot pay for drop out.
     A brief race has heats of as little as one episode.
     """
@@ -49,30 +49,32 @@ def race(
     returns, frames = np.zeros((len(entrants), 0)), 0
     while entrants:
         played = returns.shape[1]
-        heat = range(played, min(most_episodes, played + max(1 if is_brief else _FIRST_HEAT, played // 2)))
-        if purse:
-            paid = int((purse[0] - frames) // purse[1])
+        episode_numbers = range(
+            played, min(most_episodes, played + max(1 if is_brief else _FIRST_HEAT, played // 2))
+        )
+        if budget:
+            paid = int((budget[0] - frames) // budget[1])
             entrants, returns = entrants[: max(1, paid)], returns[: max(1, paid)]
             if len(entrants) < 2:
                 break
-            heat = heat[: paid // len(entrants)]
-        episodes = play(entrants, heat)
+            episode_numbers = episode_numbers[: paid // len(entrants)]
+        episodes = play(entrants, episode_numbers)
         frames += sum(episode.length for episode in episodes)
         returns = np.hstack([returns, np.reshape([each.total for each in episodes], (len(entrants), -1))])
-        if (scores := despite_faults(returns)) is None:
-            entrants = entrants if heat.stop < most_episodes else []
+        if (scores := impute_faults(returns)) is None:
+            entrants = entrants if episode_numbers.stop < most_episodes else []
             continue
         means |= {each.name: float(row.mean()) for each, row in zip(entrants, scores, strict=True)}
         racing = sorted(np.flatnonzero(still_racing(scores)), key=lambda row: -scores[row].mean())
         if frames >= allowance:
             racing = racing[: max(1, len(entrants) // 2)]
         entrants, returns = [entrants[row] for row in racing], returns[racing]
-        if len(entrants) == 1 or heat.stop == most_episodes:
+        if len(entrants) == 1 or episode_numbers.stop == most_episodes:
             break
     return next(iter(entrants), None), {name: means.get(twin.name, np.nan) for name, twin in twins.items()}
 
 
-def safest(ranked: Sequence[Candidate], play: Heat, episodes: int) -> Candidate:
+def safest(ranked: Sequence[Candidate], play: PlayRound, episodes: int) -> Candidate:
     """The best candidate that no other is clearly safer than. A short race can miss a crash."""
     if episodes < 1:
         return ranked[0]
@@ -86,7 +88,7 @@ def safest(ranked: Sequence[Candidate], play: Heat, episodes: int) -> Candidate:
     return chosen
 
 
-def despite_faults(returns: np.ndarray) -> np.ndarray | None:
+def impute_faults(returns: np.ndarray) -> np.ndarray | None:
     """A start that failed for all says nothing. Any other fault counts as the worst return in the race."""
     scores = returns[:, np.isfinite(returns).any(axis=0)]
     if not scores.size:

@@ -9,7 +9,7 @@ _BRIEF_TEST_STEPS, _FEWEST_TEST_EPISODES = 3000, 3
 _RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.05
 
 
-class Schedule:
+class EvaluationSchedule:
     """`every` is a number of frames, "growing" or "auto". A `share` bounds the evaluation steps per frame.
 
     With `brief`, all evaluations but the last take fewer episodes where episodes are long.
@@ -38,7 +38,7 @@ class Schedule:
             return None
         return max(_FEWEST_TEST_EPISODES, _BRIEF_TEST_STEPS // max(length, 1))
 
-    def purse(self, frames: int, spent: int, test_frames: int, length: int, last: bool) -> float | None:
+    def budget(self, frames: int, spent: int, test_frames: int, length: int, last: bool) -> float | None:
         """The most frames for a race, or None to wait. Room for the last test is always kept."""
         if not self._share:
             return math.inf

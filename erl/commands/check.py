@@ -3,9 +3,9 @@
 import argparse
 
 from erl.commands.flags import add_setting_flags, given_settings
-from erl.settings.config import Config
+from erl.settings.config import AUTO, Config
 
-_SHAPING = (
+_ENVIRONMENT_SETTINGS = (
     "env_kwargs",
     "wrapper",
     "frame_skip",
@@ -18,7 +18,7 @@ _SHAPING = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("env", metavar="ENV", help=Config.model_fields["env"].description)
-    add_setting_flags(parser, skip=Config.model_fields.keys() - set(_SHAPING))
+    add_setting_flags(parser, skip=Config.model_fields.keys() - set(_ENVIRONMENT_SETTINGS))
     parser.add_argument(
         "--learners",
         nargs="+",
@@ -30,14 +30,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.probes.survey import survey
+    from erl.hybrid.build.networks import make_network
+    from erl.hybrid.build.tasks import open_tasks
+    from erl.plugins.user_code import chdir_back
+    from erl.probes.report import check_report
+    from erl.rollout.jobs import TRAIN
 
     given = given_settings(arguments)
-    for label, text in survey(Config(**given), given):
-        print(f"{label:<18}{text}")
+    config = Config(**given)
+    with chdir_back():
+        task = open_tasks(config, None)[TRAIN]
+        if config.network != AUTO:
+            _show("Network", f"{make_network(config, task).layout.size:,} weights; it passed its trial")
+        for label, text in check_report(task, config, given):
+            _show(label, text)
     for spec in arguments.own:
         from erl.learners import check
 
         check(spec, **given)
-        print(f"{'Learner':<18}{spec} learns, repeats and resumes exactly")
+        _show("Learner", f"{spec} learns, repeats and resumes exactly")
     return 0
+
+
+def _show(label: str, text: str) -> None:
+    print(f"{label:<18}{text}")

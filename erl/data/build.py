@@ -21,7 +21,7 @@ from erl.hybrid.build.checks import MOST_BATCH_UNITS
 from erl.loop import Loop
 from erl.memory import require_memory
 from erl.policies.recipes import PLAIN
-from erl.probes.settings import Examiner
+from erl.probes.settings import ProbeFunction
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.stored import with_data_file
@@ -102,7 +102,7 @@ def _require_room(config: Config, genomes: int, genes: int, width: int) -> None:
         )
 
 
-def gan_loop(config: Config, examiner: Examiner) -> Loop:
+def gan_loop(config: Config, probe: ProbeFunction) -> Loop:
     options = _opened(config, GanOptions)
     if options.data in LAYOUTS:
         options = options.model_copy(update={"modes": options.modes or LAYOUTS[options.data][0]})
@@ -124,7 +124,7 @@ def gan_loop(config: Config, examiner: Examiner) -> Loop:
     return GanLoop(_spelt_out(config, options), options, data, select)
 
 
-def supervised_loop(config: Config, examiner: Examiner) -> Loop:
+def supervised_loop(config: Config, probe: ProbeFunction) -> Loop:
     options, given = _opened(config, SupervisedOptions), config.model_fields_set
     config = with_breeder_defaults(config, SUPERVISED_DEFAULTS)
     if options.ensemble != "average" and config.population < 2:

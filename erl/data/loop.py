@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from erl import storage
-from erl.champion.schedule import Schedule
+from erl.champion.schedule import EvaluationSchedule
 from erl.data.dataset import Dataset
 from erl.data.options import DataOptions
 from erl.errors import RunError
@@ -25,7 +25,9 @@ TEST_COLUMNS = ["test_return", "test_std", "champion_origin"]
 class DataLoop(Loop):
     """The champion is the model with the lowest validation loss so far. The test part chooses nothing."""
 
-    def __init__(self, config: Config, options: DataOptions, data: Dataset, schedule: Schedule) -> None:
+    def __init__(
+        self, config: Config, options: DataOptions, data: Dataset, schedule: EvaluationSchedule
+    ) -> None:
         self.config, self.spaces = config, {"data": data.digest()}
         self._data, self._seeds, self._schedule = data, Seeds(config.seed), schedule
         self._info = {

@@ -12,8 +12,8 @@ from erl.envs.task import Task, open_task
 from erl.errors import InputError
 from erl.plugins.trust import strings_in
 from erl.plugins.user_code import file_of, is_placeholder, load_object, reference_to, with_file
-from erl.policies.policy import Policy, code_of, recorded_wrappers, shaping_of
-from erl.probes.examiner import examine
+from erl.policies.policy import Policy, code_of, recorded_wrappers, wrapper_config_of
+from erl.probes.execution import probe_environment
 from erl.probes.settings import settings_for
 from erl.rollout.jobs import TRAIN
 from erl.settings.config import Config
@@ -43,7 +43,7 @@ def task_of(policy: Policy, env: Any = None, env_kwargs: Any = None, wrapper: An
         task = open_task(
             target,
             keywords,
-            replace(shaping_of(policy), wrappers=wrappers),
+            replace(wrapper_config_of(policy), wrappers=wrappers),
             max_episode_steps=info["max_episode_steps"],
             track_info=tuple(info["track_info"]),
         )
@@ -98,7 +98,7 @@ def _as_played(task: Task, info: dict[str, Any], is_the_tested_one: bool) -> Tas
     """Another environment, or one of which the policy has no findings, is examined."""
     if is_the_tested_one and "play" in info:
         return replace(task, play=info["play"], reusable=task.reusable or info.get("reuse_envs", False))
-    findings = {} if task.stock else {TRAIN: examine(task, TIMEOUT)}
+    findings = {} if task.is_standard else {TRAIN: probe_environment(task, TIMEOUT)}
     settings = settings_for(findings, {TRAIN: task})
     cap = settings.get("endless_cap", task.step_cap) if not is_the_tested_one else task.step_cap
     return replace(task, play=settings["play"], step_cap=cap)

@@ -17,7 +17,6 @@ from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.functions.best import load_best
 from erl.hybrid.build.dry_run import require_copies
-from erl.hybrid.build.runner import lone_runner
 from erl.hybrid.evaluator import tested
 from erl.masking import masking_errors
 from erl.plugins.trust import StoredCode
@@ -25,6 +24,7 @@ from erl.plugins.user_code import chdir_back
 from erl.policies.archive import load_archive
 from erl.policies.policy import Policy, fitted, load_policy, planner_of, trusted
 from erl.rollout.jobs import TEST, Job
+from erl.rollout.runners import single_process_runner
 from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
 
@@ -137,8 +137,8 @@ def evaluate(
     count = len(seeds := test_seeds(loaded, episodes))
     if seed is not None:
         seeds = [int(seed) + index for index in range(count)]
-    with chdir_back(), closing(lone_runner({TEST: task}, TIMEOUT)) as runner, single_threaded():
-        jobs = [Job("the policy", actor, each, task.step_cap, TEST, lane=TEST) for each in seeds]
+    with chdir_back(), closing(single_process_runner({TEST: task}, TIMEOUT)) as runner, single_threaded():
+        jobs = [Job("the policy", actor, each, task.step_cap, TEST, stream=TEST) for each in seeds]
         played = runner.start(jobs)()
     score = tested(played)
     if faults := [episode.fault for episode in played if episode.fault]:

@@ -15,8 +15,8 @@ from erl.envs import generators
 from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError, require_extra
-from erl.rollout.child import SECONDS_TO_STOP, Child
-from erl.rollout.worker import packed, unpacked
+from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
+from erl.rollout.worker import deserialise_tasks, serialise_tasks
 from populations.networks.acting import Actor, ActorBatch
 
 # Viewers slow down a GIF that is faster than 50 frames a second, so faster episodes lose frames.
@@ -60,13 +60,13 @@ def record(actor: Actor, task: Task, seed: int, path: Path) -> None:
 
 def _order(actor: Actor, task: Task, seed: int, path: Path) -> bytes | None:
     try:
-        return pickle.dumps((packed({"": task}), actor, seed, path))
+        return pickle.dumps((serialise_tasks({"": task}), actor, seed, path))
     except InputError:  # the environment cannot leave this process
         return None
 
 
 def _film_in_child(order: bytes, task: Task) -> None:
-    child = Child(__name__)
+    child = ChildProcess(__name__)
     try:
         child.send(order)
         error = child.receive()
@@ -83,7 +83,7 @@ def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
     for order in orders:
         try:
             tasks, actor, seed, path = pickle.loads(order)
-            _film(actor, unpacked(tasks)[""], seed, path)
+            _film(actor, deserialise_tasks(tasks)[""], seed, path)
         except (InputError, OSError) as error:
             reply(error)
         except Exception as error:
@@ -98,7 +98,7 @@ def _film(actor: Actor, task: Task, seed: int, path: Path) -> None:
     scratch = path.with_name(f"{path.stem}.partial{suffix}")
     try:
         with generators.preserved(), contextlib.closing(_drawing_env(task, seed)) as env:
-            rate = (env.metadata.get("render_fps") or 30) / task.source.shaping.frame_skip
+            rate = (env.metadata.get("render_fps") or 30) / task.source.wrapper_config.frame_skip
             stride = math.ceil(rate / _FASTEST[suffix])
             steps = itertools.islice(played_steps(actor, task, env, seed), None, None, stride)
             frames = (_picture(task, env) for _ in steps)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from erl.envs.variables import variables
 from erl.envs.wrappers import Env
-from erl.probes.variables import variables
 
 # While generators are `preserved`, this stands in for the system's entropy, which no seed could reach.
 ENTROPY = random.Random(0)

@@ -16,7 +16,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from erl.envs.ids import failure_to_make, look_up
-from erl.envs.wrappers import Env, Shaping, layers
+from erl.envs.wrappers import Env, WrapperConfig, layers
 from erl.errors import InputError
 from erl.plugins.user_code import file_of, load_object, located
 
@@ -35,7 +35,7 @@ class EnvSource:
 
     target: str | Callable[..., Any]
     kwargs: dict[str, Any] = field(default_factory=dict)
-    shaping: Shaping = field(default_factory=Shaping)
+    wrapper_config: WrapperConfig = field(default_factory=WrapperConfig)
     registered: EnvSpec | None = None
     modules: dict[Path, str] = field(default_factory=dict)
     home: Path | None = None
@@ -70,7 +70,7 @@ class EnvSource:
             raise InputError(f"{self.name} made a {type(env).__name__}. It must make a gymnasium.Env.")
         if not all(hasattr(env, name) for name in ("observation_space", "action_space")):
             raise InputError(f"{self.name} must set observation_space and action_space when it is made.")
-        return self.shaping.applied(env, self.load)
+        return self.wrapper_config.applied(env, self.load)
 
     def load(self, target: Any) -> Any:
         if not isinstance(target, str):
@@ -99,7 +99,9 @@ class EnvSource:
             with contextlib.suppress(OSError):
                 if not had_log:
                     _MUJOCO_LOG.unlink()
-        files = [file_of(each) for each in (self.target, *self.shaping.names()) if isinstance(each, str)]
+        files = [
+            file_of(each) for each in (self.target, *self.wrapper_config.names()) if isinstance(each, str)
+        ]
         modules = {file: load_object(f"{file}:__name__") for file in files if file}
         return replace(source, modules=modules, home=start if moved else None, uses_mujoco=is_mujoco), env
 

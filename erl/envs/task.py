@@ -16,21 +16,26 @@ from erl.envs.making import EnvSource, open_files
 from erl.envs.maps import map_mark
 from erl.envs.masks import MaskReader
 from erl.envs.spaces import ObservationCodec
-from erl.envs.tracking import Tracked
-from erl.envs.wrappers import Env, Shaping, bare, has_normaliser, layers
+from erl.envs.tracking import TrackedInfo
+from erl.envs.wrappers import Env, WrapperConfig, bare, has_normaliser, layers
 from erl.errors import InputError
+from erl.settings.config import Config
 
 DEFAULT_STEP_CAP = 1000
+# From this many milliseconds a frame, a simulator counts as slow.
+SLOW_FRAME_COST = 2.0
 # Gymnasium's own families in which a seeded reset erases all history. In Box2D it does not.
-FORGETFUL = tuple(f"gymnasium.envs.{family}." for family in ("classic_control", "mujoco", "toy_text"))
+FULLY_RESET_FAMILIES = tuple(
+    f"gymnasium.envs.{family}." for family in ("classic_control", "mujoco", "toy_text")
+)
 _STOCK = ("gymnasium.envs.", "ale_py.", "erl.envs.")
 
 
 @dataclass(frozen=True)
 class Task:
-    """`step_cap` is in frames. `guessed_cap` says that neither the user nor the environment set it.
+    """`step_cap` is in frames. `cap_is_guessed` says that neither the user nor the environment set it.
 
-    A `stock` task is known to keep Gymnasium's rules, and needs no examination. `own_length` is a limit that
+    A `is_standard` task is known to need no probes. `known_step_limit` is a limit that
     it is known to keep by itself.
     `play` is a key of `findings.PLAYS`; if `play_is_given`, the examination only measures episodes.
     A `slow` task reports every step. In a `compiled` one, the kernel chooses the actions, and a torch module
@@ -41,11 +46,11 @@ class Task:
     observations: ObservationCodec
     actions: ActionCodec
     step_cap: int
-    guessed_cap: bool
+    cap_is_guessed: bool
     reusable: bool
-    tracked: tuple[Tracked, ...]
-    stock: bool
-    own_length: int = 0
+    tracked: tuple[TrackedInfo, ...]
+    is_standard: bool
+    known_step_limit: int = 0
     play: str = "together"
     play_is_given: bool = False
     slow: bool = False
@@ -57,6 +62,22 @@ class Task:
     def is_one_decision(self) -> bool:
         """Whether every episode is one action on the same observation."""
         return self.step_cap == 1 and self.observations.constant
+
+    def with_settings(self, config: Config) -> "Task":
+        """This task with the settings that the probes or the user chose for it."""
+        pairs = (text.split("=") for text in config.observation_offsets)
+        return replace(
+            self,
+            observations=self.observations.with_offsets(
+                [(int(entry), float(value)) for entry, value in pairs]
+            ),
+            step_cap=config.endless_cap if self.cap_is_guessed else self.step_cap,
+            reusable=self.reusable or config.reuse_envs,
+            play=config.play,
+            slow=config.frame_cost >= SLOW_FRAME_COST,
+            compiled=config.kernel == "compiled",
+            acting_device=config.acting_device,
+        )
 
     def as_map(self) -> "Task":
         observations = ObservationCodec([self.observations.leaves[0] | {"picture": self.map_mark}])
@@ -79,18 +100,18 @@ class Task:
 def open_task(
     target: Any,
     kwargs: dict[str, Any],
-    shaping: Shaping = Shaping(),  # noqa: B008  (it is frozen)
+    wrapper_config: WrapperConfig = WrapperConfig(),  # noqa: B008  (it is frozen)
     *,
     max_episode_steps: int | str = "auto",
     track_info: tuple[str, ...] = (),
 ) -> Task:
     """Make one instance, take no step in it, and describe it.
 
-    `lift_limits` and `raw_units` in `shaping` are permissions. The task keeps those that it needs.
+    `lift_limits` and `raw_units` in `wrapper_config` are permissions. The task keeps those that it needs.
     """
     files = open_files()
     with generators.preserved():
-        task = _described(target, kwargs, shaping, max_episode_steps, track_info)
+        task = _described(target, kwargs, wrapper_config, max_episode_steps, track_info)
     if open_files() > files:
         gc.collect()  # an instance that has no close() holds its lock or port until it is collected
     return task
@@ -99,43 +120,56 @@ def open_task(
 def _described(
     target: Any,
     kwargs: dict[str, Any],
-    shaping: Shaping,
+    wrapper_config: WrapperConfig,
     max_episode_steps: int | str,
     track_info: tuple[str, ...],
 ) -> Task:
     entropy = generators.ENTROPY.getstate()
-    source, env = EnvSource(target, kwargs, replace(shaping, lift_limits=False, raw_units=False)).probe()
-    if raw := shaping.raw_units and has_normaliser(env):
+    source, env = EnvSource(
+        target, kwargs, replace(wrapper_config, lift_limits=False, raw_units=False)
+    ).probe()
+    if raw := wrapper_config.raw_units and has_normaliser(env):
         env.close()
-        source, env = replace(source, shaping=replace(source.shaping, raw_units=True)).probe()
+        source, env = replace(source, wrapper_config=replace(source.wrapper_config, raw_units=True)).probe()
     with contextlib.closing(env):
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
-        cap = math.ceil(min(limits) / shaping.frame_skip) if limits else DEFAULT_STEP_CAP
+        cap = math.ceil(min(limits) / wrapper_config.frame_skip) if limits else DEFAULT_STEP_CAP
         lift = False
         if isinstance(max_episode_steps, int):
             # The user's cap replaces the environment's limit, in either direction.
             cap = max_episode_steps
             if source.registered is not None and source.registered.max_episode_steps:
                 source = replace(source, registered=replace(source.registered, max_episode_steps=None))
-                limits = limits[:-1] if shaping.wrappers else limits[1:]
-            lift = shaping.lift_limits and any(limit < cap * shaping.frame_skip for limit in limits)
+                limits = limits[:-1] if wrapper_config.wrappers else limits[1:]
+            lift = wrapper_config.lift_limits and any(
+                limit < cap * wrapper_config.frame_skip for limit in limits
+            )
         mask = next((layer.name for layer in layers(env) if isinstance(layer, MaskReader)), "none")
         core, tracked = bare(env), [*env.metadata.get("track_info", ()), *track_info]
         is_plain = core is env.unwrapped
-        if type(core).__module__.startswith(FORGETFUL) and generators.ENTROPY.getstate() != entropy:
+        if (
+            type(core).__module__.startswith(FULLY_RESET_FAMILIES)
+            and generators.ENTROPY.getstate() != entropy
+        ):
             is_plain = False  # its constructor draws the task, as a random map is drawn
         return Task(
-            replace(source, shaping=replace(shaping, action_mask=mask, lift_limits=lift, raw_units=raw)),
+            replace(
+                source,
+                wrapper_config=replace(wrapper_config, action_mask=mask, lift_limits=lift, raw_units=raw),
+            ),
             *codecs_of(env),
             step_cap=cap,
-            guessed_cap=not limits and not isinstance(max_episode_steps, int),
+            cap_is_guessed=not limits and not isinstance(max_episode_steps, int),
             reusable=(
                 is_plain
-                and (type(core).__module__.startswith(FORGETFUL) or bool(core.metadata.get("reusable")))
+                and (
+                    type(core).__module__.startswith(FULLY_RESET_FAMILIES)
+                    or bool(core.metadata.get("reusable"))
+                )
             ),
-            tracked=tuple(dict.fromkeys(map(Tracked.parse, tracked))),
-            stock=is_plain and type(core).__module__.startswith(_STOCK),
-            own_length=math.ceil(_atari_limit(core) / shaping.frame_skip),
+            tracked=tuple(dict.fromkeys(map(TrackedInfo.parse, tracked))),
+            is_standard=is_plain and type(core).__module__.startswith(_STOCK),
+            known_step_limit=math.ceil(_atari_limit(core) / wrapper_config.frame_skip),
             map_mark=None if mask != "none" else map_mark(env.observation_space, env.action_space),
         )
 

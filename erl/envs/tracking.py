@@ -23,7 +23,7 @@ class NotTrackable(InputError):
 
 
 @dataclass(frozen=True)
-class Tracked:
+class TrackedInfo:
     """One that `has_entries` may be an array. It gives name[0], name[1] and so on, which no log shows."""
 
     key: str
@@ -31,7 +31,7 @@ class Tracked:
     has_entries: bool = False
 
     @classmethod
-    def parse(cls, text: str, usually: str = "sum") -> "Tracked":
+    def parse(cls, text: str, usually: str = "sum") -> "TrackedInfo":
         key, _, how = text.rpartition(":")
         return cls(key, how) if key and how in _REDUCTIONS else cls(text, usually)
 
@@ -41,11 +41,11 @@ class Tracked:
         return self.key if self.how == "sum" else f"{self.key}_{self.how}"
 
 
-class Tally:
+class InfoAccumulator:
     """One episode's values. A step that lacks the key, or has None, does not count."""
 
-    def __init__(self, tracked: Sequence[Tracked]) -> None:
-        self._values: dict[Tracked, list[Any]] = {each: [] for each in tracked}
+    def __init__(self, tracked: Sequence[TrackedInfo]) -> None:
+        self._values: dict[TrackedInfo, list[Any]] = {each: [] for each in tracked}
 
     def add(self, info: dict[str, Any]) -> None:
         for tracked, values in self._values.items():

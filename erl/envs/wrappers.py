@@ -31,7 +31,7 @@ LAST_INFO = "erl/last"
 
 
 @dataclass(frozen=True)
-class Shaping:
+class WrapperConfig:
     """`lift_limits` takes any TimeLimit out of play, for a run that has its own cap.
 
     `raw_units` takes out a NormalizeObservation or a NormalizeReward whose statistics still move.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from erl import storage
-from erl.champion.racing import despite_faults, still_racing
+from erl.champion.racing import impute_faults, still_racing
 from erl.errors import InputError
 from erl.functions.objective import Objective
 from erl.policies.policy import POLICY_FILE, policy_file
@@ -64,7 +64,7 @@ def race(
         fresh = objective(vectors[racing].repeat(heat, axis=0), rng).fitness
         fresh = fresh.clip(-_LARGEST, _LARGEST)
         scores, spent = np.hstack([scores, fresh.reshape(-1, heat)]), spent + len(fresh)
-        if (filled := despite_faults(scores)) is None:
+        if (filled := impute_faults(scores)) is None:
             return None, spent
         left = sorted(np.flatnonzero(still_racing(filled)), key=lambda row: -filled[row].mean())
         if spent >= allowance:

@@ -4,14 +4,14 @@ from erl.errors import InputError
 from erl.evolution.population import vector_population
 from erl.functions.loop import FunctionLoop
 from erl.functions.objective import Objective
-from erl.probes.settings import Examiner
+from erl.probes.settings import ProbeFunction
 from erl.seeds import Seeds
 from erl.settings.config import Config
 from erl.settings.keywords import storable_keywords
 from erl.settings.specs import Spec, parse_spec
 
 
-def function_loop(config: Config, examiner: Examiner) -> FunctionLoop:
+def function_loop(config: Config, _probe: ProbeFunction) -> FunctionLoop:
     if config.ray:
         raise InputError(
             "A function is called in the run's own process, so --ray would do nothing. Leave it out; "

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from erl.champion.schedule import Schedule
+from erl.champion.schedule import EvaluationSchedule
 from erl.errors import RunError
 from erl.functions.best import Best, race, tested
 from erl.functions.objective import Objective
@@ -58,7 +58,7 @@ class FunctionLoop(Loop):
             "progress": [*_PROGRESS_COLUMNS.split(), *population.breeder.columns],
         }
         self._objective, self._population, self._info = objective, population, info
-        self._seeds, self._schedule = Seeds(config.seed), Schedule(config.eval_every, 1.0)
+        self._seeds, self._schedule = Seeds(config.seed), EvaluationSchedule(config.eval_every, 1.0)
         self._counters = Counters(evaluation_frames=spent)
         self._champion: Best | None = None
         self._saved: Best | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from erl.envs.tracking import Tracked
+from erl.envs.tracking import TrackedInfo
 from erl.hybrid.engine import Engine
 from erl.hybrid.record import GenerationRecord
 from erl.rollout.jobs import TEST, TRAIN
@@ -44,7 +44,7 @@ class Advice:
         seen = {key for episode in record.episodes for key in episode.info}
         if record.evaluation:
             seen.update(record.evaluation.champion.info["test_info"])
-        for each in map(Tracked.parse, self._engine.config.track_info):
+        for each in map(TrackedInfo.parse, self._engine.config.track_info):
             if each.name not in seen:
                 absent = f"No episode so far has had {each.key!r} in its info"
                 yield each.name, f"{absent}, so the column info_{each.name} is empty. Is the name right?"

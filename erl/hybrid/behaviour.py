@@ -9,7 +9,7 @@ import numpy as np
 
 from erl.envs.spaces import ObservationCodec
 from erl.envs.task import Task
-from erl.envs.tracking import Tracked
+from erl.envs.tracking import TrackedInfo
 from erl.errors import InputError
 from erl.plugins.user_state import UserState
 from erl.rollout.jobs import Episode
@@ -33,7 +33,7 @@ def last_observation(entries: list[int], codec: ObservationCodec) -> Measure:
     return lambda episode: codec.restored(episode.steps.observations[-1])[entries] if episode.steps else None
 
 
-def info_entry(tracked: Tracked) -> Measure:
+def info_entry(tracked: TrackedInfo) -> Measure:
     pattern = re.compile(re.escape(tracked.name) + r"\[\d+\]")
 
     def measure(episode: Episode) -> np.ndarray | None:

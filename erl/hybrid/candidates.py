@@ -26,8 +26,10 @@ def member_candidates(
     record: GenerationRecord, actors: Sequence[Actor], wants_portable: bool
 ) -> Iterator[Candidate]:
     if record.favourite:
-        promise = max(record.fitness[np.isfinite(record.fitness)], default=np.nan)
-        yield Candidate("the strategy's favourite", "favourite", record.favourite, record.favourite, promise)
+        training_return = max(record.fitness[np.isfinite(record.fitness)], default=np.nan)
+        yield Candidate(
+            "the strategy's favourite", "favourite", record.favourite, record.favourite, training_return
+        )
     ranking = rank(record.fitness).tolist()
     chosen = ranking[:1]
     if not record.all_scored:

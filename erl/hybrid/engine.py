@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from erl.champion.racing import Candidate
-from erl.champion.schedule import Schedule
+from erl.champion.schedule import EvaluationSchedule
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.hybrid.behaviour import Behaviour
@@ -23,8 +23,8 @@ from erl.hybrid.record import GenerationRecord
 from erl.hybrid.rounds import Rounds
 from erl.hybrid.split import FixedSplit, Outcome, Plan
 from erl.rollout.budget import FrameBudget
-from erl.rollout.caps import StepCap
 from erl.rollout.jobs import TRAIN, Episode, Runner
+from erl.rollout.step_caps import StepCap
 from erl.seeds import Seeds
 from erl.settings.config import Config
 from populations.networks.acting import Actor
@@ -63,7 +63,7 @@ class Engine:
     portfolio: Portfolio | None
     split: FixedSplit
     evaluator: Evaluator
-    schedule: Schedule
+    schedule: EvaluationSchedule
     budget: FrameBudget
     best_action: BestAction
     operators_want_context: bool = False
@@ -162,7 +162,7 @@ class Engine:
     def best_in_training(self) -> Actor:
         """The greedy form of whatever has lately earned most."""
         return max(
-            self._candidates(*self._played), key=lambda each: np.nan_to_num(each.promise, nan=-np.inf)
+            self._candidates(*self._played), key=lambda each: np.nan_to_num(each.training_return, nan=-np.inf)
         ).actor
 
     def _candidates(self, record: GenerationRecord, actors: list[Actor]) -> list[Candidate]:
@@ -179,8 +179,8 @@ class Engine:
         # A greedy policy may last much longer than the noisy ones have, and no test is cut short.
         length = min(cap, max(_SURPRISING_STEPS, 2 * longest))
         test_frames = evaluator.test_episodes() * min(cap, 2 * length)
-        purse = self.schedule.purse(frames, evaluator.frames, test_frames, length, last)
-        if purse is None:
+        race_budget = self.schedule.budget(frames, evaluator.frames, test_frames, length, last)
+        if race_budget is None:
             return
         candidates = [*self._candidates(record, actors), *self.best_action.take(self.normaliser.scaling)]
         evaluator.is_wary, evaluator.step_cap = bool(self.counters.faults), self.cap.steps
@@ -191,7 +191,7 @@ class Engine:
             candidates,
             frames,
             allowance,
-            (purse, length) if math.isfinite(purse) else None,
+            (race_budget, length) if math.isfinite(race_budget) else None,
             self.schedule.most_test_episodes(longest, last),
         )
         self.schedule.note(frames, self.cost(), evaluator.frames - before)

@@ -15,8 +15,8 @@ from erl.errors import RunError
 from erl.policies.kinds import require_same_frozen
 from erl.policies.policy import Policy, fitted, parts_of, policy_from_tree, policy_tree
 from erl.policies.recipes import Recipe
-from erl.rollout.caps import to_their_ends
 from erl.rollout.jobs import TEST, TRAIN, Episode, Job, Runner
+from erl.rollout.step_caps import play_to_completion
 from erl.seeds import Seeds
 from populations.networks.acting import Actor
 
@@ -96,7 +96,7 @@ class Evaluator:
         candidates: Sequence[Candidate],
         frames: int,
         allowance: float,
-        purse: tuple[float, int] | None = None,
+        budget: tuple[float, int] | None = None,
         most_tests: int | None = None,
     ) -> Evaluation | None:
         """Race the candidates and the reigning champion. None if no policy has ever played soundly.
@@ -109,11 +109,13 @@ class Evaluator:
             reigning = [Candidate("the initial policy", "initial policy", self.incumbent)]
         entrants = [*reigning, *candidates]
         if self._is_brief() and not reigning:
-            purse = (0, 1)  # untrained policies are not worth a race
-        if purse:
-            best, *others = sorted(candidates, key=lambda each: -np.nan_to_num(each.promise, nan=-np.inf))
+            budget = (0, 1)  # untrained policies are not worth a race
+        if budget:
+            best, *others = sorted(
+                candidates, key=lambda each: -np.nan_to_num(each.training_return, nan=-np.inf)
+            )
             entrants = [best, *reigning, *others]
-        winner, means = self._race(runner, entrants, allowance, purse)
+        winner, means = self._race(runner, entrants, allowance, budget)
         self.count += 1
         if winner and winner.name != _REIGNING:
             self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
@@ -169,13 +171,13 @@ class Evaluator:
         runner: Runner,
         candidates: Sequence[Candidate],
         allowance: float,
-        purse: tuple[float, int] | None = None,
+        budget: tuple[float, int] | None = None,
     ) -> tuple[Candidate | None, dict[str, float]]:
         """The seeds are new at each evaluation, so a champion cannot stay on by one lucky score."""
 
-        def play(entrants: Sequence[Candidate], heat: range) -> list[Episode]:
-            seeds = [self._seeds.episode("validation", self.count, index) for index in heat]
-            cap = purse[1] if purse else self.step_cap
+        def play(entrants: Sequence[Candidate], episode_numbers: range) -> list[Episode]:
+            seeds = [self._seeds.episode("validation", self.count, index) for index in episode_numbers]
+            cap = budget[1] if budget else self.step_cap
             return self._play(
                 runner,
                 [
@@ -184,7 +186,7 @@ class Evaluator:
                         each.actor,
                         seed,
                         cap,
-                        lane=f"{self.count}/{each.name}" if self.races_apart else "validation",
+                        stream=f"{self.count}/{each.name}" if self.races_apart else "validation",
                     )
                     for each in entrants
                     for seed in seeds
@@ -192,22 +194,24 @@ class Evaluator:
             )
 
         before = self.frames
-        winner, means = race(candidates, play, self._most, allowance, purse, self._is_brief())
+        winner, means = race(candidates, play, self._most, allowance, budget, self._is_brief())
         if winner and (self.is_wary or self.faults):
             others = sorted(candidates, key=lambda each: -np.nan_to_num(means[each.name], nan=-np.inf))
             ranked = [winner, *(each for each in others if each is not winner)]
             paid = (
-                int((purse[0] - (self.frames - before)) // purse[1]) // len(ranked) if purse else self._most
+                int((budget[0] - (self.frames - before)) // budget[1]) // len(ranked)
+                if budget
+                else self._most
             )
             winner = safest(ranked, play, min(self._most, paid))
         return winner, means
 
     def _score(self, runner: Runner, name: str, actor: Actor, task: str) -> dict[str, Any]:
         played = self._tasks[task]
-        cap = max(played.step_cap, self.step_cap) if played.guessed_cap else played.step_cap
-        jobs = [Job(name, actor, seed, cap, task, lane=TEST) for seed in self._tests]
-        longest = self.longest if played.guessed_cap and not self._is_brief() else 0
-        episodes, cap = to_their_ends(partial(self._play, runner), jobs, longest)
+        cap = max(played.step_cap, self.step_cap) if played.cap_is_guessed else played.step_cap
+        jobs = [Job(name, actor, seed, cap, task, stream=TEST) for seed in self._tests]
+        longest = self.longest if played.cap_is_guessed and not self._is_brief() else 0
+        episodes, cap = play_to_completion(partial(self._play, runner), jobs, longest)
         return tested(episodes) | {"cap": cap}
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:

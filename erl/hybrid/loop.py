@@ -7,21 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from erl.envs.codecs import described_codec
+from erl.envs.play_modes import PERSISTENT_MODES, PLAY_MODES
 from erl.errors import InputError
 from erl.hybrid import log_rows
 from erl.hybrid.advice import Advice
 from erl.hybrid.build.engine import assemble
-from erl.hybrid.build.runner import open_runner
 from erl.hybrid.build.tasks import provenance
 from erl.hybrid.engine import Engine
 from erl.loop import Loop, OnSteps, Row, Stopping
 from erl.policies.archive import ArchiveWriter
 from erl.policies.policy import Policy, parts_of
-from erl.probes.findings import KEEPING, PLAYS
-from erl.probes.settings import Examiner, play_for
+from erl.probes.settings import ProbeFunction, recheck_play_mode
 from erl.probes.traces import Tracer
-from erl.probes.worker_consistency import may_differ, plays_alike
-from erl.rollout.interruptible import Abandoned, Attendant
+from erl.probes.worker_consistency import open_consistent_runner, workers_are_consistent, workers_may_differ
+from erl.rollout.interruptible import EpisodesInterrupted, InterruptibleRunner
 from erl.rollout.jobs import TEST, TRAIN, Runner
 from erl.rollout.local import LocalRunner
 from erl.rollout.pool import ProcessRunner
@@ -33,12 +32,12 @@ _PATIENCE, _PATIENCE_SHARE = 5.0, 0.1
 _PRACTICE_SHARE = 0.05
 
 
-def hybrid_loop(config: Config, examiner: Examiner) -> "HybridLoop":
-    return HybridLoop(assemble(config, examiner))
+def hybrid_loop(config: Config, probe: ProbeFunction) -> "HybridLoop":
+    return HybridLoop(assemble(config, probe))
 
 
 class HybridLoop(Loop):
-    _attendant: Attendant
+    _runner: InterruptibleRunner
 
     def __init__(self, engine: Engine) -> None:
         self._folder: RunFolder | None = None
@@ -80,25 +79,26 @@ class HybridLoop(Loop):
             patience, file, stopping.waits = 0.0, folder / "checkpoints" / "episodes.safetensors", False
         else:
             patience, file = max(_PATIENCE, _PATIENCE_SHARE * (self.config.time_limit or 0)), None
-        with closing(Attendant(self._new_runner(), stopping, patience, file, on_steps)) as self._attendant:
+        self._runner = InterruptibleRunner(self._new_runner(), lambda: stopping.due, patience, file, on_steps)
+        with closing(self._runner):
             yield
 
     def _new_runner(self) -> Runner:
         tasks = self._engine.tasks
-        runner = open_runner(self.config.replace(play=tasks[TRAIN].play), tasks)
+        runner = open_consistent_runner(self.config.replace(play=tasks[TRAIN].play), tasks)
         self._has_workers = not isinstance(runner, LocalRunner)
         return runner
 
     def generation(self) -> dict[str, list[Row]] | None:
         engine, frames, faults = self._engine, self.frames, self._faults()
         try:
-            record = engine.generation(self._attendant)
+            record = engine.generation(self._runner)
             if not engine.budget.left:
                 self._recheck_play(last=True)
             elif _looks(self.frames) > _looks(frames) and not engine.tasks[TRAIN].slow:
                 self._recheck_play(last=False)
-        except Abandoned:
-            self._attendant.save()
+        except EpisodesInterrupted:
+            self._runner.save()
             return None
         has_faults = self._faults() > faults
         self._faults_began, self._had_faults = has_faults and not self._had_faults, has_faults
@@ -113,22 +113,22 @@ class HybridLoop(Loop):
     def _recheck_play(self, last: bool) -> bool:
         """Whether the play had to change. The champion plays only in the last check, after training."""
         engine, before = self._engine, self._engine.tasks[TRAIN].play
-        if not self.config.recheck_play or before in KEEPING:
+        if not self.config.recheck_play or before in PERSISTENT_MODES:
             return False
         actor = parts_of(engine.evaluator.champions[-1])[0] if last else engine.best_in_training()
         tracers = (
             Tracer(task, actor, int(_PRACTICE_SHARE * self.frames))
             for name, task in engine.tasks.items()
-            if name in (TRAIN, TEST) and not task.stock
+            if name in (TRAIN, TEST) and not task.is_standard
         )
-        plays = (play_for(each, self.config.episode_timeout, self._has_workers) for each in tracers)
-        if (play := max(plays, key=list(PLAYS).index, default=before)) == before:
+        plays = (recheck_play_mode(each, self.config.episode_timeout, self._has_workers) for each in tracers)
+        if (play := max(plays, key=list(PLAY_MODES).index, default=before)) == before:
             return False
-        self._attendant.close()
+        self._runner.close()
         self._set_play(play)
-        self._attendant.attend(self._new_runner())
+        self._runner.set_runner(self._new_runner())
         engine.evaluator.void_scores()
-        engine.evaluate_now(self._attendant, last)
+        engine.evaluate_now(self._runner, last)
         return True
 
     def _set_play(self, play: str) -> None:
@@ -138,15 +138,15 @@ class HybridLoop(Loop):
         engine.evaluator.races_apart = play != self.config.play
 
     def logged(self, is_checkpointed: bool) -> None:
-        self._attendant.next_generation(is_checkpointed)
+        self._runner.next_generation(is_checkpointed)
 
     def score(self) -> Row | None:
         try:
             if not self._is_scored:
-                self._engine.evaluate_now(self._attendant)
+                self._engine.evaluate_now(self._runner)
             if not self._recheck_play(last=True) and self._is_scored:
                 return None
-        except Abandoned:
+        except EpisodesInterrupted:
             return None
         return log_rows.rows(self._engine, self._engine.record)["progress"][0]
 
@@ -173,10 +173,10 @@ class HybridLoop(Loop):
 
     def travels(self) -> bool:
         tasks = self._engine.tasks
-        if not may_differ(tasks):
+        if not workers_may_differ(tasks):
             return True
         with closing(ProcessRunner(tasks, 1, self.config.episode_timeout)) as runner:
-            return plays_alike(runner, tasks)
+            return workers_are_consistent(runner, tasks)
 
 
 def _looks(frames: int) -> int:

@@ -15,7 +15,7 @@ from erl.envs.codecs import described_codec
 from erl.envs.recognition import found_environment
 from erl.envs.spaces import BESIDE, MASK, ObservationCodec
 from erl.envs.task import Task
-from erl.envs.wrappers import Env, Shaping
+from erl.envs.wrappers import Env, WrapperConfig
 from erl.errors import InputError, require_extra
 from erl.plugins.trust import NO_RUN, StoredCode
 from erl.plugins.user_code import is_placeholder, load_object, located
@@ -103,14 +103,14 @@ class Policy:
 
     def wrap(self, env: Env) -> Env:
         """`env` with the wrappers, skipped and stacked frames and masks that this policy was trained with."""
-        return replace(shaping_of(self), wrappers=recorded_wrappers(self)).applied(env, load_object)
+        return replace(wrapper_config_of(self), wrappers=recorded_wrappers(self)).applied(env, load_object)
 
     def save(self, path: str | Path) -> None:
         """Write one file that `load_policy` reads."""
         storage.save_as(path, "policy", policy_tree(self))
 
     def _with_mask(self, observation: Any, mask: Any) -> Any:
-        source, is_beside = shaping_of(self).action_mask, self._observations.has_mask_beside
+        source, is_beside = wrapper_config_of(self).action_mask, self._observations.has_mask_beside
         is_wrapped = isinstance(observation, dict) and observation.keys() == {BESIDE, MASK}
         if is_beside and mask is None and not is_wrapped:
             raise InputError(
@@ -143,7 +143,7 @@ class Policy:
         try:
             encoded = self._observations.encode(observations, batched)
         except InputError as error:
-            if (shaping := shaping_of(self)).wrappers or shaping.frame_stack > 1:
+            if (wrapper_config := wrapper_config_of(self)).wrappers or wrapper_config.frame_stack > 1:
                 raise InputError(
                     f"{error} This policy sees wrapped or stacked frames: play in policy.wrap(env)."
                 ) from None
@@ -175,15 +175,15 @@ def _flat(mask: Any) -> Any:
     return np.concatenate(mask, axis=-1) if has_factors else mask
 
 
-def shaping_of(policy: Policy) -> Shaping:
-    recorded = {name: policy.info[name] for name in vars(Shaping()) if name in policy.info}
-    return replace(Shaping(**recorded), wrappers=tuple(recorded.get("wrappers", ())))
+def wrapper_config_of(policy: Policy) -> WrapperConfig:
+    recorded = {name: policy.info[name] for name in vars(WrapperConfig()) if name in policy.info}
+    return replace(WrapperConfig(**recorded), wrappers=tuple(recorded.get("wrappers", ())))
 
 
 def recorded_wrappers(policy: Policy) -> tuple[str, ...]:
     """With their secrets, and with code that may run."""
     code, found = policy._code, []
-    for text in revealed("wrapper", shaping_of(policy).wrappers, remembered_secrets(code.run)):
+    for text in revealed("wrapper", wrapper_config_of(policy).wrappers, remembered_secrets(code.run)):
         if is_placeholder(text):
             raise InputError(
                 f"This policy's wrapper was the Python object {text}. Name it with --wrapper, or wrapper=."

@@ -8,18 +8,19 @@ import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 
-from erl.envs import generators, history
+from erl.envs import generators
 from erl.envs.making import open_files
 from erl.envs.masks import offered_mask
-from erl.envs.offsets import large_offsets
 from erl.envs.results import failure
-from erl.envs.task import DEFAULT_STEP_CAP, FORGETFUL, Task
+from erl.envs.task import DEFAULT_STEP_CAP, FULLY_RESET_FAMILIES, Task
 from erl.envs.tracking import NotTrackable
+from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from erl.errors import RunError
+from erl.probes import history
 from erl.probes.findings import Findings
+from erl.probes.offsets import large_offsets
 from erl.probes.traces import Trace, Tracer
-from erl.probes.variables import variables
 
 # The first episode is played to its end if it can be, since that is when some environments move on.
 _FIRST_SECONDS, _TABLE_SECONDS, _ENDLESS_STEPS, _LONGEST_TABLE = 2.0, 10.0, 10_000, 1_000_000
@@ -111,7 +112,7 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
         yield Stage(found, "after many episodes")
         if found.repeats and not found.has_history and _survives(tracer, env):
             found = replace(found, has_history=history.changes_later(tracer, env, steps, first, second))
-        is_known = type(env.unwrapped).__module__.startswith(FORGETFUL)
+        is_known = type(env.unwrapped).__module__.startswith(FULLY_RESET_FAMILIES)
     yield Stage(replace(found, forgets=is_known and found.is_clean))
 
 
@@ -130,8 +131,8 @@ def _instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]
 
 def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> Findings:
     task = tracer.task
-    own_table, table = _longest_tables(env) if task.guessed_cap else (0, 0)
-    steps = max(_ENDLESS_STEPS, table + 1) if task.guessed_cap and not tracer.actor else task.step_cap
+    own_table, table = _longest_tables(env) if task.cap_is_guessed else (0, 0)
+    steps = max(_ENDLESS_STEPS, table + 1) if task.cap_is_guessed and not tracer.actor else task.step_cap
     generators.seed_all(1, env)
     before = generators.states(env)
     seconds = _TABLE_SECONDS if table > DEFAULT_STEP_CAP else _FIRST_SECONDS

@@ -2,18 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-# From the least careful to the most.
-PLAYS = {
-    "together": "episodes play side by side",
-    "seeded": "episodes play one at a time, with every generator that can be found seeded for each",
-    "serial": "each process keeps one instance, and plays one episode at a time",
-    "sequence": "one instance plays all training episodes in turn, as in a plain loop",
-    "single": "one instance plays every episode",
-    "plain": "one instance plays every episode, and only its first reset is seeded",
-}
-# The plays that keep to this process, and those that keep their instances.
-ALONE = ("sequence", "single", "plain")
-KEEPING = ("serial", *ALONE)
+from erl.envs.play_modes import PLAY_MODES, SINGLE_PROCESS_MODES
+
 _NO_WORKERS = "--workers has no effect"
 _INEXACT = "runs neither repeat nor resume exactly"
 
@@ -76,7 +66,7 @@ class Findings:
         costs = [_INEXACT] * is_inexact
         if self.has_history and not is_inexact:
             costs.append("a resumed run starts its sequence again, and so is not exact")
-        if self.play in ALONE:
+        if self.play in SINGLE_PROCESS_MODES:
             costs.append(_NO_WORKERS)
         if self.play == "serial":
             costs.append("workers are used only if --workers asks for them")
@@ -93,4 +83,4 @@ class Findings:
         play, reason = self._verdict()
         why = f" ({self.unfinished})" if self.unfinished else ""
         cost = f" The cost: {self.cost()}." if self.cost() else ""
-        return f"{name} {reason}{why}, so {PLAYS[play]} (--play {play}).{cost}"
+        return f"{name} {reason}{why}, so {PLAY_MODES[play]} (--play {play}).{cost}"

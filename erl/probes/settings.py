@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from erl.envs.task import DEFAULT_STEP_CAP, Task
+from erl.envs.play_modes import PERSISTENT_MODES, PLAY_MODES
+from erl.envs.task import DEFAULT_STEP_CAP, SLOW_FRAME_COST, Task
 from erl.errors import InputError, RunError
-from erl.hybrid.build.tasks import SLOW_FRAME_COST
-from erl.probes.examiner import examine, examine_with
-from erl.probes.findings import KEEPING, PLAYS, Findings
+from erl.probes.execution import probe_environment, probe_with_policy
+from erl.probes.findings import Findings
 from erl.probes.traces import Tracer
 from erl.rollout.jobs import TRAIN
 from erl.settings.config import AUTO, Config
 
-Examiner = Callable[[Task, float], Findings]
+ProbeFunction = Callable[[Task, float], Findings]
 
 _EVALUATION_SHARE, _TEST_STEPS, _COSTLY_SECONDS = 0.18, 1000, 0.02
 _REUSE_NOTE = "%s is slow to make, and a used instance plays as a new one, so the run takes --reuse-envs."
@@ -33,8 +33,8 @@ _SLOW_NOTE = (
 _log = logging.getLogger("erl")
 
 
-def examine_and_tell(task: Task, timeout: float) -> Findings:
-    found = examine(task, timeout)
+def probe_and_log(task: Task, timeout: float) -> Findings:
+    found = probe_environment(task, timeout)
     if task.play_is_given:
         return found
     level = logging.WARNING if found.cost() or found.unfinished else logging.INFO
@@ -47,19 +47,21 @@ def examine_and_tell(task: Task, timeout: float) -> Findings:
     return found
 
 
-def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examiner) -> dict[str, Any]:
+def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunction) -> dict[str, Any]:
     """Only for settings that were not given. With --play and --frame-cost given, no probe decides any."""
     train = tasks[TRAIN]
-    if train.source.shaping.raw_units:
+    if train.source.wrapper_config.raw_units:
         _log.warning(_RAW_NOTE, train.source.name)
     is_given = config.play != AUTO
-    unknown = {name: replace(task, play_is_given=is_given) for name, task in tasks.items() if not task.stock}
+    unknown = {
+        name: replace(task, play_is_given=is_given) for name, task in tasks.items() if not task.is_standard
+    }
     if is_given and "frame_cost" in config.model_fields_set:
         unknown = {}
     for name, task in tasks.items():
         if config.track_info and name not in unknown:
-            examiner(replace(task, play_is_given=True), config.episode_timeout)  # it tries the entries
-    findings = {name: examiner(task, config.episode_timeout) for name, task in unknown.items()}
+            probe(replace(task, play_is_given=True), config.episode_timeout)  # it tries the entries
+    findings = {name: probe(task, config.episode_timeout) for name, task in unknown.items()}
     for name, found in findings.items():
         if found.unfinished and not found.step_ms and config.workers == 0 and not config.ray:
             raise RunError(
@@ -73,7 +75,7 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
             f"cannot keep to. To use it, {remedy}. To ignore it, add --action-mask none."
         )
     settings = settings_for(findings, tasks)
-    if findings and not is_given and settings["play"] not in KEEPING:
+    if findings and not is_given and settings["play"] not in PERSISTENT_MODES:
         settings["recheck_play"] = True
     if config.init_policy or not config.normalize_observations:
         settings.pop("observation_offsets", None)
@@ -93,12 +95,12 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], examiner: Examine
     return settings
 
 
-def play_for(tracer: Tracer, timeout: float, is_apart: bool) -> str:
+def recheck_play_mode(tracer: Tracer, timeout: float, is_apart: bool) -> str:
     """Some environments change only for a policy that succeeds, as when a win opens the next level."""
     task = tracer.task
     with contextlib.suppress(RunError):  # training reports a failure, if it lasts
-        found = examine_with(tracer, timeout, is_apart)
-        if not found.unfinished and list(PLAYS).index(found.play) > list(PLAYS).index(task.play):
+        found = probe_with_policy(tracer, timeout, is_apart)
+        if not found.unfinished and list(PLAY_MODES).index(found.play) > list(PLAY_MODES).index(task.play):
             _log.warning(_SECOND_LOOK_NOTE, found.line(task.source.name))
             return found.play
     return task.play
@@ -107,8 +109,8 @@ def play_for(tracer: Tracer, timeout: float, is_apart: bool) -> str:
 def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:
     """Those that differ from the defaults. The most careful play that any task needs serves them all."""
     plays = ["together", *(found.play for found in findings.values())]
-    settings: dict[str, Any] = {"play": max(plays, key=list(PLAYS).index)}
-    lengths = [_natural_cap(task, findings.get(name)) for name, task in tasks.items() if task.guessed_cap]
+    settings: dict[str, Any] = {"play": max(plays, key=list(PLAY_MODES).index)}
+    lengths = [_natural_cap(task, findings.get(name)) for name, task in tasks.items() if task.cap_is_guessed]
     if max(lengths, default=0) > DEFAULT_STEP_CAP:
         settings["endless_cap"] = max(lengths)
     if TRAIN in findings and findings[TRAIN].offsets:
@@ -121,7 +123,7 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
         settings["frame_cost"] = 5.0 * 10 ** math.floor(math.log10(findings[TRAIN].step_ms / SLOW_FRAME_COST))
         cap = findings[TRAIN].truncates_at or (
             settings.get("endless_cap", DEFAULT_STEP_CAP)
-            if tasks[TRAIN].guessed_cap
+            if tasks[TRAIN].cap_is_guessed
             else tasks[TRAIN].step_cap
         )
         settings |= {
@@ -137,6 +139,6 @@ def _is_worth_reusing(found: Findings) -> bool:
 
 def _natural_cap(task: Task, found: Findings | None) -> int:
     """Room for an episode that ends by itself. Those of a better policy may be longer than the probe's."""
-    if task.own_length:
-        return task.own_length
+    if task.known_step_limit:
+        return task.known_step_limit
     return 2 * found.longest_episode if found and found.longest_episode >= DEFAULT_STEP_CAP // 2 else 0

@@ -11,9 +11,9 @@ import numpy as np
 from erl.envs import generators
 from erl.envs.results import first_observation, step_parts
 from erl.envs.task import Task
-from erl.envs.tracking import Tally
+from erl.envs.tracking import InfoAccumulator
+from erl.envs.variables import variables
 from erl.envs.wrappers import Env
-from erl.probes.variables import variables
 from populations.networks.acting import Actor, ActorBatch, greedy_actions
 
 # A difference this small, beside how far an entry moves in the episode, is a solver's rounding.
@@ -82,7 +82,10 @@ class Tracer:
         generators.seed_all(key, env)
         act = self._policy()
         result = trace.timed(lambda: env.reset(seed=seed))
-        observation, tally = self._encoded(first_observation(result), trace), Tally(self.task.tracked)
+        observation, tracked_info = (
+            self._encoded(first_observation(result), trace),
+            InfoAccumulator(self.task.tracked),
+        )
         trace.info_keys.update(result[1] or ())
         trace.rows.append(np.append(observation, 0.0))
         trace.amounts = _amounts(env)
@@ -92,7 +95,7 @@ class Tracer:
             action = self.task.actions.each(act(observation))[0]
             seen, reward, terminated, truncated, info = step_parts(trace.timed(env.step, action))
             trace.info_keys.update(info or ())
-            tally.add(info)
+            tracked_info.add(info)
             trace.ended, trace.was_truncated = bool(terminated or truncated), bool(truncated)
             if not trace.ended:
                 observation = self._encoded(seen, trace)

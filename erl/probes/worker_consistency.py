@@ -1,33 +1,56 @@
 """Whether other processes play the environment that this one does. A script may have changed its modules."""
 
+import logging
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 
+from erl.envs.play_modes import SINGLE_PROCESS_MODES
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.plugins.user_code import is_command_line
 from erl.policies.kinds import policy_network
 from erl.rollout.jobs import Episode, Job, Runner
 from erl.rollout.local import LocalRunner
+from erl.rollout.runners import open_runner
+from erl.settings.config import Config
 from populations.networks.acting import Actor, Exploration
 from populations.networks.normaliser import Normaliser
 
-UNLIKE_WARNING = (
+INCONSISTENT_WORKERS_WARNING = (
     "In another process the environment does not play as it does in this script, which must have changed a "
     "module. So everything plays in this process. To use others, pass such values through env_kwargs."
 )
 _SEEDS, _STEPS = (1, 2, 4, 5, 7, 8), 30
+_log = logging.getLogger("erl")
 
 
-def may_differ(tasks: Mapping[str, Task]) -> bool:
-    return not is_command_line() and not all(task.stock for task in tasks.values())
+def open_consistent_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
+    """The runner that the config asks for, or a local one if its workers would play another environment."""
+    runner = open_runner(config, tasks)
+    if (
+        isinstance(runner, LocalRunner)
+        or config.play in SINGLE_PROCESS_MODES
+        or not workers_may_differ(tasks)
+    ):
+        return runner
+    with ExitStack() as unless_kept:
+        unless_kept.callback(runner.close)
+        if workers_are_consistent(runner, tasks):
+            unless_kept.pop_all()
+            return runner
+    _log.warning(INCONSISTENT_WORKERS_WARNING)
+    return LocalRunner(tasks)
 
 
-def plays_alike(runner: Runner, tasks: Mapping[str, Task]) -> bool:
+def workers_may_differ(tasks: Mapping[str, Task]) -> bool:
+    return not is_command_line() and not all(task.is_standard for task in tasks.values())
+
+
+def workers_are_consistent(runner: Runner, tasks: Mapping[str, Task]) -> bool:
     """True also where that cannot be told: the environment fails here too, or does not repeat."""
-    jobs = [job for name, task in tasks.items() if not task.stock for job in _trials(name, task)]
+    jobs = [job for name, task in tasks.items() if not task.is_standard for job in _trials(name, task)]
     try:
         own, again = _here(tasks, jobs), _here(tasks, jobs)
     except RunError:

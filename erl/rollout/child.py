@@ -36,7 +36,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Child:
+class ChildProcess:
     """The parent's end. The child has a process group of its own, out of Ctrl-C's reach."""
 
     def __init__(self, service: str) -> None:

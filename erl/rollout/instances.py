@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from erl.envs import generators
+from erl.envs.play_modes import PERSISTENT_MODES
 from erl.envs.task import Task
 from erl.envs.wrappers import Env
-from erl.probes.findings import KEEPING
 from erl.rollout.jobs import TEST, Job
 
 # More live episodes than this gain nothing and hold more simulators in memory.
@@ -30,7 +30,7 @@ class Instances:
         return MOST_LIVE if task.play == "together" and not task.slow else 1
 
     def _shelf(self, job: Job) -> tuple[str, str]:
-        return job.task, job.lane if self._tasks[job.task].play == "sequence" else ""
+        return job.task, job.stream if self._tasks[job.task].play == "sequence" else ""
 
     def begin(self, job: Job) -> tuple[Env, Any]:
         """An instance, and the result of its reset."""
@@ -39,10 +39,12 @@ class Instances:
             self.close()  # another task's instance may hold what this one needs
             if task.play != "serial":
                 gc.collect()  # and one that has no close() holds it until it is collected
-        if not idle and "/" in job.lane:
-            group = job.lane.partition("/")[0] + "/"
-            for _, lane in [each for each in self._idle if "/" in each[1] and not each[1].startswith(group)]:
-                self.close(lane)
+        if not idle and "/" in job.stream:
+            group = job.stream.partition("/")[0] + "/"
+            for _, stream in [
+                each for each in self._idle if "/" in each[1] and not each[1].startswith(group)
+            ]:
+                self.close(stream)
         if not idle and task.play != "together":
             generators.seed_all(making_seed(task, job.seed))
         goes_on = bool(idle) and task.play in ("sequence", "plain")
@@ -58,13 +60,13 @@ class Instances:
 
     def end(self, job: Job, env: Env, is_sound: bool) -> None:
         task = self._tasks[job.task]
-        if task.play in KEEPING or (task.reusable and is_sound):
+        if task.play in PERSISTENT_MODES or (task.reusable and is_sound):
             self._idle.setdefault(self._shelf(job), []).append(env)
         else:
             env.close()
 
-    def close(self, lane: str | None = None) -> None:
-        for shelf in [each for each in self._idle if lane in (None, each[1])]:
+    def close(self, stream: str | None = None) -> None:
+        for shelf in [each for each in self._idle if stream in (None, each[1])]:
             for env in self._idle.pop(shelf):
                 env.close()
 

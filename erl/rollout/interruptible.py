@@ -15,36 +15,40 @@ from typing import Any
 import numpy as np
 
 from erl import storage
-from erl.loop import OnSteps, Stopping
-from erl.rollout.jobs import TRAIN, Episode, Job, Runner, Steps, Watch
+from erl.rollout.jobs import TRAIN, Episode, Job, Monitor, Runner, Steps
 
 # A generation that takes longer shows its steps.
 _QUIET_SECONDS = 5
 
 
-class Abandoned(BaseException):
+class EpisodesInterrupted(BaseException):
     """No Exception, so that nothing takes it for the environment's failure."""
 
 
-class Attendant:
+class InterruptibleRunner:
     """It is also the runner's watch. A stop waits up to `patience` seconds for the loop to see it.
 
     Finished episodes are kept only if there is a `file`.
     """
 
     def __init__(
-        self, runner: Runner, stopper: Stopping, patience: float, file: Path | None, on_steps: OnSteps | None
+        self,
+        runner: Runner,
+        should_stop: Callable[[], bool],
+        patience: float,
+        file: Path | None,
+        on_steps: Callable[[int, int], None] | None,
     ) -> None:
-        self._stopper, self._file, self._on_steps = stopper, file, on_steps
+        self._should_stop, self._file, self._on_steps = should_stop, file, on_steps
         self._patience, self._deadline, self._began = patience, math.inf, time.monotonic()
         self._lock, self._steps = threading.Lock(), [0, 0]
         self._played: dict[str, Episode] = {}
         self._stored = _read(file) if file else {}
-        self.watch: Watch | None = None
-        self.attend(runner)
+        self.monitor: Monitor | None = None
+        self.set_runner(runner)
 
-    def attend(self, runner: Runner) -> None:
-        self._runner, runner.watch = runner, self
+    def set_runner(self, runner: Runner) -> None:
+        self._runner, runner.monitor = runner, self
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
         if not self._stored:
@@ -65,7 +69,7 @@ class Attendant:
 
     def count(self, job: Job, steps: int) -> None:
         with self._lock:
-            self._steps[job.lane != TRAIN] += steps
+            self._steps[job.stream != TRAIN] += steps
 
     def finish(self, job: Job, episode: Episode) -> None:
         if self._file and not episode.fault:  # the environment may be mended before the run goes on
@@ -76,10 +80,10 @@ class Attendant:
         now = time.monotonic()
         if self._on_steps and (self._file or now > self._began + _QUIET_SECONDS):
             self._on_steps(*self._steps)
-        if self._stopper.due:
+        if self._should_stop():
             self._deadline = min(self._deadline, now + self._patience)
             if now >= self._deadline:
-                raise Abandoned
+                raise EpisodesInterrupted
 
     def next_generation(self, is_checkpointed: bool) -> None:
         self._steps, self._began = [0, 0], time.monotonic()
@@ -114,7 +118,15 @@ def _read(file: Path) -> dict[str, Episode]:
 
 def _key(job: Job) -> str:
     actor = job.actor
-    parts: list[Any] = [job.task, job.lane, job.seed, job.noise_seed, job.step_cap, job.record, actor.weights]
+    parts: list[Any] = [
+        job.task,
+        job.stream,
+        job.seed,
+        job.noise_seed,
+        job.step_cap,
+        job.record,
+        actor.weights,
+    ]
     parts += [*vars(actor.scaling).values(), *(vars(actor.exploration).values() if actor.exploration else ())]
     parts += ["search"] * bool(actor.planner)
     digest = hashlib.blake2b(digest_size=16)

@@ -17,7 +17,7 @@ ATTEMPTS = 3
 class Job:
     """`policy` names the actor in messages, and `task` is a key of the runner's tasks.
 
-    `lane` keeps training, validation and tests apart where an environment's resets carry history. Lanes
+    `stream` keeps training, validation and tests apart where an environment's resets carry history. Lanes
     named GROUP/NAME last until another group begins.
     """
 
@@ -28,7 +28,7 @@ class Job:
     task: str = TRAIN
     noise_seed: int = 0
     record: bool = False
-    lane: str = TRAIN
+    stream: str = TRAIN
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def was_avoidable(episode: Episode, other: Episode) -> bool:
     return bool(episode.fault) and not other.fault and other.length >= episode.length
 
 
-class Watch(Protocol):
+class Monitor(Protocol):
     """Follows episodes as they play. Only `check` is sure to be called on the caller's thread."""
 
     def count(self, job: Job, steps: int) -> None: ...
@@ -81,7 +81,7 @@ class Watch(Protocol):
 
 
 class Runner(Protocol):
-    watch: Watch | None
+    monitor: Monitor | None
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
         """Begin the jobs. The result is a function that waits for their episodes, in job order."""
@@ -89,7 +89,7 @@ class Runner(Protocol):
     def close(self) -> None: ...
 
 
-def lost_for_good(job: Job, env: str, reason: object, remedy: str = "") -> RunError:
+def repeated_failure(job: Job, env: str, reason: object, remedy: str = "") -> RunError:
     return RunError(
         f"The environment {env} failed {ATTEMPTS} times, playing {job.policy} with seed {job.seed}: "
         f"{reason}. To debug it, play in this process with --workers 0{remedy}."

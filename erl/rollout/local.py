@@ -10,12 +10,12 @@ import numpy as np
 from erl.envs import generators
 from erl.envs.results import first_observation
 from erl.envs.task import Task
-from erl.envs.tracking import Tally
+from erl.envs.tracking import InfoAccumulator
+from erl.rollout.episode_buffer import EpisodeBuffer, episode_error
 from erl.rollout.instances import Instances
-from erl.rollout.jobs import Episode, Job, Watch
+from erl.rollout.jobs import Episode, Job, Monitor
+from erl.rollout.kernel_stepping import KernelStepper, acts_in_kernel
 from erl.rollout.lockstep import step_together
-from erl.rollout.play import Play, blame
-from erl.rollout.solo import Solo, plays_solo
 
 
 class LocalRunner:
@@ -24,8 +24,8 @@ class LocalRunner:
     def __init__(self, tasks: Mapping[str, Task]) -> None:
         self._tasks, self._instances = tasks, Instances(tasks)
         self._seeds_generators = any(task.play != "together" for task in tasks.values())
-        self._solos: dict[Any, Solo] = {}
-        self.watch: Watch | None = None
+        self._solos: dict[Any, KernelStepper] = {}
+        self.monitor: Monitor | None = None
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
         return lambda: self.play(jobs)
@@ -33,7 +33,7 @@ class LocalRunner:
     def play(self, jobs: Sequence[Job]) -> list[Episode]:
         groups: dict[Any, list[int]] = {}
         for index, job in enumerate(jobs):
-            is_solo = plays_solo(self._tasks[job.task], job)
+            is_solo = acts_in_kernel(self._tasks[job.task], job)
             searcher = job.policy if job.actor.planner else ""
             groups.setdefault((job.task, job.actor.network, is_solo, searcher), []).append(index)
         episodes: dict[int, Episode] = {}
@@ -50,29 +50,29 @@ class LocalRunner:
         self._instances.end_tests()
         return [episodes[index] for index in range(len(jobs))]
 
-    def _solo(self, task: str, network: Any) -> Solo:
+    def _solo(self, task: str, network: Any) -> KernelStepper:
         if (task, network) not in self._solos:
-            self._solos[task, network] = Solo(self._tasks[task], network)
+            self._solos[task, network] = KernelStepper(self._tasks[task], network)
         return self._solos[task, network]
 
     def _play_batch(self, jobs: list[Job], step: Callable[..., None]) -> list[Episode]:
         task = self._tasks[jobs[0].task]
-        plays: list[Play] = []
+        plays: list[EpisodeBuffer] = []
         try:
             observations = np.empty((len(jobs), task.observations.size), np.float32)
             for row, job in enumerate(jobs):
                 try:
                     env, first = self._instances.begin(job)
-                    plays.append(Play(job, env, Tally(task.tracked)))
+                    plays.append(EpisodeBuffer(job, env, InfoAccumulator(task.tracked)))
                     task.observations.write(first_observation(first), observations, row)
                 except (Exception, SystemExit) as error:
-                    raise blame(task, job, "at its reset", error) from error
+                    raise episode_error(task, job, "at its reset", error) from error
                 plays[-1].observations.append(
                     observations[row : row + 1].astype(task.observations.recorded_type)
                 )
             # Non-finite numbers are looked for, so NumPy need not warn of them.
             with np.errstate(all="ignore"):
-                step(plays, observations, self.watch)
+                step(plays, observations, self.monitor)
         except BaseException:
             for play in plays:
                 play.env.close()
@@ -80,8 +80,8 @@ class LocalRunner:
         episodes = [play.episode() for play in plays]
         for play, episode in zip(plays, episodes, strict=True):
             self._instances.end(play.job, play.env, not play.fault)
-            if self.watch:
-                self.watch.finish(play.job, episode)
+            if self.monitor:
+                self.monitor.finish(play.job, episode)
         return episodes
 
     def close(self) -> None:

@@ -8,22 +8,24 @@ import numpy as np
 from erl.envs.maps import REWARD_MAP, reward_map
 from erl.envs.results import step_parts
 from erl.envs.task import Task
-from erl.rollout.jobs import TEST, Watch
-from erl.rollout.play import LARGEST_REWARD, Play, blame, unusable, write_last
+from erl.rollout.episode_buffer import LARGEST_REWARD, EpisodeBuffer, episode_error, unusable, write_last
+from erl.rollout.jobs import TEST, Monitor
 from populations.networks.acting import ActorBatch
 
 
-def _choosers(task: Task, plays: list[Play]) -> Any:
+def _choosers(task: Task, plays: list[EpisodeBuffer]) -> Any:
     if plays[0].job.actor.planner:
         from erl.rollout.planning import PlanningBatch
 
         return PlanningBatch(task, plays)
     # Tests stay on the CPU, as a saved policy does, so that it repeats them to the bit.
-    device = "cpu" if plays[0].job.lane == TEST else task.acting_device
+    device = "cpu" if plays[0].job.stream == TEST else task.acting_device
     return ActorBatch([play.job.actor for play in plays], [play.job.noise_seed for play in plays], device)
 
 
-def step_together(task: Task, plays: list[Play], observations: np.ndarray, watch: Watch | None) -> None:
+def step_together(
+    task: Task, plays: list[EpisodeBuffer], observations: np.ndarray, monitor: Monitor | None
+) -> None:
     actors = _choosers(task, plays)
     write, decode, tracks = task.observations.write, task.actions.each, bool(task.tracked)
     step, live, recording = 0, plays, any(play.job.record for play in plays)
@@ -47,21 +49,21 @@ def step_together(task: Task, plays: list[Play], observations: np.ndarray, watch
                 else:
                     write(observation, observations, row)
                 if tracks:
-                    play.tally.add(info)
+                    play.tracked_info.add(info)
                 if grid:
                     play.note(REWARD_MAP, rewards := reward_map(info, reward, grid))
                     reward = reward if np.isfinite(rewards).all() else math.nan
             except (Exception, SystemExit) as error:
-                raise blame(task, play.job, f"at step {step}", error) from error
+                raise episode_error(task, play.job, f"at step {step}", error) from error
             play.rewards.append(reward)
             if not abs(reward) < LARGEST_REWARD:
                 play.note_fault(unusable(reward), step)
             elif not play.ended:
                 going.append(row)
         _note_faults(live, observations, "an observation", step)
-        if watch:
-            watch.count(live[0].job, len(live))
-            watch.check()
+        if monitor:
+            monitor.count(live[0].job, len(live))
+            monitor.check()
         if recording:
             unfiled.append((observations.astype(task.observations.recorded_type, copy=False), actions))
         if len(going) < len(live):
@@ -73,7 +75,7 @@ def step_together(task: Task, plays: list[Play], observations: np.ndarray, watch
             actors.keep(going)
 
 
-def _file_steps(live: list[Play], steps: list[tuple[np.ndarray, np.ndarray]]) -> None:
+def _file_steps(live: list[EpisodeBuffer], steps: list[tuple[np.ndarray, np.ndarray]]) -> None:
     """Give each play its column of the batch's (observations, actions), which is cheaper than row by row."""
     observations, actions = map(np.array, zip(*steps, strict=True))
     for row, play in enumerate(live):
@@ -81,7 +83,7 @@ def _file_steps(live: list[Play], steps: list[tuple[np.ndarray, np.ndarray]]) ->
         play.actions.append(actions[:, row])
 
 
-def _note_faults(live: list[Play], values: np.ndarray, what: str, step: int) -> None:
+def _note_faults(live: list[EpisodeBuffer], values: np.ndarray, what: str, step: int) -> None:
     flat = values.ravel()
     if not math.isfinite(flat.dot(flat)):
         for play, row in zip(live, values, strict=True):

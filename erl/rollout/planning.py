@@ -8,14 +8,14 @@ from erl.envs.copies import constants_of, copied, copied_with_other_luck
 from erl.envs.results import step_parts
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.rollout.play import LARGEST_REWARD, Play, blame
+from erl.rollout.episode_buffer import LARGEST_REWARD, EpisodeBuffer, episode_error
 from portfolio.search.tree import Searcher
 
 
 class PlanningBatch:
     """In place of an `ActorBatch`, for plays of one actor. It is also the `World` of that actor's search."""
 
-    def __init__(self, task: Task, plays: list[Play]) -> None:
+    def __init__(self, task: Task, plays: list[EpisodeBuffer]) -> None:
         self._task, self._plays, self._actor = task, plays, plays[0].job.actor
         self._searchers = [
             Searcher(np.random.default_rng([play.job.noise_seed, play.job.seed])) for play in plays
@@ -63,7 +63,7 @@ class PlanningBatch:
                     if not (terminated or truncated):
                         raise
             except (Exception, SystemExit) as error:
-                raise blame(
+                raise episode_error(
                     task, play.job, f"in the search before step {len(play.rewards) + 1}", error
                 ) from error
             # A branch that has no usable reward ends there, and earns nothing.

@@ -12,11 +12,11 @@ from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 
 from erl.envs.task import Task
 from erl.errors import RunError
-from erl.rollout.child import SECONDS_TO_STOP, Child
-from erl.rollout.jobs import ATTEMPTS, Episode, Job, Watch, lost_for_good
+from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
+from erl.rollout.jobs import ATTEMPTS, Episode, Job, Monitor, repeated_failure
+from erl.rollout.kernel_stepping import acts_in_kernel
 from erl.rollout.local import LocalRunner
-from erl.rollout.solo import plays_solo
-from erl.rollout.worker import packed
+from erl.rollout.worker import serialise_tasks
 
 # Importing a simulator on a busy machine takes a while, and is not the episode's fault.
 _START_SECONDS = 60
@@ -33,7 +33,7 @@ class _Lost(Exception):
     """A worker died or ran out of time."""
 
 
-class _Worker(Child):
+class _Worker(ChildProcess):
     def __init__(self, tasks: bytes) -> None:
         super().__init__("erl.rollout.worker")
         self._greeting: bytes | None = tasks
@@ -46,7 +46,7 @@ class _Worker(Child):
             self.send(greeting)
             self.play([], _START_SECONDS)  # its answer shows that the worker has started
 
-    def play(self, jobs: Sequence[Job], timeout: float, watch: Watch | None = None) -> list[Episode]:
+    def play(self, jobs: Sequence[Job], timeout: float, monitor: Monitor | None = None) -> list[Episode]:
         self.greet()
         watchdog = threading.Timer(min(timeout * max(len(jobs), 1), threading.TIMEOUT_MAX), self._time_out)
         watchdog.daemon = True
@@ -55,8 +55,8 @@ class _Worker(Child):
         try:
             self.send(pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL))
             while isinstance(reply := self.receive(), int):
-                if watch:
-                    watch.count(jobs[0], reply)
+                if monitor:
+                    monitor.count(jobs[0], reply)
         except EOFError:
             late = f"it took longer than --episode-timeout, {timeout:g} s"
             ending = self.end(patience=1)
@@ -75,7 +75,7 @@ class _Worker(Child):
         self.kill()
 
 
-def shares(count: int, workers: int, fine: bool) -> list[range]:
+def split_into_batches(count: int, workers: int, fine: bool) -> list[range]:
     """Batches of job indices, dealt like cards, since the elites come first and play longest.
 
     Fine ones hold a few jobs back, for whichever worker is free first.
@@ -100,8 +100,8 @@ class ProcessRunner:
     def __init__(
         self, tasks: Mapping[str, Task], workers: int, timeout: float, joins_in: bool = False
     ) -> None:
-        self._message = packed(tasks)
-        self.watch: Watch | None = None
+        self._message = serialise_tasks(tasks)
+        self.monitor: Monitor | None = None
         self._tasks, self._timeout = tasks, timeout
         self._workers = [_Worker(self._message) for _ in range(workers)]
         self._local = LocalRunner(tasks) if joins_in else None
@@ -122,19 +122,21 @@ class ProcessRunner:
         finally:
             self._free.put(place)
 
-    def deal(self, count: int, are_solo: bool = False) -> list[range]:
+    def allocate(self, count: int, act_in_kernel: bool = False) -> list[range]:
         """The clock may decide this, since no episode depends on its batch."""
         if any(task.slow for task in self._tasks.values()):
             return [range(index, index + 1) for index in range(count)]
         players = len(self._workers) + bool(self._local)
         size = math.ceil(_SOLO_BATCH_SECONDS / self._episode_seconds)
-        if are_solo and players > 1 and (size * players < count or (self._local and size >= count)):
+        if act_in_kernel and players > 1 and (size * players < count or (self._local and size >= count)):
             return [range(first, min(first + size, count)) for first in range(0, count, size)]
         slow = all(worker.seconds > _SLOW_STEP_SECONDS * worker.steps for worker in self._workers)
-        return shares(count, players, fine=slow and players > 1)
+        return split_into_batches(count, players, fine=slow and players > 1)
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
-        batches = self.deal(len(jobs), all(plays_solo(self._tasks[job.task], job) for job in jobs[:1]))
+        batches = self.allocate(
+            len(jobs), all(acts_in_kernel(self._tasks[job.task], job) for job in jobs[:1])
+        )
         parts = [[jobs[index] for index in batch] for batch in batches]
         # The first batch stays here, if any does.
         kept: list[Future[list[Episode]]] = [Future()] if self._local and parts else []
@@ -147,8 +149,8 @@ class ProcessRunner:
                 if self._local and futures[place].cancel()
             }
             elsewhere = [future for place, future in enumerate(futures) if place not in here]
-            while self.watch and wait(elsewhere, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
-                self.watch.check()
+            while self.monitor and wait(elsewhere, _POLL_SECONDS, FIRST_EXCEPTION).not_done:
+                self.monitor.check()
                 if any(future.done() and future.exception() for future in elsewhere):
                     break
             played: dict[int, Episode] = {}
@@ -159,7 +161,7 @@ class ProcessRunner:
         return collect
 
     def _play_here(self, local: LocalRunner, jobs: list[Job]) -> list[Episode]:
-        start, local.watch = time.perf_counter(), self.watch
+        start, local.monitor = time.perf_counter(), self.monitor
         episodes = local.play(jobs)
         self._note_pace((time.perf_counter() - start) / len(jobs))
         return episodes
@@ -174,8 +176,8 @@ class ProcessRunner:
                 with contextlib.suppress(_Lost):
                     return self._attempt(place, jobs)
             episodes = [self._play_alone(place, job) for job in jobs]
-            if self.watch:
-                self.watch.finish(jobs[0], episodes[0])
+            if self.monitor:
+                self.monitor.finish(jobs[0], episodes[0])
             return episodes
         finally:
             self._free.put(place)
@@ -187,12 +189,12 @@ class ProcessRunner:
                 return self._attempt(place, [job])[0]
             except _Lost as lost:
                 reason = str(lost)
-        raise lost_for_good(job, self._tasks[job.task].source.name, reason)
+        raise repeated_failure(job, self._tasks[job.task].source.name, reason)
 
     def _attempt(self, place: int, jobs: list[Job]) -> list[Episode]:
         try:
             worker = self._workers[place]
-            before, episodes = worker.seconds, worker.play(jobs, self._timeout, self.watch)
+            before, episodes = worker.seconds, worker.play(jobs, self._timeout, self.monitor)
             self._note_pace((worker.seconds - before) / len(jobs))
             return episodes
         except _Lost as lost:

@@ -19,7 +19,7 @@ from erl.rollout.local import LocalRunner
 _SECONDS_BETWEEN_COUNTS = 0.25
 
 
-def packed(tasks: Mapping[str, Task]) -> bytes:
+def serialise_tasks(tasks: Mapping[str, Task]) -> bytes:
     """The user's files go as this process read them, since they may have been edited by now."""
     code = [
         SOURCES[module]
@@ -33,7 +33,7 @@ def packed(tasks: Mapping[str, Task]) -> bytes:
         raise InputError(f"The environment cannot be sent to a worker ({error}). Use --workers 0.") from error
 
 
-def unpacked(message: bytes) -> Mapping[str, Task]:
+def deserialise_tasks(message: bytes) -> Mapping[str, Task]:
     code, tasks = pickle.loads(message)
     for path, source in code:
         import_source(path, source)
@@ -69,9 +69,9 @@ def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
     for order in orders:
         try:
             if runner is None:
-                runner = LocalRunner(tasks := unpacked(greeting))
-                runner.watch = _Counter(reply, any(task.slow for task in tasks.values()))
-                if (train := tasks.get(TRAIN)) and train.stock:
+                runner = LocalRunner(tasks := deserialise_tasks(greeting))
+                runner.monitor = _Counter(reply, any(task.slow for task in tasks.values()))
+                if (train := tasks.get(TRAIN)) and train.is_standard:
                     train.source.make().close()  # its imports belong to the start, not to an episode
             reply(runner.play(pickle.loads(order)))
         except RunError as error:

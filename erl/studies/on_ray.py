@@ -20,7 +20,7 @@ from erl.errors import InputError, RunError
 from erl.hybrid.build.learners import moved_learners
 from erl.policies.policy import policy_file
 from erl.rollout.cluster.code_bundle import MAX_BYTES, pack
-from erl.rollout.cluster.slots import ATTEMPTS, Needs, Slot, SlotLost, Slots, open_slots
+from erl.rollout.cluster.slots import ATTEMPTS, Slot, SlotLost, SlotResources, Slots, open_slots
 from erl.runs.folder import RunFolder
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec
@@ -47,14 +47,14 @@ class OnRay:
         # Larger data must be on every node already.
         data = {data_file(config.objective) for config in portable}
         files += [file for file in data if file and file.stat().st_size <= MAX_BYTES // 2]
-        parcel = pack(partial(_Runs, portable, registered), files)
-        needs = Needs(
+        bundle = pack(partial(_Runs, portable, registered), files)
+        needs = SlotResources(
             cpus=max([1, *(int(config.workers) for config in portable if config.env)]),
             gpus=int(any(map(_uses_gpu, configs))),
         )
         address, patience, runs = configs[0].ray, configs[0].ray_wait, len(configs)
         count = self._jobs and min(self._jobs, runs)
-        with open_slots(address, parcel, needs, count=count, most_useful=runs, patience=patience) as slots:
+        with open_slots(address, bundle, needs, count=count, most_useful=runs, patience=patience) as slots:
             _oversee(slots, configs, report)
 
 

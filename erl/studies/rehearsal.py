@@ -10,8 +10,8 @@ from erl.errors import InputError
 from erl.loop import Loop
 from erl.plugins.user_code import chdir_back
 from erl.probes.findings import Findings
-from erl.probes.settings import examine_and_tell
-from erl.probes.worker_consistency import UNLIKE_WARNING
+from erl.probes.settings import probe_and_log
+from erl.probes.worker_consistency import INCONSISTENT_WORKERS_WARNING
 from erl.runs.loops import make_loop
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.traits import Trait
@@ -75,7 +75,7 @@ class Rehearsal:
 
     def _examine(self, task: Task, timeout: float) -> Findings:
         if (key := f"{task.source!r}{task.step_cap}{task.play_is_given}") not in self._findings:
-            self._findings[key] = examine_and_tell(task, timeout)
+            self._findings[key] = probe_and_log(task, timeout)
         return self._findings[key]
 
     def _check_other_processes(self, env: str, loop: Loop) -> None:
@@ -84,4 +84,4 @@ class Rehearsal:
             self._compared.add(env)
             self.must_stay = not loop.travels()
             if self.must_stay:
-                _log.warning(UNLIKE_WARNING)
+                _log.warning(INCONSISTENT_WORKERS_WARNING)

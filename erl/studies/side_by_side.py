@@ -10,8 +10,8 @@ import cloudpickle
 import gymnasium
 
 from erl.errors import InputError
-from erl.hybrid.build.runner import automatic_workers
-from erl.rollout.child import SECONDS_TO_STOP, Child, usable_cores
+from erl.rollout.child import SECONDS_TO_STOP, ChildProcess, usable_cores
+from erl.rollout.runners import automatic_workers
 from erl.settings.config import AUTO, Config
 from erl.settings.stored import code_references
 from erl.studies.execution import Event, Failed, Progressed
@@ -37,15 +37,15 @@ class SideBySide:
 
     def __call__(self, configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:
         waiting = deque(enumerate(configs))
-        inbox: queue.SimpleQueue[tuple[Child, Event | None]] = queue.SimpleQueue()
-        children: list[Child] = []
-        busy: dict[Child, int] = {}
+        inbox: queue.SimpleQueue[tuple[ChildProcess, Event | None]] = queue.SimpleQueue()
+        children: list[ChildProcess] = []
+        busy: dict[ChildProcess, int] = {}
 
-        def hand_out(idle: Child | None) -> None:
+        def hand_out(idle: ChildProcess | None) -> None:
             if not waiting:
                 return
             if idle is None:
-                children.append(idle := Child("erl.studies.serving"))
+                children.append(idle := ChildProcess("erl.studies.serving"))
                 threading.Thread(target=_relay, args=(idle, inbox), daemon=True).start()
             busy[idle], config = waiting.popleft()
             idle.send(cloudpickle.dumps((config, registered_ids(config))))
@@ -74,7 +74,7 @@ class SideBySide:
                     endings.callback(child.end, SECONDS_TO_STOP + 1)
 
 
-def _relay(child: Child, inbox: "queue.SimpleQueue[tuple[Child, Event | None]]") -> None:
+def _relay(child: ChildProcess, inbox: "queue.SimpleQueue[tuple[ChildProcess, Event | None]]") -> None:
     """Pass the child's events on. None marks its end."""
     try:
         with contextlib.suppress(EOFError):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from erl.champion.schedule import Schedule
+from erl.champion.schedule import EvaluationSchedule
 from erl.data.dataset import Dataset
 from erl.data.loop import FIRST_COLUMNS, TEST_COLUMNS, DataLoop, Tree
 from erl.data.supervised.ensemble import Ensemble
@@ -38,7 +38,7 @@ class SupervisedLoop(DataLoop):
             config,
             fitting.options,
             data,
-            Schedule(1 if config.eval_every == AUTO else config.eval_every, 1.0),
+            EvaluationSchedule(1 if config.eval_every == AUTO else config.eval_every, 1.0),
         )
         self.columns = {
             "population": _MEMBER_COLUMNS.split(),

@@ -18,10 +18,10 @@ from erl.deploy.model_scoring import tested_model
 from erl.deploy.scoring import TIMEOUT
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
-from erl.hybrid.build.runner import lone_runner
 from erl.hybrid.evaluator import tested
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.rollout.jobs import TEST, Episode, Job
+from erl.rollout.runners import single_process_runner
 from populations.networks.mlp import Mlp
 from portfolio.learners.choices import allowed_choices, by_factor
 from portfolio.modules.network import ModuleNetwork
@@ -81,9 +81,9 @@ class PolicyTeacher(Teacher):
 
     def _play(self, genome: np.ndarray, seeds: list[int], record: bool) -> list[Episode]:
         actor, task = replace(self._actor, weights=genome), self._task
-        with closing(lone_runner({TEST: task}, TIMEOUT)) as runner:
+        with closing(single_process_runner({TEST: task}, TIMEOUT)) as runner:
             jobs = [
-                Job("the policy", actor, each, task.step_cap, TEST, record=record, lane=TEST)
+                Job("the policy", actor, each, task.step_cap, TEST, record=record, stream=TEST)
                 for each in seeds
             ]
             return runner.start(jobs)()

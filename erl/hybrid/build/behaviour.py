@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from erl.envs.task import Task
-from erl.envs.tracking import Tracked
+from erl.envs.tracking import TrackedInfo
 from erl.errors import InputError
 from erl.evolution.breeders import Breeding
 from erl.hybrid.behaviour import Behaviour, Measure, info_entry, last_observation, own_function
@@ -46,7 +46,7 @@ def make_behaviour(
             if task.observations.is_vector and hasattr(space, "low"):
                 ends = np.array([space.low, space.high], float)  # type: ignore[attr-defined]
             ranges[name] = ends[:, entries]
-        elif isinstance(choice, str) and ":" not in (tracked := Tracked.parse(choice, "last")).key:
+        elif isinstance(choice, str) and ":" not in (tracked := TrackedInfo.parse(choice, "last")).key:
             tracked = replace(tracked, has_entries=True)
             measures[name], task = info_entry(tracked), replace(task, tracked=(*task.tracked, tracked))
             if tracked.key in declared and tracked.how != "sum":

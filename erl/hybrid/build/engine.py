@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from erl.champion.schedule import Schedule
+from erl.champion.schedule import EvaluationSchedule
 from erl.envs.spaces import ObservationCodec
 from erl.errors import InputError, require_extra
 from erl.evolution.breeders import make_breeding, with_breeder_defaults
@@ -22,13 +22,13 @@ from erl.hybrid.build.networks import (
 )
 from erl.hybrid.build.population import make_population
 from erl.hybrid.build.portfolio import make_portfolio
-from erl.hybrid.build.tasks import as_settled, open_tasks, provenance
+from erl.hybrid.build.tasks import open_tasks, provenance
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import Evaluator
 from erl.hybrid.split import SPLITS
 from erl.policies.kinds import recipe_of
 from erl.policies.policy import Policy, fitted, parts_of
-from erl.probes.settings import Examiner, examine_and_tell, probed_settings
+from erl.probes.settings import ProbeFunction, probe_and_log, probed_settings
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import TRAIN
 from erl.seeds import Seeds
@@ -39,7 +39,7 @@ from populations.networks.normaliser import Normaliser
 
 
 def assemble(
-    config: Config, examiner: Examiner = examine_and_tell, seen_as: ObservationCodec | None = None
+    config: Config, probe: ProbeFunction = probe_and_log, seen_as: ObservationCodec | None = None
 ) -> Engine:
     """A new engine. Its `config` has every default settled and spelt out, so it reruns the run.
 
@@ -66,8 +66,11 @@ def assemble(
             "With --population 0 and --learners none, nothing would train. Keep at least one of them."
         )
 
-    shaping = task.source.shaping
-    settled: dict[str, Any] = {"action_mask": shaping.action_mask, "frame_stack": shaping.frame_stack}
+    wrapper_config = task.source.wrapper_config
+    settled: dict[str, Any] = {
+        "action_mask": wrapper_config.action_mask,
+        "frame_stack": wrapper_config.frame_stack,
+    }
     seeds = Seeds(config.seed)
     breeding = make_breeding(config)
     first = fitted(start, task)[0] if start else None
@@ -76,13 +79,11 @@ def assemble(
     network = first.network if first else make_network(config, task)
     require_acting_device(config, network)
     require_room(config, network.layout.size)
-    config = config.replace(
-        kernel=resolve_kernel(config, network), **probed_settings(config, tasks, examiner)
-    )
+    config = config.replace(kernel=resolve_kernel(config, network), **probed_settings(config, tasks, probe))
     if recipe_of(network) and "frame_cost" not in config.model_fields_set:
         config = config.replace(frame_cost=module_frame_cost(network))
     config = config.replace(islands=settled_islands(config, task))
-    tasks = {name: as_settled(each, config) for name, each in tasks.items()}
+    tasks = {name: each.with_settings(config) for name, each in tasks.items()}
     task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
     behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, settled)
@@ -113,7 +114,9 @@ def assemble(
         portfolio,
         split,
         evaluator,
-        Schedule(config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations),
+        EvaluationSchedule(
+            config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations
+        ),
         FrameBudget(config.frames),
         BestAction(task),
         breeding.needs_states,

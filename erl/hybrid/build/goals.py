@@ -27,7 +27,7 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
     leaf = codec.leaves[achieved]
     if leaf | {"path": None} != codec.leaves[desired] | {"path": None}:
         raise InputError(f"{_NEEDS}. In {name} their spaces differ. Give them the same one.")
-    if task.source.shaping.frame_skip * task.source.shaping.frame_stack > 1:
+    if task.source.wrapper_config.frame_skip * task.source.wrapper_config.frame_stack > 1:
         raise InputError(
             "Hindsight cannot recompute skipped frames' rewards, or stacked ones'. Leave --frame-skip and "
             "--frame-stack out."

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from erl.envs.task import Task
+from erl.envs.task import SLOW_FRAME_COST, Task
 from erl.errors import InputError
 from erl.evolution.breeders import make_breeding, with_breeder_defaults
 from erl.hybrid.build.population import make_population
-from erl.hybrid.build.tasks import SLOW_FRAME_COST
 from erl.hybrid.islands import Island, Islands
 from erl.memory import require_memory
 from erl.policies.recipes import PLAIN

@@ -40,7 +40,7 @@ _IDLE_BUFFER_STEPS = 1000
 
 
 def _frame_columns(task: Task) -> list[Column]:
-    codec, stack = task.observations, task.source.shaping.frame_stack
+    codec, stack = task.observations, task.source.wrapper_config.frame_stack
     return [
         Column(
             entries,

@@ -6,24 +6,21 @@ from typing import Any
 
 from erl.envs.spaces import ObservationCodec
 from erl.envs.task import DEFAULT_STEP_CAP, Task, open_task
-from erl.envs.wrappers import Shaping
+from erl.envs.wrappers import WrapperConfig
 from erl.errors import InputError
 from erl.hybrid.build.networks import as_seen_by_network
 from erl.plugins.user_code import reference_to
-from erl.policies.policy import Policy, fitted, shaping_of
+from erl.policies.policy import Policy, fitted, wrapper_config_of
 from erl.rollout.jobs import TEST, TRAIN
 from erl.settings.config import Config
 from erl.settings.keywords import storable_keywords
 from erl.settings.specs import parse_spec
 
-# From this many milliseconds a frame, episodes are followed step by step.
-SLOW_FRAME_COST = 2.0
-
 
 def open_tasks(
     config: Config, start: Policy | None, seen_as: ObservationCodec | None = None
 ) -> dict[str, Task]:
-    shaping = Shaping(
+    wrapper_config = WrapperConfig(
         config.wrapper,
         config.frame_skip,
         config.frame_stack,
@@ -33,15 +30,21 @@ def open_tasks(
     )
     if start:
         inherited = {"frame_stack", "action_mask"} - config.model_fields_set
-        shaping = replace(shaping, **{name: getattr(shaping_of(start), name) for name in inherited})
+        wrapper_config = replace(
+            wrapper_config, **{name: getattr(wrapper_config_of(start), name) for name in inherited}
+        )
 
     def opened(target: Any, kwargs: dict[str, Any]) -> Task:
         return open_task(
-            target, kwargs, shaping, max_episode_steps=config.max_episode_steps, track_info=config.track_info
+            target,
+            kwargs,
+            wrapper_config,
+            max_episode_steps=config.max_episode_steps,
+            track_info=config.track_info,
         )
 
     train = opened(config.env, config.env_kwargs)
-    shaping = replace(shaping, action_mask=train.source.shaping.action_mask)
+    wrapper_config = replace(wrapper_config, action_mask=train.source.wrapper_config.action_mask)
     if start:
         # The policy fixes the order of the observation's parts; the new task keeps its own action bounds.
         train = replace(
@@ -67,36 +70,24 @@ def open_tasks(
     }
 
 
-def as_settled(task: Task, config: Config) -> Task:
-    offsets = (text.split("=") for text in config.observation_offsets)
-    return replace(
-        task,
-        observations=task.observations.with_offsets([(int(entry), float(value)) for entry, value in offsets]),
-        step_cap=config.endless_cap if task.guessed_cap else task.step_cap,
-        reusable=task.reusable or config.reuse_envs,
-        play=config.play,
-        slow=config.frame_cost >= SLOW_FRAME_COST,
-        compiled=config.kernel == "compiled",
-        acting_device=config.acting_device,
-    )
-
-
 def provenance(config: Config, tasks: Mapping[str, Task]) -> dict[str, Any]:
     """What `evaluate` needs to play a saved policy as its test did. What a plain task lacks is left out."""
     task = tasks.get(TEST, tasks[TRAIN])
-    source, shaping = task.source, task.source.shaping
+    source, wrapper_config = task.source, task.source.wrapper_config
     kwargs, storable = storable_keywords(source.kwargs)
     record = {
         "env": reference_to(source.target) if storable else f"<{source.name}>",
         "env_kwargs": kwargs,
         "max_episode_steps": task.step_cap
-        if task.guessed_cap and task.step_cap != DEFAULT_STEP_CAP
+        if task.cap_is_guessed and task.step_cap != DEFAULT_STEP_CAP
         else config.max_episode_steps,
         "frame_skip": config.frame_skip,
         "track_info": list(config.track_info),
     }
-    shaping = replace(shaping, wrappers=tuple(map(reference_to, shaping.wrappers)))
-    record |= {name: value for name, value in vars(shaping).items() if value != getattr(Shaping(), name)}
-    if task.stock and task.play == "together":
+    wrapper_config = replace(wrapper_config, wrappers=tuple(map(reference_to, wrapper_config.wrappers)))
+    record |= {
+        name: value for name, value in vars(wrapper_config).items() if value != getattr(WrapperConfig(), name)
+    }
+    if task.is_standard and task.play == "together":
         return record
     return record | {"play": task.play} | ({"reuse_envs": True} if config.reuse_envs else {})

@@ -29,7 +29,7 @@ _MODULE_REFERENCE = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 
 
 @dataclass(frozen=True)
-class Parcel:
+class CodeBundle:
     """All paths are the sender's. `loaded` are files that the pickle may know as modules."""
 
     pickled: bytes
@@ -54,7 +54,7 @@ class Parcel:
         return pickle.loads(self.pickled)
 
 
-def pack(value: Any, extra_files: Iterable[Path] = ()) -> Parcel:
+def pack(value: Any, extra_files: Iterable[Path] = ()) -> CodeBundle:
     stream = io.BytesIO()
     pickler = _Noting(stream)
     try:
@@ -71,7 +71,7 @@ def pack(value: Any, extra_files: Iterable[Path] = ()) -> Parcel:
     for text in sorted(pickler.texts):
         search.follow_text(text, [Path.cwd()])
     _check_size(search.files)
-    return Parcel(
+    return CodeBundle(
         stream.getvalue(),
         {file: file.read_bytes() for file in sorted(search.files)},
         [code for name, code in SOURCES.items() if name in sys.modules and code[0] in search.files],

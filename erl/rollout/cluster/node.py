@@ -12,18 +12,18 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from erl.errors import InputError, RunError
-from erl.rollout.cluster.code_bundle import Parcel
+from erl.rollout.cluster.code_bundle import CodeBundle
 from erl.version import installed_versions
 
 
 @dataclass(frozen=True)
-class Refusal:
+class PermanentFailure:
     """A failure that another attempt would repeat. It is returned, as Ray rewords what is raised."""
 
     message: str
 
 
-class Host:
+class SlotActor:
     def __init__(self) -> None:
         self._service: Any = None
         self._scratch = Path(tempfile.mkdtemp(prefix="erl-slot-")).resolve()
@@ -31,16 +31,16 @@ class Host:
     def identify(self) -> tuple[str, dict[str, str]]:
         return platform.node(), installed_versions()
 
-    def open(self, parcel: Parcel) -> Refusal | None:
+    def open(self, bundle: CodeBundle) -> PermanentFailure | None:
         """The parcel holds a function from a scratch folder to the service."""
         try:
-            self._service = parcel.unpack(self._scratch / "files")(self._scratch / "work")
+            self._service = bundle.unpack(self._scratch / "files")(self._scratch / "work")
         except Exception as error:
             cause = error.__cause__ if isinstance(error, InputError) and error.__cause__ else error
             missing = cause.name if isinstance(cause, ModuleNotFoundError) else None
             if missing:
-                return Refusal(f"it lacks the package {missing}. Install that on every node.")
-            return Refusal(
+                return PermanentFailure(f"it lacks the package {missing}. Install that on every node.")
+            return PermanentFailure(
                 f"{type(cause).__name__}: {str(cause).rstrip('.')}. Every node needs the same packages, and "
                 "any file that is named by an absolute path or by a computed name."
             )
@@ -55,9 +55,11 @@ class Host:
         try:
             return getattr(self._service, method)(*arguments)
         except RunError as error:
-            return Refusal(str(error))
+            return PermanentFailure(str(error))
         except Exception:
-            return Refusal(f"A Ray slot on {platform.node()} failed:\n{traceback.format_exc().rstrip()}")
+            return PermanentFailure(
+                f"A Ray slot on {platform.node()} failed:\n{traceback.format_exc().rstrip()}"
+            )
 
     def close(self) -> None:
         try:

@@ -21,10 +21,10 @@ from erl.envs.task import Task
 from erl.errors import RunError
 from erl.rollout.cluster.code_bundle import pack
 from erl.rollout.cluster.connection import connected_ray
-from erl.rollout.cluster.slots import ATTEMPTS, Needs, SlotLost, SlotTimedOut, open_slots
-from erl.rollout.jobs import Episode, Job, Watch, lost_for_good
+from erl.rollout.cluster.slots import ATTEMPTS, SlotLost, SlotResources, SlotTimedOut, open_slots
+from erl.rollout.jobs import Episode, Job, Monitor, repeated_failure
 from erl.rollout.local import LocalRunner
-from erl.rollout.pool import shares
+from erl.rollout.pool import split_into_batches
 
 # A smaller array costs less to repeat than to fetch.
 _SHARED_BYTES = 1024
@@ -48,12 +48,14 @@ class RayRunner:
         patience: float,
     ) -> None:
         self._tasks, self._timeout = tasks, episode_timeout
-        self.watch: Watch | None = None
+        self.monitor: Monitor | None = None
         self._stored: OrderedDict[bytes, tuple[Any, int]] = OrderedDict()
         self._stored_bytes = self.bytes_sent = self.bytes_received = 0
-        parcel, self._held = pack(partial(_Player, tasks)), contextlib.ExitStack()
+        bundle, self._held = pack(partial(_Player, tasks)), contextlib.ExitStack()
         self._slots = self._held.enter_context(
-            open_slots(address, parcel, Needs(), count=slots, most_useful=most_useful, patience=patience)
+            open_slots(
+                address, bundle, SlotResources(), count=slots, most_useful=most_useful, patience=patience
+            )
         )
 
     @property
@@ -72,8 +74,8 @@ class RayRunner:
         def collect() -> list[Episode]:
             episodes: dict[int, Episode] = {}
             while pending:
-                if self.watch:
-                    self.watch.check()
+                if self.monitor:
+                    self.monitor.check()
                 for future in self._slots.finished(pending):
                     batch, losses = pending.pop(future)
                     try:
@@ -88,19 +90,19 @@ class RayRunner:
                     else:
                         self.bytes_received += len(reply)
                         episodes.update(zip(batch, pickle.loads(reply), strict=True))
-                        for index in batch if self.watch else ():
+                        for index in batch if self.monitor else ():
                             self._tell(jobs[index], episodes[index])
             return [episodes[index] for index in range(len(jobs))]
 
         ready = max(self.ready_slots, 1)
-        for batch in shares(len(jobs), ready, fine=ready > 1):
+        for batch in split_into_batches(len(jobs), ready, fine=ready > 1):
             submit(batch, 0, is_retry=False)
         return collect
 
     def _tell(self, job: Job, episode: Episode) -> None:
-        assert self.watch is not None
-        self.watch.count(job, episode.length)
-        self.watch.finish(job, episode)
+        assert self.monitor is not None
+        self.monitor.count(job, episode.length)
+        self.monitor.finish(job, episode)
 
     def _message(self, jobs: list[Job]) -> list[Any]:
         """The pickled jobs, then a reference to each array that the pickle leaves out."""
@@ -125,7 +127,7 @@ class RayRunner:
     def _blame(self, job: Job, lost: SlotLost) -> RunError:
         late = f"it took longer than --episode-timeout, {self._timeout:g} s"
         reason = late if isinstance(lost, SlotTimedOut) else lost
-        return lost_for_good(job, self._tasks[job.task].source.name, reason, " and without --ray")
+        return repeated_failure(job, self._tasks[job.task].source.name, reason, " and without --ray")
 
     def close(self) -> None:
         self._stored.clear()

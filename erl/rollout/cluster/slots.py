@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from erl.errors import RunError
-from erl.rollout.cluster.code_bundle import Parcel
+from erl.rollout.cluster.code_bundle import CodeBundle
 from erl.rollout.cluster.connection import connected_ray, joined
-from erl.rollout.cluster.node import Host, Refusal
+from erl.rollout.cluster.node import PermanentFailure, SlotActor
 from erl.rollout.jobs import ATTEMPTS
 from erl.version import installed_versions
 
@@ -40,7 +40,7 @@ class _Closed(Exception):
 
 
 @dataclass(frozen=True)
-class Needs:
+class SlotResources:
     """What one slot reserves."""
 
     cpus: int = 1
@@ -56,16 +56,18 @@ class Needs:
 
 
 class Slot:
-    def __init__(self, needs: Needs, closing: threading.Event) -> None:
+    def __init__(self, needs: SlotResources, closing: threading.Event) -> None:
         self._closing, self.node = closing, ""
         self.versions: dict[str, str] = {}
         self.uses_torch = False
-        self._actor = connected_ray().remote(Host).options(num_cpus=needs.cpus, num_gpus=needs.gpus).remote()
+        self._actor = (
+            connected_ray().remote(SlotActor).options(num_cpus=needs.cpus, num_gpus=needs.gpus).remote()
+        )
 
     def call(self, method: str, *arguments: Any, timeout: float = math.inf) -> Any:
         """Call a method of the service. Object references among the arguments arrive as their values."""
         reply, self.uses_torch = self.ask("call", method, *arguments, timeout=timeout)
-        if isinstance(reply, Refusal):
+        if isinstance(reply, PermanentFailure):
             raise RunError(reply.message)
         return reply
 
@@ -108,10 +110,10 @@ class _Order:
 
 
 class Slots:
-    """`count` slots that each serve what `parcel` makes. A thread tends each, so the caller stays free."""
+    """`count` slots that each serve what `bundle` makes. A thread tends each, so the caller stays free."""
 
-    def __init__(self, parcel: Parcel, count: int, needs: Needs, patience: float) -> None:
-        self._parcel, self._needs, self._patience = connected_ray().put(parcel), needs, patience
+    def __init__(self, bundle: CodeBundle, count: int, needs: SlotResources, patience: float) -> None:
+        self._bundle, self._needs, self._patience = connected_ray().put(bundle), needs, patience
         self._versions, self._warnings = installed_versions(), set[str]()
         self._orders: queue.SimpleQueue[_Order] = queue.SimpleQueue()
         self._closing, self._lock = threading.Event(), threading.Lock()
@@ -182,7 +184,7 @@ class Slots:
     def _open(self, slot: Slot) -> None:
         slot.node, slot.versions = slot.ask("identify")
         self._compare_versions(slot)
-        if refusal := slot.ask("open", self._parcel):
+        if refusal := slot.ask("open", self._bundle):
             raise RunError(f"The Ray node {slot.node} cannot load the environment: {refusal.message}")
 
     def _compare_versions(self, slot: Slot) -> None:
@@ -241,7 +243,13 @@ class Slots:
 
 @contextlib.contextmanager
 def open_slots(
-    address: str, parcel: Parcel, needs: Needs, *, count: int | None, most_useful: int, patience: float
+    address: str,
+    bundle: CodeBundle,
+    needs: SlotResources,
+    *,
+    count: int | None,
+    most_useful: int,
+    patience: float,
 ) -> Iterator[Slots]:
     """Join the cluster and hold `count` slots: by default as many as are free, up to `most_useful`."""
     with joined(address, patience):
@@ -249,6 +257,6 @@ def open_slots(
         free, total = needs.room(ray.available_resources()), needs.room(ray.cluster_resources())
         # A full cluster may free some CPUs, and an empty one may grow.
         count = count or min(free or total or most_useful, most_useful)
-        with contextlib.closing(Slots(parcel, count, needs, patience)) as slots:
+        with contextlib.closing(Slots(bundle, count, needs, patience)) as slots:
             slots.await_ready(min(count, free))
             yield slots

@@ -9,7 +9,7 @@ from PIL import Image
 import erl
 from erl.cli import main
 from erl.envs.task import open_task
-from erl.envs.wrappers import Shaping
+from erl.envs.wrappers import WrapperConfig
 from erl.studies import compare
 from tests.envs import Sampled
 from tests.faulty_envs import Drift
@@ -117,14 +117,15 @@ def test_a_frozen_normaliser_is_part_of_the_task():
         env.update_running_mean = False
         return env
 
-    assert isinstance(open_task(make, {}, Shaping(raw_units=True)).source.make(), RunningMean)
+    assert isinstance(open_task(make, {}, WrapperConfig(raw_units=True)).source.make(), RunningMean)
 
 
 CARDS = spaces.MultiDiscrete([5, 3], start=[1, -1])
 
 
 @pytest.mark.parametrize(
-    "shaping", [Shaping(frame_stack=2), Shaping(wrappers=("FrameStackObservation,stack_size=2",))]
+    "wrapper_config",
+    [WrapperConfig(frame_stack=2), WrapperConfig(wrappers=("FrameStackObservation,stack_size=2",))],
 )
 @pytest.mark.parametrize(
     "space",
@@ -135,8 +136,8 @@ CARDS = spaces.MultiDiscrete([5, 3], start=[1, -1])
         spaces.Dict(a=spaces.Tuple([CARDS, spaces.MultiBinary(2)])),
     ],
 )
-def test_stacked_choices_and_bits_are_coded_as_single_ones_are(space, shaping):
-    single, task = (open_task(lambda: Sampled(space), {}, each) for each in (Shaping(), shaping))
+def test_stacked_choices_and_bits_are_coded_as_single_ones_are(space, wrapper_config):
+    single, task = (open_task(lambda: Sampled(space), {}, each) for each in (WrapperConfig(), wrapper_config))
     assert task.observations.size == 2 * single.observations.size and not task.observations.continuous().any()
     one, both = (
         each.observations.encode(each.source.make().reset(seed=0)[0], batched=False)
@@ -147,7 +148,7 @@ def test_stacked_choices_and_bits_are_coded_as_single_ones_are(space, shaping):
 
 def test_a_policy_that_reads_stacked_choices_as_amounts_still_does():
     amounts = open_task(lambda: Sampled(spaces.Box(-1, 5, (2, 2), np.int64)), {})
-    task = open_task(lambda: Sampled(CARDS), {}, Shaping(frame_stack=2))
+    task = open_task(lambda: Sampled(CARDS), {}, WrapperConfig(frame_stack=2))
     seen = task.as_seen_by(amounts.observations, amounts.actions).observations
     assert seen.encode([[5, -1], [2, 0]], batched=False).tolist() == [[5, -1, 2, 0]]
 
@@ -156,7 +157,7 @@ def test_a_policy_that_reads_stacked_choices_as_amounts_still_does():
 def test_too_large_a_stack_is_refused_before_it_is_allocated(monkeypatch, count):
     monkeypatch.setattr("erl.envs.stacking.FrameStackObservation", None)
     with pytest.raises(erl.InputError, match=f"--frame-stack {count} makes .* limit is 100,000"):
-        open_task(lambda: Sampled(spaces.Box(0, 1, (100_000,))), {}, Shaping(frame_stack=count))
+        open_task(lambda: Sampled(spaces.Box(0, 1, (100_000,))), {}, WrapperConfig(frame_stack=count))
 
 
 def test_a_vector_of_environments_is_refused_with_the_remedy():

@@ -9,7 +9,7 @@ from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
 
-from erl.champion.schedule import Schedule
+from erl.champion.schedule import EvaluationSchedule
 from erl.hybrid.engine import Engine
 from erl.hybrid.split import Plan
 from erl.rollout.budget import FrameBudget
@@ -228,7 +228,7 @@ class FakeEvaluator:
     def __init__(self, events):
         self.events, self.races, self.frames, self.wants_portable = events, [], 0, False
 
-    def evaluate(self, runner, candidates, frames, allowance, purse, most_tests):
+    def evaluate(self, runner, candidates, frames, allowance, budget, most_tests):
         self.events.append("evaluate")
         self.races.append(SimpleNamespace(actors=[each.actor for each in candidates], frames=frames))
         return f"evaluation {len(self.races)}"
@@ -253,9 +253,9 @@ def make_loop(members=2, learners=True, rounds=1, intensity=1.0, wants_context=F
     }
     engine = Engine(
         config=config,
-        tasks={TRAIN: SimpleNamespace(step_cap=STEP_CAP, guessed_cap=False)},
+        tasks={TRAIN: SimpleNamespace(step_cap=STEP_CAP, cap_is_guessed=False)},
         seeds=SEEDS,
-        schedule=Schedule(config.eval_every, config.frame_cost),
+        schedule=EvaluationSchedule(config.eval_every, config.frame_cost),
         budget=FrameBudget(config.frames),
         best_action=SimpleNamespace(consider=lambda episodes: None, take=lambda scaling: []),
         operators_want_context=wants_context,

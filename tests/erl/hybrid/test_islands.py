@@ -8,7 +8,7 @@ import erl
 from erl.cli import main
 from erl.errors import InputError
 from erl.hybrid.build.engine import assemble
-from erl.hybrid.build.runner import open_runner
+from erl.rollout.runners import open_runner
 from tests.runs import TINY, assert_same_run, log, tiny
 from tests.stopped_runs import killed_runs, linux_only
 

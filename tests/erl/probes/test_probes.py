@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from erl.envs.task import open_task
-from erl.probes import examiner
+from erl.probes import execution
 from erl.probes.settings import settings_for
 from erl.rollout.jobs import TRAIN
 from tests import quirky_envs as quirky
@@ -17,7 +17,7 @@ from tests.stopped_runs import linux_only
 
 def settled(env, **keywords):
     task = open_task(env, keywords)
-    return settings_for({TRAIN: examiner.examine(task, 600)}, {TRAIN: task})
+    return settings_for({TRAIN: execution.probe_environment(task, 600)}, {TRAIN: task})
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_each_kind_gets_its_play(env, keywords, play):
 def test_what_is_held_or_shared_outside_the_process_allows_one_instance(
     tmp_path, monkeypatch, env, keywords, play
 ):
-    monkeypatch.setattr(examiner, "_PATIENCE", 1)
+    monkeypatch.setattr(execution, "_PATIENCE", 1)
     assert settled(env, path=tmp_path / "device", **keywords)["play"] == play
 
 
@@ -74,7 +74,7 @@ def test_a_port_that_only_the_garbage_collector_frees_allows_one_instance():
 def test_the_probes_leave_the_scripts_generators_and_counters_sound():
     before = np.random.get_state()[1].tolist(), random.getstate(), quirky.WORLD["episodes"]  # noqa: NPY002
     for env in (quirky.InAModuleAndDrawing, quirky.Curriculum):
-        examiner.examine(open_task(env, {}), 600)
+        execution.probe_environment(open_task(env, {}), 600)
     assert (np.random.get_state()[1].tolist(), random.getstate()) == before[:2]  # noqa: NPY002
     assert quirky.WORLD["episodes"] - before[2] < 2000
 

@@ -11,11 +11,11 @@ import pytest
 
 import erl
 from erl.envs.task import open_task
-from erl.hybrid.build import runner as choice
 from erl.policies.kinds import policy_network
+from erl.rollout import runners as choice
 from erl.rollout.jobs import TRAIN, Job
 from erl.rollout.local import LocalRunner
-from erl.rollout.pool import ATTEMPTS, ProcessRunner, shares
+from erl.rollout.pool import ATTEMPTS, ProcessRunner, split_into_batches
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser
 from tests.faulty_envs import Drift, drift
@@ -42,7 +42,7 @@ def task_and_jobs(**keywords):
 @pytest.mark.parametrize("count", [0, 1, 7, 40])
 @pytest.mark.parametrize("fine", [False, True])
 def test_shares_deal_each_job_once_and_keep_batches(count, fine):
-    batches = shares(count, 3, fine)
+    batches = split_into_batches(count, 3, fine)
     assert sorted(index for batch in batches for index in batch) == list(range(count))
     assert count < 40 or len(batches[0]) >= 10
     assert count < 2 or not {0, 1} <= set(batches[0]), "the elites go to different workers"
@@ -51,16 +51,16 @@ def test_shares_deal_each_job_once_and_keep_batches(count, fine):
 def test_jobs_are_held_back_only_once_the_simulator_has_proved_slow(flag):
     tasks, jobs = task_and_jobs(fault="dawdle", flag=str(flag))
     with closing(ProcessRunner(tasks, 2, timeout=600)) as runner:
-        assert [len(batch) for batch in runner.deal(10)] == [5, 5]
+        assert [len(batch) for batch in runner.allocate(10)] == [5, 5]
         runner.start(jobs)()
-        assert [len(batch) for batch in runner.deal(10)] == [4, 4, 1, 1]
+        assert [len(batch) for batch in runner.allocate(10)] == [4, 4, 1, 1]
 
 
 def test_episodes_that_play_alone_are_dealt_singly_unless_they_are_short():
     with closing(ProcessRunner(task_and_jobs()[0], 2, timeout=600)) as runner:
         for seconds, sizes in [(1, [1] * 7), (1.5e-3, [3, 3, 1]), (1e-4, [4, 3])]:
             runner._episode_seconds = seconds
-            batches = runner.deal(7, are_solo=True)
+            batches = runner.allocate(7, act_in_kernel=True)
             assert [len(batch) for batch in batches] == sizes
             assert sorted(index for batch in batches for index in batch) == list(range(7))
 

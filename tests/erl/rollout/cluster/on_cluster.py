@@ -16,9 +16,9 @@ import ray
 
 import erl
 from erl.hybrid.build.engine import assemble
-from erl.hybrid.build.runner import open_runner
 from erl.rollout.jobs import Job
 from erl.rollout.local import LocalRunner
+from erl.rollout.runners import open_runner
 from erl.settings.stored import stored_settings, to_toml
 from erl.studies import compare
 from tests.ray_cluster import IsolatedCluster, is_isolated

@@ -3,12 +3,10 @@
 import gc
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
 
+from erl.envs.play_modes import PERSISTENT_MODES, SINGLE_PROCESS_MODES
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.probes.findings import ALONE, KEEPING
-from erl.probes.worker_consistency import UNLIKE_WARNING, may_differ, plays_alike
 from erl.rollout.child import usable_cores
 from erl.rollout.jobs import Runner
 from erl.rollout.local import LocalRunner
@@ -22,7 +20,7 @@ def automatic_workers(config: Config) -> int:
     """One per core, as long as each can have about two episodes at a time."""
     # A Python callable may hold state that a copy in another process would lose.
     holds_objects = any(map(callable, (config.env, config.test_env, *config.wrapper)))
-    if usable_cores() == 1 or holds_objects or config.play in KEEPING:
+    if usable_cores() == 1 or holds_objects or config.play in PERSISTENT_MODES:
         return 0
     return min(usable_cores(), max(1, _episodes_at_once(config) // 2))
 
@@ -31,22 +29,7 @@ def _episodes_at_once(config: Config) -> int:
     return config.population * config.fitness_episodes + (config.rollouts if config.learners else 0)
 
 
-def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
-    if config.play in ALONE:
-        if config.ray or config.workers not in (AUTO, 0):
-            _log.warning("With --play %s, one process plays all episodes, so no more are used.", config.play)
-        return lone_runner(tasks, config.episode_timeout)
-    runner = _asked_for(config, tasks)
-    with ExitStack() as unless_kept:
-        unless_kept.callback(runner.close)
-        if isinstance(runner, LocalRunner) or not may_differ(tasks) or plays_alike(runner, tasks):
-            unless_kept.pop_all()
-            return runner
-    _log.warning(UNLIKE_WARNING)
-    return LocalRunner(tasks)
-
-
-def lone_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
+def single_process_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
     """In this process, unless that has used up its only instance on learning the spaces."""
     for task in tasks.values():
         if task.play in ("single", "plain"):
@@ -58,7 +41,11 @@ def lone_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
     return LocalRunner(tasks)
 
 
-def _asked_for(config: Config, tasks: Mapping[str, Task]) -> Runner:
+def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
+    if config.play in SINGLE_PROCESS_MODES:
+        if config.ray or config.workers not in (AUTO, 0):
+            _log.warning("With --play %s, one process plays all episodes, so no more are used.", config.play)
+        return single_process_runner(tasks, config.episode_timeout)
     if config.ray:
         from erl.rollout.cluster.ray_runner import RayRunner
 
@@ -75,7 +62,7 @@ def _asked_for(config: Config, tasks: Mapping[str, Task]) -> Runner:
     joins_in = (
         workers > 1
         and config.workers == AUTO
-        and all(each.stock and not each.slow for each in tasks.values())
+        and all(each.is_standard and not each.slow for each in tasks.values())
     )
     try:
         if not workers:

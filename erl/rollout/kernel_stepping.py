@@ -7,18 +7,20 @@ import numpy as np
 
 from erl.envs.results import step_parts
 from erl.envs.task import Task
-from erl.rollout.jobs import TEST, Job, Watch
-from erl.rollout.play import LARGEST_REWARD, Play, blame, unusable, write_last
+from erl.rollout.episode_buffer import LARGEST_REWARD, EpisodeBuffer, episode_error, unusable, write_last
+from erl.rollout.jobs import TEST, Job, Monitor
 from populations.networks.mlp import Mlp
 from portfolio.kernel.player import BAD_OBSERVATION, Player
 
 
-def plays_solo(task: Task, job: Job) -> bool:
+def acts_in_kernel(task: Task, job: Job) -> bool:
     """Tests stay in NumPy, as a saved policy does, so that it repeats them to the bit."""
-    return task.compiled and job.lane != TEST and isinstance(job.actor.network, Mlp) and not job.actor.planner
+    return (
+        task.compiled and job.stream != TEST and isinstance(job.actor.network, Mlp) and not job.actor.planner
+    )
 
 
-class Solo:
+class KernelStepper:
     def __init__(self, task: Task, network: Mlp) -> None:
         self._task, codec = task, task.actions
         is_box = not codec.head.discrete and codec.dtype == np.float32
@@ -38,23 +40,23 @@ class Solo:
             start = int(codec.start[0])
             self._decode = lambda choice, row: choice + start
 
-    def step(self, plays: list[Play], observations: np.ndarray, watch: Watch | None) -> None:
+    def step(self, plays: list[EpisodeBuffer], observations: np.ndarray, monitor: Monitor | None) -> None:
         """As `step_together`, for one play."""
         (play,), player = plays, self._player
         player.begin(play.job.actor, play.job.noise_seed)
         player.observations[0] = observations[0]
         while not (play.ended or play.fault):
             player.next_block()
-            steps = self._play_block(play, watch if self._task.slow else None)
-            if watch and not self._task.slow:
-                watch.count(play.job, steps)
-                watch.check()
+            steps = self._play_block(play, monitor if self._task.slow else None)
+            if monitor and not self._task.slow:
+                monitor.count(play.job, steps)
+                monitor.check()
             if play.job.record:
                 play.observations.append(player.observations[1 : steps + 1].copy())
                 play.actions.append(player.actions[:steps].copy())
             player.observations[0] = player.observations[steps]
 
-    def _play_block(self, play: Play, watch: Watch | None) -> int:
+    def _play_block(self, play: EpisodeBuffer, monitor: Monitor | None) -> int:
         """Returns the number of steps taken."""
         task, rewards, observations = self._task, play.rewards, self._player.observations
         act, decode, step, write = self._player.act, self._decode, play.env.step, task.observations.write
@@ -73,13 +75,13 @@ class Solo:
                 else:
                     write(observation, observations, row + 1)
                 if tracks:
-                    play.tally.add(info)
+                    play.tracked_info.add(info)
             except (Exception, SystemExit) as error:
-                raise blame(task, play.job, f"at step {before + row + 1}", error) from error
+                raise episode_error(task, play.job, f"at step {before + row + 1}", error) from error
             rewards.append(reward)
-            if watch:
-                watch.count(play.job, 1)
-                watch.check()
+            if monitor:
+                monitor.count(play.job, 1)
+                monitor.check()
             if not abs(reward) < LARGEST_REWARD:
                 play.note_fault(unusable(reward), len(rewards))
                 break

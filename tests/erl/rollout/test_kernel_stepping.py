@@ -9,10 +9,10 @@ from gymnasium import spaces
 
 import erl
 from erl.envs.task import open_task
-from erl.envs.wrappers import Shaping
+from erl.envs.wrappers import WrapperConfig
 from erl.rollout.jobs import TEST, TRAIN, Job
+from erl.rollout.kernel_stepping import KernelStepper
 from erl.rollout.local import LocalRunner
-from erl.rollout.solo import Solo
 from populations.networks.acting import Actor, Exploration
 from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Scaling
@@ -68,7 +68,7 @@ def both_ways(space, noise="none", hidden=(70, 9), cap=1000, gain=1.0, **keyword
     for compiled in (True, False):
         got = []
         keywords |= {"action_space": space, "got": lambda got=got: got}
-        task = open_task(Scripted, keywords, Shaping(action_mask="auto"), track_info=("steps",))
+        task = open_task(Scripted, keywords, WrapperConfig(action_mask="auto"), track_info=("steps",))
         rng, size, head = np.random.default_rng(0), task.observations.size, task.actions.head
         network = Mlp(size, hidden, head)
         weights = network.initial(rng) + rng.normal(0, 0.1, network.layout.size).astype(np.float32)
@@ -146,9 +146,11 @@ def test_no_action_comes_from_weights_that_are_not_finite(space):
 
 @pytest.mark.parametrize(("kernel", "lanes"), [("auto", {TRAIN, "validation"}), ("numpy", set())])
 def test_the_kernel_acts_in_all_but_tests(tmp_path, monkeypatch, kernel, lanes):
-    seen, step = set(), Solo.step
+    seen, step = set(), KernelStepper.step
     monkeypatch.setattr(
-        Solo, "step", lambda solo, plays, *more: seen.add(plays[0].job.lane) or step(solo, plays, *more)
+        KernelStepper,
+        "step",
+        lambda solo, plays, *more: seen.add(plays[0].job.stream) or step(solo, plays, *more),
     )
     erl.train(tiny(tmp_path, kernel=kernel, learners="none"))
     assert seen == lanes and TEST not in seen

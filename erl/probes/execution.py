@@ -14,8 +14,8 @@ from erl.plugins.user_code import is_command_line
 from erl.probes.checks import NotMadeAgain, Stage, probes
 from erl.probes.findings import Findings
 from erl.probes.traces import Tracer
-from erl.rollout.child import SECONDS_TO_STOP, Child
-from erl.rollout.worker import packed, unpacked
+from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
+from erl.rollout.worker import deserialise_tasks, serialise_tasks
 
 _MOST_SECONDS, _PATIENCE, _START_SECONDS = 15, 3, 60
 
@@ -24,7 +24,7 @@ class _Hung(BaseException):
     """No Exception, so that nothing takes it for the environment's failure."""
 
 
-def examine(task: Task, timeout: float) -> Findings:
+def probe_environment(task: Task, timeout: float) -> Findings:
     """A script may have changed its modules, so its environments are probed in its own process."""
     if not is_command_line():
         try:
@@ -35,7 +35,7 @@ def examine(task: Task, timeout: float) -> Findings:
     return _in_a_child(Tracer(task), timeout)
 
 
-def examine_with(tracer: Tracer, timeout: float, is_apart: bool) -> Findings:
+def probe_with_policy(tracer: Tracer, timeout: float, is_apart: bool) -> Findings:
     """With a policy's actions, in this process or `is_apart` from it."""
     return _in_a_child(tracer, timeout) if is_apart else [*_bounded(tracer, timeout)][-1].found
 
@@ -90,25 +90,27 @@ def _within(seconds: float) -> Iterator[None]:
 
 def _travels(task: Task) -> bool:
     try:
-        packed({"": task})
+        serialise_tasks({"": task})
     except InputError:
         return False
     return True
 
 
 @contextlib.contextmanager
-def _child(order: str, tracer: Tracer, timeout: float) -> Iterator[Child]:
-    child = Child(__name__)
+def _child(order: str, tracer: Tracer, timeout: float) -> Iterator[ChildProcess]:
+    child = ChildProcess(__name__)
     try:
         child.send(
-            pickle.dumps((order, packed({"": tracer.task}), timeout, tracer.actor, tracer.practice_steps))
+            pickle.dumps(
+                (order, serialise_tasks({"": tracer.task}), timeout, tracer.actor, tracer.practice_steps)
+            )
         )
         yield child
     finally:
         child.end(SECONDS_TO_STOP)
 
 
-def _reply(child: Child, timeout: float) -> object:
+def _reply(child: ChildProcess, timeout: float) -> object:
     """If there is none, how the child ended."""
     watchdog = threading.Timer(timeout, child.kill)
     watchdog.daemon = True
@@ -141,9 +143,9 @@ def _in_a_child(tracer: Tracer, timeout: float) -> Findings:
 
 def _visit(message: bytes, timeout: float) -> bool:
     try:
-        task = unpacked(message)[""]
+        task = deserialise_tasks(message)[""]
     except Exception:
-        return True  # that is no clash, and `plays_alike` keeps the run from other processes
+        return True  # that is no clash, and `workers_are_consistent` keeps the run from other processes
     try:
         with _within(timeout), task.source.make() as env:
             Tracer(task).traced(env, 2, seed=2, key=2)
@@ -158,7 +160,7 @@ def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
             if order == "visit":
                 reply(_visit(message, timeout))
             else:
-                for stage in _bounded(Tracer(unpacked(message)[""], *policy), timeout):
+                for stage in _bounded(Tracer(deserialise_tasks(message)[""], *policy), timeout):
                     reply(stage)
         except (InputError, RunError) as error:
             reply(error)

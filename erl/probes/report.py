@@ -13,52 +13,46 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env
 
 from erl.envs import generators
-from erl.envs.copies import copy_fault
+from erl.envs.play_modes import PERSISTENT_MODES
 from erl.envs.task import Task
 from erl.errors import shell_word
-from erl.hybrid.build.networks import make_network
-from erl.hybrid.build.runner import lone_runner
-from erl.hybrid.build.tasks import as_settled, open_tasks
-from erl.plugins.user_code import chdir_back
-from erl.probes.examiner import examine
-from erl.probes.findings import KEEPING, Findings
+from erl.probes.copying import copy_fault
+from erl.probes.execution import probe_environment
+from erl.probes.findings import Findings
 from erl.probes.settings import settings_for
 from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Episode, Job
-from erl.settings.config import AUTO, Config
+from erl.rollout.runners import single_process_runner
+from erl.settings.config import Config
 
 _EPISODES, _SECONDS = 20, 3.0
 _ANSWERS = {True: "yes", False: "no", None: "not examined"}
 _KINDS = {"box": "standardised", "one_hot": "one-hot", "binary": "0 or 1"}
 
 
-def survey(config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def check_report(task: Task, config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """Labelled lines, as they are found."""
-    with chdir_back():
-        task = open_tasks(config, None)[TRAIN]
-        yield from _spaces(task)
-        if config.network != AUTO:
-            yield "Network", f"{make_network(config, task).layout.size:,} weights; it passed its trial"
-        found = examine(task, config.episode_timeout)
-        settings = settings_for({} if task.stock else {TRAIN: found}, {TRAIN: task})
-        yield from _findings(
-            task, replace(Findings(), repeats=True, shares_state=False) if task.stock else found
-        )
-        yield (
-            "Cost",
-            f"{found.step_ms:.3g} ms a step, {found.make_seconds * 1000:.3g} ms to make an instance",
-        )
-        if found.step_ms:
-            yield from _episodes(as_settled(task, config.replace(**settings)), found, config.episode_timeout)
-            if (
-                task.actions.head.choices
-                and task.actions.head.size == 1
-                and found.play == "together"
-                and "frame_cost" not in settings
-            ):
-                yield "Copies", copy_fault(task) or "go on as the original does, so exit can search them"
-            yield from _gymnasium_checker(task)
-    if settings["play"] not in KEEPING:
+    yield from _spaces(task)
+    found = probe_environment(task, config.episode_timeout)
+    settings = settings_for({} if task.is_standard else {TRAIN: found}, {TRAIN: task})
+    yield from _findings(
+        task, replace(Findings(), repeats=True, shares_state=False) if task.is_standard else found
+    )
+    yield (
+        "Cost",
+        f"{found.step_ms:.3g} ms a step, {found.make_seconds * 1000:.3g} ms to make an instance",
+    )
+    if found.step_ms:
+        yield from _episodes(task.with_settings(config.replace(**settings)), found, config.episode_timeout)
+        if (
+            task.actions.head.choices
+            and task.actions.head.size == 1
+            and found.play == "together"
+            and "frame_cost" not in settings
+        ):
+            yield "Copies", copy_fault(task) or "go on as the original does, so exit can search them"
+        yield from _gymnasium_checker(task)
+    if settings["play"] not in PERSISTENT_MODES:
         del settings["play"]  # so that the run looks again with its trained policies
     yield (
         "Command",
@@ -99,7 +93,7 @@ def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
     second = f"a second can exist: {_ANSWERS[not found.is_exclusive]}"
     yield "Instances", f"{second}; they share state: {_ANSWERS[found.shares_state]}"
     yield "Play", found.line("It")
-    if task.source.shaping.raw_units:
+    if task.source.wrapper_config.raw_units:
         yield "Wrappers", "Running normalisers are left out, since the engine normalises by itself"
     if found.unused_mask:
         yield "Mask", f"It offers {found.unused_mask}, which is not used"
@@ -108,12 +102,14 @@ def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
 def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str, str]]:
     cap = min(task.step_cap, max(2, int(1000 * _SECONDS / found.step_ms)))
     actor, deadline, played = random_actor(task), time.monotonic() + _SECONDS, list[Episode]()
-    with contextlib.closing(lone_runner({TRAIN: task}, timeout)) as runner:
+    with contextlib.closing(single_process_runner({TRAIN: task}, timeout)) as runner:
         while len(played) < _EPISODES and time.monotonic() < deadline:
             seed = len(played)
             played += runner.start([Job("random actions", actor, seed, cap, noise_seed=seed, record=True)])()
     lengths, cut = [each.length for each in played], sum(each.capped for each in played)
-    limit = f"{'no limit of its own, so the cap' if task.guessed_cap else 'the limit'} is {task.step_cap:,}"
+    limit = (
+        f"{'no limit of its own, so the cap' if task.cap_is_guessed else 'the limit'} is {task.step_cap:,}"
+    )
     yield (
         "Episodes",
         f"{len(played)} of random play: {min(lengths):,} to {max(lengths):,} steps, {cut} cut short; {limit}",

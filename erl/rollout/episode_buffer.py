@@ -7,7 +7,7 @@ import numpy as np
 
 from erl.envs.results import failure
 from erl.envs.task import Task
-from erl.envs.tracking import Tally
+from erl.envs.tracking import InfoAccumulator
 from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError
 from erl.rollout.jobs import Episode, Job, Steps
@@ -15,11 +15,11 @@ from erl.rollout.jobs import Episode, Job, Steps
 LARGEST_REWARD = 1e38
 
 
-class Play:
+class EpisodeBuffer:
     """Its observations and actions are kept as runs of steps, `[steps, size]`."""
 
-    def __init__(self, job: Job, env: Env, tally: Tally) -> None:
-        self.job, self.env, self.tally = job, env, tally
+    def __init__(self, job: Job, env: Env, tracked_info: InfoAccumulator) -> None:
+        self.job, self.env, self.tracked_info = job, env, tracked_info
         self.observations: list[np.ndarray] = []
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
@@ -57,7 +57,7 @@ class Play:
             capped,
             "",
             steps,
-            self.tally.results(),
+            self.tracked_info.results(),
             self.search_steps,
         )
 
@@ -93,7 +93,7 @@ class Play:
         return Steps(observations[: length + 1], actions[:length], rewards, notes) if length else None
 
 
-def write_last(task: Task, play: Play, observation: Any, observations: np.ndarray, row: int) -> None:
+def write_last(task: Task, play: EpisodeBuffer, observation: Any, observations: np.ndarray, row: int) -> None:
     """Nothing acts on the last observation, so the return is sound even if that is NaN, or None."""
     try:
         task.observations.write(observation, observations, row)
@@ -109,5 +109,5 @@ def unusable(reward: float) -> str:
     return "a reward is NaN or infinite"
 
 
-def blame(task: Task, job: Job, when: str, error: BaseException) -> RunError:
+def episode_error(task: Task, job: Job, when: str, error: BaseException) -> RunError:
     return failure(task.source.name, f"{when}, playing {job.policy} with seed {job.seed}", error)

@@ -2,9 +2,9 @@
 
 import time
 
+from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from erl.probes.traces import Trace, Tracer
-from erl.probes.variables import variables
 
 # Past any stage of a curriculum; the second is prime, so as not to come full circle. After the third comes a
 # multiple of every round number.

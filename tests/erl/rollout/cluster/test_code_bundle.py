@@ -8,7 +8,7 @@ import pytest
 
 import erl
 from erl.plugins.user_code import load_object
-from erl.rollout.cluster import code_bundle as parcel
+from erl.rollout.cluster import code_bundle
 from erl.rollout.cluster.code_bundle import pack
 from erl.studies.folders import Changes
 from tests.runs import assert_same_run, tiny
@@ -66,7 +66,7 @@ def test_an_object_brings_its_module(project):
 def test_what_cannot_travel_is_refused(project, monkeypatch):
     with pytest.raises(erl.InputError, match="cannot be sent to the cluster"):
         pack(threading.Lock())
-    monkeypatch.setattr(parcel, "MAX_BYTES", 2000)
+    monkeypatch.setattr(code_bundle, "MAX_BYTES", 2000)
     with pytest.raises(erl.InputError, match=r"largest is .*start\.npy.*absolute path"):
         pack(["sim/world.py:make", "data/start.npy"])
 

@@ -15,7 +15,7 @@ def longest_episode(frame_cost: float) -> int:
     return max(int(_PATIENCE / max(frame_cost, 0.1)), _FEWEST_STEPS)
 
 
-def to_their_ends(
+def play_to_completion(
     play: Callable[[list[Job]], list[Episode]], jobs: list[Job], longest: int
 ) -> tuple[list[Episode], int]:
     """The jobs' episodes, and their cap, which rises as long as those that it cuts end within `longest`."""
@@ -40,7 +40,7 @@ class StepCap:
 
     def __init__(self, task: Task, frame_cost: float) -> None:
         self.steps, self.is_endless = task.step_cap, False
-        self._longest = longest_episode(frame_cost) if task.guessed_cap else 0
+        self._longest = longest_episode(frame_cost) if task.cap_is_guessed else 0
         self._has_ended, self._next_trial, self._last_end = False, 0, 0
 
     def review(self, runner: Runner, episodes: Sequence[Episode], capped: Job | None, frames: int) -> int:
@@ -48,7 +48,7 @@ class StepCap:
         self._has_ended |= any(not (each.capped or each.fault) for each in episodes)
         if not capped or self.is_endless or frames < self._next_trial or self.steps >= self._longest:
             return 0
-        trial = replace(capped, step_cap=self._longest, record=False, lane="validation")
+        trial = replace(capped, step_cap=self._longest, record=False, stream="validation")
         (whole,) = runner.start([trial])()
         self.is_endless, self._next_trial = whole.capped, 2 * frames
         if not (whole.capped or whole.fault):
