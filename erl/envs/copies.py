@@ -61,7 +61,7 @@ def _copied(value: Any, memo: dict[int, Any]) -> Any:
 
 
 @cache
-def _is_ordinary_layer(kind: type) -> bool:
+def _is_ordinary_layer(kind: Any) -> bool:
     """Whether it is an environment or a wrapper that is all in its `vars`, and has no say in its copying."""
     return (
         issubclass(kind, gymnasium.Env)

@@ -29,7 +29,7 @@ def try_learners(specs: Sequence[LearnerSpec], setup: Setup, codec: ObservationC
     searched = {"policy": np.full((_STEPS, head.outputs), 1 / head.outputs), "value": np.zeros(_STEPS)}
     replay = Replay(setup.replay.xp, _STEPS, codec.size, head.size)
     replay.add(*steps)
-    scratch = replace(setup, replay=replay, goals=None, tracked_info=None)
+    scratch = replace(setup, replay=replay, goals=None, tally=None)
     try:
         for learner in make_learners(specs, scratch, "torch", [rng] * len(specs)):
             if taken := set(learner.columns) & (set(LEARNER_COLUMNS) - set(COMMON_COLUMNS)):
