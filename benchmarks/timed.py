@@ -9,8 +9,8 @@ from unittest import mock
 
 import erl
 from benchmarks.scoring import score
-from erl.hybrid.engine import Engine
-from erl.hybrid.rounds import Rounds
+from erl.hybrid.champion import ChampionKeeper
+from erl.hybrid.learners import Learners
 
 # The last evaluation has to fit in the time too, and takes about this many times the longest before it.
 _LAST_EVALUATION = 2.5
@@ -24,21 +24,19 @@ def timed_run(
 
     `watch` gets each row of progress, and the run's folder.
     """
-    evaluate, is_over, reserve = Engine._evaluate, False, 0.0
+    evaluate, record, is_over, reserve = ChampionKeeper.evaluate, Learners.record, False, 0.0
 
-    def timed(turn: Callable[..., None]) -> Callable[..., None]:
-        def take(rounds: Rounds, *arguments: Any) -> None:
-            nonlocal is_over
-            turn(rounds, *arguments)
-            if is_over := time.process_time() - start > seconds - reserve:
-                rounds.budget.limit = rounds.budget.frames  # ends the generation as the frame limit would
+    def timed_step(learners: Learners, *arguments: Any) -> None:
+        nonlocal is_over
+        record(learners, *arguments)
+        if is_over := time.process_time() - start > seconds - reserve:
+            budget = learners.sampler.budget
+            budget.limit = budget.frames  # ends the generation as the frame limit would
 
-        return take
-
-    def timed_evaluation(engine: Engine, *arguments: Any, **keywords: Any) -> None:
+    def timed_evaluation(keeper: ChampionKeeper, *arguments: Any, **keywords: Any) -> None:
         nonlocal reserve
         before = time.process_time()
-        evaluate(engine, *arguments, **keywords)
+        evaluate(keeper, *arguments, **keywords)
         reserve = max(reserve, _LAST_EVALUATION * (time.process_time() - before))
 
     def stop_in_time(row: dict[str, Any]) -> None:
@@ -51,8 +49,10 @@ def timed_run(
         config = erl.Config(
             env=task, seed=seed, workers=0, threads=1, out=folder, **{"frames": 10**9} | settings
         )
-        turns = {name: timed(getattr(Rounds, name)) for name in ("_round", "_island_turn")}
-        with mock.patch.multiple(Rounds, **turns), mock.patch.object(Engine, "_evaluate", timed_evaluation):
+        with (
+            mock.patch.object(Learners, "record", timed_step),
+            mock.patch.object(ChampionKeeper, "evaluate", timed_evaluation),
+        ):
             start = time.process_time()
             run = erl.train(config, on_generation=stop_in_time)
         yield run, time.process_time() - start

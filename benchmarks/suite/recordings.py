@@ -1,4 +1,4 @@
-"""Each side of the contest alone, recorded once: its level after each turn, and that turn's cost."""
+"""Each side of the scheduler alone, recorded once: its level after each turn, and that turn's cost."""
 
 from typing import Any
 from unittest import mock
@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.suite.tasks import TASKS
 from benchmarks.timed import timed_run
-from erl.hybrid.contest import island_length, island_level
+from erl.hybrid.island_scheduler import island_length, island_score
 from erl.hybrid.engine import Engine
 
 # Each side's settings, and its share of a task's seconds.
@@ -27,9 +27,9 @@ def record(task: str, side: str, seed: int) -> dict[str, Any]:
         played = generation(engine, runner)
         if not costs:
             founders.extend(float(f"{each:.4g}") for each in played.fitness)
-        costs.append(round(engine.cost()))
+        costs.append(round(engine.scheduler.cost()))
         level = (
-            np.nanmax(engine.portfolio.allocator.values) if engine.portfolio else island_level(played.fitness)
+            np.nanmax(engine.portfolio.allocator.values) if engine.portfolio else island_score(played.fitness)
         )
         levels.append(float(f"{level:.4g}"))
         each_length = np.array([each.length for each in played.episodes])

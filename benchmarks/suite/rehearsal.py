@@ -1,4 +1,4 @@
-"""The contest, played on recordings: what share of the best side's gain its split would have kept."""
+"""The scheduler, played on recordings: what share of the best side's gain its split would have kept."""
 
 import statistics
 from collections import defaultdict
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.suite.recordings import SIDES
-from erl.hybrid.contest import Contest
+from erl.hybrid.island_scheduler import IslandScheduler
 
 Recording = dict[str, Any]
 
@@ -20,22 +20,22 @@ def _reached(recording: Recording, cost: float) -> float:
 
 def rehearse(sides: list[Recording], budget: float) -> tuple[float, list[float]]:
     """The share of the gain that is kept, and each side's share of the cost. Past its end a side is flat."""
-    contest = Contest([side["side"] == "es" for side in sides[1:]])
-    contest.note_founders(np.array(sides[-1]["founders"]))
+    scheduler = IslandScheduler([side["side"] == "es" for side in sides[1:]])
+    scheduler.note_initial_members(np.array(sides[-1]["founders"]))
 
     def turn(index: int) -> tuple[float, float, float]:
         costs, levels = sides[index]["costs"], sides[index]["levels"]
-        place = min(contest.sides[index].turns, len(costs) - 1)
+        place = min(scheduler.arms[index].turns, len(costs) - 1)
         return (
             costs[place] - (costs[place - 1] if place else 0),
             levels[place],
             sides[index]["lengths"][place],
         )
 
-    while sum(side.cost for side in contest.sides) < budget:
-        index = contest.next_side([turn(island)[0] for island in range(1, len(sides))])
-        contest.charge(index, *turn(index))
-    costs = [side.cost for side in contest.sides]
+    while sum(side.cost for side in scheduler.arms) < budget:
+        index = scheduler.next_arm([turn(island)[0] for island in range(1, len(sides))])
+        scheduler.charge(index, *turn(index))
+    costs = [side.cost for side in scheduler.arms]
     floor, best = min(side["levels"][0] for side in sides), max(_reached(side, budget) for side in sides)
     kept = max(_reached(side, cost) for side, cost in zip(sides, costs, strict=True) if cost)
     return (kept - floor) / (best - floor) if best > floor else 1.0, [cost / sum(costs) for cost in costs]

@@ -15,11 +15,11 @@ class Crashes:
     """A crash that the policy caused is a terminal state, and worse than any other outcome.
 
     Members play from the same starts, so they show whether faults depend on the policy. Until they do, faulty
-    episodes stay out of replay, where they would only be noise. Without such witnesses, every fault counts.
+    episodes stay out of replay, where they would only be noise. With no members to compare, all faults count.
     """
 
-    def __init__(self, has_witnesses: bool) -> None:
-        self._are_avoidable = not has_witnesses
+    def __init__(self, can_compare_members: bool) -> None:
+        self._are_avoidable = not can_compare_members
         self._returns: list[float] = []  # the lowest and the highest
 
     def note(self, episodes: Sequence[Episode], by_member: Sequence[Sequence[Episode]]) -> None:

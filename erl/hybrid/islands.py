@@ -1,4 +1,4 @@
-"""Native islands: populations that take no migrants, so that they cannot follow the learners into a trap."""
+"""Islands: populations that take no migrants, so they cannot follow the learners into a local optimum."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from erl.champion.racing import Candidate
-from erl.hybrid.contest import Contest, island_length, island_level
-from erl.hybrid.record import GenerationRecord
+from erl.hybrid.island_scheduler import IslandScheduler, island_length, island_score
+from erl.hybrid.record import GenerationRecord, Result
 from erl.rollout.jobs import Episode, Job
 from erl.seeds import Seeds
 from populations.networks.acting import Actor
@@ -17,7 +17,7 @@ from populations.networks.normaliser import Scaling
 from populations.population import Population, Surroundings, rank
 
 # More would flood replay with near copies of one policy.
-_MOST_LESSONS = 2
+_MOST_SHARED_EPISODES = 2
 
 
 @dataclass(eq=False)
@@ -66,50 +66,47 @@ class Island:
 
 
 class Islands:
-    """The islands, and their contest with the learners. Costs are estimated milliseconds."""
+    """The islands, and the scheduler that gives them their turns. Costs are estimated milliseconds."""
 
     def __init__(self, islands: Sequence[Island], frame_cost: float, fitness_episodes: int) -> None:
-        self.all, self.contest = (
-            islands,
-            Contest([not each.population.breeder.keeps_winner for each in islands]),
-        )
+        self.all = islands
+        self.scheduler = IslandScheduler([not each.population.breeder.keeps_winner for each in islands])
         self._frame_cost, self._fitness_episodes = frame_cost, fitness_episodes
 
     def due(self, episode_length: float) -> Island | None:
-        """`episode_length` prices an island that has not played yet."""
+        """`episode_length` gives the cost of an island that has not played yet."""
         frames = [
             each.frames or episode_length * len(each.population.members) * self._fitness_episodes
             for each in self.all
         ]
-        side = self.contest.next_side([each * self._frame_cost for each in frames])
-        return self.all[side - 1] if side else None
+        arm = self.scheduler.next_arm([each * self._frame_cost for each in frames])
+        return self.all[arm - 1] if arm else None
 
-    def settle(self, island: Island, results: Sequence[tuple[Episode, bool]], frames: int) -> None:
+    def record(self, island: Island, results: Sequence[Result], frames: int) -> None:
         """Take in an island's generation. One that the frame limit cut short changes nothing in it."""
         record = GenerationRecord(island.generation + 1, island.population.members)
-        record.add(results, np.arange(len(record.members)).repeat(self._fitness_episodes).tolist(), [])
-        fitness = record.settle_fitness(self._fitness_episodes)
-        side, cost = 1 + self.all.index(island), record.member_frames * self._frame_cost
+        record.add_members(range(len(record.members)), self._fitness_episodes, results)
+        fitness = record.compute_fitness(self._fitness_episodes)
+        arm, cost = 1 + self.all.index(island), record.member_frames * self._frame_cost
         if not record.all_scored:
-            self.contest.charge(side, cost, math.nan)
+            self.scheduler.charge(arm, cost, math.nan)
             return
         lengths = np.array([[each.length for each in record.scored[index]] for index in range(len(fitness))])
-        self.contest.charge(side, cost, island_level(fitness), island_length(fitness, lengths))
+        self.scheduler.charge(arm, cost, island_score(fitness), island_length(fitness, lengths))
         island.advance(record, frames)
 
-    def lessons(self, episodes: Sequence[Episode]) -> list[Episode]:
+    def shared_episodes(self, episodes: Sequence[Episode]) -> list[Episode]:
         """The best of an island's episodes, if they beat all that the learners have reached."""
-        best = [
-            episodes[index] for index in rank(np.array([each.total for each in episodes]))[:_MOST_LESSONS]
-        ]
-        return [each for each in best if each.total > self.contest.sides[0].record]
+        ranking = rank(np.array([each.total for each in episodes]))
+        best = [episodes[index] for index in ranking[:_MOST_SHARED_EPISODES]]
+        return [each for each in best if each.total > self.scheduler.arms[0].record]
 
     def candidates(self) -> Iterator[Candidate]:
-        for side, island in enumerate(self.all, 1):
-            if island.generation and self.contest.is_near_the_best(side):
-                actor, level = island.best(), self.contest.sides[side].level
+        for arm, island in enumerate(self.all, 1):
+            if island.generation and self.scheduler.is_near_the_best(arm):
+                actor, score = island.best(), self.scheduler.arms[arm].score
                 yield Candidate(
-                    island.name, island.name, actor.greedy(), actor, -np.inf if level is None else level
+                    island.name, island.name, actor.greedy(), actor, -np.inf if score is None else score
                 )
 
     def state(self) -> dict[str, Any]:
@@ -117,10 +114,10 @@ class Islands:
             {"population": each.population.state(), "generation": each.generation, "frames": each.frames}
             for each in self.all
         ]
-        return {"islands": islands, "contest": self.contest.state()}
+        return {"islands": islands, "scheduler": self.scheduler.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         for island, saved in zip(self.all, state["islands"], strict=True):
             island.population.restore(saved["population"])
             island.generation, island.frames = saved["generation"], saved["frames"]
-        self.contest.restore(state["contest"])
+        self.scheduler.restore(state["scheduler"])

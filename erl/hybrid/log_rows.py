@@ -3,9 +3,9 @@
 import numpy as np
 
 from erl.envs.task import Task
-from erl.hybrid.contest import island_level
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import summary
+from erl.hybrid.island_scheduler import island_score
 from erl.hybrid.record import GenerationRecord
 from erl.loop import Row, cell
 from erl.rollout.jobs import TEST, TRAIN
@@ -25,7 +25,7 @@ LEARNER_COLUMNS = _COLUMNS["learners"].split()
 
 
 def columns(engine: Engine) -> dict[str, list[str]]:
-    """Each log's columns. Progress is written last, so that its row vouches for the others."""
+    """Each log's columns. Progress is written last, so its row shows that the others are complete."""
     tasks = engine.tasks
     transfers = [task for name, task in tasks.items() if name not in (TRAIN, TEST)]
     tracked = {
@@ -91,13 +91,13 @@ def _shares(engine: Engine, record: GenerationRecord) -> dict[str, float]:
 def _island_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
     if engine.islands is None:
         return []
-    shares, (learners, *sides) = _shares(engine, record), engine.islands.contest.sides
-    table: list[Row] = [{"side": "learners", "level": learners.level}]
+    shares, (learners, *arms) = _shares(engine, record), engine.islands.scheduler.arms
+    table: list[Row] = [{"side": "learners", "level": learners.score}]
     if engine.population:
-        level = island_level(record.fitness)
-        table.append({"side": "population", "generations": record.generation, "level": level})
-    for island, side in zip(engine.islands.all, sides, strict=True):
-        table.append({"side": island.name, "generations": island.generation, "level": side.level})
+        score = island_score(record.fitness)
+        table.append({"side": "population", "generations": record.generation, "level": score})
+    for island, arm in zip(engine.islands.all, arms, strict=True):
+        table.append({"side": island.name, "generations": island.generation, "level": arm.score})
     return [row | {"share": shares.get(row["side"], 0.0)} for row in table]
 
 

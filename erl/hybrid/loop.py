@@ -115,7 +115,7 @@ class HybridLoop(Loop):
         engine, before = self._engine, self._engine.tasks[TRAIN].play
         if not self.config.recheck_play or before in PERSISTENT_MODES:
             return False
-        actor = parts_of(engine.evaluator.champions[-1])[0] if last else engine.best_in_training()
+        actor = parts_of(engine.evaluator.champions[-1])[0] if last else engine.champion.best_in_training()
         tracers = (
             Tracer(task, actor, int(_PRACTICE_SHARE * self.frames))
             for name, task in engine.tasks.items()

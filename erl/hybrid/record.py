@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,35 @@ from populations.networks.acting import Actor
 from populations.population import Member, Turnover
 
 
+class Result(NamedTuple):
+    """`is_whole` is false if the frame limit cut the episode short."""
+
+    job: Job
+    episode: Episode
+    is_whole: bool
+
+
+@dataclass
+class Counters:
+    """What a run counts over all its generations."""
+
+    generation: int = 0
+    faults: int = 0
+    faulty_generations: int = 0
+    winner_was_migrant: bool = False
+    migrant_fates: dict[str, int] = field(default_factory=lambda: {"elite": 0, "selected": 0, "discarded": 0})
+
+
 @dataclass
 class GenerationRecord:
-    """`episodes` has all that were played; `scored` and `rollouts` only those that the limit left whole."""
+    """`episodes` has all that were played; `scored` and `rollouts` only those that the limit left whole.
+
+    An island's episodes are in none of them.
+    """
 
     generation: int
     members: Sequence[Member] = ()
+    actors: Sequence[Actor] = ()
     diversity: float | None = None
     takeover: float | None = None
     favourite: Actor | None = None
@@ -27,30 +51,36 @@ class GenerationRecord:
     scored: dict[int, list[Episode]] = field(default_factory=dict)
     rollouts: dict[int, list[Episode]] = field(default_factory=dict)
     capped_job: Job | None = None
+    """A job whose episode reached the step cap."""
     member_frames: int = 0
     island_frames: dict[str, int] = field(default_factory=dict)
     fitness: np.ndarray = field(default_factory=lambda: np.zeros(0))
     all_scored: bool = False
     measurements: dict[int, dict[str, float]] = field(default_factory=dict)
     diverged: list[int] = field(default_factory=list)
+    planned_rounds: int = 1
+    earlier_update_cost: float = 0.0
     update_cost: float = 0.0
     evaluation: Evaluation | None = None
     turnover: Turnover | None = None
 
-    def add(
-        self, results: Sequence[tuple[Episode, bool]], members: Sequence[int], learners: Sequence[int]
-    ) -> None:
-        """A round's results, in job order: the members' episodes, then the learners'."""
-        homes = [(self.scored, member) for member in members] + [
-            (self.rollouts, learner) for learner in learners
-        ]
-        for (episode, whole), (home, index) in zip(results, homes, strict=False):
-            self.episodes.append(episode)
-            if whole:
-                home.setdefault(index, []).append(episode)
-        self.member_frames += sum(episode.length for episode, _ in results[: len(members)])
+    def add_members(self, members: range, episodes_each: int, results: Sequence[Result]) -> None:
+        self._add(self.scored, [member for member in members for _ in range(episodes_each)], results)
+        self.member_frames += sum(each.episode.length for each in results)
 
-    def settle_fitness(self, episodes_each: int) -> np.ndarray:
+    def add_rollouts(self, learners: Sequence[int], results: Sequence[Result]) -> None:
+        self._add(self.rollouts, learners, results)
+
+    def _add(
+        self, whole: dict[int, list[Episode]], players: Sequence[int], results: Sequence[Result]
+    ) -> None:
+        for player, (job, episode, is_whole) in zip(players, results, strict=False):
+            self.episodes.append(episode)
+            if is_whole:
+                whole.setdefault(player, []).append(episode)
+                self.capped_job = job if episode.capped else self.capped_job
+
+    def compute_fitness(self, episodes_each: int) -> np.ndarray:
         """Mean returns. A member with a faulty or an unplayed episode gets NaN, which ranks last."""
         self.scored = {index: played for index, played in self.scored.items() if len(played) == episodes_each}
         self.all_scored = len(self.scored) == len(self.members)

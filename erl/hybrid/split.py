@@ -29,13 +29,13 @@ class Plan:
 class Outcome:
     """What a generation showed.
 
-    `evolution_level` is the new fitness of the last generation's winner, which selection has not
-    biased. `imported` says that this winner was a migrant, whose lead is not evolution's work.
+    `evolution_score` is the new fitness of the last generation's winner, which selection has not
+    biased. If that winner was a migrant, its lead is not evolution's work.
     """
 
-    evolution_level: float
-    imported: bool
-    gradient_level: float
+    evolution_score: float
+    winner_was_migrant: bool
+    gradient_score: float
     member_frames: int
     rollout_length: float
     evolution_cost: float
@@ -61,7 +61,7 @@ class FixedSplit:
 class AdaptiveSplit(FixedSplit):
     """Gives gradients a share of the compute, from `low` to `high`, by each side's gain per cost.
 
-    A side gains when its smoothed level passes its own record. Gains and costs fade by `memory`
+    A side gains when its smoothed score passes its own record. Gains and costs fade by `memory`
     each generation.
     """
 
@@ -77,7 +77,7 @@ class AdaptiveSplit(FixedSplit):
         self.share = start
         self.member_frames, self.rollout_length = 0, 1.0
         # Evolution first, gradients second.
-        self.levels: list[float] = []
+        self.scores: list[float] = []
         self.records: list[float] = []
         self.gradient_gain = self.gradient_cost = 0.0
         self.gains, self.costs = [0.0, 0.0], [0.0, 0.0]
@@ -86,7 +86,7 @@ class AdaptiveSplit(FixedSplit):
         if not self.member_frames:
             return Plan(1, rollouts)
         budget = self.member_frames * frame_cost * self.share / (1 - self.share)
-        # The budget buys rollouts with their updates: a learner needs data of its own.
+        # The budget pays for rollouts together with their updates, since a learner needs data of its own.
         affordable = budget / (frame_cost + update_cost_per_frame)
         episodes = min(max(round(affordable / self.rollout_length), 1), _MOST_ROUNDS * rollouts)
         rounds, each = max(1, round(episodes / rollouts)), min(rollouts, episodes)
@@ -98,20 +98,27 @@ class AdaptiveSplit(FixedSplit):
         self.member_frames = outcome.member_frames
         if outcome.rollout_length > 0:
             self.rollout_length = outcome.rollout_length
-        levels = [outcome.evolution_level, outcome.gradient_level]
+        scores = [outcome.evolution_score, outcome.gradient_score]
         # The first generation has no earlier winner.
-        if first or not all(map(math.isfinite, levels)):
+        if first or not all(map(math.isfinite, scores)):
             return
-        if not self.levels:
-            self.levels, self.records = levels, list(levels)
+        if not self.scores:
+            self.scores, self.records = scores, list(scores)
             return
-        # The gradient level is a running mean already.
-        self.levels = [levels[0] if outcome.imported else (self.levels[0] + levels[0]) / 2, levels[1]]
-        self.gradient_gain += max(0.0, self.levels[1] - self.records[1])
+        # The gradient score is a running mean already.
+        self.scores = [
+            scores[0] if outcome.winner_was_migrant else (self.scores[0] + scores[0]) / 2,
+            scores[1],
+        ]
+        self.gradient_gain += max(0.0, self.scores[1] - self.records[1])
         self.gradient_cost += outcome.gradient_cost
         for side, cost in enumerate((outcome.evolution_cost, outcome.gradient_cost)):
-            gain = 0.0 if side == 0 and outcome.imported else max(0.0, self.levels[side] - self.records[side])
-            self.records[side] = max(self.records[side], self.levels[side])
+            gain = (
+                0.0
+                if side == 0 and outcome.winner_was_migrant
+                else max(0.0, self.scores[side] - self.records[side])
+            )
+            self.records[side] = max(self.records[side], self.scores[side])
             self.gains[side] = self._memory * self.gains[side] + gain
             self.costs[side] = self._memory * self.costs[side] + cost
         rates = [gain / max(cost, 1e-9) for gain, cost in zip(self.gains, self.costs, strict=True)]

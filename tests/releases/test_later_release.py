@@ -49,7 +49,7 @@ EDITS = {
         ),
         ("_population(0.9,", "_population(0.4,"),
     ],
-    "erl/hybrid/rounds.py": [("self.config.reward_scale", "self.config.reward_scale * self.config.gain")],
+    "erl/hybrid/learners.py": [("self.config.reward_scale", "self.config.reward_scale * self.config.gain")],
     "erl/hybrid/build/defaults.py": [("gamma=0.99,n_step=8,epsilon", "gamma=0.5,n_step=8,epsilon")],
     "populations/mutation.py": [
         (

@@ -15,12 +15,29 @@ def migrate(kind: str, tree: Any) -> Any:
         tree = tree | {"settings": _settings(tree["settings"])}
         if "evaluator" in tree["engine"]:
             # An empty state leaves the step cap where the settings put it.
-            tree["engine"] |= {"crashes": {}, "cap": {}, "play": tree["settings"]["play"]}
+            tree["engine"] |= {
+                "outliers": {"largest": 0.0, "largest_sum": 0.0, "clipped": []},
+                "crashes": {},
+                "cap": {},
+                "play": tree["settings"]["play"],
+            }
+            tree["engine"] = _with_scheduler_names(tree["engine"])
     return _with_samples(tree)
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:
     return stored if stored.get("objective") else {"observation_offsets": [], "recheck_play": False} | stored
+
+
+def _with_scheduler_names(engine: dict[str, Any]) -> dict[str, Any]:
+    if "levels" in engine["split"]:
+        engine["split"]["scores"] = engine["split"].pop("levels")
+    if islands := engine.get("islands"):
+        names = {"follows_slope": "follows_gradient", "price": "last_cost", "level": "score"}
+        contest = islands.pop("contest")
+        arms = [{names.get(key, key): value for key, value in side.items()} for side in contest["sides"]]
+        islands["scheduler"] = {"arms": arms, "chance": contest["chance"]}
+    return engine
 
 
 def _with_samples(tree: Any) -> Any:

@@ -13,8 +13,8 @@ from erl.cli import main
 from erl.envs.task import open_task
 from erl.hybrid import evaluator as evaluator_module
 from erl.hybrid.build.engine import assemble
-from erl.hybrid.engine import FAULTY_GENERATIONS
 from erl.hybrid.evaluator import Evaluator
+from erl.hybrid.sampler import FAULTY_GENERATIONS
 from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Episode, Job, was_avoidable
 from erl.rollout.local import LocalRunner

@@ -165,9 +165,9 @@ def test_the_split_hears_of_the_last_winner_the_best_learner_and_this_generation
     # The members play 16 frames and the learners 14. All 30 earn 15 updates, which cost 2 each.
     assert loop.split.outcomes == 2 * [
         Outcome(
-            evolution_level=3,
-            imported=False,
-            gradient_level=9,
+            evolution_score=3,
+            winner_was_migrant=False,
+            gradient_score=9,
             member_frames=16,
             rollout_length=7,
             evolution_cost=16 * 0.25,
@@ -180,7 +180,7 @@ def test_gradients_have_no_level_before_a_learner_has_a_value():
     loop = make_loop()
     loop.portfolio.order = []
     loop.generation()
-    assert isnan(loop.split.outcomes[0].gradient_level)
+    assert isnan(loop.split.outcomes[0].gradient_score)
 
 
 def test_a_migrants_win_marks_the_next_generations_level_as_imported():
@@ -189,7 +189,7 @@ def test_a_migrants_win_marks_the_next_generations_level_as_imported():
     loop.runner.returns = {"m0": 5, "m1": [9, 1, 1]}
     for _ in range(3):
         loop.generation()
-    assert [outcome.imported for outcome in loop.split.outcomes] == [False, True, False]
+    assert [outcome.winner_was_migrant for outcome in loop.split.outcomes] == [False, True, False]
 
 
 def test_the_best_learners_migrate_once_per_period():
@@ -246,7 +246,7 @@ def test_a_faulty_episode_reaches_the_allocator_but_not_replay_and_only_the_firs
     assert [each.producer for each in loop.portfolio.replay.episodes] == [POPULATION, 1] * 2
     np.testing.assert_array_equal(loop.portfolio.allocator.told[0], [(0, nan), (1, 2)])
     assert loop.counters.faults == 4
-    assert caplog.text.count("set aside") == caplog.text.count("member 101 met a NaN") == 1
+    assert caplog.text.count("was faulty") == caplog.text.count("member 101 met a NaN") == 1
 
 
 def test_only_three_wholly_faulty_generations_in_a_row_stop_the_run():

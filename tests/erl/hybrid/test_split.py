@@ -7,8 +7,8 @@ import pytest
 from erl.hybrid.split import AdaptiveSplit, FixedSplit, Outcome, Plan
 
 
-def tell(split, evolution, gradients, costs=(100, 100), imported=False, rollout_length=100):
-    split.record(Outcome(evolution, imported, gradients, 1000, rollout_length, *costs))
+def tell(split, evolution, gradients, costs=(100, 100), winner_was_migrant=False, rollout_length=100):
+    split.record(Outcome(evolution, winner_was_migrant, gradients, 1000, rollout_length, *costs))
     return split.share
 
 
@@ -46,11 +46,11 @@ def test_winning_back_lost_ground_is_no_gain():
 
 def test_a_migrant_raises_the_record_that_evolution_has_to_pass():
     split = settled()
-    assert [tell(split, 10, 0, imported=True), tell(split, 10, 0)] == [0.5, 0.5]
+    assert [tell(split, 10, 0, winner_was_migrant=True), tell(split, 10, 0)] == [0.5, 0.5]
     assert tell(split, 12, 0) == pytest.approx(0.38)  # the lowest share, 0.1, is wanted
 
 
-def test_the_first_generation_has_no_winner_and_sets_no_level():
+def test_the_first_generation_has_no_winner_and_sets_no_score():
     split = AdaptiveSplit(start=0.5, low=0.1)
     assert [tell(split, -100, 0), tell(split, 0, 0), tell(split, 0, 0)] == [0.5] * 3
 
