@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.suite.tasks import TASKS
 from benchmarks.timed import timed_run
-from erl.hybrid.island_scheduler import island_length, island_score
 from erl.hybrid.engine import Engine
+from erl.hybrid.island_scheduler import island_length, island_score
 
 # Each side's settings, and its share of a task's seconds.
 SIDES: dict[str, tuple[dict[str, Any], float]] = {

@@ -36,7 +36,7 @@ def copied_with_other_luck(env: Env, constants: dict[int, Any], rng: np.random.G
     memo = constants.copy()
     twin: Env = _copied(env, memo)
     parts = [part for key, part in memo.items() if key not in constants]
-    if not all(_is_ordinary_layer(type(layer)) for layer in layers(twin)):
+    if not all(map(_is_ordinary_layer, map(type, layers(twin)))):
         # Its own `__deepcopy__` may leave the memo out.
         parts += [each.value for each in variables(twin).values() if not each.is_shared]
     generators.seed_among((part for part in parts if part is not rng), rng)

@@ -64,7 +64,7 @@ class GanLoop(DataLoop):
     def _train(self) -> tuple[Row, list[Row]]:
         config, rivals, rng = self.config, self._rivals, self._seeds.rng("rounds", self._generation)
         # For each operator: its children, those selected, and the sums of their quality and diversity.
-        tracked_info, losses, bests = np.zeros((len(self._operators), 4)), [], []
+        tally, losses, bests = np.zeros((len(self._operators), 4)), [], []
         rivals.settle(self._frames)
         for _ in range(self._options.rounds):
             for _ in range(self._options.discriminator_steps):
@@ -72,13 +72,13 @@ class GanLoop(DataLoop):
                     real = self._real[torch.randint(len(self._real), (count,), device=config.device)]
                     losses.append(rivals.discriminate(real, rng))
                     self._frames += count
-            bests.append(self._select_children(real, rng, tracked_info))
+            bests.append(self._select_children(real, rng, tally))
             if self._frames == config.frames:
                 break
         if not all(each.isfinite().all() for each in (*rivals.parents, *losses[-1:])):
             raise RunError("The GAN has diverged. Start again with a lower learning_rate.")
         with np.errstate(invalid="ignore"):
-            means = tracked_info[:, 2:] / tracked_info[:, :1]
+            means = tally[:, 2:] / tally[:, :1]
         rows = [
             {
                 "operator": name,
@@ -87,16 +87,14 @@ class GanLoop(DataLoop):
                 "fitness": rivals.summed(scores)[()],
             }
             | {"quality": scores[0], "variety": scores[1]}
-            for name, (made, kept, *_), scores in zip(self._operators, tracked_info, means, strict=True)
+            for name, (made, kept, *_), scores in zip(self._operators, tally, means, strict=True)
         ]
-        row = {f"selected_{each['operator']}": each["selected"] / tracked_info[:, 1].sum() for each in rows}
+        row = {f"selected_{each['operator']}": each["selected"] / tally[:, 1].sum() for each in rows}
         row["fitness_best"] = np.mean(bests)
-        row["fitness_mean"] = rivals.summed(tracked_info[:, 2:].sum(axis=0) / tracked_info[:, 0].sum())[()]
+        row["fitness_mean"] = rivals.summed(tally[:, 2:].sum(axis=0) / tally[:, 0].sum())[()]
         return row | {"discriminator_loss": torch.stack(losses).mean().item()}, rows
 
-    def _select_children(
-        self, real: torch.Tensor, rng: np.random.Generator, tracked_info: np.ndarray
-    ) -> float:
+    def _select_children(self, real: torch.Tensor, rng: np.random.Generator, tally: np.ndarray) -> float:
         """Returns the best fitness."""
         rivals, size, kinds = self._rivals, self.config.population, len(self._options.losses)
         children, scores, pair = rivals.brood(real, rng, crosses=rng.random() < self.config.crossover_rate)
@@ -108,7 +106,7 @@ class GanLoop(DataLoop):
             children = children.rows(chosen)
         rivals.keep(children)
         np.add.at(
-            tracked_info,
+            tally,
             operators,
             np.c_[np.ones(len(fitness)), np.bincount(chosen, minlength=len(fitness)), scores.T],
         )
