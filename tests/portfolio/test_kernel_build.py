@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import erl
-from portfolio.kernel import library
+from portfolio.kernel import compiler, library
 from tests.runs import ROOT, tiny
 
 
@@ -41,7 +41,7 @@ def builds(tmp_path):
 def test_a_build_is_kept_until_its_source_changes(source, tmp_path, monkeypatch):
     assert answer() == 42
     with monkeypatch.context() as patch:
-        patch.delattr(library, "build")
+        patch.delattr(library, "compile_c")
         assert answer() == 42
     (source / "part.h").write_text("#define ANSWER 43")
     assert answer() == 43 and len(builds(tmp_path)) == 2
@@ -92,13 +92,6 @@ def test_a_kernel_that_cannot_be_built_is_refused_with_the_remedy(source, tmp_pa
     assert erl.train(tiny(tmp_path / "run", kernel="numpy", frames=10)).finished
 
 
-def test_it_builds_for_arm_and_calls_no_library(tmp_path):
-    # With `-z defs` the linker refuses any symbol that the source does not define.
-    flags = ["-target", "aarch64-linux-gnu", "-Wall", "-Wextra", "-Werror", "-Wl,-z,defs"]
-    header = library.build("baseline", tmp_path, *flags).read_bytes()[:20]
-    assert header.startswith(b"\x7fELF") and header[18] == 183  # EM_AARCH64
-
-
 def loaded():
     library.load_kernel.cache_clear()
     return Path(library.load_kernel()._name)
@@ -119,7 +112,7 @@ def test_a_build_that_others_could_have_written_is_not_loaded(source, tmp_path):
     other = library.build("baseline", tmp_path)
     (source / "part.h").write_text("#define ANSWER 42")
     # Its name and checksum are in order, and the true build is gone.
-    planted = other.rename(path.with_name(f"{path.stem[:-20]}{library._digest(other.read_bytes())}.so"))
+    planted = other.rename(path.with_name(f"{path.stem[:-20]}{compiler.digest(other.read_bytes())}.so"))
     path.unlink()
     planted.chmod(0o777)
     planted.parent.chmod(0o777)

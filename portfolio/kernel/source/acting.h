@@ -4,60 +4,63 @@
 #include "sac.h"
 
 enum { BAD_OBSERVATION = -1, BAD_ACTION = -2 };
-typedef float LooseRow __attribute__((ext_vector_type(PANEL), aligned(4)));
+typedef float UnalignedRow __attribute__((ext_vector_type(PANEL), aligned(4)));
 
-// Whole Rows are read and written, so the weights and the scratch arrays have a Row to spare at their ends.
+// Whole Rows are read and written, so the weights and the scratch arrays end with one Row of padding.
 typedef struct {
     Int layers;
     const Int *widths;
-    Int acted;
-    Head head;  // without choices for continuous actions
+    Int action_size;
+    Head head;  // its `choices` is null for continuous actions
     const float *weights, *shift, *scale, *limit;
-    const float *spread;  // a matrix from the last features to each decision's log-spread, or null
-    Int spread_inputs;    // 0 if it is a bias alone
+    const float *log_std;  // a matrix from the last hidden layer to each log standard deviation, or null
+    Int log_std_inputs;    // 0 if that matrix is only a bias
     Int adds_noise;
-    const float *inner, *outer;  // a block of noise, [steps, outputs] each
-    float *observations;         // a block, [steps + 1, observed]
-    float *actions;              // a block, [steps, acted], in the engine's units
-    const double *middle, *half, *low, *high;  // of a Box, or null
+    const float *std_noise, *action_noise;  // for a block of steps, [steps, outputs] each
+    float *observations;         // a block, [steps + 1, observation_size]
+    float *actions;              // a block, [steps, action_size], in [-1, 1] or as choice numbers
+    const double *middle, *half_range, *low, *high;  // of a Box, or null
     float *decoded;                            // the action within that Box
     float *units[3];
     Int step;  // within the block
 } Player;
 
-FUNCTION void apply(const float *matrix, Int inputs, Int outputs, const float *in, float *out, int relu) {
+FUNCTION void apply_layer(const float *matrix, Int inputs, Int outputs, const float *in, float *out,
+                          int relu) {
     for (Int first = 0; first < outputs; first += PANEL) {
-        Row sums = *(const LooseRow *)(matrix + inputs * outputs + first);
-        for (Int i = 0; i < inputs; i++) sums += in[i] * *(const LooseRow *)(matrix + i * outputs + first);
-        *(LooseRow *)(out + first) = relu ? maximum(sums, all(0)) : sums;
+        Row sums = *(const UnalignedRow *)(matrix + inputs * outputs + first);
+        for (Int i = 0; i < inputs; i++)
+            sums += in[i] * *(const UnalignedRow *)(matrix + i * outputs + first);
+        *(UnalignedRow *)(out + first) = relu ? maximum(sums, broadcast(0)) : sums;
     }
 }
 
 INLINE double bounded(double x, double low, double high) { return x < low ? low : x > high ? high : x; }
 
-INLINE void add_spread_noise(const Player *player, const float *features, float *outputs) {
-    Int widest = player->head.widest;
-    float *spreads = player->units[2];
-    apply(player->spread, player->spread_inputs, player->acted, features, spreads, 0);
-    for (Int first = 0; first < player->acted; first += PANEL) {
-        LooseRow *row = (LooseRow *)(spreads + first);
-        *row = exponential(clip(*row, LOG_SPREAD_LOW, LOG_SPREAD_HIGH));
+INLINE void add_policy_noise(const Player *player, const float *features, float *outputs) {
+    Int max_choices = player->head.max_choices;
+    float *stds = player->units[2];
+    apply_layer(player->log_std, player->log_std_inputs, player->action_size, features, stds, 0);
+    for (Int first = 0; first < player->action_size; first += PANEL) {
+        UnalignedRow *row = (UnalignedRow *)(stds + first);
+        *row = exponential(clip(*row, LOG_STD_LOW, LOG_STD_HIGH));
     }
-    const float *noise = player->inner + player->step * player->acted * widest;
-    for (Int i = 0; i < player->acted; i++)
-        for (Int j = i * widest; j < (i + 1) * widest; j++) outputs[j] += noise[j] * spreads[i];
+    const float *noise = player->std_noise + player->step * player->action_size * max_choices;
+    for (Int i = 0; i < player->action_size; i++)
+        for (Int j = i * max_choices; j < (i + 1) * max_choices; j++) outputs[j] += noise[j] * stds[i];
 }
 
-INLINE void choose(const Player *player, const float *observation, const float *outputs, float *action) {
+INLINE void discrete_action(const Player *player, const float *observation, const float *outputs,
+                            float *action) {
     Head head = player->head;
     const float *mask = observation + head.mask_at;
-    const float *noise = player->outer + player->step * player->acted * head.widest;
-    for (Int factor = 0; factor < player->acted; mask += head.choices[factor++]) {
+    const float *noise = player->action_noise + player->step * player->action_size * head.max_choices;
+    for (Int factor = 0; factor < player->action_size; mask += head.choices[factor++]) {
         int masked = 0;
         for (Int i = 0; head.mask_at >= 0 && i < head.choices[factor]; i++) masked |= mask[i] != 0;
         Int best = -1;
         float highest = 0;
-        for (Int i = 0, at = factor * head.widest; i < head.choices[factor]; i++, at++) {
+        for (Int i = 0, at = factor * head.max_choices; i < head.choices[factor]; i++, at++) {
             float score = player->adds_noise ? outputs[at] + noise[at] : outputs[at];
             if ((!masked || mask[i] != 0) && (best < 0 || score > highest)) best = i, highest = score;
         }
@@ -65,41 +68,43 @@ INLINE void choose(const Player *player, const float *observation, const float *
     }
 }
 
-INLINE void steer(const Player *player, float *outputs, float *action) {
-    const float *noise = player->outer + player->step * player->acted;
-    for (Int first = 0; first < player->acted; first += PANEL)
-        *(LooseRow *)(outputs + first) = squash(*(LooseRow *)(outputs + first));
-    for (Int i = 0; i < player->acted; i++) {
+INLINE void continuous_action(const Player *player, float *outputs, float *action) {
+    const float *noise = player->action_noise + player->step * player->action_size;
+    for (Int first = 0; first < player->action_size; first += PANEL)
+        *(UnalignedRow *)(outputs + first) = squash(*(UnalignedRow *)(outputs + first));
+    for (Int i = 0; i < player->action_size; i++) {
         action[i] = player->adds_noise ? bounded(outputs[i] + noise[i], -1, 1) : outputs[i];
         if (!player->middle) continue;
-        double value = action[i] * player->half[i] + player->middle[i];
+        double value = action[i] * player->half_range[i] + player->middle[i];
         player->decoded[i] = bounded(value, player->low[i], player->high[i]);
     }
 }
 
-// Acts on the block's next observation. Returns the first factor's choice, 0, or what was not finite.
+// Acts on the block's next observation. Returns the first factor's choice, 0 for continuous actions, or
+// BAD_OBSERVATION or BAD_ACTION if a number was not finite.
 FUNCTION int take_action(Player *player) {
-    Int observed = player->widths[0];
-    const float *observation = player->observations + player->step * observed, *matrix = player->weights;
+    Int observation_size = player->widths[0];
+    const float *observation = player->observations + player->step * observation_size,
+                *matrix = player->weights;
     float *features = player->units[0], *outputs = player->units[1];
-    if (!all_finite(observation, observed)) return BAD_OBSERVATION;
-    for (Int i = 0; i < observed; i++) {
+    if (!all_finite(observation, observation_size)) return BAD_OBSERVATION;
+    for (Int i = 0; i < observation_size; i++) {
         float scaled = (observation[i] - player->shift[i]) * player->scale[i];
         outputs[i] = bounded(scaled, -player->limit[i], player->limit[i]);
     }
     for (Int layer = 0; layer < player->layers; layer++) {
-        float *free = features;
-        features = outputs, outputs = free;
+        float *spare = features;
+        features = outputs, outputs = spare;
         Int inputs = player->widths[layer], units = player->widths[layer + 1];
-        apply(matrix, inputs, units, features, outputs, layer + 1 < player->layers);
+        apply_layer(matrix, inputs, units, features, outputs, layer + 1 < player->layers);
         matrix += (inputs + 1) * units;
     }
-    if (player->spread) add_spread_noise(player, features, outputs);
+    if (player->log_std) add_policy_noise(player, features, outputs);
     if (!all_finite(outputs, player->widths[player->layers])) return BAD_ACTION;
 
-    float *action = player->actions + player->step * player->acted;
-    if (player->head.choices) choose(player, observation, outputs, action);
-    else steer(player, outputs, action);
+    float *action = player->actions + player->step * player->action_size;
+    if (player->head.choices) discrete_action(player, observation, outputs, action);
+    else continuous_action(player, outputs, action);
     player->step++;
     return player->head.choices ? (int)action[0] : 0;
 }

@@ -1,16 +1,17 @@
-// What a burst of updates is given, and the steps that all algorithms share. `structures.py` mirrors it.
+// A burst is a run of consecutive updates. This file has its inputs, which `structures.py` mirrors, and the
+// steps that all algorithms share.
 #pragma once
 #include "network.h"
 #include "sampling.h"
 
-// For discrete actions: `acted` factors, each with room for `widest` choices.
+// For discrete actions: `action_size` factors, each with room for `max_choices` choices.
 typedef struct {
     const Int *choices;
-    Int widest;
+    Int max_choices;
     Int mask_at;  // where an observation holds its mask, or -1
 } Head;
 
-// Each algorithm reads those that it has.
+// Each algorithm reads only the options that apply to it.
 typedef struct {
     double tau, target_entropy, entropy_share, target_noise, target_noise_clip;
     Int policy_delay, double_q, dueling;
@@ -46,13 +47,13 @@ INLINE Row noise(const Burst *burst, const Panel *panel, Purpose purpose, Int di
     return normal(stream(burst->seed, panel->update, purpose, dimension), panel->first);
 }
 
-INLINE float mean_share(const Panel *panel, Row values) { return total(panel->shares * values); }
+INLINE float batch_mean(const Panel *panel, Row values) { return sum_of_lanes(panel->mean_weights * values); }
 
-INLINE float temperature(const Burst *burst) { return exponential(all(*burst->log_alpha.weights)).x; }
+INLINE float temperature(const Burst *burst) { return exponential(broadcast(*burst->log_alpha.weights)).x; }
 
-INLINE void look_ahead(Burst *burst, Int update, Int first) {
+INLINE void sample_next_rows(Burst *burst, Int update, Int first) {
     Bits key = stream(burst->seed, update, FOR_ROWS, 0);
-    choose_rows(&burst->replay, burst->sizes, key, first, burst->next_rows);
+    sample_rows(&burst->replay, burst->sizes, key, first, burst->next_rows);
 }
 
 // Panels must be loaded in order. Loading each just before its use keeps it in cache.
@@ -63,14 +64,14 @@ FUNCTION void load(Burst *burst, Panel *panel) {
         return;
     }
     read_rows(&burst->replay, sizes, burst->next_rows, panel);
-    scale_observations(&burst->replay, sizes.observed, panel->shares, panel->now);
-    scale_observations(&burst->replay, sizes.observed, panel->shares, panel->later);
+    scale_observations(&burst->replay, sizes.observation_size, panel->mean_weights, panel->inputs);
+    scale_observations(&burst->replay, sizes.observation_size, panel->mean_weights, panel->next_inputs);
     int last = panel->first + PANEL >= sizes.batch;
-    look_ahead(burst, panel->update + last, last ? 0 : panel->first + PANEL);
+    sample_next_rows(burst, panel->update + last, last ? 0 : panel->first + PANEL);
 }
 
 FUNCTION void record_losses(Burst *burst, const Panel *panel, Row losses) {
-    burst->report.critic_loss += mean_share(panel, losses);
+    burst->report.critic_loss += batch_mean(panel, losses);
     if (!burst->prepared.losses) return;
     float *out = burst->prepared.losses + (panel->update - burst->start) * burst->sizes.batch + panel->first;
     for (Int lane = 0; lane < panel->count; lane++) out[lane] = ((const float *)&losses)[lane];
@@ -81,7 +82,7 @@ FUNCTION void fit_critics(Burst *burst, Arena arena, const Panel *panel, Row tar
     Row losses = 0;
     for (Int copy = 0; copy < burst->critic.copies; copy++) {
         Arena scratch = arena;
-        Pass critic = forward(&scratch, &burst->critic, ONLINE, copy, panel->now);
+        Pass critic = forward(&scratch, &burst->critic, ONLINE, copy, panel->inputs);
         Row error = critic.outputs[0] - target;
         critic.outputs[0] = error * panel->weights;
         backward(scratch, critic);

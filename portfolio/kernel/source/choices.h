@@ -2,51 +2,52 @@
 #pragma once
 #include "burst.h"
 
-INLINE Int choice_count(const Burst *burst) { return burst->sizes.acted * burst->head.widest; }
+INLINE Int choice_count(const Burst *burst) { return burst->sizes.action_size * burst->head.max_choices; }
 
 // 1 for a choice that the factor has and the observation's mask allows. An empty mask allows all.
 FUNCTION Row *allowed_choices(const Burst *burst, Arena *arena, const Row *observations) {
     Head head = burst->head;
-    Row *result = take(arena, choice_count(burst));
+    Row *result = allocate(arena, choice_count(burst));
     Int mask_at = head.mask_at;
-    for (Int factor = 0; factor < burst->sizes.acted; factor++) {
-        Row *allowed = result + factor * head.widest, count = 0;
-        for (Int i = 0; i < head.widest; i++) allowed[i] = all(i < head.choices[factor]);
+    for (Int factor = 0; factor < burst->sizes.action_size; factor++) {
+        Row *allowed = result + factor * head.max_choices, count = 0;
+        for (Int i = 0; i < head.max_choices; i++) allowed[i] = broadcast(i < head.choices[factor]);
         if (head.mask_at < 0) continue;
         const Row *mask = observations + mask_at;
         mask_at += head.choices[factor];
         for (Int i = 0; i < head.choices[factor]; i++) count += mask[i];
-        for (Int i = 0; i < head.choices[factor]; i++) allowed[i] = count > 0 ? mask[i] : all(1);
+        for (Int i = 0; i < head.choices[factor]; i++) allowed[i] = count > 0 ? mask[i] : broadcast(1);
     }
     return result;
 }
 
 FUNCTION Row allowed_count(const Burst *burst, const Row *allowed, Int factor) {
     Row count = 0;
-    for (Int i = 0; i < burst->head.widest; i++) count += allowed[factor * burst->head.widest + i];
+    for (Int i = 0; i < burst->head.max_choices; i++) count += allowed[factor * burst->head.max_choices + i];
     return count;
 }
 
-// From each factor's choice number.
+// The one-hot encoding of each factor's choice.
 FUNCTION Row *one_hot(const Burst *burst, Arena *arena, const Row *actions) {
-    Int widest = burst->head.widest;
-    Row *result = take(arena, choice_count(burst));
-    for (Int factor = 0; factor < burst->sizes.acted; factor++)
-        for (Int i = 0; i < widest; i++)
-            result[factor * widest + i] = actions[factor] == (float)i ? all(1) : all(0);
+    Int max_choices = burst->head.max_choices;
+    Row *result = allocate(arena, choice_count(burst));
+    for (Int factor = 0; factor < burst->sizes.action_size; factor++)
+        for (Int i = 0; i < max_choices; i++)
+            result[factor * max_choices + i] = actions[factor] == (float)i ? broadcast(1) : broadcast(0);
     return result;
 }
 
-// Each factor's allowed choice with the highest score. Of equals it is the first.
+// Each factor's allowed choice with the highest score. A tie goes to the first.
 FUNCTION Row *best_choices(const Burst *burst, Arena *arena, const Row *scores, const Row *allowed) {
-    Int widest = burst->head.widest;
-    Row *best = take(arena, burst->sizes.acted);
-    for (Int factor = 0; factor < burst->sizes.acted; factor++, scores += widest, allowed += widest) {
+    Int max_choices = burst->head.max_choices;
+    Row *best = allocate(arena, burst->sizes.action_size);
+    for (Int factor = 0; factor < burst->sizes.action_size;
+         factor++, scores += max_choices, allowed += max_choices) {
         Row highest = -__builtin_inff();
         best[factor] = 0;
-        for (Int i = 0; i < widest; i++) {
+        for (Int i = 0; i < max_choices; i++) {
             Row score = allowed[i] > 0 ? scores[i] : highest;
-            best[factor] = score > highest ? all(i) : best[factor];
+            best[factor] = score > highest ? broadcast(i) : best[factor];
             highest = maximum(highest, score);
         }
     }
@@ -57,32 +58,32 @@ FUNCTION Row *best_choices(const Burst *burst, Arena *arena, const Row *scores, 
 FUNCTION Row expectation(const Burst *burst, const Row *a, const Row *b) {
     Row sum = 0;
     for (Int i = 0; i < choice_count(burst); i++) sum += a[i] * b[i];
-    return sum / (float)burst->sizes.acted;
+    return sum / (float)burst->sizes.action_size;
 }
 
 // Both are 0 for a choice that is not allowed, so that it drops out of every sum.
 typedef struct {
-    Row *chances, *logs;
+    Row *probabilities, *log_probabilities;
 } Policy;
 
 FUNCTION Policy softmax(const Burst *burst, Arena *arena, const Row *logits, const Row *allowed) {
-    Int count = choice_count(burst), widest = burst->head.widest;
-    Row *chances = take(arena, count), *logs = take(arena, count);
-    for (Int first = 0; first < count; first += widest) {
+    Int count = choice_count(burst), max_choices = burst->head.max_choices;
+    Row *probabilities = allocate(arena, count), *log_probabilities = allocate(arena, count);
+    for (Int first = 0; first < count; first += max_choices) {
         Row highest = -__builtin_inff(), sum = 0;
-        for (Int i = first; i < first + widest; i++) {
-            logs[i] = allowed[i] > 0 ? logits[i] : all(-__builtin_inff());
-            highest = maximum(highest, logs[i]);
+        for (Int i = first; i < first + max_choices; i++) {
+            log_probabilities[i] = allowed[i] > 0 ? logits[i] : broadcast(-__builtin_inff());
+            highest = maximum(highest, log_probabilities[i]);
         }
-        for (Int i = first; i < first + widest; i++) {
-            chances[i] = exponential(logs[i] - highest);
-            sum += chances[i];
+        for (Int i = first; i < first + max_choices; i++) {
+            probabilities[i] = exponential(log_probabilities[i] - highest);
+            sum += probabilities[i];
         }
         Row log_sum = logarithm(sum);
-        for (Int i = first; i < first + widest; i++) {
-            chances[i] /= sum;
-            logs[i] = allowed[i] > 0 ? logs[i] - highest - log_sum : all(0);
+        for (Int i = first; i < first + max_choices; i++) {
+            probabilities[i] /= sum;
+            log_probabilities[i] = allowed[i] > 0 ? log_probabilities[i] - highest - log_sum : broadcast(0);
         }
     }
-    return (Policy){chances, logs};
+    return (Policy){probabilities, log_probabilities};
 }

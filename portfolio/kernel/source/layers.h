@@ -13,46 +13,50 @@ FUNCTION void dense_forward(Dense layer, const Row *inputs, Row *outputs, int re
     multiply(p, WITH_BIAS, layer.outputs, ROW_VECTORS);
 }
 
-// Replaces `units`, the ReLU outputs that are this layer's last `count` inputs, by the slope before the ReLU.
-FUNCTION void dense_backward(Dense layer, const Row *slope, Row *units, Int count) {
+// `grad` is the gradient of the loss with respect to the outputs. `units` are the ReLU outputs that form this
+// layer's last `count` inputs, and are replaced by the gradient with respect to the inputs of those ReLUs.
+FUNCTION void dense_backward(Dense layer, const Row *grad, Row *units, Int count) {
     const float *columns = layer.matrix + 1 + layer.inputs - count;
-    Product p = {columns, 1, 1 + layer.inputs, layer.outputs, slope, (float *)units, PANEL, 0};
+    Product p = {columns, 1, 1 + layer.inputs, layer.outputs, grad, (float *)units, PANEL, 0};
     multiply(p, THROUGH_RELU, count, ROW_VECTORS);
 }
 
-// Adds a panel's gradient. Whole registers are added, so zeros are added to up to LANES - 1 floats beyond it.
-FUNCTION void dense_gradient(Arena arena, Dense layer, const Row *inputs, const Row *slope, float *gradient) {
+// Adds one panel's gradient of the weights. It works in whole registers, so it adds zeros to as many as
+// LANES - 1 floats after the matrix.
+FUNCTION void dense_gradient(Arena arena, Dense layer, const Row *inputs, const Row *grad, float *gradient) {
     Int step = 1 + layer.inputs;
-    for (Int output = 0; output < layer.outputs; output++) gradient[output * step] += total(slope[output]);
-    Row *samples = take(&arena, PANEL);
+    for (Int output = 0; output < layer.outputs; output++)
+        gradient[output * step] += sum_of_lanes(grad[output]);
+    Row *samples = allocate(&arena, PANEL);
     for (Int first = 0; first < layer.inputs; first += PANEL) {
-        Int count = fewer(PANEL, layer.inputs - first);
+        Int count = min_int(PANEL, layer.inputs - first);
         transpose(inputs + first, count, samples);
-        Product p = {(const float *)slope, PANEL, 1, PANEL, samples, gradient + 1 + first, step, 0};
+        Product p = {(const float *)grad, PANEL, 1, PANEL, samples, gradient + 1 + first, step, 0};
         multiply(p, ADDED, layer.outputs, (count + LANES - 1) / LANES);
     }
 }
 
-// Layer normalisation without weights of its own, then a ReLU. The `count` Rows of `sums` become standard
-// scores, the next Row their factor, and the `count` Rows after that the units.
+// Layer normalisation without weights of its own, then a ReLU. The `count` Rows of `sums` are standardised in
+// place. The next Row receives the inverse standard deviation, and the `count` Rows after that the units.
 FUNCTION void normalise(Row *sums, Int count) {
     Row mean = 0, variance = 0;
     for (Int i = 0; i < count; i++) mean += sums[i];
     mean /= (float)count;
     for (Int i = 0; i < count; i++) variance += (sums[i] - mean) * (sums[i] - mean);
-    Row factor = sums[count] = 1 / root(variance / (float)count + 1e-5f);
+    Row factor = sums[count] = 1 / square_root(variance / (float)count + 1e-5f);
     for (Int i = 0; i < count; i++) {
         sums[i] = (sums[i] - mean) * factor;
         sums[count + 1 + i] = maximum(sums[i], 0);
     }
 }
 
-// From the slope at the scores, which lies over the units, to the slope at the sums, which replaces them.
-FUNCTION Row *normalise_backward(Row *slope, Int count) {
-    Row *scores = slope - count - 1, mean = 0, along = 0;
-    for (Int i = 0; i < count; i++) mean += slope[i], along += slope[i] * scores[i];
-    mean /= (float)count, along /= (float)count;
+// Takes the gradient with respect to the standardised values, which is stored in place of the units. Returns
+// the gradient with respect to the sums, which is stored in place of the standardised values.
+FUNCTION Row *normalise_backward(Row *grad, Int count) {
+    Row *scores = grad - count - 1, mean = 0, projection = 0;
+    for (Int i = 0; i < count; i++) mean += grad[i], projection += grad[i] * scores[i];
+    mean /= (float)count, projection /= (float)count;
     Row factor = scores[count];
-    for (Int i = 0; i < count; i++) scores[i] = factor * (slope[i] - mean - scores[i] * along);
+    for (Int i = 0; i < count; i++) scores[i] = factor * (grad[i] - mean - scores[i] * projection);
     return scores;
 }

@@ -1,4 +1,4 @@
-// A trainable part of a learner, with Adam and the moving target over its flat weights.
+// A trainable part of a learner, with Adam and Polyak averaging on its flat weights.
 #pragma once
 #include "rows.h"
 
@@ -8,10 +8,10 @@ typedef struct {
     const Int *widths;  // [layers + 1]
     Int size, copies;
     Int normalised;  // whether each hidden layer is normalised before its ReLU
-    float *weights, *target, *mean, *square;
-    float *gradient;  // zero between steps, with a Row to spare after its end
+    float *weights, *target, *first_moment, *second_moment;
+    float *gradient;  // zero between steps, and followed by one Row of padding
     Int *steps;
-    double rate, max_norm;
+    double learning_rate, max_norm;
 } Part;
 
 INLINE Int weight_count(const Part *part) { return part->size * part->copies; }
@@ -24,38 +24,38 @@ INLINE double power(double base, Int exponent) {
 }
 
 // What the gradient is multiplied by, so that its norm over all copies is at most `max_norm`.
-INLINE float clipping(const Part *part) {
+INLINE float clipping_factor(const Part *part) {
     if (!part->max_norm) return 1;
     Row squares = 0;
     for (Int i = 0; i * PANEL < weight_count(part); i++) {
-        Row slope = ((const Row *)part->gradient)[i];
-        squares += slope * slope;
+        Row grad = ((const Row *)part->gradient)[i];
+        squares += grad * grad;
     }
-    float share = (float)part->max_norm / (__builtin_sqrtf(total(squares)) + 1e-6f);
-    return share > 1 ? 1 : share;
+    float factor = (float)part->max_norm / (__builtin_sqrtf(sum_of_lanes(squares)) + 1e-6f);
+    return factor > 1 ? 1 : factor;
 }
 
-// As in `optimiser.py`, the moments are kept without their `1 - beta` factors, which go into the step size.
+// The moments are stored without their `1 - beta` factors, which are folded into the step size.
 FUNCTION void adam_step(const Part *part) {
     const double beta1 = 0.9, beta2 = 0.999;
     Int step = ++*part->steps, count = weight_count(part);
     double correction = __builtin_sqrt((1 - power(beta2, step)) / (1 - beta2));
-    float size = part->rate * correction * (1 - beta1) / (1 - power(beta1, step));
-    float epsilon = 1e-8 * correction, share = clipping(part);
+    float size = part->learning_rate * correction * (1 - beta1) / (1 - power(beta1, step));
+    float epsilon = 1e-8 * correction, factor = clipping_factor(part);
     float *restrict weights = part->weights, *restrict gradient = part->gradient;
-    float *restrict mean = part->mean, *restrict square = part->square;
+    float *restrict first_moment = part->first_moment, *restrict second_moment = part->second_moment;
     _Pragma("clang loop vectorize(assume_safety) interleave_count(1)") for (Int i = 0; i < count; i++) {
-        float slope = share * gradient[i];
-        mean[i] = (float)beta1 * mean[i] + slope;
-        square[i] = (float)beta2 * square[i] + slope * slope;
-        weights[i] -= size * (mean[i] / (__builtin_sqrtf(square[i]) + epsilon));
+        float grad = factor * gradient[i];
+        first_moment[i] = (float)beta1 * first_moment[i] + grad;
+        second_moment[i] = (float)beta2 * second_moment[i] + grad * grad;
+        weights[i] -= size * (first_moment[i] / (__builtin_sqrtf(second_moment[i]) + epsilon));
         gradient[i] = 0;
     }
-    // A diverged pass leaves NaN even here, which would outlast a reset.
+    // A pass that diverged leaves NaN in the padding too, where resetting the learner would not clear it.
     for (Int i = 0; i < PANEL; i++) gradient[count + i] = 0;
 }
 
-FUNCTION void pull_target(const Part *part, float tau) {
+FUNCTION void polyak_update(const Part *part, float tau) {
     float *restrict target = part->target, *restrict weights = part->weights;
     for (Int i = 0, count = weight_count(part); i < count; i++) target[i] += tau * (weights[i] - target[i]);
 }
@@ -68,6 +68,6 @@ FUNCTION int all_finite(const float *values, Int count) {
 
 INLINE int is_finite(const Part *part) {
     Int count = weight_count(part);
-    return all_finite(part->weights, count) && all_finite(part->mean, count) &&
-           all_finite(part->square, count) && all_finite(part->target, part->target ? count : 0);
+    return all_finite(part->weights, count) && all_finite(part->first_moment, count) &&
+           all_finite(part->second_moment, count) && all_finite(part->target, part->target ? count : 0);
 }

@@ -25,7 +25,7 @@ enum { TILE_LINES = 6, ROW_VECTORS = PANEL / LANES };
 typedef float Vector __attribute__((ext_vector_type(LANES), aligned(4)));
 #define UNROLLED _Pragma("clang loop unroll(full)")
 
-// What becomes of a tile's sums.
+// What is done with a tile's sums.
 typedef enum {
     WITH_BIAS,     // stored, with the number before each line of `left` added
     THROUGH_RELU,  // stored where `out` holds an active unit, and 0 elsewhere
@@ -39,7 +39,7 @@ typedef struct {
     const Row *right;
     float *out;
     Int out_step;
-    float floor;  // of what WITH_BIAS stores: 0 makes a ReLU
+    float floor;  // the lowest value that WITH_BIAS stores, so 0 makes a ReLU
 } Product;
 
 INLINE void tile(Product p, Finish finish, Int line, int lines, Int vector, int vectors) {
@@ -87,15 +87,16 @@ INLINE void multiply(Product p, Finish finish, Int lines, Int vectors) {
 FUNCTION void transpose(const Row *features, Int count, Row *samples) {
     for (Int first = 0; first < count; first += LANES) {
         for (Int vector = 0; vector < ROW_VECTORS; vector++) {
-            Vector block[LANES], zipped[LANES];
+            Vector block[LANES], interleaved[LANES];
             UNROLLED for (int i = 0; i < LANES; i++)
                 block[i] = first + i < count ? ((const Vector *)(features + first + i))[vector] : (Vector)0;
             UNROLLED for (int round = 1; round < LANES; round *= 2) {
                 UNROLLED for (int i = 0; i < LANES / 2; i++) {
-                    zipped[2 * i] = __builtin_shufflevector(block[i], block[i + LANES / 2], LOW_HALVES);
-                    zipped[2 * i + 1] = __builtin_shufflevector(block[i], block[i + LANES / 2], HIGH_HALVES);
+                    interleaved[2 * i] = __builtin_shufflevector(block[i], block[i + LANES / 2], LOW_HALVES);
+                    interleaved[2 * i + 1] =
+                        __builtin_shufflevector(block[i], block[i + LANES / 2], HIGH_HALVES);
                 }
-                UNROLLED for (int i = 0; i < LANES; i++) block[i] = zipped[i];
+                UNROLLED for (int i = 0; i < LANES; i++) block[i] = interleaved[i];
             }
             UNROLLED for (int i = 0; i < LANES; i++)
                 ((Vector *)(samples + vector * LANES + i))[first / LANES] = block[i];

@@ -29,7 +29,7 @@ FUNCTION Row normal(Bits key, Int first) {
         u.each[lane] = (int)(bits >> 41);
         v.each[lane] = (int)(bits & 0x7fffff);
     }
-    Row radius = root(-2 * logarithm((u.row + 0.5f) * 0x1p-23f));
+    Row radius = square_root(-2 * logarithm((u.row + 0.5f) * 0x1p-23f));
     Row x = ((v.row + 0.5f) * 0x1p-23f - 0.5f) * 3.14159265f, x2 = x * x;
     Row sine = 1;
     for (int power = 11; power > 1; power -= 2) sine = 1 - sine * x2 * (1.f / (power * (power - 1)));

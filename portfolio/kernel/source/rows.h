@@ -1,7 +1,9 @@
-// A Row is one quantity for a panel of 64 samples, so arithmetic on Rows reads as it would for one sample.
-// The compiler cuts a Row into as many registers as the processor needs.
+// A batch is processed in panels of 64 samples. A Row is a vector that holds one quantity for every sample of
+// a panel, so arithmetic on Rows reads as it would for one sample. The compiler splits a Row into as many
+// registers as the processor needs.
 #pragma once
 
+// These have 64 bits on every system, whereas `long` has 32 on Windows.
 typedef long long Int;
 typedef unsigned long long Bits;
 
@@ -10,20 +12,20 @@ typedef float Row __attribute__((ext_vector_type(PANEL), aligned(64)));
 typedef int IntRow __attribute__((ext_vector_type(PANEL), aligned(64)));
 
 #define INLINE static inline __attribute__((always_inline))
-// One copy of each larger function keeps the build short.
+// Larger functions are not inlined, which keeps the compilation short.
 #define FUNCTION static __attribute__((noinline))
 
-INLINE Int fewer(Int a, Int b) { return a < b ? a : b; }
+INLINE Int min_int(Int a, Int b) { return a < b ? a : b; }
 
-INLINE Row all(float value) { return value; }
-// As in NumPy, a NaN in `a` comes through.
+INLINE Row broadcast(float value) { return value; }
+// As in NumPy, a NaN in `a` gives NaN.
 INLINE Row minimum(Row a, Row b) { return b < a ? b : a; }
 INLINE Row maximum(Row a, Row b) { return b > a ? b : a; }
-INLINE Row clip(Row a, float low, float high) { return minimum(maximum(a, all(low)), all(high)); }
-INLINE Row root(Row a) { return __builtin_elementwise_sqrt(a); }
+INLINE Row clip(Row a, float low, float high) { return minimum(maximum(a, broadcast(low)), broadcast(high)); }
+INLINE Row square_root(Row a) { return __builtin_elementwise_sqrt(a); }
 
 // The order of the additions is fixed, so the bits do not depend on the width of a register.
-INLINE float total(Row a) {
+INLINE float sum_of_lanes(Row a) {
     __auto_type a32 = a.lo + a.hi;
     __auto_type a16 = a32.lo + a32.hi;
     __auto_type a8 = a16.lo + a16.hi;
@@ -42,7 +44,7 @@ FUNCTION Row exponential(Row x) {
     Row series = 1 / 720.f + r * (1 / 5040.f);
     series = 1 + r * (1 + r * (1 / 2.f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f + r * series)))));
     Row power = (Row)((((IntRow)shifted + 127) & 255) << 23);
-    return x < -87 ? all(0) : series * power;
+    return x < -87 ? broadcast(0) : series * power;
 }
 
 // For positive x = 2^n m, with m near 1: log x = n log 2 + 2 atanh((m - 1) / (m + 1)).
@@ -60,14 +62,14 @@ FUNCTION Row squash(Row x) {
     return x < 0 ? -size : size;
 }
 
-// Scratch memory. A function that takes an Arena by value gives back all that it took when it returns,
-// so the next one reuses memory that is still in cache.
+// Scratch memory, allocated as on a stack. A function that receives an Arena by value frees its allocations
+// when it returns, so the next function reuses memory that is still in cache.
 typedef struct {
     Row *next, *end;
 } Arena;
 
-INLINE Row *take(Arena *arena, Int rows) {
-    if (rows > arena->end - arena->next) __builtin_trap();  // `scratch_rows` has fallen behind the code
+INLINE Row *allocate(Arena *arena, Int rows) {
+    if (rows > arena->end - arena->next) __builtin_trap();  // `scratch_rows` counts too few
     arena->next += rows;
     return arena->next - rows;
 }

@@ -1,8 +1,8 @@
-// Soft actor-critic for continuous actions. `autograd/sac.py` is the plain form.
+// Soft actor-critic for continuous actions. The torch learner `sac.py` is the plain form.
 #pragma once
 #include "burst.h"
 
-static const float LOG_SPREAD_LOW = -5, LOG_SPREAD_HIGH = 2, SQUASH_EPSILON = 1e-6f;
+static const float LOG_STD_LOW = -5, LOG_STD_HIGH = 2, SQUASH_EPSILON = 1e-6f;
 static const float LOG_ROOT_TWO_PI = 0.918938533f;
 
 // Actions drawn from the policy. `offsets` are the draws' distances from the means, and `entropy` is -log pi.
@@ -15,15 +15,16 @@ typedef struct {
 // Writes the actions after the observations in `inputs`.
 FUNCTION Sample sac_sample(const Burst *burst, Arena *arena, const Panel *panel, Row *inputs,
                            Purpose purpose) {
-    Int acted = burst->sizes.acted;
-    Row *offsets = take(arena, acted), *actions = inputs + burst->sizes.observed, entropy = 0;
+    Int action_size = burst->sizes.action_size;
+    Row *offsets = allocate(arena, action_size), *actions = inputs + burst->sizes.observation_size,
+        entropy = 0;
     Pass actor = forward(arena, &burst->actor, ONLINE, 0, inputs);
-    for (Int i = 0; i < acted; i++) {
-        Row log_spread = clip(actor.outputs[acted + i], LOG_SPREAD_LOW, LOG_SPREAD_HIGH);
+    for (Int i = 0; i < action_size; i++) {
+        Row log_std = clip(actor.outputs[action_size + i], LOG_STD_LOW, LOG_STD_HIGH);
         Row draw = noise(burst, panel, purpose, i);
-        offsets[i] = exponential(log_spread) * draw;
+        offsets[i] = exponential(log_std) * draw;
         actions[i] = squash(actor.outputs[i] + offsets[i]);
-        entropy += 0.5f * draw * draw + LOG_ROOT_TWO_PI + log_spread;
+        entropy += 0.5f * draw * draw + LOG_ROOT_TWO_PI + log_std;
         entropy += logarithm(1 - actions[i] * actions[i] + SQUASH_EPSILON);
     }
     return (Sample){entropy, actor, offsets};
@@ -31,42 +32,43 @@ FUNCTION Sample sac_sample(const Burst *burst, Arena *arena, const Panel *panel,
 
 FUNCTION Row sac_target(const Burst *burst, Arena arena, const Panel *panel, float alpha) {
     Arena scratch = arena;
-    Row entropy = sac_sample(burst, &scratch, panel, panel->later, FOR_TARGET).entropy;
-    Row value = *least_outputs(&arena, &burst->critic, TARGET, panel->later);
+    Row entropy = sac_sample(burst, &scratch, panel, panel->next_inputs, FOR_TARGET).entropy;
+    Row value = *min_outputs(&arena, &burst->critic, TARGET, panel->next_inputs);
     return panel->returns + panel->discounts * (value + alpha * entropy);
 }
 
-// The slope of the least critic's value at the actions in `panel->now`, and that value.
-FUNCTION Row least_value_slope(const Burst *burst, Arena arena, const Panel *panel, Row *slope) {
-    Row least = __builtin_inff();
+// Returns the minimum of the critics' values, and writes its gradient with respect to the actions to `grad`.
+FUNCTION Row min_value_grad(const Burst *burst, Arena arena, const Panel *panel, Row *grad) {
+    Row lowest = __builtin_inff();
     for (Int copy = 0; copy < burst->critic.copies; copy++) {
         Arena scratch = arena;
-        Pass critic = forward(&scratch, &burst->critic, ONLINE, copy, panel->now);
+        Pass critic = forward(&scratch, &burst->critic, ONLINE, copy, panel->inputs);
         Row value = critic.outputs[0];
         critic.outputs[0] = 1;
-        const Row *own = input_slope(&scratch, critic, burst->sizes.acted);
-        for (Int i = 0; i < burst->sizes.acted; i++)
-            slope[i] = !copy ? own[i] : value < least ? own[i] : slope[i];
-        least = minimum(value, least);
+        const Row *own = input_grad(&scratch, critic, burst->sizes.action_size);
+        for (Int i = 0; i < burst->sizes.action_size; i++)
+            grad[i] = !copy ? own[i] : value < lowest ? own[i] : grad[i];
+        lowest = minimum(value, lowest);
     }
-    return least;
+    return lowest;
 }
 
-// The actor descends -(min Q + alpha * entropy), through the sample.
+// The actor's loss is -(min Q + alpha * entropy), differentiated through the sampled action.
 FUNCTION void sac_improve_actor(Burst *burst, Arena arena, const Panel *panel, float alpha) {
-    Int acted = burst->sizes.acted;
-    Row *value_slope = take(&arena, acted), *actions = panel->now + burst->sizes.observed;
-    Sample sample = sac_sample(burst, &arena, panel, panel->now, FOR_ACTOR);
-    burst->report.policy_q += mean_share(panel, least_value_slope(burst, arena, panel, value_slope));
-    burst->report.entropy += mean_share(panel, sample.entropy);
+    Int action_size = burst->sizes.action_size;
+    Row *value_grad = allocate(&arena, action_size), *actions = panel->inputs + burst->sizes.observation_size;
+    Sample sample = sac_sample(burst, &arena, panel, panel->inputs, FOR_ACTOR);
+    burst->report.policy_q += batch_mean(panel, min_value_grad(burst, arena, panel, value_grad));
+    burst->report.entropy += batch_mean(panel, sample.entropy);
 
-    Row *means = sample.actor.outputs, *log_spreads = means + acted;
-    for (Int i = 0; i < acted; i++) {
-        Row squashing = 1 - actions[i] * actions[i];
-        Row slope = (2 * alpha * actions[i] / (squashing + SQUASH_EPSILON) - value_slope[i]) * squashing;
-        IntRow unclipped = clip(log_spreads[i], LOG_SPREAD_LOW, LOG_SPREAD_HIGH) == log_spreads[i];
-        means[i] = slope * panel->shares;
-        log_spreads[i] = unclipped ? (slope * sample.offsets[i] - alpha) * panel->shares : all(0);
+    Row *means = sample.actor.outputs, *log_stds = means + action_size;
+    for (Int i = 0; i < action_size; i++) {
+        Row tanh_derivative = 1 - actions[i] * actions[i];
+        Row grad =
+            (2 * alpha * actions[i] / (tanh_derivative + SQUASH_EPSILON) - value_grad[i]) * tanh_derivative;
+        IntRow unclipped = clip(log_stds[i], LOG_STD_LOW, LOG_STD_HIGH) == log_stds[i];
+        means[i] = grad * panel->mean_weights;
+        log_stds[i] = unclipped ? (grad * sample.offsets[i] - alpha) * panel->mean_weights : broadcast(0);
     }
     backward(arena, sample.actor);
 }
@@ -83,7 +85,8 @@ FUNCTION void sac_update(Burst *burst, Arena arena, Panel *panels, Int count) {
     for (Panel *panel = panels; panel < panels + count; panel++)
         sac_improve_actor(burst, arena, panel, alpha);
     adam_step(&burst->actor);
-    *burst->log_alpha.gradient = burst->report.entropy - burst->options.target_entropy * burst->sizes.acted;
+    *burst->log_alpha.gradient =
+        burst->report.entropy - burst->options.target_entropy * burst->sizes.action_size;
     adam_step(&burst->log_alpha);
-    pull_target(&burst->critic, burst->options.tau);
+    polyak_update(&burst->critic, burst->options.tau);
 }
