@@ -46,6 +46,13 @@ FUNCTION void set_up_replay(Replay *replay, int discrete) {
     replay->recent = 20, replay->recent_steps = 50;
 }
 
+// On Windows, a frame of many pages goes through the stack probe.
+FUNCTION int use_a_large_frame(int value) {
+    volatile int frame[50000];
+    frame[0] = value, frame[49999] = 1;
+    return frame[0] + frame[49999];
+}
+
 EXPORT int drive(void *kernel, Lookup *lookup) {
     static const char *const names[] = {"sac", "td3", "discrete_sac", "dqn"};
     static const Int actors[][4] = {{OBSERVED, 67, 9, 2}, {OBSERVED, 67, 9, 1}, {OBSERVED, 67, 9, 3}};
@@ -76,7 +83,7 @@ EXPORT int drive(void *kernel, Lookup *lookup) {
         for (Int step = 0; step < REPORTED; step++)
             if (((int (*)(Player *))lookup(kernel, "act"))(player) < 0) return 2;
     }
-    return 0;
+    return use_a_large_frame(bursts->stop) == 21 ? 0 : 4;
 }
 
 #if defined(_WIN32)
