@@ -3,7 +3,9 @@
 import argparse
 
 from erl.commands.flags import add_setting_flags, given_settings
+from erl.masking import masked
 from erl.settings.config import AUTO, Config
+from erl.settings.stored import with_secrets
 
 _ENVIRONMENT_SETTINGS = (
     "env_kwargs",
@@ -37,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.rollout.jobs import TRAIN
 
     given = given_settings(arguments)
-    config = Config(**given)
+    config = with_secrets(Config(**given))
     with chdir_back():
         task = open_tasks(config, None)[TRAIN]
         if config.network != AUTO:
@@ -47,10 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     for spec in arguments.own:
         from erl.learners import check
 
-        check(spec, **given)
+        check(spec, **{name: getattr(config, name) for name in given})
         _show("Learner", f"{spec} learns, repeats and resumes exactly")
     return 0
 
 
 def _show(label: str, text: str) -> None:
-    print(f"{label:<18}{text}")
+    print(f"{label:<18}{masked(text)}")

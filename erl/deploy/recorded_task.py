@@ -16,7 +16,8 @@ from erl.policies.policy import Policy, code_of, recorded_wrappers, wrapper_conf
 from erl.probes.execution import probe_environment
 from erl.probes.settings import settings_for
 from erl.rollout.jobs import TRAIN
-from erl.settings.config import Config
+from erl.rollout.step_caps import longest_episode
+from erl.settings.config import AUTO, Config
 from erl.settings.keywords import has_lost_objects, merged, read_keywords
 from erl.settings.secrets import remembered_secrets, revealed, without_secrets
 from erl.settings.stored import map_files, with_secrets
@@ -39,12 +40,17 @@ def task_of(policy: Policy, env: Any = None, env_kwargs: Any = None, wrapper: An
     if isinstance(target, str) and ":" in target and not file_of(target):
         load_object(f"{target.rpartition(':')[0]}:__name__")  # while its folder is the current one
     folder = code.working_folder(keywords) if is_same else Path.cwd()
+    wrapper_config = replace(wrapper_config_of(policy), wrappers=wrappers)
+    if not is_same or wrapper is not None:
+        wrapper_config = replace(wrapper_config, raw_units=True)
+    # A cap that was guessed for the tested environment says nothing about another.
+    cap = info["max_episode_steps"] if is_same or "longest_episode" not in info else AUTO
     with contextlib.chdir(folder):
         task = open_task(
             target,
             keywords,
-            replace(wrapper_config_of(policy), wrappers=wrappers),
-            max_episode_steps=info["max_episode_steps"],
+            wrapper_config,
+            max_episode_steps=cap,
             track_info=tuple(info["track_info"]),
         )
         task = _as_played(task, info, is_same and not without_secrets(given.env_kwargs) and wrapper is None)
@@ -96,9 +102,12 @@ def _short_name(reference: str) -> str:
 
 def _as_played(task: Task, info: dict[str, Any], is_the_tested_one: bool) -> Task:
     """Another environment, or one of which the policy has no findings, is examined."""
+    task = replace(task, longest_episode=info.get("longest_episode", 0))
     if is_the_tested_one and "play" in info:
         return replace(task, play=info["play"], reusable=task.reusable or info.get("reuse_envs", False))
     findings = {} if task.is_standard else {TRAIN: probe_environment(task, TIMEOUT)}
     settings = settings_for(findings, {TRAIN: task})
-    cap = settings.get("endless_cap", task.step_cap) if not is_the_tested_one else task.step_cap
-    return replace(task, play=settings["play"], step_cap=cap)
+    if task.cap_is_guessed and not is_the_tested_one:
+        longest = longest_episode(settings.get("frame_cost", 0.0))
+        task = replace(task, step_cap=settings.get("endless_cap", task.step_cap), longest_episode=longest)
+    return replace(task, play=settings["play"])

@@ -25,6 +25,7 @@ from erl.policies.archive import load_archive
 from erl.policies.policy import Policy, fitted, load_policy, planner_of, trusted
 from erl.rollout.jobs import TEST, Job
 from erl.rollout.runners import single_process_runner
+from erl.rollout.step_caps import play_to_completion
 from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
 
@@ -139,16 +140,16 @@ def evaluate(
         seeds = [int(seed) + index for index in range(count)]
     with chdir_back(), closing(single_process_runner({TEST: task}, TIMEOUT)) as runner, single_threaded():
         jobs = [Job("the policy", actor, each, task.step_cap, TEST, stream=TEST) for each in seeds]
-        played = runner.start(jobs)()
+        played, cap = play_to_completion(lambda some: runner.start(some)(), jobs, task.longest_episode)
     score = tested(played)
     if faults := [episode.fault for episode in played if episode.fault]:
-        message = f"{len(faults)} of {count} episodes have no score: {faults[0]}."
+        message = f"{len(faults)} of {count} episodes were faulty: {faults[0]}."
         if math.isnan(score["mean"]):
             raise RunError(message)
-        _log.warning("%s The mean leaves them out.", message)
+        _log.warning("%s Each counts as what it had earned, and at most as the worst other episode.", message)
     if film is not None:
         with chdir_back():
-            record(actor, task, seeds[0], film)
+            record(actor, replace(task, step_cap=cap), seeds[0], film)
     returns = [None if episode.fault else episode.total for episode in played]
     score |= {"search_steps": sum(episode.search_steps for episode in played)} if search else {}
     return {"env": task.source.name, "episodes": count, **score, "returns": returns, "seeds": seeds}

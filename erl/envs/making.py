@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from erl.envs.ids import failure_to_make, look_up
 from erl.envs.wrappers import Env, WrapperConfig, layers
 from erl.errors import InputError
 from erl.plugins.user_code import file_of, load_object, located
+from erl.settings.specs import with_switches
 
 _MUJOCO_LOG = Path("MUJOCO_LOG.TXT")
 
@@ -72,6 +73,13 @@ class EnvSource:
             raise InputError(f"{self.name} must set observation_space and action_space when it is made.")
         return self.wrapper_config.applied(env, self.load)
 
+    def _maker(self) -> Any:
+        """The class or function that gets the keywords."""
+        if self.registered is None:
+            return self.load(self.target)
+        entry_point = self.registered.entry_point
+        return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+
     def load(self, target: Any) -> Any:
         if not isinstance(target, str):
             return target
@@ -86,6 +94,9 @@ class EnvSource:
             registered = look_up(self.target) if isinstance(self.target, str) else None
             is_mujoco = bool(registered and "mujoco" in str(registered.entry_point))
             source = replace(self, registered=registered, uses_mujoco=is_mujoco)
+            source = replace(
+                source, kwargs=with_switches(f"environment {self.name}", source._maker(), self.kwargs)
+            )
             env = source.make()
         except InputError:
             raise

@@ -51,6 +51,7 @@ class Task:
     tracked: tuple[TrackedInfo, ...]
     is_standard: bool
     known_step_limit: int = 0
+    longest_episode: int = 0
     play: str = "together"
     play_is_given: bool = False
     slow: bool = False

@@ -23,7 +23,7 @@ from erl.envs.masks import MaskBeside, MaskReader, mask_reader
 from erl.envs.results import step_parts
 from erl.envs.stacking import stacked, stacked_space
 from erl.errors import InputError, suggestion
-from erl.settings.specs import Spec, parse_spec
+from erl.settings.specs import Spec, parse_spec, with_switches
 
 Env = gymnasium.Env[Any, Any]
 # Under this key, a skipped frame's info has the last repeat's own.
@@ -86,12 +86,15 @@ def wrapper_spec(text: str) -> Spec:
 
 
 def _wrapped(env: Env, wrapper: Any, name: Any, options: dict[str, Any]) -> Env:
+    name = getattr(name, "__name__", name)
     try:
-        result = wrapper(env, **options)
+        result = wrapper(env, **with_switches(f"wrapper {name}", wrapper, options))
     except Exception as error:
         env.close()
+        if isinstance(error, InputError):
+            raise
         raise InputError(
-            f"The wrapper {getattr(name, '__name__', name)} failed with {type(error).__name__}: "
+            f"The wrapper {name} failed with {type(error).__name__}: "
             f"{str(error).rstrip('.')}. "
             "It gets the environment, and its options as in --wrapper NAME,key=value."
         ) from error

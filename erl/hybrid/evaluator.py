@@ -212,7 +212,7 @@ class Evaluator:
         jobs = [Job(name, actor, seed, cap, task, stream=TEST) for seed in self._tests]
         longest = self.longest if played.cap_is_guessed and not self._is_brief() else 0
         episodes, cap = play_to_completion(partial(self._play, runner), jobs, longest)
-        return tested(episodes) | {"cap": cap}
+        return tested(episodes) | {"cap": cap, "longest": longest}
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
         train, info = self._tasks[TRAIN], self._test(runner, winner.name, winner.actor, winner.origin, frames)
@@ -231,6 +231,8 @@ class Evaluator:
         }
         if score["cap"] > self._tasks.get(TEST, self._tasks[TRAIN]).step_cap:
             info["max_episode_steps"] = score["cap"]
+        if score["longest"]:
+            info["longest_episode"] = score["longest"]
         if score["faults"]:
             info["test_faults"] = score["faults"]
         return info
@@ -271,8 +273,10 @@ class Evaluator:
             require_same_frozen(parts_of(self.champions[0])[0].network, state["champions"][0]["network"])
         self.portable_champion = state["graph"] and policy_from_tree(state["graph"])
         for champion in filter(None, [*self.champions, self.portable_champion]):
-            if champion.info.get("raw_units") != self._info.get("raw_units"):
-                champion.info["test_return"] = math.nan  # its unit was another, so it is tested again
+            if any(champion.info.get(name) != self._info.get(name) for name in ("raw_units", "lift_limits")):
+                champion.info["test_return"] = (
+                    math.nan
+                )  # it was scored with other wrappers, so it is tested again
             # The environment's file may have moved. A test may have needed a longer cap than the run's.
             champion.info |= self._info | {"max_episode_steps": champion.info["max_episode_steps"]}
         self.frames, self.count, self.faults = state["frames"], state["count"], state["faults"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import json
 import re
 import time
 import warnings
@@ -24,6 +25,7 @@ from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Episode, Job
 from erl.rollout.runners import single_process_runner
 from erl.settings.config import Config
+from erl.settings.secrets import hidden
 
 _EPISODES, _SECONDS = 20, 3.0
 _ANSWERS = {True: "yes", False: "no", None: "not examined"}
@@ -57,7 +59,12 @@ def check_report(task: Task, config: Config, given: dict[str, Any]) -> Iterator[
     yield (
         "Command",
         " ".join(
-            ["erl", *_flags(given | settings), "--frames", "20k" if "frame_cost" in settings else "100k"]
+            [
+                "erl",
+                *_flags(_without_secrets(given, config) | settings),
+                "--frames",
+                "20k" if "frame_cost" in settings else "100k",
+            ]
         ),
     )
 
@@ -140,6 +147,14 @@ def _gymnasium_checker(task: Task) -> Iterator[tuple[str, str]]:
     for remark in dict.fromkeys([*(failure or ["passed"]), *remarks]):
         yield label, " ".join(remark.split())[:300]
         label = ""
+
+
+def _without_secrets(given: dict[str, Any], config: Config) -> dict[str, Any]:
+    """The flags as they were typed, but with the name of an environment variable in place of each secret."""
+    shown = dict(given)
+    if "env_kwargs" in given:
+        shown["env_kwargs"] = json.dumps(hidden("env_kwargs", config.env_kwargs), ensure_ascii=False)
+    return shown | {name: hidden(name, given[name]) for name in ("wrapper", "network") if name in given}
 
 
 def _flags(settings: dict[str, Any]) -> Iterator[str]:

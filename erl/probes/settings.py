@@ -10,6 +10,7 @@ from typing import Any
 from erl.envs.play_modes import PERSISTENT_MODES, PLAY_MODES
 from erl.envs.task import DEFAULT_STEP_CAP, SLOW_FRAME_COST, Task
 from erl.errors import InputError, RunError
+from erl.masking import is_secret
 from erl.probes.execution import probe_environment, probe_with_policy
 from erl.probes.findings import Findings
 from erl.probes.traces import Tracer
@@ -41,7 +42,7 @@ def probe_and_log(task: Task, timeout: float) -> Findings:
     options = "".join(
         f",{key}={value!r:.20}"
         for key, value in task.source.kwargs.items()
-        if isinstance(value, int | float | str)
+        if isinstance(value, int | float | str) and not is_secret(key, value)
     )
     _log.log(level, "%s", found.line(task.source.name + options))
     return found

@@ -141,9 +141,6 @@ class Config(BaseModel):
     endless_cap: Count = _environment(
         1000, "N", "Cuts episodes that are not found to end by themselves.", _PROBED
     )
-    replace_limits: bool = _environment(
-        True, "", "Let --max-episode-steps replace a TimeLimit inside your environment too."
-    )
     frame_skip: Whole = _environment(1, "N", "Repeat each action; the repeats are one frame.", ge=1)
     frame_stack: Whole = _environment(1, "N", "Observe the last N frames.", ge=1, le=1000)
     wrapper: Annotated[tuple[Named, ...], BeforeValidator(_texts)] = _environment(

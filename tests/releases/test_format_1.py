@@ -23,6 +23,10 @@ SCORES = {
     for name, score in json.loads((STORED / release / "scores.json").read_text()).items()
 }
 WITHOUT_TORCH = ("islands", "map-elites", "function", "default", "table", "masked", "cem-function")
+# This score changes on purpose. The wrapper's `on=no` was read as true, and paid 1 in each of the 20 steps.
+SCORES["commit-2260831", "own-env"] -= 20
+# CHANGELOG.md has the upgrade step for each.
+REMOVED = {"--replace-limits", "--no-replace-limits", "replace_limits"}
 DATA = dict.fromkeys(["gan", "supervised", "hypernetwork", "compressed.safetensors"], "flowers.csv")
 DATA |= dict.fromkeys(["mixed-gan", "regression"], "shop.csv")
 
@@ -101,4 +105,5 @@ def test_every_flag_and_public_name_is_still_there(release):
     pytest.importorskip("torch")
     now = interface()
     for part, lists in json.loads((STORED / release / "interface.json").read_text()).items():
-        assert [name for key, names in lists.items() for name in names if name not in now[part][key]] == []
+        missing = {name for key, names in lists.items() for name in names if name not in now[part][key]}
+        assert missing <= REMOVED

@@ -14,6 +14,7 @@ from erl.policies.policy import Policy, fitted, wrapper_config_of
 from erl.rollout.jobs import TEST, TRAIN
 from erl.settings.config import Config
 from erl.settings.keywords import storable_keywords
+from erl.settings.secrets import hidden
 from erl.settings.specs import parse_spec
 
 
@@ -25,7 +26,7 @@ def open_tasks(
         config.frame_skip,
         config.frame_stack,
         config.action_mask,
-        config.replace_limits,
+        lift_limits=True,
         raw_units=True,
     )
     if start:
@@ -62,9 +63,10 @@ def open_tasks(
             raise InputError(
                 "The test environment has another graph than the training one. Use --transfer-env."
             )
-    for text in config.transfer_env:
+    # A transfer task's name appears in the logs.
+    for name, text in zip(hidden("transfer_env", config.transfer_env), config.transfer_env, strict=True):
         spec = parse_spec(text)
-        others[text] = opened(spec.name, spec.options)
+        others[name] = opened(spec.name, spec.options)
     return {TRAIN: train} | {
         name: task.as_seen_by(train.observations, train.actions) for name, task in others.items()
     }
@@ -84,7 +86,11 @@ def provenance(config: Config, tasks: Mapping[str, Task]) -> dict[str, Any]:
         "frame_skip": config.frame_skip,
         "track_info": list(config.track_info),
     }
-    wrapper_config = replace(wrapper_config, wrappers=tuple(map(reference_to, wrapper_config.wrappers)))
+    wrapper_config = replace(
+        wrapper_config,
+        wrappers=tuple(map(reference_to, wrapper_config.wrappers)),
+        raw_units=wrapper_config.raw_units or tasks[TRAIN].source.wrapper_config.raw_units,
+    )
     record |= {
         name: value for name, value in vars(wrapper_config).items() if value != getattr(WrapperConfig(), name)
     }

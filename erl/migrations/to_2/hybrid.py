@@ -26,7 +26,10 @@ def migrate(kind: str, tree: Any) -> Any:
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored if stored.get("objective") else {"observation_offsets": [], "recheck_play": False} | stored
+    if stored.get("objective"):
+        return stored
+    kept = {name: value for name, value in stored.items() if name != "replace_limits"}
+    return {"observation_offsets": [], "recheck_play": False} | kept
 
 
 def _with_scheduler_names(engine: dict[str, Any]) -> dict[str, Any]:

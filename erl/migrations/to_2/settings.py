@@ -14,7 +14,6 @@ _IMPLIED: dict[str, Any] = {
     "objective_kwargs": {},
     "stop_at": None,
     "endless_cap": 1000,
-    "replace_limits": False,
     "frame_stack": 1,
     "wrapper": [],
     "action_mask": "none",

@@ -206,3 +206,9 @@ def test_a_wrapped_mujoco_task_is_reused_and_leaves_no_file(tmp_path, monkeypatc
     assert_same_run("0", "1")
     assert runs[0].config.reuse_envs and "WARNING" not in capfd.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1"]
+
+
+def test_another_environment_is_evaluated_without_its_running_normalisers(tmp_path):
+    run = erl.train(tiny(tmp_path, env=Copy, frames=50, learners="none"))
+    assert erl.evaluate(run.policy, env=as_in_cleanrl)["mean"] == run.test_return
+    assert erl.evaluate(run.policy, env=Copy, wrapper="NormalizeReward")["mean"] == run.test_return

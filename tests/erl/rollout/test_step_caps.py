@@ -9,14 +9,14 @@ from tests.stopped_runs import crashed
 
 
 class Lasting(Copy):
-    """It pays 1 a step, and ends at step 70 as `ending` says: always, at random later steps, or never."""
+    """It pays 1 a step, and ends as `ending` says: at step `length`, at a random later step, or never."""
 
-    def __init__(self, ending):
-        self.ending = ending
+    def __init__(self, ending, length=70):
+        self.ending, self.end = ending, length
 
     def step(self, action):
         observation = super().step(action)[0]
-        is_over = self.steps == 70 + (self.ending == "late") * int(50 * abs(self.target))
+        is_over = self.steps == self.end + (self.ending == "late") * int(50 * abs(self.target))
         return (
             observation,
             1.0,
@@ -49,6 +49,13 @@ def test_episodes_that_merely_end_late_are_tested_whole_and_trained_short(tmp_pa
     lengths = [70 + int(50 * abs(Copy().reset(seed=seed)[0][0])) for seed in run.policy.info["test_seeds"]]
     assert run.test_return == erl.evaluate(tmp_path)["mean"] == sum(lengths) / 2
     assert run.log("population").episode_length.max() == 20
+
+
+def test_evaluate_plays_episodes_that_are_longer_than_any_tested_one_to_their_end(tmp_path):
+    policy = erl.train(tiny(**settings(tmp_path, "late") | {"frames": 200})).policy
+    late = erl.evaluate(policy, episodes=3, env_kwargs={"ending": "late", "length": 400})
+    assert late["returns"] == [400 + int(50 * abs(Copy().reset(seed=seed)[0][0])) for seed in late["seeds"]]
+    assert erl.evaluate(policy, episodes=1, env=lambda: Lasting("truncated", 1200))["mean"] == 1200
 
 
 def test_an_endless_task_keeps_the_cap_and_says_so(tmp_path, caplog):

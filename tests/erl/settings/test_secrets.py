@@ -1,6 +1,7 @@
 """Keys, tokens and passwords reach the user's code, and no file or message. Every value here is made up."""
 
 import json
+import shlex
 import shutil
 import sys
 import traceback
@@ -255,3 +256,26 @@ def test_shared_text_keeps_only_the_last_name_of_an_absolute_path():
     assert shareable({"a": 'gan,data="/home/me/t.csv",rounds=2'}) == {"a": 'gan,data="t.csv",rounds=2'}
     kept = ["erl/Catch-v0", "data/t.csv", "https://host/a/b", "1/2"]
     assert shareable(kept) == kept
+
+
+def test_check_shows_no_secret_and_its_command_takes_them_from_variables(monkeypatch, capsys):
+    flags = ["--env-kwargs", json.dumps(KEYWORDS), "--wrapper", f"mine.py:wrap,token={SECRET}"]
+    assert main(["check", "mine.py:make", *flags, "--max-episode-steps", "5"]) == 0
+    shown = "".join(capsys.readouterr())
+    assert SECRET[:10] not in shown
+    for variable in ("ERL_API_KEY", "ERL_LOGIN_PASSWORD", "ERL_WRAPPER_TOKEN"):
+        monkeypatch.setenv(variable, SECRET)
+    command = shlex.split(shown.partition("Command")[2])[1:]
+    assert main([*command, "--frames", "20", "--learners", "none", "--workers", "0", "--out", "run"]) == 0
+    assert main(["check", "mine.py:make", "--env-kwargs", '{"api_key": "${ERL_API_KEY}"}']) == 0
+
+
+def test_the_logs_name_a_transfer_environment_without_its_secret(monkeypatch, caplog):
+    caplog.set_level("INFO")
+    transfer = ["Pendulum-v1", f"mine.py:make,g=5,api_key={SECRET}"]
+    erl.train(tiny("run", frames=80, learners="none", population=2, transfer_env=transfer))
+    as_a_new_process()
+    monkeypatch.setenv("ERL_TRANSFER_ENV_2_API_KEY", SECRET)
+    names = erl.resume("run", frames=120).log("transfer").env
+    assert names.nunique() == 2 and "ERL_TRANSFER_ENV_2_API_KEY" in names.iloc[-1]
+    assert not holders() and SECRET[:10] not in caplog.text
