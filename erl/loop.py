@@ -84,6 +84,9 @@ class Loop(ABC):
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None: ...
 
+    def take_spaces(self, spaces: dict[str, Any]) -> None:  # noqa: B027  (few loops can)
+        """Before `restore`: read the user's code as a checkpoint's `spaces` describe it, if that fits."""
+
     def opened(
         self, folder: Path, stopping: Stopping, on_steps: OnSteps | None
     ) -> AbstractContextManager[None]:

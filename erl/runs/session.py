@@ -53,6 +53,7 @@ class Session:
                     f"config.toml has {name} = {self._settings[name]!r}, but the run was made with {old!r}. "
                     "Put that back, or start a new run with --config and another --out."
                 )
+        self._loop.take_spaces(state["spaces"])
         for name, description in state["spaces"].items():
             if self._loop.spaces[name] != description:
                 what = "The data" if name == "data" else f"The space of the environment's {name}"
