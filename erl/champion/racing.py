@@ -1,4 +1,4 @@
-"""Finding the best of several policies in few episodes."""
+"""Racing: finding the best of several policies in few episodes, by dropping those that fall behind."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ import numpy as np
 from erl.rollout.jobs import Episode, was_avoidable
 from populations.networks.acting import Actor
 
-_FIRST_HEAT = 2
-# A candidate this many standard errors behind the leader leaves the race; more, after few episodes.
+_FIRST_ROUND_EPISODES = 2
+# A candidate this many standard errors behind the leader is dropped. After few episodes, it takes more.
 _CLEARLY_BEHIND = 2.0
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """`actor` is greedy, and `noisy` is it as it plays in training."""
+    """`actor` is greedy. `noisy` is the same policy with its exploration, which earned `training_return`."""
 
     name: str
     origin: str
@@ -36,28 +36,29 @@ def race(
     budget: tuple[float, int] | None = None,
     is_brief: bool = False,
 ) -> tuple[Candidate | None, dict[str, float]]:
-    """The winner, unless all were faulty, and each candidate's mean over the episodes that it played.
+    """The winner (None if all were faulty), and each candidate's mean over the episodes that it played.
 
-    Heats go on until one candidate is left or the episodes are used up. Past `allowance` frames,
-    each heat halves the field. Of candidates that act alike, only the first plays and can win. A `budget`
-    of (frames, the most that an episode may take) is never exceeded: those that it cannot pay for drop out.
-    A brief race has heats of as little as one episode.
+    Rounds continue until one candidate is left or `most_episodes` are played. After `allowance` frames, each
+    round drops the worse half. Of identical candidates, only the first plays and can win.
+
+    A `budget` is a hard limit, given as (frames, the longest that an episode may be). Candidates that it does
+    not cover are dropped from the end of the list. In a brief race, a round may be a single episode.
     """
-    twins = {each.name: _twin(each, candidates) for each in candidates}
-    entrants = [each for each in candidates if twins[each.name] is each]
+    representatives = {each.name: _first_identical(each, candidates) for each in candidates}
+    entrants = [each for each in candidates if representatives[each.name] is each]
     means: dict[str, float] = {}
     returns, frames = np.zeros((len(entrants), 0)), 0
     while entrants:
         played = returns.shape[1]
         episode_numbers = range(
-            played, min(most_episodes, played + max(1 if is_brief else _FIRST_HEAT, played // 2))
+            played, min(most_episodes, played + max(1 if is_brief else _FIRST_ROUND_EPISODES, played // 2))
         )
         if budget:
-            paid = int((budget[0] - frames) // budget[1])
-            entrants, returns = entrants[: max(1, paid)], returns[: max(1, paid)]
+            affordable = int((budget[0] - frames) // budget[1])
+            entrants, returns = entrants[: max(1, affordable)], returns[: max(1, affordable)]
             if len(entrants) < 2:
                 break
-            episode_numbers = episode_numbers[: paid // len(entrants)]
+            episode_numbers = episode_numbers[: affordable // len(entrants)]
         episodes = play(entrants, episode_numbers)
         frames += sum(episode.length for episode in episodes)
         returns = np.hstack([returns, np.reshape([each.total for each in episodes], (len(entrants), -1))])
@@ -71,11 +72,13 @@ def race(
         entrants, returns = [entrants[row] for row in racing], returns[racing]
         if len(entrants) == 1 or episode_numbers.stop == most_episodes:
             break
-    return next(iter(entrants), None), {name: means.get(twin.name, np.nan) for name, twin in twins.items()}
+    return next(iter(entrants), None), {
+        name: means.get(first.name, np.nan) for name, first in representatives.items()
+    }
 
 
 def safest(ranked: Sequence[Candidate], play: PlayRound, episodes: int) -> Candidate:
-    """The best candidate that no other is clearly safer than. A short race can miss a crash."""
+    """The best-ranked candidate, unless another clearly causes fewer faults. A short race can miss those."""
     if episodes < 1:
         return ranked[0]
     chosen, played = ranked[0], play(ranked[:1], range(episodes))
@@ -89,12 +92,12 @@ def safest(ranked: Sequence[Candidate], play: PlayRound, episodes: int) -> Candi
 
 
 def impute_faults(returns: np.ndarray) -> np.ndarray | None:
-    """A start that failed for all says nothing. Any other fault counts as the worst return in the race."""
+    """Drop the starts that were faulty for everyone. Other faults count as the worst return in the race."""
     scores = returns[:, np.isfinite(returns).any(axis=0)]
     if not scores.size:
         return None
-    sound = np.isfinite(scores)
-    return np.where(sound | ~sound.any(axis=1, keepdims=True), scores, scores[sound].min())
+    valid = np.isfinite(scores)
+    return np.where(valid | ~valid.any(axis=1, keepdims=True), scores, scores[valid].min())
 
 
 def still_racing(returns: np.ndarray) -> np.ndarray:
@@ -105,13 +108,13 @@ def still_racing(returns: np.ndarray) -> np.ndarray:
     scores = returns[finite]
     gaps = scores[scores.mean(axis=1).argmax()] - scores
     variances = gaps.var(axis=1, ddof=1)
-    # A few equal gaps prove little, so no candidate is credited with less than the typical variance.
+    # A variance from few episodes may be zero by chance, so each is raised to the median of them all.
     errors = np.sqrt(np.maximum(variances, np.median(np.sort(variances)[1:])) / gaps.shape[1])
     finite[finite] = gaps.mean(axis=1) <= _CLEARLY_BEHIND * (1 + 1 / (gaps.shape[1] - 1)) * errors
     return finite
 
 
-def _twin(candidate: Candidate, others: Sequence[Candidate]) -> Candidate:
+def _first_identical(candidate: Candidate, others: Sequence[Candidate]) -> Candidate:
     """The first of `others` that acts exactly as `candidate` does."""
     for other in others:
         pairs = zip(_arrays(candidate.actor), _arrays(other.actor), strict=True)

@@ -1,4 +1,4 @@
-"""When to evaluate, and for how long. Costs are estimates in milliseconds, never a clock's."""
+"""When to evaluate, and for how long. Costs are estimated milliseconds, and never measured ones."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ _RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.05
 
 
 class EvaluationSchedule:
-    """`every` is a number of frames, "growing" or "auto". A `share` bounds the evaluation steps per frame.
+    """`every` is a number of frames, "growing" or "auto". `share` limits evaluation steps per frame.
 
     With `brief`, all evaluations but the last take fewer episodes where episodes are long.
     """
@@ -29,17 +29,20 @@ class EvaluationSchedule:
         return affordable and frames - self._frames >= min(0.1 * frames, 100_000)
 
     def allowance(self, cost: float, last: bool) -> float:
-        """Frames for the race. The last choice is the one that the user keeps, so it gets more."""
+        """A soft limit on the race's frames. The last race decides what the user keeps, so it gets more."""
         return (_LAST_RACE_SHARE * cost if last else _RACE_SHARE * (cost - self._cost)) / self._frame_cost
 
     def most_test_episodes(self, length: int, last: bool) -> int | None:
-        """For episodes of that length. None is no bound."""
+        """The limit for episodes of that length, or None if there is no limit."""
         if last or not self._brief:
             return None
         return max(_FEWEST_TEST_EPISODES, _BRIEF_TEST_STEPS // max(length, 1))
 
     def budget(self, frames: int, spent: int, test_frames: int, length: int, last: bool) -> float | None:
-        """The most frames for a race, or None to wait. Room for the last test is always kept."""
+        """A hard limit on the race's frames, or None if the evaluation must wait.
+
+        The frames for the run's last test are always held in reserve.
+        """
         if not self._share:
             return math.inf
         left = self._share * frames - spent - test_frames

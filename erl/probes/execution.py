@@ -97,12 +97,12 @@ def _travels(task: Task) -> bool:
 
 
 @contextlib.contextmanager
-def _child(order: str, tracer: Tracer, timeout: float) -> Iterator[ChildProcess]:
+def _child(request: str, tracer: Tracer, timeout: float) -> Iterator[ChildProcess]:
     child = ChildProcess(__name__)
     try:
         child.send(
             pickle.dumps(
-                (order, serialise_tasks({"": tracer.task}), timeout, tracer.actor, tracer.practice_steps)
+                (request, serialise_tasks({"": tracer.task}), timeout, tracer.actor, tracer.practice_steps)
             )
         )
         yield child
@@ -154,10 +154,10 @@ def _visit(message: bytes, timeout: float) -> bool:
     return True
 
 
-def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
-    for order, message, timeout, *policy in map(pickle.loads, orders):
+def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:
+    for request, message, timeout, *policy in map(pickle.loads, requests):
         try:
-            if order == "visit":
+            if request == "visit":
                 reply(_visit(message, timeout))
             else:
                 for stage in _bounded(Tracer(deserialise_tasks(message)[""], *policy), timeout):

@@ -1,1 +1,1 @@
-"""Playing episodes: in this process, in worker processes, on Ray."""
+"""Playing episodes. A job describes one episode, and a runner plays jobs: here, in workers or on Ray."""

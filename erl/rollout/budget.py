@@ -7,9 +7,10 @@ from erl.rollout.jobs import Episode, Job, Runner
 
 
 class FrameBudget:
-    """Plays training jobs as if one after another, and stops at exactly `limit` frames.
+    """Stops training at exactly `limit` frames, with the same result as if jobs were played one by one.
 
-    Jobs run side by side only when all their step caps fit, so the runner cannot affect the result.
+    Jobs run in parallel only when the sum of their step caps fits in the remaining frames. So the result does
+    not depend on the runner.
     """
 
     def __init__(self, limit: int) -> None:
@@ -20,30 +21,33 @@ class FrameBudget:
         return self.limit - self.frames
 
     def start(self, runner: Runner, jobs: Sequence[Job]) -> Callable[[], list[tuple[Episode, bool]]]:
-        """The result waits for (episode, whole) pairs: one for each job that the limit let begin."""
-        first = self._wave(jobs)
+        """Returns a function that waits for the episodes of the jobs that began before the limit.
+
+        Each comes with whether it is complete, which it is unless the frame limit cut it short.
+        """
+        first = self._batch_that_fits(jobs)
         waiting = runner.start(first)
 
         def collect() -> list[tuple[Episode, bool]]:
             results: list[tuple[Episode, bool]] = []
-            wave, episodes = first, waiting()
-            while wave:
-                for played, episode in zip(wave, episodes, strict=True):
+            batch, episodes = first, waiting()
+            while batch:
+                for played, episode in zip(batch, episodes, strict=True):
                     cut = episode.capped and played.step_cap < jobs[len(results)].step_cap
                     results.append((episode, not cut))
                     self.frames += episode.length
-                if wave := self._wave(jobs[len(results) :]):
-                    episodes = runner.start(wave)()
+                if batch := self._batch_that_fits(jobs[len(results) :]):
+                    episodes = runner.start(batch)()
             return results
 
         return collect
 
-    def _wave(self, jobs: Sequence[Job]) -> list[Job]:
-        wave: list[Job] = []
+    def _batch_that_fits(self, jobs: Sequence[Job]) -> list[Job]:
+        batch: list[Job] = []
         left = self.left
         for job in jobs:
             if job.step_cap > left:
-                return wave or ([replace(job, step_cap=left)] if left else [])
-            wave.append(job)
+                return batch or ([replace(job, step_cap=left)] if left else [])
+            batch.append(job)
             left -= job.step_cap
-        return wave
+        return batch

@@ -1,7 +1,7 @@
-"""A child process that serves one module's `serve(orders, reply)`, and never outlives its parent.
+"""A child process that runs one module's `serve(requests, reply)`, and never outlives its parent.
 
-It starts afresh, not by a fork or `multiprocessing`, so it is safe after torch and the user's script is
-never run again.
+It is a new interpreter, started neither by a fork nor by `multiprocessing`. So it is safe after torch has
+started threads, and the user's script is not imported a second time.
 """
 
 import contextlib
@@ -23,7 +23,8 @@ SECONDS_TO_STOP = 5
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-# The user's code may print or read, and a library may print on import, so the pipes move aside first.
+# The user's code may print or read, and a library may print on import, so the pipes are first moved off
+# standard input and output.
 _BOOTSTRAP = (
     "import os, sys; sys.path[:] = sys.argv[2:]; pipes = os.dup(0), os.dup(1); "
     "os.dup2(os.open(os.devnull, os.O_RDONLY), 0); os.dup2(2, 1); sys.stdout = sys.stderr; "
@@ -37,7 +38,7 @@ def usable_cores() -> int:
 
 
 class ChildProcess:
-    """The parent's end. The child has a process group of its own, out of Ctrl-C's reach."""
+    """The parent's handle on the child, which has its own process group so that Ctrl-C does not reach it."""
 
     def __init__(self, service: str) -> None:
         path = [*(entry or os.getcwd() for entry in sys.path), Path(__file__).parents[2]]
@@ -49,20 +50,20 @@ class ChildProcess:
             process_group=None if sys.platform == "win32" else 0,
         )
         assert self._process.stdin and self._process.stdout
-        self._orders, self._replies = self._process.stdin, self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
 
-    def send(self, order: bytes) -> None:
-        with contextlib.suppress(OSError, ValueError):  # a dead child shows in `receive`
-            _write(self._orders, order)
+    def send(self, request: bytes) -> None:
+        with contextlib.suppress(OSError, ValueError):  # `receive` reports a dead child
+            _write(self._requests, request)
 
     def receive(self) -> Any:
         """The next reply. Raises EOFError once the child has ended."""
         return pickle.loads(_read(self._replies))
 
-    def dismiss(self) -> None:
-        """The end of its orders tells a child to stop. It sees the same if this process is killed."""
+    def request_stop(self) -> None:
+        """Close the pipe of requests, which tells the child to stop. So does the death of this process."""
         with contextlib.suppress(OSError):
-            self._orders.close()
+            self._requests.close()
 
     def kill(self) -> None:
         """End the child, and any process that an environment started in it."""
@@ -72,8 +73,8 @@ class ChildProcess:
         self._process.kill()
 
     def end(self, patience: float = 0) -> str:
-        """Give the child that many seconds to leave, and kill it if it stays. Returns how it ended."""
-        self.dismiss()
+        """Give the child `patience` seconds to exit, then kill it. Returns a description of how it ended."""
+        self.request_stop()
         try:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(patience)
@@ -99,43 +100,43 @@ def _read(stream: IO[bytes]) -> bytes:
     raise EOFError
 
 
-def run(service: str, orders_pipe: int, replies_pipe: int) -> NoReturn:
-    """The child's end. A service that is dismissed in the middle of an order gets SIGINT."""
+def run(service: str, requests_pipe: int, replies_pipe: int) -> NoReturn:
+    """The child's main function. If it is told to stop while it works on a request, it raises SIGINT."""
     if sys.platform == "linux":
         # This also ends a simulator that hangs without releasing the interpreter's lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if sys.platform != "win32":
         # However this process ends, the pipe closes, and the shell ends the simulators that it started.
-        sweeper = subprocess.Popen("read _; kill -s KILL 0", shell=True, stdin=subprocess.PIPE)  # noqa: F841
-    requests, replies = os.fdopen(orders_pipe, "rb"), os.fdopen(replies_pipe, "wb")
+        cleanup_shell = subprocess.Popen("read _; kill -s KILL 0", shell=True, stdin=subprocess.PIPE)  # noqa: F841
+    incoming, replies = os.fdopen(requests_pipe, "rb"), os.fdopen(replies_pipe, "wb")
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     busy = threading.Event()
 
     def listen() -> None:
         with contextlib.suppress(EOFError):
             while True:
-                inbox.put(_read(requests))
+                inbox.put(_read(incoming))
         inbox.put(b"")
         if busy.is_set():
             signal.raise_signal(signal.SIGINT)
         time.sleep(SECONDS_TO_STOP)
-        _leave()
+        _exit()
 
-    def orders() -> Iterator[bytes]:
-        while order := inbox.get():
+    def requests() -> Iterator[bytes]:
+        while request := inbox.get():
             busy.set()
-            yield order
+            yield request
             busy.clear()
 
     threading.Thread(target=listen, daemon=True).start()
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         serve = importlib.import_module(service).serve
-        serve(orders(), lambda reply: _write(replies, pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)))
-    _leave()
+        serve(requests(), lambda reply: _write(replies, pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)))
+    _exit()
 
 
-def _leave() -> NoReturn:
-    """End, with any thread or process that an environment left behind."""
+def _exit() -> NoReturn:
+    """Exit, and kill any thread or process that an environment left behind."""
     sys.stderr.flush()
     if sys.platform != "win32":
         os.killpg(os.getpid(), signal.SIGKILL)

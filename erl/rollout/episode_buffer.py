@@ -1,4 +1,4 @@
-"""One episode under way, and its faults."""
+"""Collecting the steps of an episode while it is played, and describing its faults."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ LARGEST_REWARD = 1e38
 
 
 class EpisodeBuffer:
-    """Its observations and actions are kept as runs of steps, `[steps, size]`."""
+    """Observations and actions are appended in blocks of steps, each `[steps, size]`."""
 
     def __init__(self, job: Job, env: Env, tracked_info: InfoAccumulator) -> None:
         self.job, self.env, self.tracked_info = job, env, tracked_info
@@ -24,11 +24,23 @@ class EpisodeBuffer:
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
         self.notes: dict[str, list[Any]] = {}
-        self.terminated = self.truncated = self.ended = self.ended_unseen = False
+        self.terminated = self.truncated = self.ended = self.lacks_last_observation = False
         self.fault, self.search_steps = "", 0
 
-    def note_fault(self, what: str, step: int) -> None:
+    def record_fault(self, what: str, step: int) -> None:
         self.fault = self.fault or f"{what} at step {step} of {self.job.policy}, seed {self.job.seed}"
+
+    def write_last_observation(
+        self, task: Task, observation: Any, observations: np.ndarray, row: int
+    ) -> None:
+        """No action follows the last observation, so the episode is valid even if that is NaN or None."""
+        self.ended = True
+        try:
+            task.observations.write(observation, observations, row)
+        except InputError:
+            observations[row] = np.nan
+        if not np.isfinite(observations[row]).all():
+            observations[row], self.lacks_last_observation = 0, True
 
     def note(self, name: str, row: Any) -> None:
         if self.job.record:
@@ -62,7 +74,7 @@ class EpisodeBuffer:
         )
 
     def _crash(self) -> Steps | None:
-        """None where the fault was the policy's own NaN, or came with the reset."""
+        """The steps up to the fault. None if the policy itself gave the NaN, or if the reset did."""
         if not (self.job.record and self.rewards) or self.fault.startswith("an action"):
             return None
         length = len(self.rewards)
@@ -84,26 +96,16 @@ class EpisodeBuffer:
             np.concatenate(self.observations),
             np.concatenate(self.actions, dtype=np.float32),
         )
-        # Learners would bootstrap from the last observation, so they do without the last step.
-        length = len(actions) - (self.ended_unseen and not self.terminated)
-        if self.ended_unseen:
+        # Learners would bootstrap from the missing last observation, so that step is dropped.
+        length = len(actions) - (self.lacks_last_observation and not self.terminated)
+        if self.lacks_last_observation:
             observations[-1] = observations[-2]
         notes = {name: np.array(rows[:length], np.float32) for name, rows in self.notes.items()}
         rewards = np.array(self.rewards[:length])
         return Steps(observations[: length + 1], actions[:length], rewards, notes) if length else None
 
 
-def write_last(task: Task, play: EpisodeBuffer, observation: Any, observations: np.ndarray, row: int) -> None:
-    """Nothing acts on the last observation, so the return is sound even if that is NaN, or None."""
-    try:
-        task.observations.write(observation, observations, row)
-    except InputError:
-        observations[row] = np.nan
-    if not np.isfinite(observations[row]).all():
-        observations[row], play.ended_unseen = 0, True
-
-
-def unusable(reward: float) -> str:
+def invalid_reward_message(reward: float) -> str:
     if math.isfinite(reward):
         return f"a reward of {reward:.3g} is too large for float32 (scale it down in the environment)"
     return "a reward is NaN or infinite"

@@ -1,7 +1,7 @@
 """Wraps a runner, so that progress, Ctrl-C and the time limit work during a long episode.
 
-A stop that cannot wait abandons the generation. On a slow simulator its finished episodes are kept in a file,
-and since an episode is a pure function of its job, the resumed run takes them from there.
+If a stop cannot wait for the generation to end, the generation is abandoned. On a slow simulator its finished
+episodes are saved in a file. An episode is a pure function of its job, so the resumed run can reuse them.
 """
 
 import hashlib
@@ -17,18 +17,20 @@ import numpy as np
 from erl import storage
 from erl.rollout.jobs import TRAIN, Episode, Job, Monitor, Runner, Steps
 
-# A generation that takes longer shows its steps.
+# Progress is reported step by step once a generation has taken this long.
 _QUIET_SECONDS = 5
 
 
 class EpisodesInterrupted(BaseException):
-    """No Exception, so that nothing takes it for the environment's failure."""
+    """It is not an Exception, so that no handler mistakes it for a failure of the environment."""
 
 
 class InterruptibleRunner:
-    """It is also the runner's watch. A stop waits up to `patience` seconds for the loop to see it.
+    """It is both a runner and the monitor of the runner that it wraps.
 
-    Finished episodes are kept only if there is a `file`.
+    Once `should_stop()` has been true for `patience` seconds, it raises `EpisodesInterrupted`. Finished
+    episodes are saved only if there is a `file`. `on_steps` gets the generation's training steps and
+    evaluation steps.
     """
 
     def __init__(
@@ -72,7 +74,7 @@ class InterruptibleRunner:
             self._steps[job.stream != TRAIN] += steps
 
     def finish(self, job: Job, episode: Episode) -> None:
-        if self._file and not episode.fault:  # the environment may be mended before the run goes on
+        if self._file and not episode.fault:  # the environment may be fixed before the run goes on
             with self._lock:
                 self._played[_key(job)] = episode
 

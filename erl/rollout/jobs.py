@@ -1,4 +1,8 @@
-"""An episode is a pure function of its job. Workers, retries and resume all rest on that."""
+"""Jobs, episodes and the runner's protocol.
+
+An episode is a pure function of its job. That is what lets any worker play it, lets a lost one be played
+again, and makes a resumed run exact.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,10 +19,11 @@ ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Job:
-    """`policy` names the actor in messages, and `task` is a key of the runner's tasks.
+    """One episode to play. `policy` names the actor in messages, and `task` is a key of the runner's tasks.
 
-    `stream` keeps training, validation and tests apart where an environment's resets carry history. Lanes
-    named GROUP/NAME last until another group begins.
+    Where an environment carries history from one episode to the next, each `stream` gets an instance of its
+    own, so that training, validation and tests do not disturb each other. The instances of streams named
+    GROUP/NAME are closed when a stream of another group begins.
     """
 
     policy: str
@@ -43,10 +48,11 @@ class Steps:
 
 @dataclass(frozen=True)
 class Episode:
-    """`capped` says that the job's step cap ended it. With a `fault`, `total` is NaN and `steps` None.
+    """The result of a job. `total` is the return, and `capped` says that the job's step cap ended it.
 
-    What a faulty episode `earned` before the fault is kept apart, as are any recorded steps of its `crash`.
-    The last of those led to the fault, and has a reward of 0.
+    A `fault` describes a NaN or an infinity that ended it. Then `total` is NaN and `steps` is None, `earned`
+    is the return up to the fault, and `crash` has the recorded steps. The last of those caused the fault, and
+    has a reward of 0.
     """
 
     total: float
@@ -62,22 +68,23 @@ class Episode:
 
 
 def was_avoidable(episode: Episode, other: Episode) -> bool:
-    """Whether it has a fault that another policy, from the same start, played past.
+    """Whether `episode` has a fault that `other`, played from the same start, got past.
 
-    One that ended sooner shows nothing: a sensor that fails at random would make falling look safe.
+    An episode that ended sooner is no evidence. Otherwise, with a sensor that fails at random, falling over
+    at once would look like the safe policy.
     """
     return bool(episode.fault) and not other.fault and other.length >= episode.length
 
 
 class Monitor(Protocol):
-    """Follows episodes as they play. Only `check` is sure to be called on the caller's thread."""
+    """A runner reports its progress to this. `count` and `finish` may be called from other threads."""
 
     def count(self, job: Job, steps: int) -> None: ...
 
     def finish(self, job: Job, episode: Episode) -> None: ...
 
     def check(self) -> None:
-        """May raise, to abandon the episodes."""
+        """Called regularly on the caller's thread. It may raise to abandon the episodes."""
 
 
 class Runner(Protocol):

@@ -1,4 +1,4 @@
-"""Playing one episode at a time, with the kernel's actions, which are too cheap to gain by a batch."""
+"""Playing one episode at a time while the C kernel chooses the actions. It is too fast to gain by a batch."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,14 +7,14 @@ import numpy as np
 
 from erl.envs.results import step_parts
 from erl.envs.task import Task
-from erl.rollout.episode_buffer import LARGEST_REWARD, EpisodeBuffer, episode_error, unusable, write_last
+from erl.rollout.episode_buffer import LARGEST_REWARD, EpisodeBuffer, episode_error, invalid_reward_message
 from erl.rollout.jobs import TEST, Job, Monitor
 from populations.networks.mlp import Mlp
 from portfolio.kernel.player import BAD_OBSERVATION, Player
 
 
 def acts_in_kernel(task: Task, job: Job) -> bool:
-    """Tests stay in NumPy, as a saved policy does, so that it repeats them to the bit."""
+    """A saved policy acts in NumPy, so tests do too. It then repeats them exactly."""
     return (
         task.compiled and job.stream != TEST and isinstance(job.actor.network, Mlp) and not job.actor.planner
     )
@@ -28,7 +28,8 @@ class KernelStepper:
             network, (codec.middle, codec.half, codec.low, codec.high) if is_box else ()
         )
         decoded = player.decoded.reshape(codec.shape)
-        # From the kernel's answer and the row of the block. The common kinds of action skip the codec.
+        # Makes the environment's action from the kernel's result and the step's row in the block.
+        # The common kinds of action bypass the codec, for speed.
         self._decode: Callable[[int, int], Any]
         if is_box:
             self._decode = lambda choice, row: decoded.copy()
@@ -40,51 +41,51 @@ class KernelStepper:
             start = int(codec.start[0])
             self._decode = lambda choice, row: choice + start
 
-    def step(self, plays: list[EpisodeBuffer], observations: np.ndarray, monitor: Monitor | None) -> None:
-        """As `step_together`, for one play."""
-        (play,), player = plays, self._player
-        player.begin(play.job.actor, play.job.noise_seed)
+    def step(self, buffers: list[EpisodeBuffer], observations: np.ndarray, monitor: Monitor | None) -> None:
+        """Like `step_together`, for a single episode."""
+        (buffer,), player = buffers, self._player
+        player.begin(buffer.job.actor, buffer.job.noise_seed)
         player.observations[0] = observations[0]
-        while not (play.ended or play.fault):
+        while not (buffer.ended or buffer.fault):
             player.next_block()
-            steps = self._play_block(play, monitor if self._task.slow else None)
+            steps = self._play_block(buffer, monitor if self._task.slow else None)
             if monitor and not self._task.slow:
-                monitor.count(play.job, steps)
+                monitor.count(buffer.job, steps)
                 monitor.check()
-            if play.job.record:
-                play.observations.append(player.observations[1 : steps + 1].copy())
-                play.actions.append(player.actions[:steps].copy())
+            if buffer.job.record:
+                buffer.observations.append(player.observations[1 : steps + 1].copy())
+                buffer.actions.append(player.actions[:steps].copy())
             player.observations[0] = player.observations[steps]
 
-    def _play_block(self, play: EpisodeBuffer, monitor: Monitor | None) -> int:
+    def _play_block(self, buffer: EpisodeBuffer, monitor: Monitor | None) -> int:
         """Returns the number of steps taken."""
-        task, rewards, observations = self._task, play.rewards, self._player.observations
-        act, decode, step, write = self._player.act, self._decode, play.env.step, task.observations.write
+        task, rewards, observations = self._task, buffer.rewards, self._player.observations
+        act, decode, step, write = self._player.act, self._decode, buffer.env.step, task.observations.write
         before, tracks = len(rewards), bool(task.tracked)
-        last_row = play.job.step_cap - before - 1
+        last_row = buffer.job.step_cap - before - 1
         for row in range(self._player.block):
             if (choice := act()) < 0:
                 what, when = ("an observation", 0) if choice == BAD_OBSERVATION else ("an action", 1)
-                play.note_fault(f"{what} is NaN or infinite", before + row + when)
+                buffer.record_fault(f"{what} is NaN or infinite", before + row + when)
                 break
             try:
                 observation, reward, terminated, truncated, info = step_parts(step(decode(choice, row)))
                 if terminated or truncated or row == last_row:
-                    play.terminated, play.truncated, play.ended = bool(terminated), bool(truncated), True
-                    write_last(task, play, observation, observations, row + 1)
+                    buffer.terminated, buffer.truncated = bool(terminated), bool(truncated)
+                    buffer.write_last_observation(task, observation, observations, row + 1)
                 else:
                     write(observation, observations, row + 1)
                 if tracks:
-                    play.tracked_info.add(info)
+                    buffer.tracked_info.add(info)
             except (Exception, SystemExit) as error:
-                raise episode_error(task, play.job, f"at step {before + row + 1}", error) from error
+                raise episode_error(task, buffer.job, f"at step {before + row + 1}", error) from error
             rewards.append(reward)
             if monitor:
-                monitor.count(play.job, 1)
+                monitor.count(buffer.job, 1)
                 monitor.check()
             if not abs(reward) < LARGEST_REWARD:
-                play.note_fault(unusable(reward), len(rewards))
+                buffer.record_fault(invalid_reward_message(reward), len(rewards))
                 break
-            if play.ended:
+            if buffer.ended:
                 break
         return len(rewards) - before

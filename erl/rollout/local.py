@@ -19,12 +19,12 @@ from erl.rollout.lockstep import step_together
 
 
 class LocalRunner:
-    """The runner for `--workers 0`, and the heart of every other."""
+    """The runner for `--workers 0`. The other runners use one in each of their processes."""
 
     def __init__(self, tasks: Mapping[str, Task]) -> None:
         self._tasks, self._instances = tasks, Instances(tasks)
         self._seeds_generators = any(task.play != "together" for task in tasks.values())
-        self._solos: dict[Any, KernelStepper] = {}
+        self._kernel_steppers: dict[Any, KernelStepper] = {}
         self.monitor: Monitor | None = None
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
@@ -33,15 +33,17 @@ class LocalRunner:
     def play(self, jobs: Sequence[Job]) -> list[Episode]:
         groups: dict[Any, list[int]] = {}
         for index, job in enumerate(jobs):
-            is_solo = acts_in_kernel(self._tasks[job.task], job)
+            uses_kernel = acts_in_kernel(self._tasks[job.task], job)
             searcher = job.policy if job.actor.planner else ""
-            groups.setdefault((job.task, job.actor.network, is_solo, searcher), []).append(index)
+            groups.setdefault((job.task, job.actor.network, uses_kernel, searcher), []).append(index)
         episodes: dict[int, Episode] = {}
         with generators.preserved() if self._seeds_generators else contextlib.nullcontext():
-            for (task, network, is_solo, _), indices in groups.items():
-                live = 1 if is_solo else self._instances.most_live(task)
+            for (task, network, uses_kernel, _), indices in groups.items():
+                live = 1 if uses_kernel else self._instances.max_concurrent(task)
                 step = (
-                    self._solo(task, network).step if is_solo else partial(step_together, self._tasks[task])
+                    self._kernel_stepper(task, network).step
+                    if uses_kernel
+                    else partial(step_together, self._tasks[task])
                 )
                 for start in range(0, len(indices), live):
                     batch = indices[start : start + live]
@@ -50,38 +52,38 @@ class LocalRunner:
         self._instances.end_tests()
         return [episodes[index] for index in range(len(jobs))]
 
-    def _solo(self, task: str, network: Any) -> KernelStepper:
-        if (task, network) not in self._solos:
-            self._solos[task, network] = KernelStepper(self._tasks[task], network)
-        return self._solos[task, network]
+    def _kernel_stepper(self, task: str, network: Any) -> KernelStepper:
+        if (task, network) not in self._kernel_steppers:
+            self._kernel_steppers[task, network] = KernelStepper(self._tasks[task], network)
+        return self._kernel_steppers[task, network]
 
     def _play_batch(self, jobs: list[Job], step: Callable[..., None]) -> list[Episode]:
         task = self._tasks[jobs[0].task]
-        plays: list[EpisodeBuffer] = []
+        buffers: list[EpisodeBuffer] = []
         try:
             observations = np.empty((len(jobs), task.observations.size), np.float32)
             for row, job in enumerate(jobs):
                 try:
                     env, first = self._instances.begin(job)
-                    plays.append(EpisodeBuffer(job, env, InfoAccumulator(task.tracked)))
+                    buffers.append(EpisodeBuffer(job, env, InfoAccumulator(task.tracked)))
                     task.observations.write(first_observation(first), observations, row)
                 except (Exception, SystemExit) as error:
                     raise episode_error(task, job, "at its reset", error) from error
-                plays[-1].observations.append(
+                buffers[-1].observations.append(
                     observations[row : row + 1].astype(task.observations.recorded_type)
                 )
-            # Non-finite numbers are looked for, so NumPy need not warn of them.
+            # NaN and infinity are recorded as faults, so NumPy need not warn of them.
             with np.errstate(all="ignore"):
-                step(plays, observations, self.monitor)
+                step(buffers, observations, self.monitor)
         except BaseException:
-            for play in plays:
-                play.env.close()
+            for buffer in buffers:
+                buffer.env.close()
             raise
-        episodes = [play.episode() for play in plays]
-        for play, episode in zip(plays, episodes, strict=True):
-            self._instances.end(play.job, play.env, not play.fault)
+        episodes = [buffer.episode() for buffer in buffers]
+        for buffer, episode in zip(buffers, episodes, strict=True):
+            self._instances.end(buffer.job, buffer.env, not buffer.fault)
             if self.monitor:
-                self.monitor.finish(play.job, episode)
+                self.monitor.finish(buffer.job, episode)
         return episodes
 
     def close(self) -> None:

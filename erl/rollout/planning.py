@@ -1,4 +1,4 @@
-"""Episodes whose actions a search chooses."""
+"""Episodes in which a tree search chooses the actions."""
 
 from typing import Any
 
@@ -13,37 +13,40 @@ from portfolio.search.tree import Searcher
 
 
 class PlanningBatch:
-    """In place of an `ActorBatch`, for plays of one actor. It is also the `World` of that actor's search."""
+    """Replaces an `ActorBatch` for the episodes of one actor.
 
-    def __init__(self, task: Task, plays: list[EpisodeBuffer]) -> None:
-        self._task, self._plays, self._actor = task, plays, plays[0].job.actor
+    It is also the `World` that the search steps.
+    """
+
+    def __init__(self, task: Task, buffers: list[EpisodeBuffer]) -> None:
+        self._task, self._buffers, self._actor = task, buffers, buffers[0].job.actor
         self._searchers = [
-            Searcher(np.random.default_rng([play.job.noise_seed, play.job.seed])) for play in plays
+            Searcher(np.random.default_rng([buffer.job.noise_seed, buffer.job.seed])) for buffer in buffers
         ]
         self._constants = [
-            constants_of(play.env) | {id(each.rng): each.rng}
-            for play, each in zip(plays, self._searchers, strict=True)
+            constants_of(buffer.env) | {id(each.rng): each.rng}
+            for buffer, each in zip(buffers, self._searchers, strict=True)
         ]
 
     def act(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outcomes, outputs = self._actor.planner.plan(self._actor, observations, self, self._searchers)
-        for play, outcome in zip(self._plays, outcomes, strict=True):
-            play.note("policy", outcome.policy)
-            play.note("value", outcome.value)
+        for buffer, outcome in zip(self._buffers, outcomes, strict=True):
+            buffer.note("policy", outcome.policy)
+            buffer.note("value", outcome.value)
         return np.array([[each.choice] for each in outcomes]), outputs
 
     def keep(self, rows: list[int]) -> None:
-        self._plays, self._searchers = (
-            [self._plays[row] for row in rows],
-            [self._searchers[row] for row in rows],
-        )
+        self._buffers = [self._buffers[row] for row in rows]
+        self._searchers = [self._searchers[row] for row in rows]
         self._constants = [self._constants[row] for row in rows]
 
     def roots(self) -> list[Any]:
-        """With the episode's own generators, the copies would foresee its luck."""
+        """The copies get new random generators. With the episode's own, the search would see the future."""
         envs = [
-            copied_with_other_luck(play.env, constants, searcher.rng)
-            for play, constants, searcher in zip(self._plays, self._constants, self._searchers, strict=True)
+            copied_with_other_luck(buffer.env, constants, searcher.rng)
+            for buffer, constants, searcher in zip(
+                self._buffers, self._constants, self._searchers, strict=True
+            )
         ]
         return [*enumerate(envs)]
 
@@ -52,8 +55,8 @@ class PlanningBatch:
         actions = task.actions.each(np.array([[choice] for _, choice in moves]))
         observations = np.zeros((len(moves), task.observations.size), np.float32)
         for place, (((row, before), _), action) in enumerate(zip(moves, actions, strict=True)):
-            play = self._plays[row]
-            play.search_steps += 1
+            buffer = self._buffers[row]
+            buffer.search_steps += 1
             try:
                 env = copied(before, self._constants[row])
                 observation, reward, terminated, truncated, _ = step_parts(env.step(action))
@@ -64,11 +67,11 @@ class PlanningBatch:
                         raise
             except (Exception, SystemExit) as error:
                 raise episode_error(
-                    task, play.job, f"in the search before step {len(play.rewards) + 1}", error
+                    task, buffer.job, f"in the search before step {len(buffer.rewards) + 1}", error
                 ) from error
             # A branch that has no usable reward ends there, and earns nothing.
-            is_sound = abs(reward) < LARGEST_REWARD
-            states.append(None if terminated or truncated or not is_sound else (row, env))
-            rewards.append(reward if is_sound else 0.0)
-            ends.append(bool(terminated) or not is_sound)
+            is_valid = abs(reward) < LARGEST_REWARD
+            states.append(None if terminated or truncated or not is_valid else (row, env))
+            rewards.append(reward if is_valid else 0.0)
+            ends.append(bool(terminated) or not is_valid)
         return states, observations, rewards, ends

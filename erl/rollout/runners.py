@@ -1,4 +1,4 @@
-"""Which runner a config asks for."""
+"""Choosing and starting the runner that a config asks for."""
 
 import gc
 import logging
@@ -30,7 +30,11 @@ def _episodes_at_once(config: Config) -> int:
 
 
 def single_process_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
-    """In this process, unless that has used up its only instance on learning the spaces."""
+    """A runner that plays everything in one process, normally this one.
+
+    Some simulators start only once per process, and reading the spaces has used that start. They get one
+    worker.
+    """
     for task in tasks.values():
         if task.play in ("single", "plain"):
             gc.collect()
@@ -58,8 +62,8 @@ def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
             patience=config.ray_wait,
         )
     workers = automatic_workers(config) if config.workers == AUTO else config.workers
-    # This process stands in for one worker, which saves that worker's start and its share of the messages.
-    joins_in = (
+    # This process replaces one worker, which saves that worker's start-up and its messages.
+    caller_plays = (
         workers > 1
         and config.workers == AUTO
         and all(each.is_standard and not each.slow for each in tasks.values())
@@ -67,8 +71,8 @@ def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
     try:
         if not workers:
             return LocalRunner(tasks)
-        return ProcessRunner(tasks, workers - joins_in, config.episode_timeout, joins_in)
+        return ProcessRunner(tasks, workers - caller_plays, config.episode_timeout, caller_plays)
     except InputError:
         if config.workers != AUTO:
             raise
-        return LocalRunner(tasks)  # its keywords hold an object that cannot travel
+        return LocalRunner(tasks)  # its keywords hold an object that cannot be pickled

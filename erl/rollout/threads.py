@@ -1,4 +1,4 @@
-"""One thread for all arithmetic. More are slower at these sizes, and would change the bits of sums."""
+"""Limits NumPy and torch to one thread. More are slower at these sizes, and would round sums differently."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What a rollout process does. It gets the tasks, then batches of jobs, and replies with episodes."""
+"""The main loop of a worker process. It gets the tasks, then batches of jobs, and replies with episodes."""
 
 import os
 import pickle
@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_COUNTS = 0.25
 
 
 def serialise_tasks(tasks: Mapping[str, Task]) -> bytes:
-    """The user's files go as this process read them, since they may have been edited by now."""
+    """Includes the user's files as this process read them, because they may have been edited since."""
     code = [
         SOURCES[module]
         for task in tasks.values()
@@ -40,40 +40,40 @@ def deserialise_tasks(message: bytes) -> Mapping[str, Task]:
     return pickle.loads(tasks)
 
 
-class _Counter:
-    """The watch in a worker. Before its episodes, it replies with counts of the steps taken."""
+class _StepReporter:
+    """The monitor in a worker. While episodes play, it sends the parent the number of steps taken."""
 
     def __init__(self, reply: Callable[[object], None], is_slow: bool) -> None:
-        self._reply, self._is_slow, self._steps, self._told = reply, is_slow, 0, time.monotonic()
+        self._reply, self._is_slow, self._steps, self._last_report = reply, is_slow, 0, time.monotonic()
 
     def count(self, job: Job, steps: int) -> None:
         self._steps += steps
 
     def finish(self, job: Job, episode: Episode) -> None:
         if self._is_slow:
-            self._told = 0
+            self._last_report = 0
             self.check()
 
     def check(self) -> None:
-        if time.monotonic() - self._told > _SECONDS_BETWEEN_COUNTS:
+        if time.monotonic() - self._last_report > _SECONDS_BETWEEN_COUNTS:
             self._reply(self._steps)
-            self._steps, self._told = 0, time.monotonic()
+            self._steps, self._last_report = 0, time.monotonic()
 
 
-def serve(orders: Iterator[bytes], reply: Callable[[object], None]) -> None:
+def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:
     if sys.platform != "win32":
-        os.nice(5)  # the parent's updates are the longer path
+        os.nice(5)  # the parent's gradient updates take longer, so they get priority
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the parent decides when to stop
-    greeting, runner = next(orders, b""), None
-    for order in orders:
+    serialised_tasks, runner = next(requests, b""), None
+    for request in requests:
         try:
             if runner is None:
-                runner = LocalRunner(tasks := deserialise_tasks(greeting))
-                runner.monitor = _Counter(reply, any(task.slow for task in tasks.values()))
+                runner = LocalRunner(tasks := deserialise_tasks(serialised_tasks))
+                runner.monitor = _StepReporter(reply, any(task.slow for task in tasks.values()))
                 if (train := tasks.get(TRAIN)) and train.is_standard:
-                    train.source.make().close()  # its imports belong to the start, not to an episode
-            reply(runner.play(pickle.loads(order)))
+                    train.source.make().close()  # so that its imports do not count as the time of an episode
+            reply(runner.play(pickle.loads(request)))
         except RunError as error:
             reply(RunError(str(error)))
         except (Exception, SystemExit):

@@ -68,7 +68,7 @@ class SideBySide:
                     hand_out(child if event else None)
         finally:
             for child in children:
-                child.dismiss()
+                child.request_stop()
             with contextlib.ExitStack() as endings:
                 for child in children:
                     endings.callback(child.end, SECONDS_TO_STOP + 1)

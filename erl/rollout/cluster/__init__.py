@@ -1,1 +1,1 @@
-"""Working on a Ray cluster: joining it, holding slots on it, and bringing the user's files to its nodes."""
+"""Working on a Ray cluster: joining it, running actors on it, and copying the user's files to its nodes."""

@@ -1,7 +1,7 @@
 """An object, packed with the user's files that it needs, for a node that shares no disk with this machine.
 
 The search starts from what the pickled object mentions, and follows the imports and the file names
-in the user's code. Installed packages stay behind: each node needs its own.
+in the user's code. Installed packages are not copied: each node needs its own.
 """
 
 import ast
@@ -30,7 +30,7 @@ _MODULE_REFERENCE = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 
 @dataclass(frozen=True)
 class CodeBundle:
-    """All paths are the sender's. `loaded` are files that the pickle may know as modules."""
+    """All paths are the sender's. `loaded` has the files that the pickle may refer to as modules."""
 
     pickled: bytes
     files: dict[Path, bytes]
@@ -56,7 +56,7 @@ class CodeBundle:
 
 def pack(value: Any, extra_files: Iterable[Path] = ()) -> CodeBundle:
     stream = io.BytesIO()
-    pickler = _Noting(stream)
+    pickler = _RecordingPickler(stream)
     try:
         pickler.dump(value)
     except Exception as error:  # an object's own pickling may raise anything
@@ -64,7 +64,7 @@ def pack(value: Any, extra_files: Iterable[Path] = ()) -> CodeBundle:
             f"The environment or an operator cannot be sent to the cluster ({error}). "
             "Put it in a file, and name it as my_env.py:MyEnv."
         ) from error
-    search = _Search()
+    search = _FileSearch()
     search.files.update(extra_files)
     for module in sorted(pickler.modules):
         search.follow_module(module)
@@ -80,8 +80,8 @@ def pack(value: Any, extra_files: Iterable[Path] = ()) -> CodeBundle:
     )
 
 
-class _Noting(cloudpickle.Pickler):
-    """Notes the texts that pass through it, and the modules that their classes and functions are from."""
+class _RecordingPickler(cloudpickle.Pickler):
+    """Records the strings that it pickles, and the modules of the classes and functions."""
 
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream)
@@ -97,7 +97,7 @@ class _Noting(cloudpickle.Pickler):
             self.modules.add(value.__module__)
 
 
-class _Search:
+class _FileSearch:
     def __init__(self) -> None:
         self.files: set[Path] = set()
         self.import_path: dict[Path, None] = {}
@@ -108,7 +108,7 @@ class _Search:
         if len(text) > 1000 or not text.isprintable():
             return
         reference = re.split(r",\s*[\w-]+\s*=", text)[0]
-        # Most texts are no paths at all, and the system may refuse them as such.
+        # Most strings are not paths, and the system may raise an error for them.
         with contextlib.suppress(OSError, RuntimeError):
             if code := file_of(reference):
                 for spelling in (Path(os.path.abspath(code)), code.resolve()):

@@ -1,4 +1,4 @@
-"""The Ray actor behind a slot. It unpacks a service in a scratch folder, and passes calls on to it."""
+"""The Ray actor of a slot. It unpacks a service object in a scratch folder, and forwards calls to it."""
 
 import platform
 import shutil
@@ -18,7 +18,7 @@ from erl.version import installed_versions
 
 @dataclass(frozen=True)
 class PermanentFailure:
-    """A failure that another attempt would repeat. It is returned, as Ray rewords what is raised."""
+    """A failure that another attempt would repeat. It is returned, because Ray rewrites raised errors."""
 
     message: str
 
@@ -32,7 +32,7 @@ class SlotActor:
         return platform.node(), installed_versions()
 
     def open(self, bundle: CodeBundle) -> PermanentFailure | None:
-        """The parcel holds a function from a scratch folder to the service."""
+        """The bundle holds a function that takes a scratch folder and returns the service."""
         try:
             self._service = bundle.unpack(self._scratch / "files")(self._scratch / "work")
         except Exception as error:

@@ -51,8 +51,8 @@ class RayRunner:
         self.monitor: Monitor | None = None
         self._stored: OrderedDict[bytes, tuple[Any, int]] = OrderedDict()
         self._stored_bytes = self.bytes_sent = self.bytes_received = 0
-        bundle, self._held = pack(partial(_Player, tasks)), contextlib.ExitStack()
-        self._slots = self._held.enter_context(
+        bundle, self._exit_stack = pack(partial(_EpisodeService, tasks)), contextlib.ExitStack()
+        self._slots = self._exit_stack.enter_context(
             open_slots(
                 address, bundle, SlotResources(), count=slots, most_useful=most_useful, patience=patience
             )
@@ -83,15 +83,15 @@ class RayRunner:
                     except SlotLost as lost:
                         losses += len(batch) == 1
                         if losses == ATTEMPTS:
-                            raise self._blame(jobs[batch[0]], lost) from None
-                        # One job at a time, so that a lasting failure names its episode.
+                            raise self._repeated_failure(jobs[batch[0]], lost) from None
+                        # Jobs are retried one at a time, so that a repeated failure can name its episode.
                         for index in batch:
                             submit([index], losses, is_retry=True)
                     else:
                         self.bytes_received += len(reply)
                         episodes.update(zip(batch, pickle.loads(reply), strict=True))
                         for index in batch if self.monitor else ():
-                            self._tell(jobs[index], episodes[index])
+                            self._report(jobs[index], episodes[index])
             return [episodes[index] for index in range(len(jobs))]
 
         ready = max(self.ready_slots, 1)
@@ -99,7 +99,7 @@ class RayRunner:
             submit(batch, 0, is_retry=False)
         return collect
 
-    def _tell(self, job: Job, episode: Episode) -> None:
+    def _report(self, job: Job, episode: Episode) -> None:
         assert self.monitor is not None
         self.monitor.count(job, episode.length)
         self.monitor.finish(job, episode)
@@ -107,7 +107,7 @@ class RayRunner:
     def _message(self, jobs: list[Job]) -> list[Any]:
         """The pickled jobs, then a reference to each array that the pickle leaves out."""
         stream = io.BytesIO()
-        pickler = _LeavingOutArrays(stream)
+        pickler = _PicklerWithoutArrays(stream)
         pickler.dump(jobs)
         self.bytes_sent += stream.tell()
         return [stream.getvalue(), *map(self._reference, pickler.arrays)]
@@ -124,17 +124,17 @@ class RayRunner:
             self._stored_bytes -= self._stored.popitem(last=False)[1][1]
         return self._stored[key][0]
 
-    def _blame(self, job: Job, lost: SlotLost) -> RunError:
+    def _repeated_failure(self, job: Job, lost: SlotLost) -> RunError:
         late = f"it took longer than --episode-timeout, {self._timeout:g} s"
         reason = late if isinstance(lost, SlotTimedOut) else lost
         return repeated_failure(job, self._tasks[job.task].source.name, reason, " and without --ray")
 
     def close(self) -> None:
         self._stored.clear()
-        self._held.close()
+        self._exit_stack.close()
 
 
-class _LeavingOutArrays(pickle.Pickler):
+class _PicklerWithoutArrays(pickle.Pickler):
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream, pickle.HIGHEST_PROTOCOL)
         self.arrays: list[np.ndarray] = []
@@ -149,7 +149,7 @@ class _LeavingOutArrays(pickle.Pickler):
         return self._places[id(value)]
 
 
-class _FillingInArrays(pickle.Unpickler):
+class _UnpicklerWithArrays(pickle.Unpickler):
     def __init__(self, message: bytes, arrays: Sequence[bytes]) -> None:
         super().__init__(io.BytesIO(message))
         self._arrays = [pickle.loads(data) for data in arrays]
@@ -158,16 +158,16 @@ class _FillingInArrays(pickle.Unpickler):
         return self._arrays[place]
 
 
-class _Player:
-    """The service in each slot."""
+class _EpisodeService:
+    """The service that plays jobs in each slot."""
 
     def __init__(self, tasks: Mapping[str, Task], _scratch: Path) -> None:
         for task in tasks.values():
-            task.source.make().close()  # a package that this node lacks shows now, not in an episode
+            task.source.make().close()  # so that a missing package is reported now, not in an episode
         self._runner = LocalRunner(tasks)
 
     def play(self, message: bytes, *arrays: bytes) -> bytes:
-        episodes = self._runner.play(_FillingInArrays(message, arrays).load())
+        episodes = self._runner.play(_UnpicklerWithArrays(message, arrays).load())
         return pickle.dumps(episodes, pickle.HIGHEST_PROTOCOL)
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
-"""A pool of Ray actors that take work from one queue, and are replaced when they are lost.
+"""A pool of Ray actors, called slots, that take work from one queue and are replaced when they are lost.
 
-A replacement may wait long for a CPU, so work is never assigned: whichever slot is free takes it.
+A replacement may wait long for a CPU, so work is not assigned in advance: whichever slot is free takes it.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ class SlotResources:
     cpus: int = 1
     gpus: int = 0
 
-    def room(self, resources: dict[str, float]) -> int:
+    def slots_in(self, resources: dict[str, float]) -> int:
         """How many slots these resources hold."""
         wanted = {"CPU": self.cpus, "GPU": self.gpus}
         return int(min(resources.get(name, 0) // amount for name, amount in wanted.items() if amount))
@@ -72,7 +72,7 @@ class Slot:
         return reply
 
     def ask(self, method: str, *arguments: Any, timeout: float = math.inf) -> Any:
-        """Call a method of the host."""
+        """Call a method of the `SlotActor` itself."""
         ray, deadline = connected_ray(), time.monotonic() + timeout
         reply = getattr(self._actor, method).remote(*arguments)
         while not self._closing.is_set():
@@ -90,9 +90,9 @@ class Slot:
                 raise SlotLost(f"its slot on {self.node or 'a node'} died ({type(error).__name__})") from None
         raise _Closed
 
-    def stop(self, politely: bool) -> None:
+    def stop(self, gracefully: bool) -> None:
         with contextlib.suppress(RunError):
-            if politely:  # lets the environments close, and removes the scratch folder
+            if gracefully:  # lets the environments close, and removes the scratch folder
                 connected_ray().wait([self._actor.close.remote()], timeout=_CLOSING_SECONDS)
             connected_ray().kill(self._actor)
 
@@ -103,44 +103,44 @@ def _last_error(error: Exception) -> str:
 
 
 @dataclass(frozen=True)
-class _Order:
+class _Request:
     work: Callable[[Slot], Any]
     result: Future[Any]
     is_retry: bool
 
 
 class Slots:
-    """`count` slots that each serve what `bundle` makes. A thread tends each, so the caller stays free."""
+    """`count` slots that each run the service in `bundle`. Each has a thread here, so no call blocks."""
 
     def __init__(self, bundle: CodeBundle, count: int, needs: SlotResources, patience: float) -> None:
         self._bundle, self._needs, self._patience = connected_ray().put(bundle), needs, patience
         self._versions, self._warnings = installed_versions(), set[str]()
-        self._orders: queue.SimpleQueue[_Order] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._closing, self._lock = threading.Event(), threading.Lock()
         self._failure: Future[None] = Future()
         self._last_ready = time.monotonic()
         self.ready = 0
-        self._threads = [threading.Thread(target=self._tend, daemon=True) for _ in range(count)]
+        self._threads = [threading.Thread(target=self._keep_slot_running, daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
 
     def await_ready(self, expected: int) -> None:
-        """Wait for that many slots, so that a node that cannot work shows before any work begins."""
+        """Wait for that many slots, so that a node that cannot work is found before any work begins."""
         # Another job may have taken a CPU that looked free, so the wait ends when slots stop arriving.
-        lull = min(self._patience, _STRAGGLER_SECONDS)
-        while not self.ready or (self.ready < expected and time.monotonic() - self._last_ready < lull):
+        longest_gap = min(self._patience, _STRAGGLER_SECONDS)
+        while not self.ready or (self.ready < expected and time.monotonic() - self._last_ready < longest_gap):
             self.finished([])
         if self.ready < len(self._threads):
             self._warn(f"Starting with {self.ready} of {len(self._threads)} Ray slots; more may join later.")
 
     def submit(self, work: Callable[[Slot], Any], is_retry: bool = False) -> Future[Any]:
-        """The future fails with `SlotLost` if the slot is lost. Whatever that slot did is then void."""
-        order = _Order(work, Future(), is_retry)
-        self._orders.put(order)
-        return order.result
+        """The future fails with `SlotLost` if the slot is lost. That slot's work is then discarded."""
+        request = _Request(work, Future(), is_retry)
+        self._requests.put(request)
+        return request.result
 
     def finished(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
-        """Those of the futures that end within a moment. Raises if the pool cannot go on."""
+        """The futures that finish within a short wait. Raises if the pool cannot go on."""
         done = wait([*futures, self._failure], _POLL_SECONDS, FIRST_COMPLETED).done
         if self._failure.done():
             self._failure.result()
@@ -156,7 +156,7 @@ class Slots:
             )
         return done
 
-    def _tend(self) -> None:
+    def _keep_slot_running(self) -> None:
         failed_starts = 0
         try:
             while not self._closing.is_set():
@@ -173,7 +173,7 @@ class Slots:
                         ) from None
                     self._warn(f"Work is being repeated, because {error}.")
                 finally:
-                    slot.stop(politely=bool(slot.node) and not lost)
+                    slot.stop(gracefully=bool(slot.node) and not lost)
         except _Closed:
             pass
         except Exception as error:
@@ -184,8 +184,8 @@ class Slots:
     def _open(self, slot: Slot) -> None:
         slot.node, slot.versions = slot.ask("identify")
         self._compare_versions(slot)
-        if refusal := slot.ask("open", self._bundle):
-            raise RunError(f"The Ray node {slot.node} cannot load the environment: {refusal.message}")
+        if failure := slot.ask("open", self._bundle):
+            raise RunError(f"The Ray node {slot.node} cannot load the environment: {failure.message}")
 
     def _compare_versions(self, slot: Slot) -> None:
         """Most episodes need no torch, so its version counts only once the slot has used it."""
@@ -203,24 +203,24 @@ class Slots:
         try:
             while not self._closing.is_set():
                 with contextlib.suppress(queue.Empty):
-                    self._carry_out(self._orders.get(timeout=_POLL_SECONDS), slot)
+                    self._execute(self._requests.get(timeout=_POLL_SECONDS), slot)
         finally:
             self._count(-1)
 
-    def _carry_out(self, order: _Order, slot: Slot) -> None:
-        if order.is_retry:
+    def _execute(self, request: _Request, slot: Slot) -> None:
+        if request.is_retry:
             # A lost node's idle slots look alive until they are called, and must not use up the attempts.
             try:
                 slot.ask("identify", timeout=self._patience)
             except SlotLost:
-                self._orders.put(order)
+                self._requests.put(request)
                 raise
         try:
-            result = order.work(slot)
+            result = request.work(slot)
             self._compare_versions(slot)
-            order.result.set_result(result)
+            request.result.set_result(result)
         except Exception as error:
-            order.result.set_exception(error)
+            request.result.set_exception(error)
             if isinstance(error, SlotLost):
                 raise
 
@@ -254,7 +254,7 @@ def open_slots(
     """Join the cluster and hold `count` slots: by default as many as are free, up to `most_useful`."""
     with joined(address, patience):
         ray = connected_ray()
-        free, total = needs.room(ray.available_resources()), needs.room(ray.cluster_resources())
+        free, total = needs.slots_in(ray.available_resources()), needs.slots_in(ray.cluster_resources())
         # A full cluster may free some CPUs, and an empty one may grow.
         count = count or min(free or total or most_useful, most_useful)
         with contextlib.closing(Slots(bundle, count, needs, patience)) as slots:
