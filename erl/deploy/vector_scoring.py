@@ -55,7 +55,7 @@ def evaluate_vector(
         message = f"{score['faults']} of {count} evaluations gave NaN or infinity."
         if math.isnan(score["mean"]):
             raise RunError(message)
-        _log.warning("%s The mean leaves them out.", message)
+        _log.warning("%s Each counts as 0, or as the worst other score if that is lower.", message)
     return {"env": objective.name, "episodes": count, **score, "info": {}, "seeds": [seed]}
 
 

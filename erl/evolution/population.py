@@ -7,13 +7,15 @@ import numpy as np
 from erl.errors import InputError
 from erl.evolution.breeders import VECTOR_DEFAULTS, Breeding, make_breeding, with_breeder_defaults
 from erl.evolution.operators import Variation
-from erl.hybrid.build.checks import require_memory
+from erl.memory import require_memory
 from erl.seeds import Seeds
 from erl.settings.config import Config, applies
 from populations.context import Context
 from populations.networks.mlp import Mlp
 from populations.population import Population
 from populations.species import Kind
+
+MOST_FITNESS_EPISODES = 100_000
 
 
 def vector_population(config: Config, vectors: Any, has_behaviour: bool) -> tuple[Population, Config]:
@@ -32,6 +34,7 @@ def vector_population(config: Config, vectors: Any, has_behaviour: bool) -> tupl
         )
     if breeding.breeder.linear:
         raise InputError("Plain vectors are no policies, so they cannot be linear. Leave that option out.")
+    require_fitness_episode_limit(config, size, "--population")
     require_memory(f"A population of {size:,}", 16 * size * vectors.layout.size, "--population or genes")
     genomes = vectors.founders(size, seeds.rng("founder"))
     try_variation(breeding, genomes[:1], Context(layout=vectors.layout))
@@ -41,6 +44,15 @@ def vector_population(config: Config, vectors: Any, has_behaviour: bool) -> tupl
     )
     settled = {name: spec for name, spec in breeding.settled.items() if applies(name, config.objective)}
     return population, config.replace(**settled)
+
+
+def require_fitness_episode_limit(config: Config, members: int, size_flags: str) -> None:
+    """`members` counts all that a generation may score, and `size_flags` names the flags that set that."""
+    if (episodes := members * config.fitness_episodes) > MOST_FITNESS_EPISODES:
+        raise InputError(
+            f"A generation may have {MOST_FITNESS_EPISODES:,} fitness episodes, not {episodes:,}. "
+            f"Lower {size_flags} or --fitness-episodes."
+        )
 
 
 def elite_count(config: Config, has_learners: bool) -> int:

@@ -1,5 +1,6 @@
 """A run's best vector: choosing it, testing it, and its files."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from trackers.files import write_atomically
 BEST_FILE = "best.txt"
 _LARGEST = 1e150  # a penalty may be the largest float, whose square is none
 _FIRST_HEAT, _NUMBERS_PER_CALL = 2, 1 << 22
+_CHANCE_OF_PASSING = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,17 +77,52 @@ def race(
             return int(racing[0]), spent
 
 
-def tested(objective: Objective, vector: np.ndarray, seed: int, count: int) -> dict[str, Any]:
-    """`returns` has None for a fault. `mean` and `std` leave those out, and are NaN if most are faults."""
-    rng, most = Seeds(seed).rng("test"), max(1, _NUMBERS_PER_CALL // len(vector))
+def without_faults(
+    objective: Objective,
+    winner: np.ndarray,
+    rivals: Sequence[np.ndarray],
+    rng: np.random.Generator,
+    most: int,
+) -> tuple[int | None, int]:
+    """If `winner` gives NaN in any of `most` evaluations: the index of the best rival that never does.
+
+    Also returns the number of evaluations. The index is None where all are as likely to fail.
+    """
+    fault_rate = np.isnan(_repeated(objective, winner, rng, most)).mean()
+    if not fault_rate:
+        return None, most
+    # Enough evaluations that a rival with the winner's fault rate hardly ever passes them all by luck.
+    needed = math.ceil(math.log(_CHANCE_OF_PASSING) / math.log1p(-min(fault_rate, 0.5)))
+    vectors, left, totals, spent = np.array(rivals), np.arange(len(rivals)), np.zeros(len(rivals)), most
+    for _ in range(needed):
+        totals[left] += objective(vectors[left], rng).fitness.clip(-_LARGEST, _LARGEST)
+        spent, left = spent + len(left), left[np.isfinite(totals[left])]
+        if not len(left):
+            return None, spent
+    return int(left[totals[left].argmax()]), spent
+
+
+def _repeated(objective: Objective, vector: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
+    most = max(1, _NUMBERS_PER_CALL // len(vector))
     sizes = [min(most, count - start) for start in range(0, count, most)]
-    returns = np.concatenate([objective(np.tile(vector, (size, 1)), rng).fitness for size in sizes])
-    sound = returns[np.isfinite(returns)]
-    # Measured from the first, so that equal scores have exactly their own mean.
-    gaps = sound - sound[0] if 2 * len(sound) >= count else None
+    return np.concatenate([objective(np.tile(vector, (size, 1)), rng).fitness for size in sizes])
+
+
+def tested(objective: Objective, vector: np.ndarray, seed: int, count: int) -> dict[str, Any]:
+    """`returns` has None for a fault. `mean` and `std` are NaN if most evaluations are faults.
+
+    Otherwise a fault earns nothing, as a crashed episode does, and never more than the worst other score.
+    """
+    returns = _repeated(objective, vector, Seeds(seed).rng("test"), count)
+    is_finite, mean, std = np.isfinite(returns), math.nan, math.nan
+    if 2 * is_finite.sum() >= count:
+        scores = np.where(is_finite, returns, min(0.0, returns[is_finite].min()))
+        # Measured from the first, so that equal scores have exactly their own mean.
+        gaps = scores - scores[0]
+        mean, std = float(scores[0] + gaps.mean()), float(gaps.std())
     return {
-        "mean": np.nan if gaps is None else float(sound[0] + gaps.mean()),
-        "std": np.nan if gaps is None else float(gaps.std()),
-        "faults": count - len(sound),
-        "returns": [each if np.isfinite(each) else None for each in returns.tolist()],
+        "mean": mean,
+        "std": std,
+        "faults": count - int(is_finite.sum()),
+        "returns": [each if math.isfinite(each) else None for each in returns.tolist()],
     }

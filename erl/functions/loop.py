@@ -10,7 +10,7 @@ import numpy as np
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.errors import RunError
-from erl.functions.best import Best, race, tested
+from erl.functions.best import Best, race, tested, without_faults
 from erl.functions.objective import Objective
 from erl.loop import Loop, Row, cell
 from erl.policies.archive import ArchiveWriter
@@ -65,6 +65,8 @@ class FunctionLoop(Loop):
         # The best since the last evaluation, which a strategy without elites may have lost again.
         self._record: Candidate | None = None
         self._finalists: list[Candidate] = []
+        # The last generation's members with a finite fitness, and their genomes and origins.
+        self._scored: tuple[np.ndarray, np.ndarray, list[Member]] = (np.zeros(0), np.zeros(0), [])
         self._row: Row = {}
         self._archive = ArchiveWriter(population.breeder)
 
@@ -88,6 +90,7 @@ class FunctionLoop(Loop):
         scores, scored = self._scores(genomes)
         self._check_faults(scores.fitness[:scored])
         best = best_of(scores.fitness, _FINALISTS)
+        self._scored = np.flatnonzero(np.isfinite(scores.fitness)), genomes, members
         self._finalists = [Candidate(genomes[i], members[i].origin, scores.fitness[i]) for i in best]
         if len(best) and (self._record is None or self._finalists[0].fitness > self._record.fitness):
             self._record = self._finalists[0]
@@ -168,8 +171,11 @@ class FunctionLoop(Loop):
                 self._schedule.allowance(self.frames, is_last),
             )
             counters.evaluation_frames += spent
-            if winner is not None and entrants[winner] not in reigning:
-                self._crown(entrants[winner])
+            chosen = None if winner is None else entrants[winner]
+            if chosen and chosen not in reigning:
+                chosen = self._safest(chosen, entrants)
+            if chosen and chosen not in reigning:
+                self._crown(chosen)
         self._schedule.note(self.frames, self.frames, counters.evaluation_frames - before)
         if self._champion:
             info = self._champion.info
@@ -180,6 +186,22 @@ class FunctionLoop(Loop):
                 f"The run has no test score, because the objective {self._objective.name} gave NaN or "
                 "infinity. Mend it, then resume."
             )
+
+    def _safest(self, winner: Candidate, entrants: list[Candidate]) -> Candidate:
+        """A vector for which the function sometimes fails does not beat one for which it never does."""
+        counters, (finite, genomes, members) = self._counters, self._scored
+        if not counters.faults:
+            return winner
+        rivals = [*entrants, *(Candidate(genomes[index], members[index].origin) for index in finite)]
+        safer, spent = without_faults(
+            self._objective,
+            winner.vector,
+            [each.vector for each in rivals],
+            self._seeds.rng("fault check", counters.generation),
+            self.config.validation_episodes,
+        )
+        counters.evaluation_frames += spent
+        return winner if safer is None else rivals[safer]
 
     def _crown(self, winner: Candidate) -> None:
         """One whose test is mostly faults has no score, so it cannot reign."""

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from erl.errors import InputError
+from erl.evolution.population import require_fitness_episode_limit
 from erl.memory import require_memory
 from erl.settings.config import Config
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
 
-MOST_BATCH_UNITS, MOST_FITNESS_EPISODES = 250_000_000, 100_000
+MOST_BATCH_UNITS = 250_000_000
 
 
 def build(kind: str, text: str, table: Mapping[str, Any], settled: dict[str, Any], *arguments: Any) -> Any:
@@ -26,11 +27,7 @@ def require_room(config: Config, genes: int) -> None:
     """Before anything large is made."""
     size = config.population
     require_memory(f"A population of {size:,}", 16 * size * genes, "--population or --hidden")
-    if size * config.fitness_episodes > MOST_FITNESS_EPISODES:
-        raise InputError(
-            f"A generation may have {MOST_FITNESS_EPISODES:,} fitness episodes, not "
-            f"{size * config.fitness_episodes:,}. Lower --population or --fitness-episodes."
-        )
+    require_fitness_episode_limit(config, size, "--population")
     if config.learners:
         units = sum(config.hidden) + 2 * sum(config.critic_hidden)
         if config.batch_size * units > MOST_BATCH_UNITS:

@@ -5,6 +5,7 @@ from typing import Any
 from erl.envs.task import SLOW_FRAME_COST, Task
 from erl.errors import InputError
 from erl.evolution.breeders import make_breeding, with_breeder_defaults
+from erl.evolution.population import require_fitness_episode_limit
 from erl.hybrid.build.population import make_population
 from erl.hybrid.islands import Island, Islands
 from erl.memory import require_memory
@@ -52,6 +53,7 @@ def make_islands(
     if not isinstance(network, Mlp):
         raise InputError("Islands need vector observations and the plain network. Use --islands none.")
     members = config.island_size * len(config.islands)
+    require_fitness_episode_limit(config, config.population + members, "--island-size, --population")
     require_memory(f"Islands of {members:,} members", 16 * members * network.layout.size, "--island-size")
     shared = {name: getattr(config, name) for name in _SHARED}
     islands, specs = [], []

@@ -139,6 +139,68 @@ def test_a_member_without_a_finite_score_ranks_last_and_is_counted(fault, caplog
     assert run.log()["faults"].iloc[-1] == run.log("population")["fitness"].isna().sum() > 0
 
 
+def risky(genomes, rng, threshold=0):
+    """Past the threshold it pays 10, but fails three times in ten."""
+    is_bold = genomes[:, 0] > threshold
+    return np.where(is_bold, np.where(rng.random(len(genomes)) < 0.3, np.nan, 10), 1)
+
+
+def test_a_vector_that_fails_at_times_does_not_beat_one_that_never_does():
+    for seed in range(3):
+        run = train(risky, seed=seed)
+        assert run.best[0] <= 0 and run.test_return == 1
+
+
+def test_failed_evaluations_count_in_the_test_score():
+    run = train(risky, {"threshold": -100})
+    score = erl.evaluate(run.folder, objective=risky, episodes=200)
+    assert score["faults"] > 40 and score["mean"] == pytest.approx(10 * (1 - score["faults"] / 200))
+    assert erl.evaluate(run.folder, objective=risky)["mean"] == run.test_return < 10
+
+
+def test_failures_that_strike_all_vectors_alike_do_not_spoil_the_choice():
+    def unreliable(genomes, rng):
+        return np.where(rng.random(len(genomes)) < 0.1, np.nan, hill(genomes, rng))
+
+    run = train(unreliable, frames=400)
+    assert run.test_return == run.log("population")["fitness"].max()
+
+
+def test_generations_of_only_nan_are_played_again_after_resuming():
+    outage = []
+
+    def function(genomes, rng):
+        return hill(genomes, rng) * (np.nan if outage else 1)
+
+    train(function, out="whole")
+    config = erl.Config(**settings(function, out="run", checkpoint_every=1))
+    with pytest.raises(erl.RunError, match="3 generations in a row"):
+        erl.train(config, on_generation=lambda row: row["generation"] == 5 and outage.append(True))
+    outage.clear()
+    erl.resume("run", objective=function)
+    assert_same_run("whole", "run")
+
+
+def test_a_refusal_in_the_first_generation_leaves_the_folder_free(capsys):
+    command = ["--objective", "sphere", "--frames", "100", "--out", "run", "--evolution"]
+    assert main([*command, "map-elites,cells=1000000"]) == 2
+    assert "10,000,000 cells" in capsys.readouterr().err and not Path("run").exists()
+    assert main([*command, "map-elites,cells=10"]) == 0
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--env Pendulum-v1 --population 1000 --fitness-episodes 101",
+        "--objective sphere --population 10000 --fitness-episodes 11",
+        "--env Pendulum-v1 --island-size 200 --fitness-episodes 1000 --play together --frame-cost 0.1",
+    ],
+)
+def test_too_many_fitness_episodes_are_refused(words, capsys):
+    assert main([*words.split(), "--frames", "200"]) == 2
+    assert "100,000 fitness episodes" in capsys.readouterr().err and not Path("runs").exists()
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_the_lowest_float_may_be_a_penalty():
     run = train(lambda genomes, rng: np.where(genomes[:, 0] < 0.7, -sys.float_info.max, 1.0), eval_every=1)
