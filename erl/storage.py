@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from erl.errors import InputError
 from erl.migrations import FORMAT_VERSION, migrated
+from populations.serialisation import Location, Serialiser, Tag
 from trackers.files import write_atomically
 
 _OTHER_LIBRARYS = (
@@ -47,21 +48,29 @@ def save_as(path: str | Path, kind: str, tree: Any) -> None:
     save(file, kind, tree)
 
 
+class _FileSerialiser(Serialiser):
+    """Moves arrays out of the tree, into `arrays`. Tuples become lists, and NumPy scalars plain numbers."""
+
+    def __init__(self, arrays: dict[str, np.ndarray]) -> None:
+        super().__init__([Tag("$array", lambda value: False, str, arrays.__getitem__)])
+        self._arrays = arrays
+
+    def encode_other(self, value: Any, location: Location) -> Any:
+        if isinstance(value, np.ndarray):
+            name = "/".join(map(str, location))
+            while name in self._arrays:  # a key of the user's may hold a slash
+                name += "'"
+            self._arrays[name] = np.asarray(value, order="C")  # safetensors scrambles any other order
+            return {"$array": name}
+        if isinstance(value, dict | list | tuple):
+            return self.encode(dict(value) if isinstance(value, dict) else list(value), location)
+        return value.item() if isinstance(value, np.generic) else value
+
+
 def encode(kind: str, tree: Any) -> bytes:
     """The file for nested dicts and lists of arrays and JSON values."""
     arrays: dict[str, np.ndarray] = {}
-
-    def split(node: Any, name: str) -> Any:
-        if isinstance(node, np.ndarray):
-            arrays[name] = np.asarray(node, order="C")  # safetensors scrambles any other order
-            return {"$array": name}
-        if isinstance(node, dict):
-            return {key: split(value, f"{name}/{key}".lstrip("/")) for key, value in node.items()}
-        if isinstance(node, list | tuple):
-            return [split(value, f"{name}/{index}") for index, value in enumerate(node)]
-        return node.item() if isinstance(node, np.generic) else node
-
-    header = {"kind": kind, "version": FORMAT_VERSION, "tree": split(tree, "")}
+    header = {"kind": kind, "version": FORMAT_VERSION, "tree": _FileSerialiser(arrays).encode(tree)}
     header["checksum"] = _checksum(header, arrays)
     return safetensors.numpy.save(arrays, {"erl": json.dumps(header)})
 
@@ -89,12 +98,4 @@ def load(path: Path, kind: str) -> Any:
         raise DamagedFile(f"{path} is damaged: its checksum does not match.")
     if header["kind"] != kind:
         raise InputError(f"{path} holds a {header['kind']}, not a {kind}.")
-
-    def join(node: Any) -> Any:
-        if isinstance(node, dict):
-            if "$array" in node:
-                return arrays[node["$array"]]
-            return {key: join(value) for key, value in node.items()}
-        return [join(value) for value in node] if isinstance(node, list) else node
-
-    return migrated(kind, join(header["tree"]), header["version"])
+    return migrated(kind, _FileSerialiser(arrays).decode(header["tree"]), header["version"])

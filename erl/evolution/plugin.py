@@ -10,10 +10,13 @@ from erl.plugins.user_code import load_object
 from erl.plugins.user_state import UserState
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
 from populations.breeding import Breeder
-from populations.states import packed, unpacked
+from populations.serialisation import StateSerialiser
 
 Choice = str | Callable[..., Any]
-_HOLDS = "numbers, text, None, numeric arrays, NumPy generators, and lists, tuples, deques and dicts of those"
+_HOLDS = (
+    "numbers, text, None, numeric arrays, random generators, and lists, tuples, sets, deques and dicts of "
+    "those"
+)
 
 
 def named(kind: str, choice: Choice, table: Mapping[str, Any]) -> tuple[Spec, Any]:
@@ -39,8 +42,9 @@ class Plugin:
         is_class = inspect.isclass(maker)
         options = complete_options(kind, self.spec, maker, len(arguments) if is_class else positional)
         self.built_in = any(maker is each for each in table.values())
-        if self.built_in:
-            self.spec = Spec(self.spec.name, options)
+        if not self.built_in:  # the defaults of the user's code are not stored, so they may change
+            options = {name: options[name] for name in self.spec.options}
+        self.spec = Spec(self.spec.name, options)
         self.options = {} if is_class else self.spec.options
         if is_class:
             self.target = self._made(maker, arguments)
@@ -77,7 +81,7 @@ class Plugin:
         """`guarded`, for a call that may change its state."""
         if self._variables is None:
             return self.guarded(function, *arguments, **options)
-        with self._variables.watching():
+        with self._variables.tracking():
             return self.guarded(function, *arguments, **options)
 
     def check_state(self) -> None:
@@ -87,8 +91,8 @@ class Plugin:
             self._refuse_lost(state, "Make it a class whose state() and restore(state) carry what matters")
 
     def _refuse_lost(self, state: dict[str, Any], remedy: str) -> None:
-        if state["lost"]:
-            raise self.blame(f"changes what a checkpoint cannot hold: {state['lost'][0]}. {remedy}")
+        if state["unstorable"]:
+            raise self.blame(f"changes what a checkpoint cannot hold: {state['unstorable'][0]}. {remedy}")
 
     def state(self) -> Any:
         if self._variables:
@@ -97,7 +101,7 @@ class Plugin:
             return None
         state = self.guarded(self.target.state)
         try:
-            return packed(state)
+            return StateSerialiser().encode(state, ("state()",))
         except TypeError as error:
             raise self.blame(
                 f"has state that a checkpoint cannot hold: {error}. Return only {_HOLDS}"
@@ -111,4 +115,4 @@ class Plugin:
                 self._refuse_lost(state, "Delete the run's folder checkpoints, to repeat it from its start")
             self._variables.restore(state)
         elif self.is_stateful:
-            self.guarded(self.target.restore, unpacked(state))
+            self.guarded(self.target.restore, StateSerialiser().decode(state))

@@ -13,7 +13,7 @@ from erl.functions.problems import FUNCTIONS, halves
 from erl.plugins.user_code import file_of, forget_file, load_object, reference_to
 from erl.plugins.user_state import UserState
 from erl.settings.config import SPACE_OPTIONS
-from erl.settings.specs import Spec, choose, complete_options, parse_spec
+from erl.settings.specs import Spec, choose, complete_options, parse_spec, with_switches
 from populations.vectors import Vectors
 
 _BUILT_IN_GENES = 20
@@ -53,7 +53,7 @@ class Objective:
             raise self._blame("is not a function f(genomes, rng)")
         space = self._space({name: options.pop(name) for name in SPACE_OPTIONS if name in options})
         completed = complete_options("objective", Spec(self.name, options), self._function, 2)
-        self._options = completed if self.built_in else options
+        self._options = completed if self.built_in else {name: completed[name] for name in options}
         self.options = space | self._options
         try:
             self.vectors = Vectors(**space)
@@ -73,6 +73,8 @@ class Objective:
             )
         if ("low" in given) != ("high" in given):
             raise self._blame("needs both low and high, or neither")
+        if "bounded" in given:
+            given |= with_switches(f"objective {self.name}", Vectors, {"bounded": given["bounded"]})
         if not isinstance(given.get("bounded", True), bool):
             raise self._blame(f"needs true or false for bounded, not {given['bounded']!r}")
         # Nobody asked for the default range, so it must not keep the search from an optimum outside it.
@@ -82,7 +84,7 @@ class Objective:
         return InputError(f"The objective {self.name} {fault.rstrip('.')}.")
 
     def __call__(self, genomes: np.ndarray, rng: np.random.Generator) -> Measured:
-        with nullcontext() if self.built_in else self.variables.watching():
+        with nullcontext() if self.built_in else self.variables.tracking():
             return self._measured(genomes, rng)
 
     def _measured(self, genomes: np.ndarray, rng: np.random.Generator) -> Measured:

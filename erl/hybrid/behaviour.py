@@ -63,7 +63,7 @@ class _OwnMeasure:
             dict(episode.info),
         )
         try:
-            with self.variables.watching():
+            with self.variables.tracking():
                 found = self._function(played)
         except Exception as error:
             raise InputError(f"The behaviour {self._name} raised {type(error).__name__}: {error}.") from error

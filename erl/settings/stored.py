@@ -11,7 +11,7 @@ import tomli_w
 
 from erl.plugins.user_code import file_of, is_placeholder, reference_to, with_file
 from erl.settings.config import Config, applies, role_of, settings_with
-from erl.settings.keywords import as_plain_json, storable_keywords
+from erl.settings.keywords import same_keywords, storable_keywords
 from erl.settings.secrets import hidden, revealed
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.subjects import BUILT_IN_DATA, ON_DATA, subject_of
@@ -103,12 +103,7 @@ def same_setting(name: str, old: Any, new: Any) -> bool:
         return spec
 
     if traits & Trait.KEYWORDS:
-        # As text, since NaN is a value like any other.
-        return (
-            json.dumps(old, sort_keys=True)
-            in (json.dumps(each, sort_keys=True) for each in (new, as_plain_json(new)))
-            or old == new
-        )
+        return same_keywords(old, new)
     if old == new or not traits & (Trait.CODE | Trait.SPEC):
         return bool(old == new)
     return bool(each_of(old, meaning) == each_of(new, meaning))

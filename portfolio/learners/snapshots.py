@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from populations.networks.protocol import ActionHead
-from populations.states import packed, unpacked
+from populations.serialisation import StateSerialiser, Tag
 from portfolio.learner import Settings
 from portfolio.learners.agent import Episode
 from portfolio.learners.kit import Kit
@@ -21,10 +21,10 @@ def attributes(agent: nn.Module) -> dict[str, Any]:
 
 def snapshot(agent: nn.Module) -> dict[str, Any]:
     """What cannot be stored, such as a function or the settings, is taken to be constant."""
-    others = {}
+    others, serialiser = {}, _serialiser("cpu")
     for name, value in attributes(agent).items():
         try:
-            others[name] = packed(value, name, _packed_object)
+            others[name] = serialiser.encode(value, (name,))
         except (TypeError, RecursionError):
             continue
     weights = {name: _array(tensor) for name, tensor in agent.state_dict().items()}
@@ -45,20 +45,9 @@ def unstorable(agent: Any) -> list[str]:
 
 def restore(agent: nn.Module, state: dict[str, Any], device: str) -> None:
     agent.load_state_dict({name: torch.tensor(array) for name, array in state["weights"].items()})
-
-    def unpacked_object(node: dict[str, Any]) -> Any:
-        if "state_dict" in node:
-            return _Saved(unpacked(node["state_dict"], unpacked_object))
-        if "episode" in node:
-            return Episode(*unpacked(node["episode"], unpacked_object))
-        if "torch_generator" in node:
-            return torch.Generator().set_state(torch.tensor(node["torch_generator"]))
-        # Learners may have moved since. Only counters and the like were kept on the host on purpose.
-        place = "cpu" if node["on_host"] and not node["tensor"].ndim else device
-        return torch.tensor(node["tensor"]).to(place, getattr(torch, node["dtype"]))
-
+    serialiser = _serialiser(device)
     for name, saved in state["attributes"].items():
-        setattr(agent, name, _merged(getattr(agent, name, None), unpacked(saved, unpacked_object)))
+        setattr(agent, name, _merged(getattr(agent, name, None), serialiser.decode(saved)))
 
 
 class _Saved:
@@ -85,17 +74,36 @@ def _array(tensor: Tensor) -> Any:
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
-def _packed_object(node: Any, place: str) -> Any:
-    if isinstance(node, Tensor):
-        return {
-            "tensor": _array(node),
-            "dtype": str(node.dtype).removeprefix("torch."),
-            "on_host": node.is_cpu,
-        }
-    if isinstance(node, torch.Generator) and node.device.type == "cpu":
-        return {"torch_generator": node.get_state().numpy()}
-    if hasattr(node, "state_dict") and hasattr(node, "load_state_dict"):
-        return {"state_dict": packed(node.state_dict(), place, _packed_object)}
-    if isinstance(node, Episode):
-        return {"episode": packed(tuple(node), place, _packed_object)}
-    raise TypeError(f"{place} is a {type(node).__name__}")
+def _serialiser(device: str) -> StateSerialiser:
+    """Tensors are decoded onto `device`, since a learner may have moved since it was saved."""
+
+    def tensor(parts: list[Any]) -> Tensor:
+        array, dtype, was_on_cpu = parts
+        # Only counters and the like are kept on the CPU on purpose.
+        return torch.tensor(array).to(
+            "cpu" if was_on_cpu and not array.ndim else device, getattr(torch, dtype)
+        )
+
+    return StateSerialiser(
+        [
+            Tag(
+                "$tensor",
+                lambda value: isinstance(value, Tensor),
+                lambda value: (_array(value), str(value.dtype).removeprefix("torch."), value.is_cpu),
+                tensor,
+            ),
+            Tag(
+                "$torch_generator",
+                lambda value: isinstance(value, torch.Generator) and value.device.type == "cpu",
+                lambda value: value.get_state().numpy(),
+                lambda state: torch.Generator().set_state(torch.tensor(state)),
+            ),
+            Tag(
+                "$state_dict",
+                lambda value: hasattr(value, "state_dict") and hasattr(value, "load_state_dict"),
+                lambda value: value.state_dict(),
+                _Saved,
+            ),
+            Tag("$episode", lambda value: isinstance(value, Episode), list, lambda fields: Episode(*fields)),
+        ]
+    )

@@ -11,7 +11,7 @@ from erl.errors import InputError, require_extra
 from erl.plugins.user_code import load_object
 from erl.settings.config import Config
 from erl.settings.refusals import explain
-from erl.settings.specs import Spec, choose, parse_spec
+from erl.settings.specs import Spec, choose, parse_spec, with_switches
 from portfolio.learner import LearnerSpec, ReplaySettings, Settings
 from portfolio.table import CONTINUOUS, DISCRETE, PER_PIXEL, PLANNING, table_for
 
@@ -85,6 +85,7 @@ def _own(agent_type: Any, options: dict[str, Any], index: int) -> LearnerSpec:
         for key in own
         if key not in base.model_fields
     }
+    options = with_switches(f"learner {name}", agent_type, options)
     settings = _checked(create_model(name, __base__=base, **fields), name, defaults | options)
     make = partial(agent_type, **{key: getattr(settings, key) for key in own})
     return LearnerSpec(f"{name}-{index}", name, settings, make)

@@ -1,159 +1,159 @@
-"""The values of variables as a tree that a checkpoint can hold. What was shared comes back shared."""
+"""Storing the values of the user's variables, so that what was one object comes back as one object."""
 
 import dataclasses
 import random
-import sys
-import types
 from collections import Counter, OrderedDict, defaultdict, deque
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from erl.plugins.user_state.variables import CODE, SCALARS, Reach
-from populations.states import packed, unpacked
+from erl.plugins.user_state.variables import CODE, ReachableVariables
+from populations import Context, Layout, Offspring, Segment
+from populations.networks.mlp import Mlp
+from populations.networks.protocol import ActionHead
+from populations.serialisation import SCALARS, STATE_TAGS, Location, Serialiser, Tag, Unstorable, of_type
 
-_CONTAINERS = (list, tuple, set, frozenset, deque, dict, defaultdict, OrderedDict, Counter)
+_ENGINE_CLASSES = (ActionHead, Context, Layout, Mlp, Offspring, Segment)
+_MAPPINGS = (Counter, OrderedDict, defaultdict)
+# The only classes that a checkpoint can name, besides those that the user's code reaches.
 _CLASSES = {
-    each.__name__: each
-    for each in (
-        *_CONTAINERS,
-        *(int, float, types.SimpleNamespace, random.Random, np.random.RandomState),
-        *(np.random.PCG64, np.random.PCG64DXSM, np.random.MT19937, np.random.Philox, np.random.SFC64),
-    )
+    kind.__name__: kind
+    for kind in (*_ENGINE_CLASSES, *_MAPPINGS, SimpleNamespace, bool, deque, dict, float, int, list, set, str)
 }
-# More would make every checkpoint slow. An array counts as one.
+# More would make every checkpoint slow. An array counts as one value.
 _MOST_VALUES = 200_000
 
 
-class Writer:
-    """`stored` raises TypeError, with the place of whatever cannot be stored."""
+class VariableSerialiser(Serialiser):
+    """Encodes or decodes the variables of one checkpoint, in the same order both times.
 
-    def __init__(self, reach: Reach) -> None:
-        self._reach, self._count = reach, 0
-        self._places: dict[int, str] = {}
+    An object that the code already had before its first call is filled in place, since other code may
+    hold it too.
+    """
 
-    def stored(self, value: Any, place: str) -> Any:
-        """A value that cannot be stored leaves no trace, so nothing refers to it."""
-        before, self._count = dict(self._places), 0
+    def __init__(self, reachable: ReachableVariables) -> None:
+        self._reachable = reachable
+        # The containers and objects so far. Keeping them alive keeps their ids unique.
+        self._objects: list[Any] = []
+        self._numbers: dict[int, int] = {}
+        self._count = 0
+        super().__init__(
+            [
+                *STATE_TAGS,
+                Tag("$frozenset", of_type(frozenset), lambda value: sorted(value, key=repr), frozenset),
+                Tag("$class", self._is_known_class, lambda kind: kind.__name__, _CLASSES.__getitem__),
+                Tag("$mapping", lambda value: type(value) in _MAPPINGS, self._mapping_contents, _mapping),
+                Tag("$context", lambda value: isinstance(value, Context), _context_contents, _instance),
+                Tag("$instance", self._is_instance, _instance_contents, _instance),
+                # `encode` writes these three itself.
+                Tag("$initial", _never, _never, reachable.initial_objects.__getitem__),
+                Tag("$again", _never, _never, self._objects.__getitem__),
+                Tag("$object", _never, _never, self._decoded_object),
+            ]
+        )
+
+    def encode_variable(self, name: str, value: Any) -> Any:
+        """Raises Unstorable. Later variables then refer to no part of this one."""
+        known, self._count = len(self._objects), 0
         try:
-            return self._stored(value, place)
-        except (TypeError, RecursionError) as error:
-            self._places = before
-            raise TypeError(
-                f"{place} is nested too deeply" if type(error) is RecursionError else error
-            ) from None
+            return self.encode(value, (name,))
+        except (Unstorable, RecursionError) as error:
+            while len(self._objects) > known:
+                del self._numbers[id(self._objects.pop())]
+            raise error if isinstance(error, Unstorable) else Unstorable((name,), "contains itself") from None
 
-    def _stored(self, value: Any, place: str) -> Any:
+    def encode(self, value: Any, location: Location = ()) -> Any:
         self._count += 1
         if self._count > _MOST_VALUES:
-            raise TypeError(f"{place.partition('[')[0]} holds over {_MOST_VALUES:,} values")
-        if type(value) in SCALARS or isinstance(value, np.generic):
-            return packed(value, place)
-        if id(value) in self._places:
-            return {"again": self._places[id(value)]}
-        key = self._reach.keys.get(id(value))
-        if key and (id(value) in self._reach.helpers or callable(value)):
-            return {"first": key}
-        self._places[id(value)] = place
-        return {"place": place, **self._contents(value, place)} | ({"first": key} if key else {})
+            raise Unstorable(location[:1], f"holds over {_MOST_VALUES:,} values")
+        if type(value) in SCALARS or isinstance(value, np.generic) or self._is_known_class(value):
+            return super().encode(value, location)
+        key = self._reachable.initial_keys.get(id(value))
+        if key and (id(value) in self._reachable.helpers or callable(value)):
+            return {"$initial": key}  # a helper's attributes are variables of their own
+        if id(value) in self._numbers:
+            return {"$again": self._numbers[id(value)]}
+        contents = super().encode(value, location)
+        self._numbers[id(value)] = len(self._objects)
+        self._objects.append(value)
+        return {"$object": [key, contents]}
 
-    def _contents(self, value: Any, place: str) -> dict[str, Any]:
-        if type(value) is np.ndarray:
-            return {"numbers": packed(value, place)}
-        if isinstance(value, np.random.Generator):
-            bits = value.bit_generator
-            return {"class": self._class(type(bits), place), "bits": packed(bits.state)}
-        node: dict[str, Any] = {"class": self._class(type(value), place)}
-        if isinstance(value, random.Random):
-            node["random"] = packed(value.getstate())
-        elif isinstance(value, np.random.RandomState):
-            node["random"] = packed(value.get_state(legacy=False))
-        elif isinstance(value, _CONTAINERS):
-            items = [part for pair in value.items() for part in pair] if isinstance(value, dict) else value
-            node["items"] = [self._stored(each, f"{place}[{index}]") for index, each in enumerate(items)]
-            if isinstance(value, deque):
-                node["maxlen"] = value.maxlen
-            if factory := getattr(value, "default_factory", None):
-                node["factory"] = self._class(factory, place)
-        elif hasattr(value, "__dict__") and not hasattr(value, "__slots__") and not isinstance(value, CODE):
-            node["attributes"] = {
-                name: self._stored(each, f"{place}.{name}") for name, each in vars(value).items()
-            }
-        else:
-            raise TypeError(f"{place} is a {type(value).__name__}")
-        return node
+    def _decoded_object(self, parts: list[Any]) -> Any:
+        key, value = parts
+        self._objects.append(_filled(self._reachable.initial_objects.get(key), value))
+        return self._objects[-1]
 
-    def _class(self, kind: Any, place: str) -> str:
-        if _CLASSES.get(name := getattr(kind, "__name__", "")) is kind:
-            return name
-        if id(kind) in self._reach.helpers:
-            return self._reach.keys[id(kind)]
-        if dataclasses.is_dataclass(kind) and kind.__module__.startswith("populations."):
-            return f"{kind.__module__}:{name}"
-        raise TypeError(f"{place} is a {name}")
+    def _is_known_class(self, value: Any) -> bool:
+        return isinstance(value, type) and _CLASSES.get(value.__name__) is value
+
+    def _is_instance(self, value: Any) -> bool:
+        """Whether it is a named tuple, or an object whose whole state is in its attributes."""
+        kind = type(value)
+        if kind is SimpleNamespace or kind in _ENGINE_CLASSES:
+            return True
+        if isinstance(value, CODE) or id(kind) not in self._reachable.helpers:
+            return False
+        has_slots = any(vars(each).get("__slots__") for each in kind.__mro__)
+        return isinstance(value, tuple) or (kind.__new__ is object.__new__ and not has_slots)
+
+    def _mapping_contents(self, value: Any) -> tuple[Any, ...]:
+        """A defaultdict that is filled in place keeps its factory, which may be a lambda."""
+        is_filled_in_place = id(value) in self._reachable.initial_keys
+        return (
+            type(value),
+            dict(value),
+            None if is_filled_in_place else getattr(value, "default_factory", None),
+        )
 
 
-class Reader:
-    """What the code made at its start is filled in place, since other code may hold it too."""
+def _never(value: Any) -> bool:
+    return False
 
-    def __init__(self, reach: Reach) -> None:
-        self._reach = reach
-        self._made: dict[str, Any] = {}
 
-    def restored(self, node: Any) -> Any:
-        if not isinstance(node, dict) or "scalar" in node:
-            return unpacked(node)
-        if "again" in node:
-            return self._made[node["again"]]
-        if "place" not in node:
-            return self._reach.objects[node["first"]]
-        first = self._reach.objects.get(node.get("first", ""))
-        if "numbers" in node:
-            value = unpacked(node["numbers"])
-            if isinstance(first, np.ndarray) and first.shape == value.shape:
-                if first.flags.writeable:
-                    first[...] = value
-                value = first
-        elif "bits" in node:
-            is_there = isinstance(first, np.random.Generator)
-            value = first if is_there else np.random.Generator(self._class(node["class"])())
-            value.bit_generator.state = unpacked(node["bits"])
-        else:
-            value = self._instance(self._class(node["class"]), first, node)
-        self._made[node["place"]] = value
+def _mapping(parts: list[Any]) -> Any:
+    kind, items, factory = parts
+    return defaultdict(factory, items) if kind is defaultdict else kind(items)
+
+
+def _context_contents(context: Context) -> tuple[Any, ...]:
+    """A context that an operator keeps comes back without its critic and its torch network."""
+    values = {field.name: getattr(context, field.name) for field in dataclasses.fields(Context)}
+    network = context.network if isinstance(context.network, Mlp) else None
+    return Context, values | {"critic": None, "network": network}
+
+
+def _instance_contents(value: Any) -> tuple[Any, ...]:
+    return type(value), list(value) if isinstance(value, tuple) else dict(vars(value))
+
+
+def _instance(parts: list[Any]) -> Any:
+    kind, contents = parts
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, contents)
+    value = kind.__new__(kind)
+    vars(value).update(contents)
+    return value
+
+
+def _filled(initial: Any, value: Any) -> Any:
+    """`initial` with the contents of `value` if it can take them, and otherwise `value`."""
+    if type(initial) is not type(value):
         return value
-
-    def _instance(self, kind: Any, first: Any, node: dict[str, Any]) -> Any:
-        if issubclass(kind, tuple | frozenset):
-            base = tuple if issubclass(kind, tuple) else frozenset
-            return base.__new__(kind, [self.restored(each) for each in node["items"]])
-        if type(first) is kind:
-            value = first
-        elif "attributes" in node:
-            value = kind.__new__(kind)
-        else:
-            value = kind(maxlen=node["maxlen"]) if "maxlen" in node else kind()
-        self._made[node["place"]] = value  # before its contents, which may refer to it
-        if "random" in node:
-            (value.setstate if isinstance(value, random.Random) else value.set_state)(
-                unpacked(node["random"])
-            )
-        elif "attributes" in node:
-            vars(value).update({name: self.restored(each) for name, each in node["attributes"].items()})
-        else:
-            items = [self.restored(each) for each in node["items"]]
-            value.clear()
-            if isinstance(value, dict):
-                for key, item in zip(items[::2], items[1::2], strict=True):
-                    value[key] = item
-            else:
-                (value.update if isinstance(value, set) else value.extend)(items)
-            if "factory" in node:
-                value.default_factory = self._class(node["factory"])
+    if isinstance(value, np.ndarray) and initial.shape == value.shape:
+        if initial.flags.writeable:
+            initial[...] = value
+    elif isinstance(value, np.random.Generator):
+        initial.bit_generator.state = value.bit_generator.state
+    elif isinstance(value, np.random.RandomState):
+        initial.set_state(value.get_state(legacy=False))
+    elif isinstance(value, random.Random):
+        initial.setstate(value.getstate())
+    elif isinstance(value, SimpleNamespace):
+        vars(initial).update(vars(value))
+    elif isinstance(value, dict | set | list | deque):
+        initial.clear()
+        (initial.update if isinstance(value, dict | set) else initial.extend)(value)
+    else:
         return value
-
-    def _class(self, name: str) -> Any:
-        if name.startswith("populations.") and ":" in name:
-            module, _, name = name.partition(":")
-            return vars(sys.modules[module])[name]
-        return _CLASSES.get(name) or self._reach.objects[name]
+    return initial

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from erl.plugins.user_code import ENGINE, FILE_MODULE_PREFIX, is_installed
+from populations.serialisation import SCALARS
 
 ABSENT = object()
-SCALARS = (bool, int, float, str, type(None))
 CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 # Larger containers hold data, and are not searched for helpers.
 _MOST_ITEMS, _MOST_OBJECTS = 64, 2000
@@ -40,41 +40,42 @@ class Variable(NamedTuple):
             setattr(self.holder, self.name, value)
 
 
-class Reach:
+class ReachableVariables:
     """The attributes, globals, closures and default arguments that `root` and its helpers can reach.
 
-    Every key is the same in any process. `objects` has what the variables held when this was made.
+    A helper is a function, class or object of the user's own code. Every key is the same in any process.
+    `initial_objects` has what the variables held when this was made, and the `others`.
     """
 
-    def __init__(self, root: Any) -> None:
-        self.objects: dict[str, Any] = {}
-        self.keys: dict[int, str] = {}
-        # The objects whose attributes are variables, by their ids.
+    def __init__(self, root: Any, others: dict[str, Any]) -> None:
+        self.initial_objects = dict(others)
+        self.initial_keys = {id(value): key for key, value in others.items()}
+        # The ids of the helpers, whose attributes are variables.
         self.helpers: set[int] = set()
         self._named: dict[str, Variable] = {}
         self._namespaces: dict[str, Any] = {}
         self._package = str(getattr(getattr(root, "func", root), "__module__", "")).partition(".")[0]
         waiting = deque([("self", root)])
-        while waiting and len(self.objects) < _MOST_OBJECTS:
+        while waiting and len(self.initial_objects) < _MOST_OBJECTS:
             key, value = waiting.popleft()
-            if value is not ABSENT and type(value) not in SCALARS and id(value) not in self.keys:
-                self.objects[key], self.keys[id(value)] = value, key
-                waiting.extend(self._inside(key, value))
+            if value is not ABSENT and type(value) not in SCALARS and id(value) not in self.initial_keys:
+                self.initial_objects[key], self.initial_keys[id(value)] = value, key
+                waiting.extend(self._objects_inside(key, value))
 
     def variables(self) -> dict[str, Variable]:
-        """Also the attributes that have been added since."""
+        """All of them, including the attributes that have been added since this was made."""
         found = dict(self._named)
         for key, holder in self._namespaces.items():
             names = vars(holder) if isinstance(holder, type) else holder
             found |= {f"{key}.{name}": Variable(holder, name) for name in names if not name.endswith("__")}
         return found
 
-    def attribute(self, key: str) -> Variable | None:
-        """One that its object may not have yet."""
+    def new_attribute(self, key: str) -> Variable | None:
+        """The variable for an attribute that its object gets only when it is called."""
         owner, _, name = key.rpartition(".")
         return Variable(self._namespaces[owner], name) if owner in self._namespaces else None
 
-    def _inside(self, key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    def _objects_inside(self, key: str, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict | list | tuple):
             items = value.values() if isinstance(value, dict) else value
             if len(value) <= _MOST_ITEMS:
@@ -86,12 +87,12 @@ class Reach:
             yield from self._add({f"{key}.{name}": Variable(value, name) for name in ("args", "keywords")})
             yield f"{key}.func", value.func
         elif self._is_own(value if isinstance(value, CODE) else type(value)):
-            yield from self._helper(key, value)
+            yield from self._objects_inside_helper(key, value)
 
-    def _helper(self, key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    def _objects_inside_helper(self, key: str, value: Any) -> Iterator[tuple[str, Any]]:
         self.helpers.add(id(value))
         if isinstance(value, types.FunctionType):
-            yield from self._add(self._named_by(key, value))
+            yield from self._add(self._variables_of_function(key, value))
         elif not isinstance(value, types.ModuleType):
             kinds = value.__bases__ if isinstance(value, type) else [type(value)]
             yield from ((f"{key}.{kind.__name__}", kind) for kind in kinds)
@@ -107,19 +108,19 @@ class Reach:
         self._named |= variables
         return ((key, variable.get()) for key, variable in variables.items())
 
-    def _named_by(self, key: str, function: types.FunctionType) -> dict[str, Variable]:
+    def _variables_of_function(self, key: str, function: types.FunctionType) -> dict[str, Variable]:
         found = {f"{key}.{name}": Variable(function, name) for name in ("__defaults__", "__kwdefaults__")}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             found[f"{key}.{name}"] = Variable(cell, "cell_contents")
-        names, homes = _names(function.__code__), [function.__globals__]
-        for home in homes:
-            # Not the module's name, which changes when its file is mended.
-            file = Path(home.get("__file__") or "main").stem
+        names, namespaces = _names(function.__code__), [function.__globals__]
+        for namespace in namespaces:
+            # Not the module's name, which changes when its file is edited.
+            file = Path(namespace.get("__file__") or "main").stem
             for name in names:
-                found[f"{file}.{name}"] = Variable(home, name)
-                is_module = isinstance(value := home.get(name), types.ModuleType) and self._is_own(value)
-                if is_module and all(vars(value) is not each for each in homes):
-                    homes.append(vars(value))
+                found[f"{file}.{name}"] = Variable(namespace, name)
+                is_module = isinstance(value := namespace.get(name), types.ModuleType) and self._is_own(value)
+                if is_module and all(vars(value) is not each for each in namespaces):
+                    namespaces.append(vars(value))
         return found
 
     def _is_own(self, code: Any) -> bool:
@@ -137,7 +138,7 @@ def _names(code: types.CodeType) -> list[str]:
 
 
 class Fingerprint:
-    """A checksum of a value's contents, and their size. Code, `helpers` and handles count by identity."""
+    """A checksum of a value's contents, and their size. Code, `helpers` and open files count by their id."""
 
     def __init__(self, value: Any, helpers: set[int]) -> None:
         self.checksum = self.size = 0

@@ -144,7 +144,7 @@ class Hoarder:
         self.seen = []
 
     def __call__(self, fitness, count, rng):
-        self.seen.append({"best": {fitness.max()}})
+        self.seen.append({"best": range(count)})
         return np.zeros(count, int)
 
 
@@ -169,7 +169,7 @@ class Barren:
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"selection": Unstorable}, r"state\(\)\[0\]\['best'\] is a set"),
+        ({"selection": Unstorable}, r"state\(\)\[0\]\['best'\] is a range"),
         ({"selection": Forgetful}, "needs both state"),
         ({"selection": "novelty,neighbours=0"}, "neighbours must be a whole number"),
         ({"selection": "lexicase,epsilon=-1"}, "epsilon must be 0 or more"),

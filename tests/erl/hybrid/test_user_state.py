@@ -4,6 +4,8 @@ import itertools
 import random
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -132,7 +134,7 @@ class Tangled:
 def called(code, state, times):
     results = []
     for _ in range(times):
-        with state.watching():
+        with state.tracking():
             results.append(code())
     return results
 
@@ -143,7 +145,11 @@ def test_values_of_many_kinds_come_back_and_constants_are_not_stored(tmp_path):
     called(first, kept, 3)
     storage.save(tmp_path / "state", "state", kept.state())
     resumed.restore(state := storage.load(tmp_path / "state", "state"))
-    assert not state["lost"] and "self.constant" not in state["values"] and second.best is second.recent[-1]
+    assert (
+        not state["unstorable"]
+        and "self.constant" not in state["values"]
+        and second.best is second.recent[-1]
+    )
     assert called(second, resumed, 3) == called(first, kept, 3)
 
 
@@ -162,3 +168,27 @@ def test_an_operator_whose_state_no_checkpoint_can_hold_is_refused(tmp_path, cou
 
     with pytest.raises(erl.InputError, match=r"cannot hold: self.counter is a \w+. Make it a class"):
         erl.train(erl.Config(objective="sphere", selection=select, frames=200, out=tmp_path))
+
+
+class Node(NamedTuple):
+    depth: int
+
+
+class Remembering:
+    def __init__(self):
+        self.visits, self.notes = defaultdict(lambda: 1), SimpleNamespace(total=0.0)
+
+    def __call__(self, fitness, count, rng, *, context):
+        previous, self.context = getattr(self, "context", context), context
+        self.node = Node(getattr(self, "node", Node(0)).depth + previous.layout.size)
+        self.visits[int(previous.fitness.argmax())] += 1
+        self.notes.total += sum(self.visits.values()) + self.node.depth
+        return (np.arange(count) // 2 + int(self.notes.total)) % len(fitness)
+
+
+def test_an_operator_may_keep_the_context_and_objects_of_its_own(tmp_path):
+    settings = {"objective": "sphere", "selection": Remembering, "population": 10}
+    erl.train(erl.Config(**settings, frames=100, out=tmp_path / "whole"))
+    erl.train(erl.Config(**settings, frames=100, out=tmp_path / "broken"), on_generation=stop)
+    erl.resume(tmp_path / "broken")
+    assert_same_run(tmp_path / "whole", tmp_path / "broken")
