@@ -23,7 +23,7 @@ resets = 0
 
 
 class Copy(gymnasium.Env):
-    """It keeps Gymnasium's rules. The others change where the target comes from."""
+    """It follows Gymnasium's rules. The others change where the target comes from."""
 
     observation_space = Box(-1, 1, (1,))
     action_space = Box(-1, 1, (1,))

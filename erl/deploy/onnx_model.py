@@ -48,7 +48,7 @@ def _element_type(dtype: Any) -> int:
 
 def input_name(observations: ObservationCodec, leaf: dict[str, Any]) -> str:
     return ".".join(
-        map(str, leaf["path"] if observations.has_mask_beside else ["observation", *leaf["path"]])
+        map(str, leaf["path"] if observations.has_separate_mask else ["observation", *leaf["path"]])
     )
 
 

@@ -35,7 +35,10 @@ def best_map(path: str | Path, env: str | None = None, trust: bool = False) -> B
     target = with_file(target, file.resolve()) if (file := file_of(target)) else target
     # Nothing is timed here, so the user's device need not be attached, and its file is not imported.
     keywords = recorded_keywords(policy, {"latency": None} if "latency" in policy.info["env_kwargs"] else {})
-    with chdir(code_of(policy).working_folder(keywords)), EnvSource(target, keywords).probe()[1] as instance:
+    with (
+        chdir(code_of(policy).working_folder(keywords)),
+        EnvSource(target, keywords).resolve_and_make()[1] as instance,
+    ):
         if not isinstance(instance.unwrapped, MemoryPlacementEnv):
             raise refusal
         simulator, placement = instance.unwrapped.simulator, policy.act(instance.reset()[0])

@@ -54,7 +54,7 @@ def task_of(policy: Policy, env: Any = None, env_kwargs: Any = None, wrapper: An
             track_info=tuple(info["track_info"]),
         )
         task = _as_played(task, info, is_same and not without_secrets(given.env_kwargs) and wrapper is None)
-    return task if folder == Path.cwd() else replace(task, source=replace(task.source, home=folder))
+    return task if folder == Path.cwd() else replace(task, source=replace(task.source, working_folder=folder))
 
 
 def recorded_keywords(policy: Policy, given: dict[str, Any]) -> dict[str, Any]:

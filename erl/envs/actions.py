@@ -1,4 +1,4 @@
-"""The engine's actions to an environment's. A codec is built from JSON, as a saved policy carries it."""
+"""Decoding the engine's actions for an environment. A codec is built from JSON, so a policy can hold it."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Which codecs an environment needs. Everything else asks those codecs what they offer."""
+"""Choosing the codecs for an environment's spaces. Other code asks the codecs, and never tests for spaces."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 from erl.envs.actions import ActionCodec
 from erl.envs.graphs import GraphCodec
-from erl.envs.masks import MaskBeside, MaskReader
+from erl.envs.masks import AddMaskToObservation, MaskReader
 from erl.envs.spaces import MASK, ObservationCodec
 from erl.envs.wrappers import Env, layers
 from erl.errors import InputError
@@ -19,7 +19,9 @@ def codecs_of(env: Env) -> tuple[ObservationCodec, ActionCodec]:
     reader = next((layer for layer in layers(env) if isinstance(layer, MaskReader)), None)
     if reader is None:
         return observations, actions
-    place, path = ("beside", [MASK]) if isinstance(env, MaskBeside) else ("entry", reader.entry or [])
+    place, path = (
+        ("beside", [MASK]) if isinstance(env, AddMaskToObservation) else ("entry", reader.entry or [])
+    )
     observations = observations.with_mask(path, place)
     if (size := observations.mask.stop - observations.mask.start) != len(reader.mask):
         raise InputError(

@@ -18,7 +18,7 @@ _COPYING_HOOKS = ("__deepcopy__", "__getstate__", "__new__", "__reduce__", "__re
 
 
 def constants_of(env: Env) -> dict[int, Any]:
-    """What copies share, since it is most of what a small environment holds."""
+    """Spaces, metadata and specs, by id. Copies share them, which saves most of the copying."""
     held = (
         value for layer in layers(env) for name, value in vars(layer).items() if name.lstrip("_") in _CONSTANT
     )
@@ -27,21 +27,21 @@ def constants_of(env: Env) -> dict[int, Any]:
 
 def copied(env: Env, constants: dict[int, Any]) -> Env:
     """What `copy.deepcopy` gives, in a quarter of its time: it spends most of that on plain numbers."""
-    twin: Env = _copied(env, constants.copy())
-    return twin
+    clone: Env = _copied(env, constants.copy())
+    return clone
 
 
-def copied_with_other_luck(env: Env, constants: dict[int, Any], rng: np.random.Generator) -> Env:
+def copied_with_new_generators(env: Env, constants: dict[int, Any], rng: np.random.Generator) -> Env:
     """A copy whose random generators, wherever it keeps them, no longer follow the original's."""
     memo = constants.copy()
-    twin: Env = _copied(env, memo)
+    clone: Env = _copied(env, memo)
     parts = [part for key, part in memo.items() if key not in constants]
-    if not all(map(_is_ordinary_layer, map(type, layers(twin)))):
+    if not all(map(_is_ordinary_layer, map(type, layers(clone)))):
         # Its own `__deepcopy__` may leave the memo out.
-        parts += [each.value for each in variables(twin).values() if not each.is_shared]
+        parts += [each.value for each in variables(clone).values() if not each.is_shared]
     generators.seed_among((part for part in parts if part is not rng), rng)
-    twin.unwrapped.np_random = rng
-    return twin
+    clone.unwrapped.np_random = rng
+    return clone
 
 
 def _copied(value: Any, memo: dict[int, Any]) -> Any:
@@ -50,19 +50,19 @@ def _copied(value: Any, memo: dict[int, Any]) -> Any:
     kind: Any = type(value)
     if not _is_ordinary_layer(kind):
         return copy.deepcopy(value, memo)
-    twin = memo[id(value)] = object.__new__(kind)
-    vars(twin).update(
+    clone = memo[id(value)] = object.__new__(kind)
+    vars(clone).update(
         {
             name: each if type(each) in _IMMUTABLE else _copied(each, memo)
             for name, each in vars(value).items()
         }
     )
-    return twin
+    return clone
 
 
 @cache
 def _is_ordinary_layer(kind: Any) -> bool:
-    """Whether it is an environment or a wrapper that is all in its `vars`, and has no say in its copying."""
+    """Whether it is an environment or a wrapper whose state is all in its `vars`, with no custom copying."""
     return (
         issubclass(kind, gymnasium.Env)
         and kind not in copyreg.dispatch_table

@@ -14,7 +14,7 @@ from gymnasium import Space
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 
-# While generators are `preserved`, this stands in for the system's entropy, which no seed could reach.
+# While generators are `preserved`, this replaces the system's entropy, which cannot be seeded.
 ENTROPY = random.Random(0)
 _SEED = random.Random.seed
 
@@ -87,7 +87,7 @@ def _restore(generator: Any, state: Any) -> None:
 
 @contextlib.contextmanager
 def preserved(env: Env | None = None) -> Iterator[None]:
-    """The shared generators are left as they were found. Meanwhile `seed_all` also reaches new ones."""
+    """Restores the shared generators on exit. Inside it, `seed_all` also determines newly made ones."""
     saved = [(generator, _state(generator)) for generator in _found(env, only_shared=True).values()]
     try:
         with _seeded_by_entropy():
@@ -106,7 +106,7 @@ def _seeded_by_entropy() -> Iterator[None]:
 
     sources = [(np.random.bit_generator, "randbits", ENTROPY.getrandbits), (random.Random, "seed", seed)]
     with contextlib.ExitStack() as undo:
-        for home, name, replacement in sources:
-            undo.callback(setattr, home, name, getattr(home, name))
-            setattr(home, name, replacement)
+        for namespace, name, replacement in sources:
+            undo.callback(setattr, namespace, name, getattr(namespace, name))
+            setattr(namespace, name, replacement)
         yield

@@ -53,9 +53,9 @@ class GraphCodec(ObservationCodec):
         graph = {"links": links.tolist(), "first_nodes": nodes.tolist(), "constant": constant}
         return cls([leaf | {"path": [], "graph": graph}])
 
-    def misfit(self, head: ActionHead, policy: ObservationCodec, policy_head: ActionHead) -> str:
+    def mismatch(self, head: ActionHead, policy: ObservationCodec, policy_head: ActionHead) -> str:
         if not isinstance(policy, GraphCodec):
-            return super().misfit(head, policy, policy_head)
+            return super().mismatch(head, policy, policy_head)
         own, wanted = self._node_layout(head), policy._node_layout(policy_head)
         remedy = "Use a graph with the same kind of node."
         return "" if own == wanted else f"its nodes have {own}, and the policy's have {wanted}. {remedy}"
@@ -67,7 +67,7 @@ class GraphCodec(ObservationCodec):
     def resized_from(self, other: ObservationCodec) -> bool:
         return isinstance(other, GraphCodec) and self.topology != other.topology
 
-    def listed(self) -> np.ndarray | None:
+    def all_observations(self) -> np.ndarray | None:
         return self.first if self.constant else None
 
     def typical(self, shift: np.ndarray) -> np.ndarray:

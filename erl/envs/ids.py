@@ -70,7 +70,7 @@ def failure_to_make(name: str, error: BaseException, has_keywords: bool) -> Inpu
     place = f"{Path(frame.filename).name}, line {frame.lineno}"
     cause = f"{error}".rstrip(".") or frame.line
     remedy = (
-        "Check --env-kwargs." if has_keywords else "Mend it there, or pass what it needs with --env-kwargs."
+        "Check --env-kwargs." if has_keywords else "Fix it there, or pass what it needs with --env-kwargs."
     )
     return InputError(f"Making {name} failed in {place}, with {type(error).__name__}: {cause}. {remedy}")
 

@@ -26,12 +26,12 @@ _MUJOCO_LOG = Path("MUJOCO_LOG.TXT")
 
 @dataclass(frozen=True)
 class EnvSource:
-    """A recipe that any process can follow.
+    """All that any process needs to make an instance.
 
-    `registered` is the Gymnasium spec behind an id. It travels along because a worker has not run
+    `registered` is the Gymnasium spec behind an id. It is included because a worker has not run
     the script that registered it. `modules` names the user's files as they were first read, so that an
-    edit does not reach a run that is under way. `home` is where an environment that changes the current
-    folder must start from.
+    edit does not reach a run that is under way. `working_folder` is where an environment that changes the
+    current folder must start from.
     """
 
     target: str | Callable[..., Any]
@@ -39,7 +39,7 @@ class EnvSource:
     wrapper_config: WrapperConfig = field(default_factory=WrapperConfig)
     registered: EnvSpec | None = None
     modules: dict[Path, str] = field(default_factory=dict)
-    home: Path | None = None
+    working_folder: Path | None = None
     uses_mujoco: bool = False
 
     @property
@@ -48,8 +48,8 @@ class EnvSource:
 
     def make(self, **more: Any) -> Env:
         kwargs = {name: _own_copy(value) for name, value in self.kwargs.items()} | more
-        if self.home:
-            os.chdir(located(self.home))
+        if self.working_folder:
+            os.chdir(located(self.working_folder))
         if self.uses_mujoco or "mujoco" in sys.modules:
             _redirect_mujoco_warnings()
         if self.registered is not None:
@@ -87,8 +87,8 @@ class EnvSource:
             return reduce(getattr, target.rpartition(":")[2].split("."), module)
         return load_object(target)
 
-    def probe(self) -> tuple["EnvSource", Env]:
-        """This source with its id looked up, and a first instance. Any failure is the user's to mend."""
+    def resolve_and_make(self) -> tuple["EnvSource", Env]:
+        """This source with its id and switches resolved, and a first instance. Failures are InputErrors."""
         start, had_log = Path.cwd(), _MUJOCO_LOG.exists()
         try:
             registered = look_up(self.target) if isinstance(self.target, str) else None
@@ -114,11 +114,13 @@ class EnvSource:
             file_of(each) for each in (self.target, *self.wrapper_config.names()) if isinstance(each, str)
         ]
         modules = {file: load_object(f"{file}:__name__") for file in files if file}
-        return replace(source, modules=modules, home=start if moved else None, uses_mujoco=is_mujoco), env
+        return replace(
+            source, modules=modules, working_folder=start if moved else None, uses_mujoco=is_mujoco
+        ), env
 
 
 def open_files() -> int:
-    """Sockets and locks included. 0 where the system does not tell."""
+    """How many files, sockets and locks this process has open. 0 if the system does not say."""
     return len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
 
 

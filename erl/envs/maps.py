@@ -13,8 +13,8 @@ REWARD_MAP = "reward_map"
 _SMALLEST_SIDE = 8
 
 
-def map_mark(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> dict[str, Any] | None:
-    """If the action is a map of the observation, the mark that makes a picture of that."""
+def map_picture(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> dict[str, Any] | None:
+    """If the action is a map of the observation, the observation's format as a picture."""
     if not isinstance(actions, spaces.MultiDiscrete | spaces.MultiBinary) or len(actions.shape) != 2:
         return None
     if not isinstance(observations, spaces.Box) or np.ptp(getattr(actions, "nvec", 2)):
@@ -25,7 +25,7 @@ def map_mark(observations: spaces.Space[Any], actions: spaces.Space[Any]) -> dic
     return {"peak": peak if peak < 1e5 else 0.0, "bytes": bool(observations.dtype == np.uint8)}
 
 
-def is_plainly_a_map(shape: tuple[int, ...]) -> bool:
+def is_clearly_a_map(shape: tuple[int, ...]) -> bool:
     return min(shape) >= _SMALLEST_SIDE
 
 

@@ -10,14 +10,14 @@ from gymnasium import spaces
 
 from erl.envs.actions import ActionCodec
 from erl.envs.results import first_observation, step_parts
-from erl.envs.spaces import BESIDE, MASK
+from erl.envs.spaces import MASK, OBSERVATION
 from erl.errors import InputError
 
 _USUAL_NAMES = (MASK, "action_masks")
 
 
 def mask_reader(env: gymnasium.Env[Any, Any], name: str) -> "MaskReader | None":
-    """`auto` looks under the usual names, which may take a reset."""
+    """`auto` looks under the usual names, which may need a reset."""
     if name == "auto":
         name = _usual_mask(env) if _can_have_mask(env) else "none"
     return None if name == "none" else MaskReader(env, name)
@@ -59,7 +59,7 @@ def _entry(space: spaces.Space[Any], name: str) -> list[str] | None:
 
 
 class MaskReader(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Keeps `mask`, a 1 for each allowed choice, factor after factor. It changes nothing that passes."""
+    """Keeps `mask`, a 1 for each allowed choice, factor after factor. It leaves observations as they are."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
         super().__init__(env)
@@ -131,15 +131,15 @@ def flat_mask(offered: Any, size: int) -> np.ndarray:
     return values.astype(np.int8)
 
 
-class MaskBeside(gymnasium.ObservationWrapper[Any, Any, Any]):
+class AddMaskToObservation(gymnasium.ObservationWrapper[Any, Any, Any]):
     """Observes `{"observation": ..., "action_mask": ...}`."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], reader: MaskReader) -> None:
         super().__init__(env)
         self._reader = reader
         self.observation_space = spaces.Dict(
-            [(BESIDE, env.observation_space), (MASK, spaces.MultiBinary(len(reader.mask)))]
+            [(OBSERVATION, env.observation_space), (MASK, spaces.MultiBinary(len(reader.mask)))]
         )
 
     def observation(self, observation: Any) -> dict[str, Any]:
-        return {BESIDE: observation, MASK: self._reader.mask}
+        return {OBSERVATION: observation, MASK: self._reader.mask}

@@ -9,15 +9,15 @@ from gymnasium import spaces
 
 GOAL, GOAL_RADIUS, SPEED = (0.95, 0.95), 0.07, 0.04
 # (x, lowest y, highest y), and (y, lowest x, highest x).
-UPRIGHT_WALLS = ((0.65, 0.0, 0.65), (0.2, 0.3, 0.65), (0.5, 0.8, 1.0))
-LEVEL_WALLS = ((0.65, 0.2, 0.65),)
+VERTICAL_WALLS = ((0.65, 0.0, 0.65), (0.2, 0.3, 0.65), (0.5, 0.8, 1.0))
+HORIZONTAL_WALLS = ((0.65, 0.2, 0.65),)
 _GAP, _PIXELS = 0.005, 200
 
 
 class MazeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     """A point in the unit square sees its position and sets its velocity. It slides along walls.
 
-    A step earns the distance that it gains on the goal, as the crow flies. Reaching the goal earns 1 more
+    A step earns the distance that it gains on the goal, in a straight line. Reaching the goal earns 1 more
     and ends the episode. The dead end on the straight line is worth about 0.9, and the goal about 2.2.
     """
 
@@ -43,8 +43,8 @@ class MazeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         (x, y), (right, up) = self._position, np.asarray(action).tolist()
         before = math.dist(self._position, GOAL)
-        x = _moved(x, right, y, UPRIGHT_WALLS)
-        self._position = position = (x, _moved(y, up, x, LEVEL_WALLS))
+        x = _moved(x, right, y, VERTICAL_WALLS)
+        self._position = position = (x, _moved(y, up, x, HORIZONTAL_WALLS))
         distance = math.dist(position, GOAL)
         success = distance < GOAL_RADIUS
         info = {"position": position, "is_success": success}
@@ -54,7 +54,7 @@ class MazeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         y, x = np.mgrid[1 : 0 : _PIXELS * 1j, 0 : 1 : _PIXELS * 1j]
         picture = np.full((_PIXELS, _PIXELS, 3), 255, np.uint8)
         picture[np.hypot(x - GOAL[0], y - GOAL[1]) < GOAL_RADIUS] = (60, 170, 90)
-        for across, along, walls in ((x, y, UPRIGHT_WALLS), (y, x, LEVEL_WALLS)):
+        for across, along, walls in ((x, y, VERTICAL_WALLS), (y, x, HORIZONTAL_WALLS)):
             for place, low, high in walls:
                 picture[(np.abs(across - place) < _GAP) & (low <= along) & (along <= high)] = 0
         picture[np.hypot(x - self._position[0], y - self._position[1]) < 0.02] = (210, 60, 50)

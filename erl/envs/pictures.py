@@ -1,4 +1,4 @@
-"""Which parts of an observation are pictures, and the mark that their leaves get."""
+"""Deciding which parts of an observation are pictures, and how their pixels are scaled."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 
 def is_image(space: spaces.Space[Any]) -> bool:
-    """Whether it gets convolutions unasked. That takes size, and bytes or colour, which tables lack."""
+    """Whether it gets convolutions by default: it is large and, unlike a table, has bytes or channels."""
     if not isinstance(space, spaces.Box):
         return False
     is_bytes = space.dtype == np.uint8 and space.high.max(initial=0) == 255
@@ -17,10 +17,11 @@ def is_image(space: spaces.Space[Any]) -> bool:
     return bool(is_bytes and has_channels and _long_sides(space, 10) >= 2)
 
 
-def picture_mark(space: spaces.Space[Any]) -> dict[str, Any] | None:
-    """For what a torch module should see as a picture: the `peak` to divide by, and whether `bytes` hold it.
+def picture_format(space: spaces.Space[Any]) -> dict[str, Any] | None:
+    """If a torch module should see it as a picture: the `peak` to divide by, and whether it fits `bytes`.
 
-    A small board often declares 0 to 255 and uses a few values, so its peak is 0: to be found by playing.
+    A small board often declares 0 to 255 and uses a few values, so its peak is given as 0, which means that
+    the normaliser finds it during training.
     """
     if not isinstance(space, spaces.Box | spaces.MultiBinary) or _long_sides(space, 5) < 2:
         return None

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from erl.errors import InputError
 
-_SIDE, _WALLS, _PULLS, _HELD_BACK = 5, 3, 25, 5
+_SIDE, _WALLS, _PULLS, _HELD_OUT_ONE_IN = 5, 3, 25, 5
 # The room lies in a wider plane, so that the view from any cell fits.
 _MARGIN = _SIDE - 1
 _WIDTH, _VIEW = _SIDE + 2 * _MARGIN, 2 * _MARGIN + 1
@@ -28,7 +28,7 @@ class Push(gymnasium.Env[dict[str, np.ndarray], int]):
     """Push each of the `boxes` onto a goal, in a new room each time. Solving it earns 1 in all.
 
     A box on a goal earns a share of that, until it is pushed off. The view is centred on the player. A fifth
-    of the starts are held back, and come only with `unseen`.
+    of the starts are held out, and come only with `unseen`.
     """
 
     metadata = {"render_modes": [], "reusable": True, "track_info": ["is_success"]}  # noqa: RUF012
@@ -48,7 +48,7 @@ class Push(gymnasium.Env[dict[str, np.ndarray], int]):
         super().reset(seed=seed)
         while True:
             self._scramble()
-            is_unseen = zlib.crc32(self._cells, self._player) % _HELD_BACK == 0
+            is_unseen = zlib.crc32(self._cells, self._player) % _HELD_OUT_ONE_IN == 0
             if not self._placed() and is_unseen == self._unseen and any(map(self._allows, _MOVES)):
                 return self._observation(), {}
 

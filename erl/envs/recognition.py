@@ -1,4 +1,4 @@
-"""A name from a stored file is called only if it is plainly an environment, or a wrapper."""
+"""Checks that a name from an untrusted file is clearly an environment or a wrapper before it is called."""
 
 import inspect
 import types
@@ -14,15 +14,15 @@ _DEPTH = 3
 
 
 def found_environment(reference: str, code: StoredCode) -> str:
-    """A stored name of an environment or a wrapper, as it may be called."""
+    """A stored name of an environment or a wrapper, resolved to code that may be run."""
     found = code.find(reference)
     with naming_imports([found]):
         if not code.is_trusted:
-            require_plain(found, is_runs_own=code.has_copy(reference))
+            require_environment_or_wrapper(found, is_runs_own=code.has_copy(reference))
     return found
 
 
-def require_plain(reference: str, is_runs_own: bool = False) -> None:
+def require_environment_or_wrapper(reference: str, is_runs_own: bool = False) -> None:
     """`is_runs_own` says that the run has a copy of the file. Any function defined there will do."""
     source, _, name = reference.rpartition(":")
     if not source:
@@ -40,8 +40,11 @@ def require_plain(reference: str, is_runs_own: bool = False) -> None:
     found = load_object(reference)
     if is_runs_own and inspect.isfunction(found) and found.__module__ == load_object(f"{file}:__name__"):
         return
-    is_machinery = inspect.isfunction(found) and found.__module__.partition(".")[0] in ("gymnasium", *ENGINE)
-    if is_machinery or not _makes_environments(found, _DEPTH):
+    is_library_function = inspect.isfunction(found) and found.__module__.partition(".")[0] in (
+        "gymnasium",
+        *ENGINE,
+    )
+    if is_library_function or not _makes_environments(found, _DEPTH):
         raise refusal
 
 

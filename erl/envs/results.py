@@ -49,7 +49,7 @@ def number(value: Any, what: str, remedy: str = "") -> float:
 
 
 def failure(name: str, when: str, error: BaseException) -> RunError:
-    """For the error that is being handled."""
+    """Call this in an `except` block, because it includes the current traceback."""
     if isinstance(error, InputError):  # it names the cause, and its traceback shows only the engine
         return RunError(f"The environment {name} failed {when}. {error}")
     what = f"called sys.exit({error.code!r})" if isinstance(error, SystemExit) else "raised"

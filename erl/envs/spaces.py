@@ -1,4 +1,4 @@
-"""Observations to flat float32 vectors. A codec is built from JSON, as a saved policy carries it."""
+"""Encoding observations as flat float32 vectors. A codec is built from JSON, so a policy file can hold it."""
 
 import contextlib
 import math
@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from erl.envs.pictures import is_image, picture_mark
+from erl.envs.pictures import is_image, picture_format
 from erl.errors import InputError
 from populations.networks.protocol import ActionHead
 
 MAX_OBSERVATION_SIZE, MAX_SIZE_WITH_PICTURES = 100_000, 2_000_000
-# The keys of an observation that has a mask beside it.
-BESIDE, MASK = "observation", "action_mask"
+# The keys of an observation to which a separate action mask was added.
+OBSERVATION, MASK = "observation", "action_mask"
 _SUPPORTED = "Supported: Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple of those, and Graph."
 
 
@@ -38,7 +38,7 @@ def _leaves(space: spaces.Space[Any], path: list[Any]) -> Iterator[tuple[dict[st
         yield {"kind": "binary", "path": path, "shape": list(space.shape)}, space
     elif isinstance(space, spaces.Box):
         leaf = {"kind": "box", "path": path, "shape": list(space.shape)}
-        yield leaf | ({"picture": picture_mark(space)} if is_image(space) else {}), space
+        yield leaf | ({"picture": picture_format(space)} if is_image(space) else {}), space
     else:
         where = f" of the entry {path[-1]!r}" if path else ""
         remedy = (
@@ -51,7 +51,7 @@ def _leaves(space: spaces.Space[Any], path: list[Any]) -> Iterator[tuple[dict[st
         )
 
 
-def _unmarked(leaf: dict[str, Any]) -> dict[str, Any]:
+def _layout(leaf: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in leaf.items() if key not in ("picture", "offsets")}
 
 
@@ -64,12 +64,12 @@ def fits_bytes(leaf: dict[str, Any]) -> bool:
 
 
 class ObservationCodec:
-    """`leaves` lists the parts in the order in which they are laid side by side.
+    """`leaves` describes the observation's parts, in the order in which they are concatenated.
 
     `network_kind` names the network that suits them. `resizable` says that such a network also plays
     observations of other sizes, and `constant` that the observation never changes. `small_pictures` has, by
-    leaf, the marks of what is a picture only to a torch module. A leaf's `offsets` are taken from its values
-    before those are rounded to float32.
+    leaf, the format of small boards that only a torch module sees as pictures. A leaf's `offsets` are
+    subtracted from its values before those are rounded to float32.
     """
 
     network_kind, resizable, constant = "mlp", False, False
@@ -79,7 +79,7 @@ class ObservationCodec:
         stops = np.cumsum([_width(leaf) for leaf in leaves]).tolist()
         self.slices = [slice(start, stop) for start, stop in zip([0, *stops], stops, strict=False)]
         self.size: int = stops[-1] if stops else 0
-        # Each picture's entries and peak.
+        # Each picture's entries, and the peak value that they are divided by.
         self.pictures = [
             (columns, leaf["picture"]["peak"])
             for leaf, columns in zip(leaves, self.slices, strict=True)
@@ -100,34 +100,34 @@ class ObservationCodec:
         self._is_copied = self.is_vector and self.offsets is None
         masked = [columns for leaf, columns in zip(leaves, self.slices, strict=True) if "mask" in leaf]
         self.mask = slice(masked[0].start, masked[-1].stop) if masked else slice(0, 0)
-        self.has_mask_beside = leaves[-1].get("mask") == "beside"
-        # Whether it is one choice among listed states, any mask aside.
-        self.is_state = len(first["path"]) == self.has_mask_beside and len(first.get("choices", ())) == 1
-        self.states: int | None = self.size if self.is_state and not self.has_mask_beside else None
+        self.has_separate_mask = leaves[-1].get("mask") == "beside"
+        # Whether it is a single Discrete value, apart from any mask.
+        self.is_state = len(first["path"]) == self.has_separate_mask and len(first.get("choices", ())) == 1
+        self.states: int | None = self.size if self.is_state and not self.has_separate_mask else None
 
     @classmethod
     def of(cls, space: spaces.Space[Any]) -> "ObservationCodec":
         parts = list(_leaves(space, []))
-        marks = {index: mark for index, (_, part) in enumerate(parts) if (mark := picture_mark(part))}
-        return cls([leaf for leaf, _ in parts], marks)
+        extras = {index: extra for index, (_, part) in enumerate(parts) if (extra := picture_format(part))}
+        return cls([leaf for leaf, _ in parts], extras)
 
     def with_small_pictures(self) -> "ObservationCodec":
-        marks = {index: {"picture": mark} for index, mark in self._small_pictures.items()}
+        extras = {index: {"picture": extra} for index, extra in self._small_pictures.items()}
         leaves = [
-            leaf if "mask" in leaf else leaf | marks.get(index, {}) for index, leaf in enumerate(self.leaves)
+            leaf if "mask" in leaf else leaf | extras.get(index, {}) for index, leaf in enumerate(self.leaves)
         ]
-        return ObservationCodec(leaves) if marks else self
+        return ObservationCodec(leaves) if extras else self
 
     def without_pictures(self) -> "ObservationCodec":
-        return ObservationCodec([*map(_unmarked, self.leaves)]) if self.pictures else self
+        return ObservationCodec([*map(_layout, self.leaves)]) if self.pictures else self
 
     def with_mask(self, path: list[str], place: str) -> "ObservationCodec":
         """The entry at `path` is marked as the mask, and is never standardised."""
-        marks = [
+        extras = [
             {"kind": "binary", "mask": place} if leaf["path"][: len(path)] == path else {}
             for leaf in self.leaves
         ]
-        leaves = [leaf | mark for leaf, mark in zip(self.leaves, marks, strict=True)]
+        leaves = [leaf | extra for leaf, extra in zip(self.leaves, extras, strict=True)]
         return ObservationCodec(leaves, self._small_pictures)
 
     def with_offsets(self, offsets: Sequence[tuple[int, float]]) -> "ObservationCodec":
@@ -142,20 +142,20 @@ class ObservationCodec:
                     "observation's entries from a Box. They count from 0."
                 )
             values[entry] = offset
-        marks = ({"offsets": values[each].tolist()} if values[each].any() else {} for each in self.slices)
-        return ObservationCodec([leaf | mark for leaf, mark in zip(self.leaves, marks, strict=True)])
+        extras = ({"offsets": values[each].tolist()} if values[each].any() else {} for each in self.slices)
+        return ObservationCodec([leaf | extra for leaf, extra in zip(self.leaves, extras, strict=True)])
 
-    def restored(self, encoded: np.ndarray) -> np.ndarray:
-        """A copy of encoded observations, with their offsets back."""
+    def with_offsets_added(self, encoded: np.ndarray) -> np.ndarray:
+        """A copy of encoded observations, with their offsets added back."""
         return encoded.copy() if self.offsets is None else encoded + self.offsets
 
-    def misfit(self, head: ActionHead, policy: "ObservationCodec", policy_head: ActionHead) -> str:
-        """Why a policy for other spaces cannot play these, if so. Equal Dicts may differ in order."""
-        own = [*map(_unmarked, self.leaves)]
-        # A policy that reads a part as amounts can read choices and bits too.
-        amounts = [{"kind": "box", "path": leaf["path"], "shape": leaf["shape"]} for leaf in own]
+    def mismatch(self, head: ActionHead, policy: "ObservationCodec", policy_head: ActionHead) -> str:
+        """Why a policy for other spaces cannot play these, or nothing. Equal Dicts may differ in order."""
+        own = [*map(_layout, self.leaves)]
+        # A policy that reads a part as a Box can also read it if it is discrete or binary.
+        as_boxes = [{"kind": "box", "path": leaf["path"], "shape": leaf["shape"]} for leaf in own]
         same = len(own) == len(policy.leaves) and all(
-            _unmarked(leaf) in own + amounts for leaf in policy.leaves
+            _layout(leaf) in own + as_boxes for leaf in policy.leaves
         )
         if same and (head.size, head.choices) == (policy_head.size, policy_head.choices):
             return ""
@@ -168,13 +168,13 @@ class ObservationCodec:
         """Whether a table for the other's observations would be meaningless here."""
         return False
 
-    def listed(self) -> np.ndarray | None:
-        """Every observation that there can be, encoded, if they can be listed."""
+    def all_observations(self) -> np.ndarray | None:
+        """Every possible observation, encoded, if there are few enough to list."""
         return np.eye(self.states, dtype=np.float32) if self.states else None
 
     def typical(self, shift: np.ndarray) -> np.ndarray:
         """An ordinary flat observation in the environment's units, given the normaliser's shift."""
-        return self.restored(shift)
+        return self.with_offsets_added(shift)
 
     def continuous(self) -> np.ndarray:
         """Which entries are real-valued, and so worth normalising."""

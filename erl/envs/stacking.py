@@ -1,4 +1,4 @@
-"""Stacked frames, whose parts keep their kind."""
+"""Frame stacking that keeps discrete and binary observations discrete and binary."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def stacked(env: gymnasium.Env[Any, Any], count: int) -> FrameStackObservation[A
 
 
 def stacked_space(space: spaces.Space[Any], count: int) -> spaces.Space[Any]:
-    """Gymnasium stacks choices and bits as a Box, whose entries would be taken for amounts."""
+    """Gymnasium stacks MultiDiscrete and MultiBinary spaces as a Box, which would be read as real numbers."""
     if isinstance(space, spaces.Dict):
         return spaces.Dict([(key, stacked_space(part, count)) for key, part in space.items()])
     if isinstance(space, spaces.Tuple):

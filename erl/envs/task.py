@@ -1,4 +1,4 @@
-"""An environment as the engine sees it: a recipe, codecs, a step cap and a way to play it."""
+"""An environment as the engine sees it: how to make it, its codecs, its step cap and its play mode."""
 
 import contextlib
 import gc
@@ -13,11 +13,11 @@ from erl.envs import generators
 from erl.envs.actions import ActionCodec
 from erl.envs.codecs import codecs_of
 from erl.envs.making import EnvSource, open_files
-from erl.envs.maps import map_mark
+from erl.envs.maps import map_picture
 from erl.envs.masks import MaskReader
 from erl.envs.spaces import ObservationCodec
 from erl.envs.tracking import TrackedInfo
-from erl.envs.wrappers import Env, WrapperConfig, bare, has_normaliser, layers
+from erl.envs.wrappers import Env, WrapperConfig, has_normaliser, layers, outermost_stateful_layer
 from erl.errors import InputError
 from erl.settings.config import Config
 
@@ -28,36 +28,37 @@ SLOW_FRAME_COST = 2.0
 FULLY_RESET_FAMILIES = tuple(
     f"gymnasium.envs.{family}." for family in ("classic_control", "mujoco", "toy_text")
 )
-_STOCK = ("gymnasium.envs.", "ale_py.", "erl.envs.")
+_STANDARD_MODULES = ("gymnasium.envs.", "ale_py.", "erl.envs.")
 
 
 @dataclass(frozen=True)
 class Task:
-    """`step_cap` is in frames. `cap_is_guessed` says that neither the user nor the environment set it.
-
-    A `is_standard` task is known to need no probes. `known_step_limit` is a limit that
-    it is known to keep by itself.
-    `play` is a key of `findings.PLAYS`; if `play_is_given`, the examination only measures episodes.
-    A `slow` task reports every step. In a `compiled` one, the kernel chooses the actions, and a torch module
-    chooses them on the `acting_device`. It has a `map_mark` if its action can be read as a map.
-    """
-
     source: EnvSource
     observations: ObservationCodec
     actions: ActionCodec
+    # The most frames in an episode. It is a guess if neither the user nor the environment set it.
     step_cap: int
     cap_is_guessed: bool
+    # A seeded reset erases all history, so one instance may play many episodes.
     reusable: bool
     tracked: tuple[TrackedInfo, ...]
+    # It is an unmodified task of Gymnasium's, Atari's or the engine's own, and so needs no probes.
     is_standard: bool
+    # A time limit that it enforces without declaring it, as Atari does.
     known_step_limit: int = 0
+    # For how many steps `evaluate` follows an episode that a guessed cap cuts, to see whether it ends.
     longest_episode: int = 0
+    # A key of PLAY_MODES. If the user gave it, the probes only measure episodes.
     play: str = "together"
     play_is_given: bool = False
+    # A slow task reports its progress, and can be stopped, at every step.
     slow: bool = False
+    # The C kernel chooses the actions of plain networks.
     compiled: bool = False
+    # Where a torch module chooses actions.
     acting_device: str = "cpu"
-    map_mark: dict[str, Any] | None = None
+    # If the action can be read as a map with one choice per pixel: the observation's format as a picture.
+    map_picture: dict[str, Any] | None = None
 
     @property
     def is_one_decision(self) -> bool:
@@ -81,20 +82,23 @@ class Task:
         )
 
     def as_map(self) -> "Task":
-        observations = ObservationCodec([self.observations.leaves[0] | {"picture": self.map_mark}])
+        observations = ObservationCodec([self.observations.leaves[0] | {"picture": self.map_picture}])
         return replace(
             self, observations=observations, actions=ActionCodec(self.actions.description | {"map": True})
         )
 
     def as_seen_by(self, observations: ObservationCodec, actions: ActionCodec) -> "Task":
-        """This task for a policy that was made for those spaces. Actions stay within its bounds."""
-        misfit = self.observations.misfit(self.actions.head, observations, actions.head)
-        if not misfit and observations.resizable:
+        """This task for a policy that was made for those spaces.
+
+        Actions are clipped to this task's bounds.
+        """
+        mismatch = self.observations.mismatch(self.actions.head, observations, actions.head)
+        if not mismatch and observations.resizable:
             return self
-        if not misfit and actions.description.get("start") != self.actions.description.get("start"):
-            misfit = "its actions are numbered from another start. Use one with the same spaces."
-        if misfit:
-            raise InputError(f"{self.source.name} does not fit the policy: {misfit}")
+        if not mismatch and actions.description.get("start") != self.actions.description.get("start"):
+            mismatch = "its actions are numbered from another start. Use one with the same spaces."
+        if mismatch:
+            raise InputError(f"{self.source.name} does not fit the policy: {mismatch}")
         return replace(self, observations=observations, actions=actions.within(self.actions))
 
 
@@ -108,7 +112,7 @@ def open_task(
 ) -> Task:
     """Make one instance, take no step in it, and describe it.
 
-    `lift_limits` and `raw_units` in `wrapper_config` are permissions. The task keeps those that it needs.
+    `lift_limits` and `raw_units` stay set in the task only if the environment has such wrappers to remove.
     """
     files = open_files()
     with generators.preserved():
@@ -128,10 +132,12 @@ def _described(
     entropy = generators.ENTROPY.getstate()
     source, env = EnvSource(
         target, kwargs, replace(wrapper_config, lift_limits=False, raw_units=False)
-    ).probe()
+    ).resolve_and_make()
     if raw := wrapper_config.raw_units and has_normaliser(env):
         env.close()
-        source, env = replace(source, wrapper_config=replace(source.wrapper_config, raw_units=True)).probe()
+        source, env = replace(
+            source, wrapper_config=replace(source.wrapper_config, raw_units=True)
+        ).resolve_and_make()
     with contextlib.closing(env):
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
         cap = math.ceil(min(limits) / wrapper_config.frame_skip) if limits else DEFAULT_STEP_CAP
@@ -146,13 +152,13 @@ def _described(
                 limit < cap * wrapper_config.frame_skip for limit in limits
             )
         mask = next((layer.name for layer in layers(env) if isinstance(layer, MaskReader)), "none")
-        core, tracked = bare(env), [*env.metadata.get("track_info", ()), *track_info]
-        is_plain = core is env.unwrapped
+        core, tracked = outermost_stateful_layer(env), [*env.metadata.get("track_info", ()), *track_info]
+        is_unmodified = core is env.unwrapped
         if (
             type(core).__module__.startswith(FULLY_RESET_FAMILIES)
             and generators.ENTROPY.getstate() != entropy
         ):
-            is_plain = False  # its constructor draws the task, as a random map is drawn
+            is_unmodified = False  # its constructor draws the task, as a random map is drawn
         return Task(
             replace(
                 source,
@@ -162,16 +168,16 @@ def _described(
             step_cap=cap,
             cap_is_guessed=not limits and not isinstance(max_episode_steps, int),
             reusable=(
-                is_plain
+                is_unmodified
                 and (
                     type(core).__module__.startswith(FULLY_RESET_FAMILIES)
                     or bool(core.metadata.get("reusable"))
                 )
             ),
             tracked=tuple(dict.fromkeys(map(TrackedInfo.parse, tracked))),
-            is_standard=is_plain and type(core).__module__.startswith(_STOCK),
+            is_standard=is_unmodified and type(core).__module__.startswith(_STANDARD_MODULES),
             known_step_limit=math.ceil(_atari_limit(core) / wrapper_config.frame_skip),
-            map_mark=None if mask != "none" else map_mark(env.observation_space, env.action_space),
+            map_picture=None if mask != "none" else map_picture(env.observation_space, env.action_space),
         )
 
 

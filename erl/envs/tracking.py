@@ -19,12 +19,15 @@ _REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
 
 
 class NotTrackable(InputError):
-    """A tracked entry is no number."""
+    """A tracked entry is not a number."""
 
 
 @dataclass(frozen=True)
 class TrackedInfo:
-    """One that `has_entries` may be an array. It gives name[0], name[1] and so on, which no log shows."""
+    """With `has_entries` the value may be an array.
+
+    It gives name[0], name[1] and so on, which are not logged.
+    """
 
     key: str
     how: str = "sum"

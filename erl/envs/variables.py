@@ -15,7 +15,7 @@ _MOST_HOLDERS, _LARGEST_DICT = 200, 64
 
 
 class Variable(NamedTuple):
-    """A shared one belongs to a class, a module or a closure, and so to all the instances in a process."""
+    """A shared variable belongs to a class, a module or a closure, and so to all instances in a process."""
 
     holder: Any
     name: str
@@ -54,22 +54,24 @@ def variables(env: Env) -> dict[str, Variable]:
             entries = ((f"{path}.{name}", holder, name, value) for name, value in list(own.items()))
             for kind in holder.__mro__ if isinstance(holder, type) else type(holder).__mro__:
                 follow(kind.__name__, kind, True)
-        for key, home, name, value in entries:
+        for key, namespace, name, value in entries:
             value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
-            found[key] = Variable(home, name, value, is_shared or isinstance(holder, types.FunctionType))
+            found[key] = Variable(namespace, name, value, is_shared or isinstance(holder, types.FunctionType))
             follow(key, value, found[key].is_shared or isinstance(value, type))
     return found
 
 
 def _named_by(function: types.FunctionType, packages: frozenset[str]) -> Iterator[tuple[str, Any, str, Any]]:
     names = _names(function.__code__)
-    homes = [("", function.__globals__)]
-    for prefix, home in homes:
-        for name in filter(home.__contains__, names):
-            if not isinstance(value := home[name], types.ModuleType):
-                yield prefix + name, home, name, value
-            elif _is_own_module(value.__name__, packages) and all(vars(value) is not h for _, h in homes):
-                homes.append((f"{prefix}{name}.", vars(value)))
+    namespaces = [("", function.__globals__)]
+    for prefix, namespace in namespaces:
+        for name in filter(namespace.__contains__, names):
+            if not isinstance(value := namespace[name], types.ModuleType):
+                yield prefix + name, namespace, name, value
+            elif _is_own_module(value.__name__, packages) and all(
+                vars(value) is not h for _, h in namespaces
+            ):
+                namespaces.append((f"{prefix}{name}.", vars(value)))
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if cell != types.CellType():  # it may be empty
             yield f"{function.__name__}.{name}", cell, "cell_contents", cell.cell_contents

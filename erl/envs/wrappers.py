@@ -1,4 +1,4 @@
-"""What a run puts round an environment: the user's wrappers, then masks, skipped frames and stacked ones."""
+"""The wrappers of a run: the user's own, then the action mask, frame skipping and frame stacking."""
 
 import copy
 import numbers
@@ -19,22 +19,22 @@ from gymnasium.wrappers import (
 )
 
 from erl.envs.maps import REWARD_MAP
-from erl.envs.masks import MaskBeside, MaskReader, mask_reader
+from erl.envs.masks import AddMaskToObservation, MaskReader, mask_reader
 from erl.envs.results import step_parts
 from erl.envs.stacking import stacked, stacked_space
 from erl.errors import InputError, suggestion
 from erl.settings.specs import Spec, parse_spec, with_switches
 
 Env = gymnasium.Env[Any, Any]
-# Under this key, a skipped frame's info has the last repeat's own.
+# Under this key, the summed info of a skipped frame also has the info of its last step.
 LAST_INFO = "erl/last"
 
 
 @dataclass(frozen=True)
 class WrapperConfig:
-    """`lift_limits` takes any TimeLimit out of play, for a run that has its own cap.
+    """`lift_limits` disables any TimeLimit, for a run in which the user gave the step cap.
 
-    `raw_units` takes out a NormalizeObservation or a NormalizeReward whose statistics still move.
+    `raw_units` removes a NormalizeObservation or a NormalizeReward that still updates its statistics.
     """
 
     wrappers: tuple[Any, ...] = ()
@@ -69,7 +69,7 @@ class WrapperConfig:
             if isinstance(layer, FrameStackObservation) and layer.observation_space is env.observation_space:
                 layer.observation_space = stacked_space(layer.env.observation_space, layer.stack_size)
         if reader and (reader.entry is None or self.frame_stack > 1):
-            env = MaskBeside(env, reader)
+            env = AddMaskToObservation(env, reader)
         return env
 
 
@@ -113,15 +113,15 @@ def layers(env: Env) -> Iterator[Env]:
 
 
 def has_normaliser(env: Env, kind: Any = (NormalizeObservation, NormalizeReward)) -> bool:
-    """Whether it has one whose statistics still move."""
+    """Whether it has one that still updates its statistics."""
     return any(isinstance(layer, kind) and layer.update_running_mean for layer in layers(env))
 
 
 def without_normaliser(env: Env, kind: type[Any]) -> Env:
-    """Running statistics belong to one instance, so neither a score nor a saved policy can rest on them.
+    """Running statistics belong to one instance, so neither a score nor a saved policy may depend on them.
 
     Wrappers further out that only change the values, as a clip at 10 does, expect the normalised unit and
-    go too. The layers that stay are joined in place.
+    are removed too. The remaining layers are relinked in place.
     """
     if not isinstance(env, gymnasium.Wrapper) or not has_normaliser(env, kind):
         return env
@@ -162,17 +162,17 @@ class FrameSkip(gymnasium.Wrapper[Any, Any, Any, Any]):
         return observation, total, terminated, truncated, sums | {LAST_INFO: info}
 
 
-_WITHOUT_HISTORY = (
+_STATELESS_LAYERS = (
     TimeLimit,
     OrderEnforcing,
     PassiveEnvChecker,
     FrameStackObservation,
     FrameSkip,
     MaskReader,
-    MaskBeside,
+    AddMaskToObservation,
 )
 
 
-def bare(env: Env) -> Env:
-    """The outermost layer that may have a history of its own."""
-    return next(layer for layer in layers(env) if type(layer) not in _WITHOUT_HISTORY)
+def outermost_stateful_layer(env: Env) -> Env:
+    """The outermost layer that may carry state from one episode to the next."""
+    return next(layer for layer in layers(env) if type(layer) not in _STATELESS_LAYERS)

@@ -30,7 +30,9 @@ class PlayedEpisode:
 
 
 def last_observation(entries: list[int], codec: ObservationCodec) -> Measure:
-    return lambda episode: codec.restored(episode.steps.observations[-1])[entries] if episode.steps else None
+    return lambda episode: (
+        codec.with_offsets_added(episode.steps.observations[-1])[entries] if episode.steps else None
+    )
 
 
 def info_entry(tracked: TrackedInfo) -> Measure:
@@ -56,7 +58,7 @@ class _OwnMeasure:
         if not (steps := episode.steps):
             return None
         played = PlayedEpisode(
-            self._task.observations.restored(steps.observations),
+            self._task.observations.with_offsets_added(steps.observations),
             self._task.actions.decode(steps.actions.copy()),
             steps.rewards.copy(),
             episode.terminated,

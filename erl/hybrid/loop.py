@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from erl.envs.codecs import described_codec
-from erl.envs.play_modes import PERSISTENT_MODES, PLAY_MODES
+from erl.envs.play_modes import PERSISTENT_MODES, most_cautious
 from erl.errors import InputError
 from erl.hybrid import log_rows
 from erl.hybrid.advice import Advice
@@ -29,7 +29,7 @@ from erl.settings.config import Config
 
 # A stop waits for the generation and its score for this many seconds, or this share of the time limit.
 _PATIENCE, _PATIENCE_SHARE = 5.0, 0.1
-_PRACTICE_SHARE = 0.05
+_RECHECK_STEP_SHARE = 0.05
 
 
 def hybrid_loop(config: Config, probe: ProbeFunction) -> "HybridLoop":
@@ -117,12 +117,12 @@ class HybridLoop(Loop):
             return False
         actor = parts_of(engine.evaluator.champions[-1])[0] if last else engine.champion.best_in_training()
         tracers = (
-            Tracer(task, actor, int(_PRACTICE_SHARE * self.frames))
+            Tracer(task, actor, int(_RECHECK_STEP_SHARE * self.frames))
             for name, task in engine.tasks.items()
             if name in (TRAIN, TEST) and not task.is_standard
         )
         plays = (recheck_play_mode(each, self.config.episode_timeout, self._has_workers) for each in tracers)
-        if (play := max(plays, key=list(PLAY_MODES).index, default=before)) == before:
+        if (play := most_cautious([before, *plays])) == before:
             return False
         self._runner.close()
         self._set_play(play)

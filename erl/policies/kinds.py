@@ -121,6 +121,10 @@ def learner_blueprints(network: Network, critic_hidden: tuple[int, ...]) -> Blue
 
 def boltzmann_species(observations: ObservationCodec, network: Network) -> Species:
     """Table form for listed states, discrete actions and no memory; else network form."""
-    if network.head.discrete and not network.memory and (states := observations.listed()) is not None:
+    if (
+        network.head.discrete
+        and not network.memory
+        and (states := observations.all_observations()) is not None
+    ):
         return Species(BOLTZMANN, Table(len(states), network.head), states)
     return Species(BOLTZMANN, network)

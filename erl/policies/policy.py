@@ -13,7 +13,7 @@ from erl import storage
 from erl.envs.actions import ActionCodec
 from erl.envs.codecs import described_codec
 from erl.envs.recognition import found_environment
-from erl.envs.spaces import BESIDE, MASK, ObservationCodec
+from erl.envs.spaces import MASK, OBSERVATION, ObservationCodec
 from erl.envs.task import Task
 from erl.envs.wrappers import Env, WrapperConfig
 from erl.errors import InputError, require_extra
@@ -110,15 +110,15 @@ class Policy:
         storage.save_as(path, "policy", policy_tree(self))
 
     def _with_mask(self, observation: Any, mask: Any) -> Any:
-        source, is_beside = wrapper_config_of(self).action_mask, self._observations.has_mask_beside
-        is_wrapped = isinstance(observation, dict) and observation.keys() == {BESIDE, MASK}
+        source, is_beside = wrapper_config_of(self).action_mask, self._observations.has_separate_mask
+        is_wrapped = isinstance(observation, dict) and observation.keys() == {OBSERVATION, MASK}
         if is_beside and mask is None and not is_wrapped:
             raise InputError(
                 f"This policy needs the mask from {source}. Pass it too, or play in policy.wrap(env)."
             )
         if not is_beside or is_wrapped:
             return observation
-        return {BESIDE: observation, MASK: _flat(mask)}
+        return {OBSERVATION: observation, MASK: _flat(mask)}
 
     def _chosen(self, outputs: np.ndarray, encoded: np.ndarray, mask: Any) -> np.ndarray:
         head = self._actor.network.head

@@ -1,1 +1,1 @@
-"""All that examines an environment before and during a run, and the findings of `erl check`."""
+"""Probes: short trials that find out how an environment behaves, for a run and for `erl check`."""

@@ -1,4 +1,4 @@
-"""The probes that tell how an environment must be played."""
+"""The sequence of probes that decides the play mode, and measures steps and episodes."""
 
 import contextlib
 import itertools
@@ -17,47 +17,51 @@ from erl.envs.tracking import NotTrackable
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from erl.errors import RunError
-from erl.probes import history
-from erl.probes.findings import Findings
-from erl.probes.offsets import large_offsets
-from erl.probes.traces import Trace, Tracer
+from erl.run_probes import history
+from erl.run_probes.findings import Findings
+from erl.run_probes.offsets import large_offsets
+from erl.run_probes.traces import Trace, Tracer
 
-# The first episode is played to its end if it can be, since that is when some environments move on.
+# The first episode is played to its end if it can be, because some environments only advance to their next
+# level or data set then.
 _FIRST_SECONDS, _TABLE_SECONDS, _ENDLESS_STEPS, _LONGEST_TABLE = 2.0, 10.0, 10_000, 1_000_000
 _LATER_SECONDS, _LATER_STEPS, _SHARED_STEPS = 0.03, 500, 100
-_MOST_PRACTICE = 20
+_MOST_EXTRA_EPISODES = 20
 _LENGTH_NAME = re.compile(r"max\w*steps|horizon|episode_len\w*|(num|n)_steps")
 # Plays a short episode in another process. False if that failed.
-Elsewhere = Callable[[], bool]
+PlayInOtherProcess = Callable[[], bool]
 
 
-class NotMadeAgain(RunError):
+class CannotMakeAnotherInstance(RunError):
     """This process made an instance once, and cannot make another."""
 
 
 @dataclass(frozen=True)
 class Stage:
-    """What is known before the probe that `when` describes. The last stage has no `when`.
+    """What has been `found` so far, and the `activity` of the next probe. After the last probe that is empty.
 
-    A probe that `needs_a_second` instance shows, if it never returns, that there can be none.
+    If a probe that `needs_second_instance` hangs or crashes, the environment allows only one instance.
     """
 
     found: Findings
-    when: str = ""
-    needs_a_second: bool = False
+    activity: str = ""
+    needs_second_instance: bool = False
     starts_a_process: bool = False
 
-    def broken(self, how: str) -> Findings:
-        is_exclusive = self.found.is_exclusive or self.needs_a_second
-        return replace(self.found, is_exclusive=is_exclusive).stopped(f"{how} {self.when}")
+    def interrupted(self, how: str) -> Findings:
+        is_exclusive = self.found.is_exclusive or self.needs_second_instance
+        return replace(self.found, is_exclusive=is_exclusive).stopped(f"{how} {self.activity}")
 
 
-def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stage, None, None]:
+def run_probes(
+    tracer: Tracer, play_in_other_process: PlayInOtherProcess | None = None
+) -> Generator[Stage, None, None]:
+    """Yields before each probe, so that the caller keeps the findings so far if that probe never returns."""
     yield Stage(Findings(), "in its first episode")
     task, files, env, first = tracer.task, open_files(), None, Trace()
     with generators.preserved(), contextlib.ExitStack() as instances:
         try:
-            env, found = _instance(tracer, 1, Findings())
+            env, found = _make_instance(tracer, 1, Findings())
             instances.callback(env.close)
             found = _first_episode(tracer, env, first, found)
         except NotTrackable:
@@ -65,7 +69,7 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
         except (Exception, SystemExit) as error:
             problem = failure(task.source.name, "when it was examined", error)
             if env is None:
-                raise NotMadeAgain(problem) from error
+                raise CannotMakeAnotherInstance(problem) from error
             if mask := _unused_mask(task, env, first):
                 problem.add_note(f"If that is a forbidden action, its mask {mask} was not in use.")
             raise problem from error
@@ -77,12 +81,12 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
         yield Stage(found, "in its second episode")
         try:
             if tracer.actor:
-                steps = max(2, len(first.rows) - 1)  # only whole episodes bring a success
-                for seed in range(3, 3 + min(_MOST_PRACTICE, tracer.practice_steps // steps)):
-                    tracer.traced(env, steps, seed, seed)
-            second = tracer.traced(env, steps)
-        except Exception:  # it serves once, so each episode needs a new instance
-            yield Stage(replace(found, repeats=True, shares_state=False, has_residue=True))
+                steps = max(2, len(first.rows) - 1)  # a success may need the whole episode
+                for seed in range(3, 3 + min(_MOST_EXTRA_EPISODES, tracer.extra_steps // steps)):
+                    tracer.trace_episode(env, steps, seed, seed)
+            second = tracer.trace_episode(env, steps)
+        except Exception:  # an instance can play only one episode, so each needs a new one
+            yield Stage(replace(found, repeats=True, shares_state=False, differs_when_reused=True))
             return
         found = replace(found, step_ms=_step_ms(first, second))
         if not task.play_is_given:
@@ -92,56 +96,63 @@ def probes(tracer: Tracer, elsewhere: Elsewhere | None = None) -> Generator[Stag
             yield Stage(found)
             return
 
-        yield Stage(found, "while a second instance was made", needs_a_second=True)
+        yield Stage(found, "while a second instance was made", needs_second_instance=True)
         with contextlib.ExitStack() as others:
             try:
-                other, found = _instance(tracer, 2, found)
+                other, found = _make_instance(tracer, 2, found)
                 if not (is_exclusive := other.unwrapped is env.unwrapped):
                     others.callback(other.close)
-                    found = _after_another_instance(first.resembles(tracer.traced(other, steps)), found)
+                    found = _after_another_instance(
+                        first.is_close_to(tracer.trace_episode(other, steps)), found
+                    )
             except (Exception, SystemExit):
                 is_exclusive = True
             if not is_exclusive:
                 yield Stage(found, "with two instances at once")
-                found = replace(found, shares_state=_interfere(tracer, env, other, steps, found, first))
-            if elsewhere and not is_exclusive and (found.shares_state or holds_files):
-                yield Stage(found, "beside another process", needs_a_second=True, starts_a_process=True)
-                is_exclusive = _clashes(tracer, env, steps, elsewhere)
-        found = replace(found, is_exclusive=is_exclusive or not _survives(tracer, env))
+                found = replace(
+                    found, shares_state=_instances_interfere(tracer, env, other, steps, found, first)
+                )
+            if play_in_other_process and not is_exclusive and (found.shares_state or holds_files):
+                yield Stage(
+                    found, "beside another process", needs_second_instance=True, starts_a_process=True
+                )
+                is_exclusive = _conflicts_with_other_process(tracer, env, steps, play_in_other_process)
+        found = replace(found, is_exclusive=is_exclusive or not _still_works(tracer, env))
 
         yield Stage(found, "after many episodes")
-        if found.repeats and not found.has_history and _survives(tracer, env):
+        if found.repeats and not found.has_history and _still_works(tracer, env):
             found = replace(found, has_history=history.changes_later(tracer, env, steps, first, second))
         is_known = type(env.unwrapped).__module__.startswith(FULLY_RESET_FAMILIES)
-    yield Stage(replace(found, forgets=is_known and found.is_clean))
+    yield Stage(replace(found, is_known_reusable=is_known and found.seems_reusable))
 
 
-def _instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]:
+def _make_instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]:
     generators.seed_all(key)
     before, entropy, start = generators.states(), generators.ENTROPY.getstate(), time.perf_counter()
     env = tracer.task.source.make()
     seconds = time.perf_counter() - start
     return env, replace(
         found,
-        make_seconds=min(seconds, found.make_seconds or seconds),  # the first may pay for imports
-        draws_outside=found.draws_outside or generators.states() != before,
-        is_drawn_when_made=generators.ENTROPY.getstate() != entropy,
+        make_seconds=min(seconds, found.make_seconds or seconds),  # the first time may include imports
+        uses_other_generators=found.uses_other_generators or generators.states() != before,
+        constructor_is_random=generators.ENTROPY.getstate() != entropy,
     )
 
 
 def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> Findings:
     task = tracer.task
-    own_table, table = _longest_tables(env) if task.cap_is_guessed else (0, 0)
+    own_table, table = _episode_length_hints(env) if task.cap_is_guessed else (0, 0)
     steps = max(_ENDLESS_STEPS, table + 1) if task.cap_is_guessed and not tracer.actor else task.step_cap
     generators.seed_all(1, env)
     before = generators.states(env)
     seconds = _TABLE_SECONDS if table > DEFAULT_STEP_CAP else _FIRST_SECONDS
-    tracer.traced(env, steps, seconds=seconds, trace=trace)
+    tracer.trace_episode(env, steps, seconds=seconds, trace=trace)
     length = len(trace.rows) - 1
-    # Random play may end early, or the time may run out, where a good policy sees the whole table.
+    # Random actions may end the episode early, or the time may run out, where a good policy would step
+    # through the whole of a data table.
     longest = max(length, own_table) if trace.ended else table if length < table else 0
-    draws = found.draws_outside or generators.states(env) != before
-    found = replace(found, draws_outside=draws, step_ms=_step_ms(trace), longest_episode=longest)
+    draws = found.uses_other_generators or generators.states(env) != before
+    found = replace(found, uses_other_generators=draws, step_ms=_step_ms(trace), longest_episode=longest)
     return replace(
         found, truncates_at=length * trace.was_truncated, unused_mask=_unused_mask(task, env, trace)
     )
@@ -152,14 +163,14 @@ def _unused_mask(task: Task, env: Env, trace: Trace) -> str:
 
 
 def _step_ms(*traces: Trace) -> float:
-    """With its share of the reset. Of the timings of one step, the quickest is the least disturbed."""
+    """Milliseconds per step, the reset included. Each step counts with its fastest, least noisy timing."""
     timings = itertools.zip_longest(*(trace.seconds for trace in traces), fillvalue=float("inf"))
     reset, *steps = map(min, timings)
     return 1000 * max((reset + sum(steps)) / len(steps), 1e-7)
 
 
-def _longest_tables(env: Env) -> tuple[int, int]:
-    """Hints at an episode's length, from tables and limits: the instance's own, and any that it reaches."""
+def _episode_length_hints(env: Env) -> tuple[int, int]:
+    """The longest data table or step limit among the instance's own variables, and among all it can reach."""
     lengths = [(0, False)]
     for _, name, value, is_shared in variables(env).values():
         if isinstance(value, list) or (hasattr(type(value), "ndim") and value.ndim):
@@ -173,58 +184,63 @@ def _longest_tables(env: Env) -> tuple[int, int]:
 def _after_two_episodes(
     tracer: Tracer, env: Env, steps: int, first: Trace, second: Trace, found: Findings
 ) -> Findings:
-    if not first.resembles(second):
+    if not first.is_close_to(second):
         return replace(found, repeats=False)
     return replace(
         found,
         repeats=True,
-        has_residue=first.is_box2d or not first.equals(second),
-        draws_outside=found.draws_outside or not first.resembles(tracer.traced(env, steps, key=2)),
-        has_history=history.moves_on_without_a_seed(tracer, env, steps, second),
+        differs_when_reused=first.is_box2d or not first.equals(second),
+        uses_other_generators=found.uses_other_generators
+        or not first.is_close_to(tracer.trace_episode(env, steps, key=2)),
+        has_history=history.advances_when_unseeded(tracer, env, steps, second),
     )
 
 
-def _after_another_instance(starts_alike: bool, found: Findings) -> Findings:
+def _after_another_instance(starts_equal: bool, found: Findings) -> Findings:
     if found.repeats:
-        return replace(found, instances_differ=not starts_alike)
-    return replace(found, repeats=starts_alike, has_history=starts_alike)
+        return replace(found, instances_differ=not starts_equal)
+    return replace(found, repeats=starts_equal, has_history=starts_equal)
 
 
-def _interfere(tracer: Tracer, env: Env, other: Env, steps: int, found: Findings, alone: Trace) -> bool:
+def _instances_interfere(
+    tracer: Tracer, env: Env, other: Env, steps: int, found: Findings, alone: Trace
+) -> bool:
     """Whether an episode changes when another instance plays in between its steps."""
     if found.has_history or not found.repeats:
         return False  # such instances never play at the same time
     trace = Trace()
-    own, between = tracer.tracing(env, 1, 1, trace), tracer.tracing(other, 2, 2, Trace())
+    own, between = tracer.step_through(env, 1, 1, trace), tracer.step_through(other, 2, 2, Trace())
     try:
         for taken, _ in enumerate(own):
-            with generators.preserved(env) if found.draws_outside else contextlib.nullcontext():
+            with generators.preserved(env) if found.uses_other_generators else contextlib.nullcontext():
                 next(between, None)
             if taken >= min(steps, _SHARED_STEPS):
                 break
     except Exception:
         return True
-    return not alone.resembles(trace)
+    return not alone.is_close_to(trace)
 
 
-def _survives(tracer: Tracer, env: Env) -> bool:
-    """Making or closing another instance may have ended a connection that they share."""
+def _still_works(tracer: Tracer, env: Env) -> bool:
+    """Making or closing another instance may have closed a connection that all instances share."""
     try:
-        tracer.traced(env, 1)
+        tracer.trace_episode(env, 1)
     except Exception:
         return False
     return True
 
 
-def _clashes(tracer: Tracer, env: Env, steps: int, elsewhere: Elsewhere) -> bool:
-    """Whether an instance in another process finds a lock taken, or moves the same simulator."""
+def _conflicts_with_other_process(
+    tracer: Tracer, env: Env, steps: int, play_in_other_process: PlayInOtherProcess
+) -> bool:
+    """Whether an instance in another process finds a lock taken, or steps the same simulator."""
     try:
-        alone, again, beside = tracer.traced(env, steps), tracer.traced(env, steps), Trace()
-        for taken, _ in enumerate(tracer.tracing(env, 1, 1, beside)):
-            if taken == 0 and not elsewhere():
+        alone, again, beside = tracer.trace_episode(env, steps), tracer.trace_episode(env, steps), Trace()
+        for taken, _ in enumerate(tracer.step_through(env, 1, 1, beside)):
+            if taken == 0 and not play_in_other_process():
                 return True
             if taken >= steps:
                 break
     except Exception:
         return True
-    return alone.resembles(again) and not alone.resembles(beside)
+    return alone.is_close_to(again) and not alone.is_close_to(beside)

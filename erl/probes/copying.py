@@ -11,34 +11,37 @@ from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from populations.networks.acting import greedy_actions
 
-_EPISODES, _STRETCHES, _STEPS = 3, 4, 8
+_EPISODES, _SEGMENTS, _STEPS = 3, 4, 8
 
 
-def copy_fault(task: Task) -> str:
-    """Why a search cannot use copies of it, if so. A copy plays ahead, and the original must follow."""
+def copying_problem(task: Task) -> str:
+    """Why tree search cannot use copies of it, or nothing.
+
+    A copy plays ahead, and the original must match.
+    """
     with generators.preserved(), contextlib.closing(task.source.make()) as env:
         for seed in range(_EPISODES):
             generators.seed_all(seed, env)
             observation = task.observations.encode(first_observation(env.reset(seed=seed)), batched=False)
-            for stretch in range(_STRETCHES):
+            for segment in range(_SEGMENTS):
                 try:
-                    foreseen = _stretch(task, copied(env, constants_of(env)), observation, stretch)
+                    predicted = _segment(task, copied(env, constants_of(env)), observation, segment)
                 except Exception as error:
                     return f"copying it, or a step of the copy, raised {type(error).__name__}: {error}"
                 try:
-                    actual = _stretch(task, env, observation, stretch)
+                    actual = _segment(task, env, observation, segment)
                 except Exception as error:
                     return f"after a copy had played, the original raised {type(error).__name__}: {error}"
-                if not np.array_equal(foreseen, actual, equal_nan=True):
-                    return "a copy went on otherwise than the original"
+                if not np.array_equal(predicted, actual, equal_nan=True):
+                    return "a copy behaved differently from the original"
                 if actual[-1, -2:].any():
                     break
                 observation = actual[-1:, :-3]
     return ""
 
 
-def _stretch(task: Task, env: Env, observation: np.ndarray, seed: int) -> np.ndarray:
-    """A row for each step: the observation, the reward and the two ends."""
+def _segment(task: Task, env: Env, observation: np.ndarray, seed: int) -> np.ndarray:
+    """A row for each step: the observation, the reward, terminated and truncated."""
     rng, head, rows = np.random.default_rng(seed), task.actions.head, []
     for _ in range(_STEPS):
         action = greedy_actions(head, rng.standard_normal((1, head.outputs), np.float32), observation)

@@ -1,4 +1,4 @@
-"""Running the probes: in a child process if possible, so that a crash or a hang cannot take the run along."""
+"""Running the probes with time limits, and if possible in a child process, where a crash does no harm."""
 
 import contextlib
 import pickle
@@ -11,66 +11,68 @@ from dataclasses import replace
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.plugins.user_code import is_command_line
-from erl.probes.checks import NotMadeAgain, Stage, probes
-from erl.probes.findings import Findings
-from erl.probes.traces import Tracer
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
 from erl.rollout.worker import deserialise_tasks, serialise_tasks
+from erl.run_probes.checks import CannotMakeAnotherInstance, Stage, run_probes
+from erl.run_probes.findings import Findings
+from erl.run_probes.traces import Tracer
 
-_MOST_SECONDS, _PATIENCE, _START_SECONDS = 15, 3, 60
+_MOST_SECONDS, _LEAST_HANG_SECONDS, _START_SECONDS = 15, 3, 60
 
 
 class _Hung(BaseException):
-    """No Exception, so that nothing takes it for the environment's failure."""
+    """It is not an Exception, so that no handler mistakes it for a failure of the environment."""
 
 
 def probe_environment(task: Task, timeout: float) -> Findings:
-    """A script may have changed its modules, so its environments are probed in its own process."""
+    """A script may have patched its modules, so its environments are probed in its own process."""
     if not is_command_line():
         try:
-            return [*_bounded(Tracer(task), timeout)][-1].found
-        except NotMadeAgain:
-            if not _travels(task):
+            return [*_stages_within_timeouts(Tracer(task), timeout)][-1].found
+        except CannotMakeAnotherInstance:
+            if not _can_be_pickled(task):
                 raise
     return _in_a_child(Tracer(task), timeout)
 
 
-def probe_with_policy(tracer: Tracer, timeout: float, is_apart: bool) -> Findings:
-    """With a policy's actions, in this process or `is_apart` from it."""
-    return _in_a_child(tracer, timeout) if is_apart else [*_bounded(tracer, timeout)][-1].found
+def probe_with_policy(tracer: Tracer, timeout: float, in_child: bool) -> Findings:
+    """Run the probes with the actions of the tracer's policy."""
+    return _in_a_child(tracer, timeout) if in_child else [*_stages_within_timeouts(tracer, timeout)][-1].found
 
 
-def _bounded(tracer: Tracer, timeout: float) -> Iterator[Stage]:
+def _stages_within_timeouts(tracer: Tracer, timeout: float) -> Iterator[Stage]:
     start = time.monotonic()
 
-    def elsewhere() -> bool:
-        return _plays_elsewhere(
-            tracer.task, _patience(replace(stage, starts_a_process=False), timeout, start)
+    def play_in_other_process() -> bool:
+        return _play_in_other_process(
+            tracer.task, _stage_timeout(replace(stage, starts_a_process=False), timeout, start)
         )
 
-    with contextlib.closing(probes(tracer, None if tracer.actor else elsewhere)) as stages:
+    with contextlib.closing(run_probes(tracer, None if tracer.actor else play_in_other_process)) as stages:
         stage = next(stages)
-        while stage.when:
+        while stage.activity:
             yield stage
             try:
-                with _within(_patience(stage, timeout, start)):
+                with _time_limit(_stage_timeout(stage, timeout, start)):
                     stage = next(stages)
             except _Hung:
-                stage = Stage(stage.broken("it hung"))
-            if stage.when and time.monotonic() > start + _MOST_SECONDS:
+                stage = Stage(stage.interrupted("it hung"))
+            if stage.activity and time.monotonic() > start + _MOST_SECONDS:
                 stage = Stage(stage.found.stopped(f"the probes took over {_MOST_SECONDS} s"))
     yield stage
 
 
-def _patience(stage: Stage, timeout: float, start: float) -> float:
+def _stage_timeout(stage: Stage, timeout: float, start: float) -> float:
     """Once an episode has been timed, a probe that takes much longer than all before it has hung."""
-    patience = min(timeout, _PATIENCE + 4 * (time.monotonic() - start)) if stage.found.step_ms else timeout
-    return 2 * patience + _START_SECONDS if stage.starts_a_process else patience
+    seconds = (
+        min(timeout, _LEAST_HANG_SECONDS + 4 * (time.monotonic() - start)) if stage.found.step_ms else timeout
+    )
+    return 2 * seconds + _START_SECONDS if stage.starts_a_process else seconds
 
 
 @contextlib.contextmanager
-def _within(seconds: float) -> Iterator[None]:
-    """Where a signal can be had, it breaks the wait for a lock or a socket, and instances still close."""
+def _time_limit(seconds: float) -> Iterator[None]:
+    """Raises `_Hung` from SIGALRM, if that is free. It interrupts a wait for a lock or a socket."""
     is_main = threading.current_thread() is threading.main_thread()
     if not hasattr(signal, "setitimer") or not is_main or signal.getitimer(signal.ITIMER_REAL)[0]:
         yield
@@ -88,7 +90,7 @@ def _within(seconds: float) -> Iterator[None]:
         signal.signal(signal.SIGALRM, previous or signal.SIG_DFL)
 
 
-def _travels(task: Task) -> bool:
+def _can_be_pickled(task: Task) -> bool:
     try:
         serialise_tasks({"": task})
     except InputError:
@@ -102,7 +104,7 @@ def _child(request: str, tracer: Tracer, timeout: float) -> Iterator[ChildProces
     try:
         child.send(
             pickle.dumps(
-                (request, serialise_tasks({"": tracer.task}), timeout, tracer.actor, tracer.practice_steps)
+                (request, serialise_tasks({"": tracer.task}), timeout, tracer.actor, tracer.extra_steps)
             )
         )
         yield child
@@ -111,7 +113,7 @@ def _child(request: str, tracer: Tracer, timeout: float) -> Iterator[ChildProces
 
 
 def _reply(child: ChildProcess, timeout: float) -> object:
-    """If there is none, how the child ended."""
+    """The child's reply or, if none comes, a description of how it ended."""
     watchdog = threading.Timer(timeout, child.kill)
     watchdog.daemon = True
     watchdog.start()
@@ -123,32 +125,32 @@ def _reply(child: ChildProcess, timeout: float) -> object:
         watchdog.cancel()
 
 
-def _plays_elsewhere(task: Task, timeout: float) -> bool:
-    if not _travels(task):
+def _play_in_other_process(task: Task, timeout: float) -> bool:
+    if not _can_be_pickled(task):
         return True  # no other process will ever play it
-    with _child("visit", Tracer(task), timeout) as child:
+    with _child("play briefly", Tracer(task), timeout) as child:
         return _reply(child, _START_SECONDS + timeout) is True
 
 
 def _in_a_child(tracer: Tracer, timeout: float) -> Findings:
     stage, start = Stage(Findings(), "on starting"), time.monotonic()
-    with _child("examine", tracer, timeout) as child:
-        while stage.when:
-            reply = _reply(child, SECONDS_TO_STOP + _patience(stage, timeout, start))
+    with _child("probe", tracer, timeout) as child:
+        while stage.activity:
+            reply = _reply(child, SECONDS_TO_STOP + _stage_timeout(stage, timeout, start))
             if isinstance(reply, Exception):
                 raise reply
-            stage = reply if isinstance(reply, Stage) else Stage(stage.broken(f"its process {reply}"))
+            stage = reply if isinstance(reply, Stage) else Stage(stage.interrupted(f"its process {reply}"))
     return stage.found
 
 
-def _visit(message: bytes, timeout: float) -> bool:
+def _play_briefly(message: bytes, timeout: float) -> bool:
     try:
         task = deserialise_tasks(message)[""]
     except Exception:
-        return True  # that is no clash, and `workers_are_consistent` keeps the run from other processes
+        return True  # that is no conflict; the check of worker consistency handles it
     try:
-        with _within(timeout), task.source.make() as env:
-            Tracer(task).traced(env, 2, seed=2, key=2)
+        with _time_limit(timeout), task.source.make() as env:
+            Tracer(task).trace_episode(env, 2, seed=2, key=2)
     except (Exception, SystemExit, _Hung):
         return False
     return True
@@ -157,10 +159,12 @@ def _visit(message: bytes, timeout: float) -> bool:
 def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:
     for request, message, timeout, *policy in map(pickle.loads, requests):
         try:
-            if request == "visit":
-                reply(_visit(message, timeout))
+            if request == "play briefly":
+                reply(_play_briefly(message, timeout))
             else:
-                for stage in _bounded(Tracer(deserialise_tasks(message)[""], *policy), timeout):
+                for stage in _stages_within_timeouts(
+                    Tracer(deserialise_tasks(message)[""], *policy), timeout
+                ):
                     reply(stage)
         except (InputError, RunError) as error:
             reply(error)

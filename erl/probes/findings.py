@@ -1,4 +1,4 @@
-"""What the examination of an environment found, and how it is therefore played."""
+"""What the probes found out about an environment, and the play mode that follows from it."""
 
 from dataclasses import dataclass, replace
 
@@ -10,40 +10,47 @@ _INEXACT = "runs neither repeat nor resume exactly"
 
 @dataclass(frozen=True)
 class Findings:
-    """`repeats` is None where no probe could tell. `unfinished` says what stopped the probes."""
+    """None means that no probe could tell."""
 
+    # A seeded reset, followed by the same actions, gives the same episode.
     repeats: bool | None = None
+    # An episode depends, by design, on the instance's earlier episodes.
     has_history: bool = False
-    has_residue: bool = False
-    draws_outside: bool = False
-    is_drawn_when_made: bool = False
+    # A used instance differs slightly from a new one, as when a physics solver keeps old contacts.
+    differs_when_reused: bool = False
+    # It draws from or seeds a random generator that `reset(seed=...)` does not seed.
+    uses_other_generators: bool = False
+    constructor_is_random: bool = False
     instances_differ: bool = False
     shares_state: bool | None = None
+    # There can be only one instance at a time, as when it holds a lock or a port.
     is_exclusive: bool = False
-    forgets: bool = False
+    # It seems reusable, and belongs to one of Gymnasium's families whose reset erases everything.
+    is_known_reusable: bool = False
     step_ms: float = 0.0
     make_seconds: float = 0.0
     longest_episode: int = 0
     truncates_at: int = 0
+    # (entry, offset) for each observation entry whose changes float32 would lose.
     offsets: tuple[tuple[int, float], ...] = ()
+    # The info key or method of an action mask that it offers and the run does not use.
     unused_mask: str = ""
+    # Why the probes stopped early, if they did.
     unfinished: str = ""
 
     @property
     def play(self) -> str:
-        return self._verdict()[0]
+        return self._mode_and_reason()[0]
 
     @property
-    def reason(self) -> str:
-        return self._verdict()[1]
+    def seems_reusable(self) -> bool:
+        """Whether a used instance behaved exactly like a new one in the probes."""
+        has_doubts = (
+            self.differs_when_reused or self.instances_differ or self.constructor_is_random or self.unfinished
+        )
+        return self.play in ("together", "seeded") and not has_doubts
 
-    @property
-    def is_clean(self) -> bool:
-        """Whether a used instance was seen to play just as a new one."""
-        is_marked = self.has_residue or self.instances_differ or self.is_drawn_when_made or self.unfinished
-        return self.play in ("together", "seeded") and not is_marked
-
-    def _verdict(self) -> tuple[str, str]:
+    def _mode_and_reason(self) -> tuple[str, str]:
         if self.is_exclusive and (self.has_history or self.repeats is False):
             return "plain", "allows no second instance, and does not repeat after a seeded reset"
         if self.is_exclusive:
@@ -54,33 +61,33 @@ class Findings:
             return "serial", "does not repeat after a seeded reset"
         if self.shares_state:
             return "serial", "shares state between its instances"
-        if self.draws_outside:
-            return "seeded", "draws from a generator that its reset does not own"
+        if self.uses_other_generators:
+            return "seeded", "draws from a random generator that its reset does not seed"
         if self.shares_state is None and self.step_ms:
             return "serial", "could not be examined in full"
-        return "together", "could not be examined" if self.unfinished else "keeps Gymnasium's rules"
+        return "together", "could not be examined" if self.unfinished else "follows Gymnasium's rules"
 
-    def cost(self) -> str:
-        """The guarantees that this environment does without."""
-        is_inexact = self.repeats is False or (self.instances_differ and not self.draws_outside)
-        costs = [_INEXACT] * is_inexact
+    def limitations(self) -> str:
+        """What a run on this environment cannot do, as part of a sentence."""
+        is_inexact = self.repeats is False or (self.instances_differ and not self.uses_other_generators)
+        found = [_INEXACT] * is_inexact
         if self.has_history and not is_inexact:
-            costs.append("a resumed run starts its sequence again, and so is not exact")
+            found.append("a resumed run starts its sequence again, and so is not exact")
         if self.play in SINGLE_PROCESS_MODES:
-            costs.append(_NO_WORKERS)
+            found.append(_NO_WORKERS)
         if self.play == "serial":
-            costs.append("workers are used only if --workers asks for them")
+            found.append("workers are used only if --workers asks for them")
         if self.instances_differ and self.play in ("together", "seeded"):
-            costs.append(
-                "each instance is another task, so the policy learns them all (--play single keeps one)"
+            found.append(
+                "each instance is a different task, and the policy learns them all (--play single keeps one)"
             )
-        return ", and ".join(costs)
+        return ", and ".join(found)
 
     def stopped(self, reason: str) -> "Findings":
         return replace(self, unfinished=reason)
 
-    def line(self, name: str) -> str:
-        play, reason = self._verdict()
+    def describe(self, name: str) -> str:
+        play, reason = self._mode_and_reason()
         why = f" ({self.unfinished})" if self.unfinished else ""
-        cost = f" The cost: {self.cost()}." if self.cost() else ""
-        return f"{name} {reason}{why}, so {PLAY_MODES[play]} (--play {play}).{cost}"
+        limitations = f" As a result, {self.limitations()}." if self.limitations() else ""
+        return f"{name} {reason}{why}, so {PLAY_MODES[play]} (--play {play}).{limitations}"

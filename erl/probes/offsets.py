@@ -1,4 +1,4 @@
-"""Observation entries, such as timestamps, whose changes float32 would lose beside their size."""
+"""Finding observation entries, such as timestamps, so large that float32 would lose their changes."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def large_offsets(codec: ObservationCodec, rows: list[np.ndarray]) -> tuple[tupl
         is_rounded = (seen.astype(np.float32) != seen).any(axis=0)
     for leaf, columns in zip(codec.leaves, codec.slices, strict=True):
         if leaf["path"] in (["achieved_goal"], ["desired_goal"]):
-            is_rounded[columns] = False  # hindsight puts one in the other's place
+            is_rounded[columns] = False  # hindsight swaps these, so they need equal offsets
     entries = np.flatnonzero(is_rounded & codec.continuous())
     if not len(entries):
         return ()
@@ -32,6 +32,6 @@ def large_offsets(codec: ObservationCodec, rows: list[np.ndarray]) -> tuple[tupl
     spreads = np.where(spreads > 0, spreads, distances.max(axis=0))
     changes = spreads > _ROUNDING * np.abs(middles)
     is_lost = np.abs(middles) > np.where(changes, _RATIO * spreads, _LARGE)
-    # The first usual value, which does not depend on how many steps the probes had time for.
+    # The offset is the first typical value, which does not depend on how many steps the probes had time for.
     firsts = values[(distances <= 100 * spreads).argmax(axis=0), range(len(entries))]
     return tuple(zip(entries[is_lost].tolist(), firsts[is_lost].tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""What `erl check` says of an environment."""
+"""The report of `erl check`."""
 
 import contextlib
 import gc
@@ -17,13 +17,13 @@ from erl.envs import generators
 from erl.envs.play_modes import PERSISTENT_MODES
 from erl.envs.task import Task
 from erl.errors import shell_word
-from erl.probes.copying import copy_fault
-from erl.probes.execution import probe_environment
-from erl.probes.findings import Findings
-from erl.probes.settings import settings_for
-from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Episode, Job
 from erl.rollout.runners import single_process_runner
+from erl.run_probes.copying import copying_problem
+from erl.run_probes.execution import probe_environment
+from erl.run_probes.findings import Findings
+from erl.run_probes.settings import settings_for
+from erl.run_probes.worker_consistency import random_actor
 from erl.settings.config import Config
 from erl.settings.secrets import hidden
 
@@ -33,7 +33,7 @@ _KINDS = {"box": "standardised", "one_hot": "one-hot", "binary": "0 or 1"}
 
 
 def check_report(task: Task, config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Labelled lines, as they are found."""
+    """Yields (label, text) for each line. `given` has the flags that the user typed."""
     yield from _spaces(task)
     found = probe_environment(task, config.episode_timeout)
     settings = settings_for({} if task.is_standard else {TRAIN: found}, {TRAIN: task})
@@ -52,20 +52,18 @@ def check_report(task: Task, config: Config, given: dict[str, Any]) -> Iterator[
             and found.play == "together"
             and "frame_cost" not in settings
         ):
-            yield "Copies", copy_fault(task) or "go on as the original does, so exit can search them"
+            yield (
+                "Copies",
+                copying_problem(task)
+                or "The environment can be copied, so tree search (--learners exit) will work.",
+            )
         yield from _gymnasium_checker(task)
     if settings["play"] not in PERSISTENT_MODES:
-        del settings["play"]  # so that the run looks again with its trained policies
+        del settings["play"]  # with --play auto, the run probes again with its trained policies
+    frames = "20k" if "frame_cost" in settings else "100k"
     yield (
         "Command",
-        " ".join(
-            [
-                "erl",
-                *_flags(_without_secrets(given, config) | settings),
-                "--frames",
-                "20k" if "frame_cost" in settings else "100k",
-            ]
-        ),
+        " ".join(["erl", *_flags(_without_secrets(given, config) | settings), "--frames", frames]),
     )
 
 
@@ -96,10 +94,10 @@ def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
         "Seeded reset",
         f"repeats: {_ANSWERS[found.repeats]}; carries history: {_ANSWERS[found.has_history]}",
     )
-    yield "Generators", f"draws from or seeds others than its own: {_ANSWERS[found.draws_outside]}"
+    yield "Generators", f"draws from or seeds others than its own: {_ANSWERS[found.uses_other_generators]}"
     second = f"a second can exist: {_ANSWERS[not found.is_exclusive]}"
     yield "Instances", f"{second}; they share state: {_ANSWERS[found.shares_state]}"
-    yield "Play", found.line("It")
+    yield "Play", found.describe("It")
     if task.source.wrapper_config.raw_units:
         yield "Wrappers", "Running normalisers are left out, since the engine normalises by itself"
     if found.unused_mask:
@@ -121,10 +119,10 @@ def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str
         "Episodes",
         f"{len(played)} of random play: {min(lengths):,} to {max(lengths):,} steps, {cut} cut short; {limit}",
     )
-    if sound := [each for each in played if each.steps]:
-        rewards = np.concatenate([each.steps.rewards for each in sound if each.steps])
-        spread = f"{rewards.min():.3g} to {rewards.max():.3g} a step, {np.mean(rewards != 0):.0%} not zero"
-        yield "Rewards", f"{spread}; mean return {np.mean([each.total for each in sound]):.4g}"
+    if valid := [each for each in played if each.steps]:
+        rewards = np.concatenate([each.steps.rewards for each in valid if each.steps])
+        extent = f"{rewards.min():.3g} to {rewards.max():.3g} a step, {np.mean(rewards != 0):.0%} not zero"
+        yield "Rewards", f"{extent}; mean return {np.mean([each.total for each in valid]):.4g}"
     if faults := [each.fault for each in played if each.fault]:
         yield "Warning", f"{len(faults)} episodes were faulty: {faults[0]}."
 

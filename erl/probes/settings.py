@@ -1,4 +1,4 @@
-"""From what the probes find to settings, which the run then stores."""
+"""Turning the probes' findings into settings, which the run then stores."""
 
 import contextlib
 import logging
@@ -7,28 +7,28 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from erl.envs.play_modes import PERSISTENT_MODES, PLAY_MODES
+from erl.envs.play_modes import PERSISTENT_MODES, most_cautious
 from erl.envs.task import DEFAULT_STEP_CAP, SLOW_FRAME_COST, Task
 from erl.errors import InputError, RunError
 from erl.masking import is_secret
-from erl.probes.execution import probe_environment, probe_with_policy
-from erl.probes.findings import Findings
-from erl.probes.traces import Tracer
 from erl.rollout.jobs import TRAIN
+from erl.run_probes.execution import probe_environment, probe_with_policy
+from erl.run_probes.findings import Findings
+from erl.run_probes.traces import Tracer
 from erl.settings.config import AUTO, Config
 
 ProbeFunction = Callable[[Task, float], Findings]
 
 _EVALUATION_SHARE, _TEST_STEPS, _COSTLY_SECONDS = 0.18, 1000, 0.02
-_REUSE_NOTE = "%s is slow to make, and a used instance plays as a new one, so the run takes --reuse-envs."
-_SECOND_LOOK_NOTE = "Random play did not show it, but with a trained policy %s"
+_REUSE_NOTE = "%s is slow to make, and a used instance behaves like a new one, so the run uses --reuse-envs."
+_RECHECK_NOTE = "A trained policy revealed what random actions did not: %s"
 _RAW_NOTE = (
     "%s is played without its running normalisers and any clipping after them, since the engine normalises "
     "by itself. Scores are in the task's own unit. Give the policy raw observations, or play in "
     "policy.wrap(env)."
 )
 _SLOW_NOTE = (
-    "%s is slow (%.3g ms a step), so the run takes %s. Slightly other timings give the same settings; to be "
+    "%s is slow (%.3g ms a step), so the run uses %s. Slightly other timings give the same settings; to be "
     "sure of a repeat, give them, or use the run's config.toml."
 )
 _log = logging.getLogger("erl")
@@ -38,18 +38,18 @@ def probe_and_log(task: Task, timeout: float) -> Findings:
     found = probe_environment(task, timeout)
     if task.play_is_given:
         return found
-    level = logging.WARNING if found.cost() or found.unfinished else logging.INFO
+    level = logging.WARNING if found.limitations() or found.unfinished else logging.INFO
     options = "".join(
         f",{key}={value!r:.20}"
         for key, value in task.source.kwargs.items()
         if isinstance(value, int | float | str) and not is_secret(key, value)
     )
-    _log.log(level, "%s", found.line(task.source.name + options))
+    _log.log(level, "%s", found.describe(task.source.name + options))
     return found
 
 
 def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunction) -> dict[str, Any]:
-    """Only for settings that were not given. With --play and --frame-cost given, no probe decides any."""
+    """Values for settings that the user left open. Given --play and --frame-cost, the probes decide none."""
     train = tasks[TRAIN]
     if train.source.wrapper_config.raw_units:
         _log.warning(_RAW_NOTE, train.source.name)
@@ -61,7 +61,9 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
         unknown = {}
     for name, task in tasks.items():
         if config.track_info and name not in unknown:
-            probe(replace(task, play_is_given=True), config.episode_timeout)  # it tries the entries
+            probe(
+                replace(task, play_is_given=True), config.episode_timeout
+            )  # refuses tracked entries that are not numbers
     findings = {name: probe(task, config.episode_timeout) for name, task in unknown.items()}
     for name, found in findings.items():
         if found.unfinished and not found.step_ms and config.workers == 0 and not config.ray:
@@ -73,7 +75,7 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
         remedy = "train without --init-policy" if config.init_policy else "give it with every reset and step"
         raise InputError(
             f"{train.source.name} offers the action mask {findings[TRAIN].unused_mask}, which this run "
-            f"cannot keep to. To use it, {remedy}. To ignore it, add --action-mask none."
+            f"cannot obey. To use it, {remedy}. To ignore it, add --action-mask none."
         )
     settings = settings_for(findings, tasks)
     if findings and not is_given and settings["play"] not in PERSISTENT_MODES:
@@ -85,7 +87,7 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
         for name, value in settings.items()
         if name not in config.model_fields_set or getattr(config, name) == AUTO
     }
-    if "reuse_envs" in settings and not all(found.forgets for found in findings.values()):
+    if "reuse_envs" in settings and not all(found.is_known_reusable for found in findings.values()):
         _log.info(_REUSE_NOTE, train.source.name)
     if slow := [
         f"--{name.replace('_', '-')} {settings[name]:g}"
@@ -96,22 +98,28 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
     return settings
 
 
-def recheck_play_mode(tracer: Tracer, timeout: float, is_apart: bool) -> str:
-    """Some environments change only for a policy that succeeds, as when a win opens the next level."""
+def recheck_play_mode(tracer: Tracer, timeout: float, in_child: bool) -> str:
+    """The play mode that the task needs, judged with a trained policy.
+
+    Some environments change only after a success, as when a win opens the next level.
+    """
     task = tracer.task
-    with contextlib.suppress(RunError):  # training reports a failure, if it lasts
-        found = probe_with_policy(tracer, timeout, is_apart)
-        if not found.unfinished and list(PLAY_MODES).index(found.play) > list(PLAY_MODES).index(task.play):
-            _log.warning(_SECOND_LOOK_NOTE, found.line(task.source.name))
+    with contextlib.suppress(RunError):  # training reports a failure, if it persists
+        found = probe_with_policy(tracer, timeout, in_child)
+        if not found.unfinished and most_cautious([found.play, task.play]) != task.play:
+            _log.warning(_RECHECK_NOTE, found.describe(task.source.name))
             return found.play
     return task.play
 
 
 def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:
-    """Those that differ from the defaults. The most careful play that any task needs serves them all."""
-    plays = ["together", *(found.play for found in findings.values())]
-    settings: dict[str, Any] = {"play": max(plays, key=list(PLAY_MODES).index)}
-    lengths = [_natural_cap(task, findings.get(name)) for name, task in tasks.items() if task.cap_is_guessed]
+    """The settings that differ from the defaults. All tasks get the most cautious mode that any needs."""
+    settings: dict[str, Any] = {"play": most_cautious(found.play for found in findings.values())}
+    lengths = [
+        _cap_for_whole_episodes(task, findings.get(name))
+        for name, task in tasks.items()
+        if task.cap_is_guessed
+    ]
     if max(lengths, default=0) > DEFAULT_STEP_CAP:
         settings["endless_cap"] = max(lengths)
     if TRAIN in findings and findings[TRAIN].offsets:
@@ -135,11 +143,11 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
 
 
 def _is_worth_reusing(found: Findings) -> bool:
-    return found.forgets or (found.is_clean and found.make_seconds > _COSTLY_SECONDS)
+    return found.is_known_reusable or (found.seems_reusable and found.make_seconds > _COSTLY_SECONDS)
 
 
-def _natural_cap(task: Task, found: Findings | None) -> int:
-    """Room for an episode that ends by itself. Those of a better policy may be longer than the probe's."""
+def _cap_for_whole_episodes(task: Task, found: Findings | None) -> int:
+    """Twice the longest episode that the probes saw or expect, because a better policy may last longer."""
     if task.known_step_limit:
         return task.known_step_limit
     return 2 * found.longest_episode if found and found.longest_episode >= DEFAULT_STEP_CAP // 2 else 0

@@ -1,4 +1,4 @@
-"""Short episodes which can be compared."""
+"""Recording short episodes so that the probes can compare them."""
 
 import time
 from collections import deque
@@ -16,8 +16,8 @@ from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from populations.networks.acting import Actor, ActorBatch, greedy_actions
 
-# A difference this small, beside how far an entry moves in the episode, is a solver's rounding.
-_RESIDUE = 1e-4
+# A difference below this share of an entry's range in the episode is put down to a solver's rounding.
+_SOLVER_TOLERANCE = 1e-4
 _SECONDS = 0.5
 _SEEN_STEPS, _SEEN_VALUES = 200, 1_000_000
 
@@ -26,11 +26,12 @@ _SEEN_STEPS, _SEEN_VALUES = 200, 1_000_000
 class Trace:
     """A row for the reset and for each step: the encoded observation, then the reward.
 
-    `seconds` is what each row took. `amounts` are the variables' numbers and lengths after the reset.
+    `seconds` is what each row took. `counts` has the environment's numeric variables, and the lengths of its
+    containers, after the reset.
     """
 
     rows: list[np.ndarray] = field(default_factory=list)
-    amounts: dict[str, Any] = field(default_factory=dict)
+    counts: dict[str, Any] = field(default_factory=dict)
     seconds: list[float] = field(default_factory=list)
     info_keys: set[str] = field(default_factory=set)
     is_box2d: bool = False
@@ -48,47 +49,45 @@ class Trace:
         return np.nan_to_num(self.rows[:length]), np.nan_to_num(other.rows[:length])
 
     def equals(self, other: "Trace") -> bool:
-        """As far as both go. An end counts as a difference where the other went on."""
+        """Compares the steps that both have. If one ended where the other continued, they differ."""
         shorter, longer = sorted((self, other), key=lambda trace: len(trace.rows))
         cut_short = shorter.ended and len(shorter.rows) < len(longer.rows)
         return np.array_equal(*self._paired(other)) and not cut_short
 
-    def resembles(self, other: "Trace") -> bool:
-        """Whether the two are equal, or begin to differ by no more than a solver's residue."""
+    def is_close_to(self, other: "Trace") -> bool:
+        """Whether the two are equal, or begin to differ by no more than a solver's rounding."""
         own, theirs = self._paired(other)
         gaps = np.abs(own - theirs)
         if self.is_box2d:  # it keeps the order of old contacts, which shows once a body touches the ground
             return bool(gaps[0].max() < 0.01 and gaps[:2, -1].max() < 0.1)
         if not gaps.any():
             return self.equals(other)
-        return bool((gaps[gaps.any(axis=1).argmax()] <= _RESIDUE * np.ptp(own, axis=0)).all())
+        return bool((gaps[gaps.any(axis=1).argmax()] <= _SOLVER_TOLERANCE * np.ptp(own, axis=0)).all())
 
 
 @dataclass(frozen=True)
 class Tracer:
-    """It plays the same random actions each time or, given an `actor`, that policy's.
+    """Records traces, with the same random actions each time or with the actions of an `actor`.
 
-    A policy also plays about `practice_steps` from other starts, in which it may succeed where it did not at
-    first. `seen` gathers the first observations of its episodes, encoded in float64.
+    An actor also plays about `extra_steps` from other starts, which gives it more chances to succeed. `seen`
+    collects the early observations of all traces, encoded in float64.
     """
 
     task: Task
     actor: Actor | None = None
-    practice_steps: int = 0
+    extra_steps: int = 0
     seen: list[np.ndarray] = field(default_factory=list)
 
-    def tracing(self, env: Env, seed: int | None, key: int, trace: Trace) -> Iterator[None]:
-        """Fill `trace`, pausing after the reset and after each step. `key` seeds what the reset may not."""
+    def step_through(self, env: Env, seed: int | None, key: int, trace: Trace) -> Iterator[None]:
+        """Fill `trace`, pausing after the reset and after each step. `key` seeds all other generators."""
         generators.seed_all(key, env)
         act = self._policy()
         result = trace.timed(lambda: env.reset(seed=seed))
-        observation, tracked_info = (
-            self._encoded(first_observation(result), trace),
-            InfoAccumulator(self.task.tracked),
-        )
+        observation = self._encoded(first_observation(result), trace)
+        tracked_info = InfoAccumulator(self.task.tracked)
         trace.info_keys.update(result[1] or ())
         trace.rows.append(np.append(observation, 0.0))
-        trace.amounts = _amounts(env)
+        trace.counts = _counts(env)
         trace.is_box2d = any("box2d" in kind.__module__ for kind in type(env.unwrapped).__mro__)
         yield
         while not trace.ended:
@@ -102,7 +101,7 @@ class Tracer:
             trace.rows.append(np.append(observation, reward))
             yield
 
-    def traced(
+    def trace_episode(
         self,
         env: Env,
         steps: int,
@@ -113,7 +112,7 @@ class Tracer:
     ) -> Trace:
         """Up to `steps` steps; fewer, but at least two, if `seconds` pass."""
         trace, deadline = trace or Trace(), np.inf
-        for taken, _ in enumerate(self.tracing(env, seed, key, trace)):
+        for taken, _ in enumerate(self.step_through(env, seed, key, trace)):
             deadline = min(deadline, time.monotonic() + seconds)
             if taken >= steps or (taken >= 2 and time.monotonic() > deadline):
                 break
@@ -133,13 +132,13 @@ class Tracer:
         return lambda seen: greedy_actions(head, rng.standard_normal((1, head.outputs), np.float32), seen)
 
 
-def _amounts(env: Env) -> dict[str, Any]:
-    amounts: dict[str, Any] = {}
+def _counts(env: Env) -> dict[str, Any]:
+    counts: dict[str, Any] = {}
     for key, (_, _, value, _) in variables(env).items():
         if isinstance(value, int | float | np.number) and not isinstance(value, bool):
-            amounts[key] = value.item() if isinstance(value, np.number) else value
+            counts[key] = value.item() if isinstance(value, np.number) else value
         elif isinstance(value, list | dict | set | deque):
-            amounts[f"len({key})"] = len(value)
+            counts[f"len({key})"] = len(value)
         elif isinstance(value, Iterator):
-            amounts[key] = object()  # its place cannot be read, so it counts as changed
-    return amounts
+            counts[key] = object()  # its position cannot be read, so it counts as changed
+    return counts

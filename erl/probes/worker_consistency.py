@@ -1,4 +1,8 @@
-"""Whether other processes play the environment that this one does. A script may have changed its modules."""
+"""Checking that workers play the same environment as this process.
+
+A script may have patched a module at run time. A worker imports that module anew, and does not see the
+change.
+"""
 
 import logging
 from collections.abc import Mapping
@@ -19,7 +23,7 @@ from populations.networks.acting import Actor, Exploration
 from populations.networks.normaliser import Normaliser
 
 INCONSISTENT_WORKERS_WARNING = (
-    "In another process the environment does not play as it does in this script, which must have changed a "
+    "In another process the environment behaves differently than in this script, which must have changed a "
     "module. So everything plays in this process. To use others, pass such values through env_kwargs."
 )
 _SEEDS, _STEPS = (1, 2, 4, 5, 7, 8), 30
@@ -49,10 +53,10 @@ def workers_may_differ(tasks: Mapping[str, Task]) -> bool:
 
 
 def workers_are_consistent(runner: Runner, tasks: Mapping[str, Task]) -> bool:
-    """True also where that cannot be told: the environment fails here too, or does not repeat."""
-    jobs = [job for name, task in tasks.items() if not task.is_standard for job in _trials(name, task)]
+    """Also True if there is no telling, because the environment fails here too or does not repeat."""
+    jobs = [job for name, task in tasks.items() if not task.is_standard for job in _trial_jobs(name, task)]
     try:
-        own, again = _here(tasks, jobs), _here(tasks, jobs)
+        own, again = _play_locally(tasks, jobs), _play_locally(tasks, jobs)
     except RunError:
         return True
     if not _same(own, again):
@@ -63,7 +67,7 @@ def workers_are_consistent(runner: Runner, tasks: Mapping[str, Task]) -> bool:
         return False
 
 
-def _here(tasks: Mapping[str, Task], jobs: list[Job]) -> list[Episode]:
+def _play_locally(tasks: Mapping[str, Task], jobs: list[Job]) -> list[Episode]:
     with closing(LocalRunner(tasks)) as runner:
         return runner.play(jobs)
 
@@ -77,7 +81,7 @@ def random_actor(task: Task) -> Actor:
     return Actor(network, weights, scaling, Exploration(action_noise=1.0))
 
 
-def _trials(name: str, task: Task) -> list[Job]:
+def _trial_jobs(name: str, task: Task) -> list[Job]:
     actor = random_actor(task)
     seeds, steps = (_SEEDS[:1], 3) if task.slow else (_SEEDS, _STEPS)
     return [
@@ -87,7 +91,7 @@ def _trials(name: str, task: Task) -> list[Job]:
 
 
 def _same(first: list[Episode], second: list[Episode]) -> bool:
-    """Another kind of processor may round otherwise."""
+    """With a tolerance, because another kind of processor may round differently."""
     for one, other in zip(first, second, strict=True):
         if one.length != other.length:
             return False

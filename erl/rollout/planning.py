@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from erl.envs.copies import constants_of, copied, copied_with_other_luck
+from erl.envs.copies import constants_of, copied, copied_with_new_generators
 from erl.envs.results import step_parts
 from erl.envs.task import Task
 from erl.errors import InputError
@@ -43,7 +43,7 @@ class PlanningBatch:
     def roots(self) -> list[Any]:
         """The copies get new random generators. With the episode's own, the search would see the future."""
         envs = [
-            copied_with_other_luck(buffer.env, constants, searcher.rng)
+            copied_with_new_generators(buffer.env, constants, searcher.rng)
             for buffer, constants, searcher in zip(
                 self._buffers, self._constants, self._searchers, strict=True
             )

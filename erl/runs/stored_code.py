@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from erl.envs.recognition import require_harmless, require_plain
+from erl.envs.recognition import require_environment_or_wrapper, require_harmless
 from erl.errors import InputError
 from erl.plugins.trust import StoredCode, is_remembered, strings_in
 from erl.plugins.user_code import file_of, is_standard_library
@@ -32,7 +32,7 @@ def with_code_found(config: Config, code: StoredCode) -> Config:
     ]
     for reference in (config.env, config.test_env, *specs):
         if isinstance(reference, str) and not file_of(reference) and reference not in code.named:
-            require_plain(reference)
+            require_environment_or_wrapper(reference)
     for text in set(strings_in(options)) - set(code.named):
         require_harmless(text)
     return config

@@ -129,7 +129,7 @@ class _Runs:
         gymnasium.registry.update(registered)
         # A package that this node lacks stops the study now, instead of failing its runs one by one.
         for config in {repr(config.env): config for config in configs if config.env}.values():
-            EnvSource(config.env, config.env_kwargs).probe()[1].close()
+            EnvSource(config.env, config.env_kwargs).resolve_and_make()[1].close()
         self._configs, self._folder = configs, scratch / "run"
         self._outbox: queue.Queue[Event | File | Listing] = queue.Queue(maxsize=2)
         self._thread: threading.Thread | None = None

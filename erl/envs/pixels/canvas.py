@@ -71,7 +71,7 @@ def as_rgb(shades: np.ndarray) -> np.ndarray:
     return shades[..., None].repeat(3, axis=2)
 
 
-def _stamp(path: str) -> tuple[Path, tuple[Any, ...]]:
+def _path_and_versions(path: str) -> tuple[Path, tuple[Any, ...]]:
     """Instances share what they have read, until a file changes."""
     place = located(Path(path).expanduser())
     files = sorted(place.iterdir()) if place.is_dir() else [place] * place.exists()
@@ -81,7 +81,7 @@ def _stamp(path: str) -> tuple[Path, tuple[Any, ...]]:
 
 
 @lru_cache(4)
-def _read(place: Path, stamp: tuple[Any, ...], as_labels: bool) -> dict[str, np.ndarray]:
+def _read(place: Path, versions: tuple[Any, ...], as_labels: bool) -> dict[str, np.ndarray]:
     pictures = read_pictures(place, as_labels)
     if as_labels:
         return {name: _numbered(each, place) for name, each in pictures.items()}
@@ -118,7 +118,7 @@ def _numbered(labels: np.ndarray, place: Path) -> np.ndarray:
 
 def user_pictures(path: str, size: int, as_labels: bool = False) -> dict[str, np.ndarray]:
     """RGB from 0 to 1, or objects' numbers."""
-    pictures = _read(*_stamp(str(path)), as_labels)
+    pictures = _read(*_path_and_versions(str(path)), as_labels)
     for name, each in pictures.items():
         if (side := min(each.shape[:2])) < size:
             raise InputError(f"In {path}, picture {name} has a side of {side}. Set size to that, or less.")

@@ -119,7 +119,7 @@ class Colouring(Canvas):
         self._neighbours = touches / np.maximum(touches.sum(axis=1, keepdims=True), 1)
         self._colours = np.zeros_like(self.truth)
 
-    def _worth(self) -> np.ndarray:
+    def _pixel_scores(self) -> np.ndarray:
         codes = np.unique(self._colours >> 1, return_inverse=True)[1].reshape(self.truth.shape)
         counts = _counts(self.truth, codes)
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -131,9 +131,9 @@ class Colouring(Canvas):
         if not self.taken:
             self._colours = action.astype(np.int64)
             return -(self._colours != (self.truth > 0)).astype(float)
-        before = self._worth()
+        before = self._pixel_scores()
         self._colours = self._colours | action.astype(np.int64) << self.taken
-        return self._worth() - before
+        return self._pixel_scores() - before
 
     def observation(self) -> np.ndarray:
         places = np.arange(self.steps)[:, None, None]

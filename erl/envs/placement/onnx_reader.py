@@ -53,7 +53,7 @@ def read_onnx(path: Path, dimensions: Mapping[str, int], operations: Mapping[str
         _require_counted_work(flow.nodes, operations, path)
     stored = stored_forms(flow.constants, tensors)
     results = {flow.original.get(output.name, output.name) for output in model.graph.output}
-    homes: dict[str, tuple[int, int]] = {}  # the node and part that hold each tensor
+    locations: dict[str, tuple[int, int]] = {}  # the node and part that hold each tensor
     operators = []
     for step, (name, node) in enumerate(zip(_unique_names(flow.nodes), flow.nodes, strict=True)):
         kind = KINDS.get(node.op_type, "other")
@@ -69,11 +69,11 @@ def read_onnx(path: Path, dimensions: Mapping[str, int], operations: Mapping[str
             if source in flow.model_inputs:
                 model_input_bytes += touched
                 continue
-            if source not in homes:  # a constant; one that several nodes share is stored with the first
-                homes[source] = (step, WEIGHTS)
+            if source not in locations:  # a constant; one that several nodes share is stored with the first
+                locations[source] = (step, WEIGHTS)
                 weight_bytes += tensors[source].size
-            reads.append(Read(*homes[source], touched))
-        homes |= dict.fromkeys(outputs, (step, OUTPUT))
+            reads.append(Read(*locations[source], touched))
+        locations |= dict.fromkeys(outputs, (step, OUTPUT))
         work, kernel = work_and_kernel(node, kind, tensors)
         if operations and node.op_type in operations:
             work = operations[node.op_type] * sum(math.prod(tensors[output].shape) for output in outputs)

@@ -17,9 +17,16 @@ def write_placement(simulator: Simulator, placement: np.ndarray, path: Path) -> 
         writer = csv.writer(file)
         writer.writerow(["node", "kind", "weights", "output", "weight_bytes", "output_bytes"])
         for op, (weights, output) in zip(simulator.workload.operators, placement, strict=True):
-            home = names[weights] if op.weight_bytes else ""
+            weight_memory = names[weights] if op.weight_bytes else ""
             writer.writerow(
-                [keep_as_text(op.name), op.kind, home, names[output], op.weight_bytes, op.output_bytes]
+                [
+                    keep_as_text(op.name),
+                    op.kind,
+                    weight_memory,
+                    names[output],
+                    op.weight_bytes,
+                    op.output_bytes,
+                ]
             )
 
 

@@ -67,7 +67,7 @@ class Simulator:
         return repaired
 
     def heuristic(self) -> np.ndarray:
-        """The compiler's stand-in: in schedule order, each tensor goes to the fastest memory with room."""
+        """The baseline map: in schedule order, each tensor goes to the fastest memory with room."""
         placement = np.zeros((len(self.workload), 2), dtype=np.int64)
         fastest_first = range(len(self.capacities) - 1, -1, -1)
         free, live, peak = self.capacities.copy(), *np.zeros((2, len(self.capacities)))

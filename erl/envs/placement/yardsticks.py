@@ -1,4 +1,4 @@
-"""What a learned map is measured against: random search, greedy search and the optimum."""
+"""Baselines for a learned map: random search, greedy search and the optimum."""
 
 from dataclasses import dataclass
 

@@ -31,7 +31,7 @@ def make_behaviour(
     if not choices or not config.population:
         return None, task
 
-    _, env = task.source.probe()
+    _, env = task.source.resolve_and_make()
     with contextlib.closing(env):
         space, declared = env.observation_space, env.metadata.get("info_ranges", {})
     measures: dict[str, Measure] = {}

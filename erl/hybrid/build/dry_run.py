@@ -47,9 +47,9 @@ def try_learners(specs: Sequence[LearnerSpec], setup: Setup, codec: ObservationC
 
 
 def require_copies(task: Task, name: str) -> None:
-    from erl.probes.copying import copy_fault
+    from erl.probes.copying import copying_problem
 
-    if fault := copy_fault(task):
+    if fault := copying_problem(task):
         raise InputError(
             f"The learner {name} searches copies of {task.source.name}, but {fault}. Give the environment a "
             "__deepcopy__ that carries its whole state, or use muzero, which learns a model."

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from erl.envs.maps import is_plainly_a_map
+from erl.envs.maps import is_clearly_a_map
 from erl.envs.task import Task
 from erl.errors import InputError, require_extra
 from erl.plugins.trust import Untrusted
@@ -51,8 +51,8 @@ def as_seen_by_network(task: Task, config: Config) -> Task:
     if config.network == PLAIN:
         return replace(task, observations=codec.without_pictures())
     name = parse_spec(config.network).name if isinstance(config.network, str) else ""
-    takes_maps = name not in BUILT_IN and task.map_mark and is_plainly_a_map(task.actions.shape)
-    if name == PER_PIXEL and not task.map_mark:
+    takes_maps = name not in BUILT_IN and task.map_picture and is_clearly_a_map(task.actions.shape)
+    if name == PER_PIXEL and not task.map_picture:
         raise InputError(
             f"The network {PER_PIXEL} needs a Box observation, and a MultiDiscrete action of its height and "
             "width with equally many choices for each pixel and no mask. Leave --network out."

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.utils import EzPickle
 
-from erl.envs.copies import constants_of, copied, copied_with_other_luck
+from erl.envs.copies import constants_of, copied, copied_with_new_generators
 
 
 class Counter(gymnasium.Env):
@@ -95,7 +95,9 @@ class CopiedByHand(Dice):
 def test_a_copy_for_the_search_foresees_no_generator_and_leaves_the_originals(kind):
     env = kind()
     coming = copy.deepcopy(vars(env))
-    first, second = (copied_with_other_luck(env, constants_of(env), np.random.default_rng(1)) for _ in "12")
+    first, second = (
+        copied_with_new_generators(env, constants_of(env), np.random.default_rng(1)) for _ in "12"
+    )
     foreseen, actual = first.rolls(), env.rolls()
     assert not np.isin(foreseen, actual).any() and (foreseen == second.rolls()).all()
     assert (actual[0], actual[2]) == (coming["alias"].random(), coming["old"].random())

@@ -6,10 +6,10 @@ import socket
 import gymnasium
 import numpy as np
 import pytest
+from erl.run_probes import execution
+from erl.run_probes.settings import settings_for
 
 from erl.envs.task import open_task
-from erl.probes import execution
-from erl.probes.settings import settings_for
 from erl.rollout.jobs import TRAIN
 from tests import quirky_envs as quirky
 from tests.stopped_runs import linux_only
@@ -61,7 +61,7 @@ def test_each_kind_gets_its_play(env, keywords, play):
 def test_what_is_held_or_shared_outside_the_process_allows_one_instance(
     tmp_path, monkeypatch, env, keywords, play
 ):
-    monkeypatch.setattr(execution, "_PATIENCE", 1)
+    monkeypatch.setattr(execution, "_LEAST_HANG_SECONDS", 1)
     assert settled(env, path=tmp_path / "device", **keywords)["play"] == play
 
 

@@ -91,14 +91,19 @@ def both_ways(space, noise="none", hidden=(70, 9), cap=1000, gain=1.0, **keyword
     return results
 
 
+def summary(episode):
+    return repr(replace(episode, steps=bool(episode.steps), crash=bool(episode.crash)))
+
+
 def assert_alike(results):
     (*ours, our_actions), (*theirs, their_actions) = results
     for episode, expected in zip(ours, theirs, strict=True):
-        assert repr(replace(episode, steps=None)) == repr(replace(expected, steps=None))
-        if expected.steps:
-            np.testing.assert_array_equal(episode.steps.observations, expected.steps.observations)
-            np.testing.assert_array_equal(episode.steps.rewards, expected.steps.rewards)
-            np.testing.assert_allclose(episode.steps.actions, expected.steps.actions, atol=1e-4)
+        assert summary(episode) == summary(expected)
+        if wanted := expected.steps or expected.crash:
+            steps = episode.steps or episode.crash
+            np.testing.assert_array_equal(steps.observations, wanted.observations)
+            np.testing.assert_array_equal(steps.rewards, wanted.rewards)
+            np.testing.assert_allclose(steps.actions, wanted.actions, atol=1e-4)
     assert list(map(type, our_actions)) == list(map(type, their_actions))
     np.testing.assert_allclose(np.array(our_actions), np.array(their_actions), atol=3e-4, strict=True)
 
@@ -131,7 +136,7 @@ def test_a_cap_at_the_edge_of_a_block(cap):
 
 @pytest.mark.parametrize("spoil", ["observation", "reward"])
 @pytest.mark.parametrize("at", [1, 64, 65, STEPS])
-def test_faults_are_told_alike(spoil, at):
+def test_faults_are_reported_in_the_same_words(spoil, at):
     results = both_ways(SPACES[0], spoil=spoil, at=at)
     assert (f"at step {at} " in results[0][0].fault) != ((spoil, at) == ("observation", STEPS))
     assert_alike(results)
@@ -144,13 +149,13 @@ def test_no_action_comes_from_weights_that_are_not_finite(space):
     assert_alike(results)
 
 
-@pytest.mark.parametrize(("kernel", "lanes"), [("auto", {TRAIN, "validation"}), ("numpy", set())])
-def test_the_kernel_acts_in_all_but_tests(tmp_path, monkeypatch, kernel, lanes):
+@pytest.mark.parametrize(("kernel", "streams"), [("auto", {TRAIN, "validation"}), ("numpy", set())])
+def test_the_kernel_acts_in_all_but_tests(tmp_path, monkeypatch, kernel, streams):
     seen, step = set(), KernelStepper.step
     monkeypatch.setattr(
         KernelStepper,
         "step",
-        lambda solo, plays, *more: seen.add(plays[0].job.stream) or step(solo, plays, *more),
+        lambda stepper, buffers, *more: seen.add(buffers[0].job.stream) or step(stepper, buffers, *more),
     )
     erl.train(tiny(tmp_path, kernel=kernel, learners="none"))
-    assert seen == lanes and TEST not in seen
+    assert seen == streams and TEST not in seen

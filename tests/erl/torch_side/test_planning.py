@@ -164,7 +164,7 @@ class Wired(Lock):
             {"env": "LunarLander-v3", "action_mask": "none"},
             "searches copies of LunarLander-v3, but .* use muzero",
         ),
-        ({"env": Shallow}, "a copy went on otherwise|after a copy had played"),
+        ({"env": Shallow}, "a copy behaved differently|after a copy had played"),
         ({"env": Wired}, "cannot pickle"),
         ({"env": "Pendulum-v1", "action_mask": "none"}, "does not fit the continuous"),
         ({"network": "gru"}, "without memory"),
