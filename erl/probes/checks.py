@@ -17,10 +17,10 @@ from erl.envs.tracking import NotTrackable
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from erl.errors import RunError
-from erl.run_probes import history
-from erl.run_probes.findings import Findings
-from erl.run_probes.offsets import large_offsets
-from erl.run_probes.traces import Trace, Tracer
+from erl.probes import history
+from erl.probes.findings import Findings
+from erl.probes.offsets import large_offsets
+from erl.probes.traces import Trace, Tracer
 
 # The first episode is played to its end if it can be, because some environments only advance to their next
 # level or data set then.

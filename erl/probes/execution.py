@@ -11,11 +11,11 @@ from dataclasses import replace
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.plugins.user_code import is_command_line
+from erl.probes.checks import CannotMakeAnotherInstance, Stage, run_probes
+from erl.probes.findings import Findings
+from erl.probes.traces import Tracer
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
 from erl.rollout.worker import deserialise_tasks, serialise_tasks
-from erl.run_probes.checks import CannotMakeAnotherInstance, Stage, run_probes
-from erl.run_probes.findings import Findings
-from erl.run_probes.traces import Tracer
 
 _MOST_SECONDS, _LEAST_HANG_SECONDS, _START_SECONDS = 15, 3, 60
 

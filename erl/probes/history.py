@@ -4,7 +4,7 @@ import time
 
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
-from erl.run_probes.traces import Trace, Tracer
+from erl.probes.traces import Trace, Tracer
 
 # The values that counters are set to. They lie past the stages of a curriculum. The first two are prime, so
 # that a cycle does not return to its start, and the one after the third is a multiple of most round numbers.

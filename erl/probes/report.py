@@ -17,13 +17,13 @@ from erl.envs import generators
 from erl.envs.play_modes import PERSISTENT_MODES
 from erl.envs.task import Task
 from erl.errors import shell_word
+from erl.probes.copying import copying_problem
+from erl.probes.execution import probe_environment
+from erl.probes.findings import Findings
+from erl.probes.settings import settings_for
+from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Episode, Job
 from erl.rollout.runners import single_process_runner
-from erl.run_probes.copying import copying_problem
-from erl.run_probes.execution import probe_environment
-from erl.run_probes.findings import Findings
-from erl.run_probes.settings import settings_for
-from erl.run_probes.worker_consistency import random_actor
 from erl.settings.config import Config
 from erl.settings.secrets import hidden
 

@@ -11,10 +11,10 @@ from erl.envs.play_modes import PERSISTENT_MODES, most_cautious
 from erl.envs.task import DEFAULT_STEP_CAP, SLOW_FRAME_COST, Task
 from erl.errors import InputError, RunError
 from erl.masking import is_secret
+from erl.probes.execution import probe_environment, probe_with_policy
+from erl.probes.findings import Findings
+from erl.probes.traces import Tracer
 from erl.rollout.jobs import TRAIN
-from erl.run_probes.execution import probe_environment, probe_with_policy
-from erl.run_probes.findings import Findings
-from erl.run_probes.traces import Tracer
 from erl.settings.config import AUTO, Config
 
 ProbeFunction = Callable[[Task, float], Findings]

@@ -6,10 +6,10 @@ import socket
 import gymnasium
 import numpy as np
 import pytest
-from erl.run_probes import execution
-from erl.run_probes.settings import settings_for
 
 from erl.envs.task import open_task
+from erl.probes import execution
+from erl.probes.settings import settings_for
 from erl.rollout.jobs import TRAIN
 from tests import quirky_envs as quirky
 from tests.stopped_runs import linux_only
