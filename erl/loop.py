@@ -96,7 +96,7 @@ class Loop(ABC):
     def logged(self, is_checkpointed: bool) -> None:  # noqa: B027  (few loops care)
         """The generation's rows are on the disk."""
 
-    def travels(self) -> bool:
+    def is_portable(self) -> bool:
         """Whether another process would make the same run."""
         return True
 

@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.text import Text
 
-    from erl.studies.conduct import conduct, executor_for
+    from erl.studies.running import executor_for, run_study
     from erl.studies.study import Study
 
     if arguments.file and arguments.config_file:
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
     execute = executor_for(study, arguments.jobs)
-    comparison = conduct(study, execute, console, rerun_changed=arguments.rerun_changed)
+    comparison = run_study(study, execute, console, rerun_changed=arguments.rerun_changed)
 
     from trackers.studies.text import print_comparison  # slow to import, so it waits until the runs are over
 

@@ -171,7 +171,7 @@ class HybridLoop(Loop):
         self._set_play(state["play"])
         self._engine.restore(state)
 
-    def travels(self) -> bool:
+    def is_portable(self) -> bool:
         tasks = self._engine.tasks
         if not workers_may_differ(tasks):
             return True

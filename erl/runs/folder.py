@@ -25,7 +25,7 @@ from erl.settings.specs import parse_spec
 from erl.settings.stored import stored_settings, to_toml
 from erl.settings.toml_files import read_settings
 from erl.settings.traits import Trait
-from erl.version import installed_versions
+from erl.version import __version__, installed_versions
 from trackers.files import sync_folder
 from trackers.reading import read_rows
 
@@ -129,27 +129,39 @@ class RunFolder:
         """The config comes last: from the moment that it exists, the run can be resumed."""
         self.require_unused()
         keep_inputs(self.path, config)
-        versions = {
-            "format": storage.FORMAT_VERSION,
-            "python": platform.python_version(),
-        } | installed_versions()
-        storage.write_atomically(self.path / _VERSIONS_FILE, json.dumps(versions, indent=2).encode())
+        versions = {"format": storage.FORMAT_VERSION, "python": platform.python_version()}
+        self._write_versions(versions | installed_versions())
         self.write_settings(stored_settings(config))
         remember(self.path / CONFIG_FILE)
         sync_folder(self.path)
 
     def changes_since_start(self, config: Config) -> list[str]:
         """The packages and the user's files that are not what the run began with."""
-        changes = changed_inputs(self.path, config)
-        with suppress(OSError, ValueError):
-            then = json.loads((self.path / _VERSIONS_FILE).read_bytes())
-            now = installed_versions()
-            changes += [
-                f"{name} ({then[name]}, now {now[name]})"
-                for name in now
-                if then.get(name, now[name]) != now[name]
-            ]
-        return changes
+        then, now = self._versions(), installed_versions()
+        upgraded = [name for name in now if then.get(name, now[name]) != now[name]]
+        return changed_inputs(self.path, config) + [
+            f"{name} ({then[name]}, now {now[name]})" for name in upgraded
+        ]
+
+    def _versions(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / _VERSIONS_FILE).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def _write_versions(self, versions: dict[str, Any]) -> None:
+        storage.write_atomically(self.path / _VERSIONS_FILE, json.dumps(versions, indent=2).encode())
+
+    def releases(self) -> list[str]:
+        """The releases of the engine that have trained this run, in order."""
+        versions = self._versions()
+        return [each for each in (versions.get("erl-engine"), *versions.get("resumed_with", [])) if each]
+
+    def note_release(self) -> None:
+        if (versions := self._versions()) and __version__ not in self.releases():
+            self._write_versions(
+                versions | {"resumed_with": [*versions.get("resumed_with", []), __version__]}
+            )
 
     def logged_frames(self) -> tuple[int, float | None]:
         """The frames in the last row of progress.csv, and its test score if it has one and is whole."""
@@ -197,9 +209,8 @@ class RunFolder:
         return Config(**self.stored_settings())
 
     def stored_settings(self) -> dict[str, Any]:
-        version = 1  # migrations leave newer settings alone, so this is safe if versions.json is lost
-        with suppress(OSError, ValueError, LookupError):
-            version = json.loads((self.path / _VERSIONS_FILE).read_bytes())["format"]
+        # Migrations leave newer settings alone, so the oldest format is safe if versions.json is lost.
+        version = self._versions().get("format", 1)
         settings = migrated("settings", read_settings(self.path / CONFIG_FILE), version)
         # No run stores these. In a received one, they could name the sender's cluster.
         return {name: value for name, value in settings.items() if name not in settings_with(Trait.TRANSIENT)}

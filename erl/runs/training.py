@@ -169,6 +169,7 @@ def continue_run(
         with loop.opened(run_folder.path, stopper, on_steps):
             session.rewind()  # first, or a row that the old limit cut could pass for one under the new
             run_folder.write_settings(settings)
+            run_folder.note_release()
             frames = session.run(stopper, on_generation)
     return _outcome(run_folder, config, frames, stopper, trust)
 

@@ -1,5 +1,5 @@
 """Many runs, compared: variants x environments x seeds."""
 
-from erl.studies.conduct import compare
+from erl.studies.running import compare
 
 __all__ = ["compare"]

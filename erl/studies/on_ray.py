@@ -26,11 +26,11 @@ from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec
 from erl.settings.stored import data_file, map_files
 from erl.studies.execution import Event, Failed, Finished, Progressed, complete_run, on_machine
-from erl.studies.folders import Changes, File, Listing
-from erl.studies.side_by_side import checked_jobs, registered_ids
+from erl.studies.folder_sync import Changes, File, Listing
+from erl.studies.local import checked_jobs, registered_ids
 
 _SECONDS_BETWEEN_REPORTS = 0.5
-# Logs travel whole, so a copy at every checkpoint would cost long runs too much.
+# Logs are copied whole, so a copy at every checkpoint would cost long runs too much.
 _SECONDS_BETWEEN_COPIES = 30
 
 
@@ -55,7 +55,7 @@ class OnRay:
         address, patience, runs = configs[0].ray, configs[0].ray_wait, len(configs)
         count = self._jobs and min(self._jobs, runs)
         with open_slots(address, bundle, needs, count=count, most_useful=runs, patience=patience) as slots:
-            _oversee(slots, configs, report)
+            _run_all(slots, configs, report)
 
 
 def _has_learner_on_gpu(config: Config) -> bool:
@@ -83,7 +83,7 @@ def _portable(config: Config) -> Config:
     return on_machine(map_files(config, Path.resolve), **changes)
 
 
-def _oversee(slots: Slots, configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:
+def _run_all(slots: Slots, configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:
     progress: queue.SimpleQueue[tuple[int, Event]] = queue.SimpleQueue()
     work = [partial(_follow, index, config, progress.put) for index, config in enumerate(configs)]
     pending, losses = {slots.submit(each): index for index, each in enumerate(work)}, [0] * len(configs)
@@ -106,7 +106,7 @@ def _oversee(slots: Slots, configs: Sequence[Config], report: Callable[[int, Eve
             report(index, ending)
 
 
-def _follow(index: int, config: Config, tell: Callable[[tuple[int, Event]], None], slot: Slot) -> Event:
+def _follow(index: int, config: Config, report: Callable[[tuple[int, Event]], None], slot: Slot) -> Event:
     """Hand the slot what the run's folder holds so far, then copy back what the run adds."""
     assert config.out is not None
     with RunFolder(config.out).locked():
@@ -114,12 +114,12 @@ def _follow(index: int, config: Config, tell: Callable[[tuple[int, Event]], None
         for change in Changes(config.out, known=False).take():
             slot.call("receive", change)
         slot.call("begin", index)
-        while not isinstance(news := slot.call("news"), Finished | Failed):
-            if isinstance(news, Progressed):
-                tell((index, news))
-            elif news is not None:
-                news.apply(config.out)
-    return news
+        while not isinstance(next_message := slot.call("next_message"), Finished | Failed):
+            if isinstance(next_message, Progressed):
+                report((index, next_message))
+            elif next_message is not None:
+                next_message.apply(config.out)
+    return next_message
 
 
 class _Runs:
@@ -139,7 +139,7 @@ class _Runs:
         """Forget the last run, and stop it if nobody waited for its end."""
         self._abandoned.set()
         while self._thread and (self._thread.is_alive() or not self._outbox.empty()):
-            self.news(0.01)
+            self.next_message(0.01)
         self._abandoned.clear()
         shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -151,7 +151,7 @@ class _Runs:
         self._thread = threading.Thread(target=self._run, args=(config,), daemon=True)
         self._thread.start()
 
-    def news(self, seconds: float = 1) -> Event | File | Listing | None:
+    def next_message(self, seconds: float = 1) -> Event | File | Listing | None:
         try:
             return self._outbox.get(timeout=seconds)
         except queue.Empty:

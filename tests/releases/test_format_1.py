@@ -12,6 +12,7 @@ import pytest
 
 import erl
 from erl.cli import main
+from erl.runs.folder import RunFolder
 from tests.make_stored_run import interface
 from tests.runs import ROOT, log
 
@@ -62,6 +63,7 @@ def test_a_stored_result_scores_as_it_did_and_its_run_is_extended(enter, release
         name, frames=int(before["frames"].iloc[-1]) + 30, on_generation=rows.append, trust=True, **moved
     )
     assert run.finished and np.isfinite(run.test_return)
+    assert RunFolder(Path(name)).releases() == ["0.1.0", erl.__version__]
     assert rows[0]["generation"] == len(before) + (name == "stopped") > 1
     pd.testing.assert_frame_equal(log(name).iloc[: len(before) - 1], before.iloc[:-1], check_dtype=False)
 
@@ -94,7 +96,11 @@ def test_a_stored_study_keeps_its_runs_and_takes_another_seed(enter, capsys, fol
     enter("commit-2260831", folder)
     before = pd.read_csv(f"{folder}/runs.csv")
     assert main(["compare", *command.split(), "--seeds", "3", "--jobs", "1", "--out", folder]) == 0
-    assert "6 runs: 4 already finished, 2 to do" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "6 runs: 4 already finished, 2 to do" in printed.out
+    mixed = f"different releases of erl-engine (4 by 0.1.0, 2 by {erl.__version__})"
+    assert mixed in printed.err and mixed in Path(folder, "report.html").read_text()
+    assert pd.read_csv(f"{folder}/runs.csv").query("seed < 2")["engine_version"].tolist() == ["0.1.0"] * 4
     kept = ["variant", "seed", "test_return", "seconds"]
     after = pd.read_csv(f"{folder}/runs.csv").query("seed < 2")
     assert after[kept].to_numpy().tolist() == before[kept].to_numpy().tolist()

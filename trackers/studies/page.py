@@ -51,11 +51,12 @@ It is a rough guide, since the observed effect is itself noisy."""
 
 
 def write_report(
-    comparison: Comparison, path: Path, *, title: str, settings: Sequence[TextTable] = ()
+    comparison: Comparison, path: Path, *, title: str, settings: Sequence[TextTable] = (), caution: str = ""
 ) -> None:
     """Write the page, and `figures/` and `tables/` beside it. `settings` are tables that say what was run."""
     write_tables(comparison, path.parent / "tables")
     body = [f"<h1>{escape(title)}</h1>", f"<p>{escape(_headline(comparison))}</p>"]
+    body.append(caution and f"<p><strong>{escape(caution)}</strong></p>")
     body.append(_section(text.failures_table(comparison)))
     if len(comparison.envs) > 1:
         body += [_section(text.overall_table(comparison)), _subsection(text.improvement_table(comparison))]

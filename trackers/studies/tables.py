@@ -39,6 +39,7 @@ class RunResult:
     error: str = ""
     limit: int | None = None
     """The frames that it was allowed. By default, those of the environment's longest run."""
+    engine_version: str = ""
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,9 @@ class Comparison:
     def save(self, folder: Path) -> None:
         for name in ("runs", "summary", "pairs", "overall", "improvement", "curves"):
             table = getattr(self, name)
-            text = table.columns.intersection(["variant", "env", "a", "b", "folder", "error"])
+            text = table.columns.intersection(
+                ["variant", "env", "a", "b", "folder", "error", "engine_version"]
+            )
             table = table.assign(**{column: table[column].map(keep_as_text) for column in text})
             table.to_csv(folder / f"{name}.csv", index=False, encoding="utf-8", lineterminator="\n")
 
@@ -158,6 +161,7 @@ def _runs_table(
             "threshold": thresholds.get(result.env, math.nan),
             "status": "failed" if result.progress is None else "finished",
             "folder": result.folder,
+            "engine_version": result.engine_version,
             "error": result.error,
             "limit": limits.get(result.env),
         }
@@ -171,6 +175,7 @@ def _runs_table(
         rows.append(row)
     scores = ["frames", "test_return", "auc", "threshold", "frames_to_threshold", "seconds"]
     columns = ["variant", "env", "seed", *scores, "status", "folder", "error", "limit", "restricted_frames"]
+    columns += ["engine_version"]
     counts = ["frames", "frames_to_threshold", "limit", "restricted_frames"]
     return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(counts, "Int64"))
 

@@ -29,6 +29,15 @@ _IMPLIED: dict[str, Any] = {
     "evaluation_share": 0.0,
     "acting_device": "cpu",
 }
+_ONLY_GIVEN = (
+    "preset",
+    "init_policy",
+    "env_kwargs",
+    "track_info",
+    "test_env",
+    "test_env_kwargs",
+    "transfer_env",
+)
 _MUTATIONS = {"ssne": {"bias_noise": 0.0}, "proximal": {"idle": 0.01}}
 _LEARNER = {"window": 16, "device": "", "precision": "float32"}
 _FROM_REPLAY = _LEARNER | {
@@ -46,9 +55,21 @@ def migrate(kind: str, tree: Any) -> Any:
     if kind == "checkpoint":
         return tree | {"settings": _settings(tree["settings"])}
     if kind == "study":
-        runs = {name: run | {"settings": _settings(run["settings"])} for name, run in tree["runs"].items()}
+        runs = {name: _study_run(run) for name, run in tree["runs"].items()}
         return tree | {"runs": runs}
     return tree
+
+
+def _study_run(run: dict[str, Any]) -> dict[str, Any]:
+    """The first studies did not record what their command gave. Some values can have come only from it."""
+    settings = run["settings"]
+    given = {
+        name: value
+        for name, value in settings.items()
+        if name != "env"
+        and (":" in str(value) or (name in _ONLY_GIVEN and value not in ("default", "", [], {})))
+    }
+    return {"given": given} | run | {"settings": _settings(settings)}
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def executed(monkeypatch):
             configs.append(config)
             complete_run(config, partial(report, index))
 
-    monkeypatch.setattr("erl.studies.side_by_side.SideBySide.__call__", execute)
+    monkeypatch.setattr("erl.studies.local.OnThisMachine.__call__", execute)
     monkeypatch.setattr("trackers.studies.page.environment_chart", lambda comparison, env: {"svg": b"<svg/>"})
     return configs
 

@@ -10,7 +10,7 @@ import erl
 from erl.plugins.user_code import load_object
 from erl.rollout.cluster import code_bundle
 from erl.rollout.cluster.code_bundle import pack
-from erl.studies.folders import Changes
+from erl.studies.folder_sync import Changes
 from tests.runs import assert_same_run, tiny
 
 FILES = {

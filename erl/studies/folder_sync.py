@@ -42,7 +42,7 @@ class Changes:
 
     def take(self) -> Iterator[File | Listing]:
         before, self._sent = self._sent, _stamps(self._folder)
-        for name in sorted(self._sent, key=_turn):
+        for name in sorted(self._sent, key=_copy_order):
             if before.get(name) != self._sent[name]:
                 yield File(name, (self._folder / name).read_bytes())
         yield Listing(frozenset(self._sent))
@@ -59,8 +59,8 @@ def _is_checkpoint(name: str) -> bool:
     return name.startswith("checkpoints/generation-")
 
 
-def _turn(name: str) -> int:
-    """A file follows what it vouches for: the config its inputs, progress the results, a checkpoint all."""
+def _copy_order(name: str) -> int:
+    """A file that marks others as complete comes after them: the config, then progress, then checkpoints."""
     if name.startswith(("code/", "initial-policy", "versions")):
         return 0
     return {CONFIG_FILE: 1, "progress.csv": 3}.get(name, 4 if _is_checkpoint(name) else 2)

@@ -18,8 +18,11 @@ from erl.settings.specs import parse_spec
 from erl.settings.stored import data_file, listed
 from erl.settings.traits import Trait
 
+# Their code changes with each release, and runs record their release.
+_ENGINE_PACKAGES = ("erl", "populations", "portfolio")
 
-def file_fingerprints(config: Config) -> dict[str, str]:
+
+def file_digests(config: Config) -> dict[str, str]:
     """For each setting that names the user's files, a digest of what it uses of them."""
     digests = {}
     for setting in settings_with(Trait.CODE):
@@ -33,7 +36,7 @@ def file_fingerprints(config: Config) -> dict[str, str]:
     return digests
 
 
-def object_fingerprints(config: Config) -> dict[str, str]:
+def object_digests(config: Config) -> dict[str, str]:
     """For each setting that holds a Python object, a digest that covers its state."""
     settings = [
         name for name in settings_with(Trait.CODE) if any(map(callable, listed(getattr(config, name))))
@@ -70,8 +73,8 @@ def _code_behind(target: Any) -> str:
         path = file_of(reference)
     else:
         module, name, path = getattr(target, "__module__", ""), getattr(target, "__qualname__", ""), None
-    # An object from the main script is pickled with its code, so object_fingerprints covers it.
-    if path is None and module != "__main__":
+    # An object from the main script is pickled with its code, so object_digests covers it.
+    if path is None and module != "__main__" and module.partition(".")[0] not in _ENGINE_PACKAGES:
         file = getattr(sys.modules.get(module), "__file__", None)
         path = Path(file) if file else None
     return "\n".join(_used_code(path, name.partition(".")[0], set())) if path else ""

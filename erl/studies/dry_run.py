@@ -15,63 +15,58 @@ from erl.probes.worker_consistency import INCONSISTENT_WORKERS_WARNING
 from erl.runs.loops import make_loop
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.traits import Trait
+from erl.studies.digests import file_digests, object_digests
 from erl.studies.execution import on_machine
-from erl.studies.fingerprints import file_fingerprints, object_fingerprints
-from erl.studies.ledger import Recipe, Recipes, lasting_settings
+from erl.studies.fingerprint import Fingerprints, RunFingerprint, deciding_settings
 from erl.studies.study import PlannedRun
 
 _log = logging.getLogger("erl")
 
 
-class Rehearsal:
-    """`must_stay` says that the runs cannot go side by side in other processes."""
+class DryRun:
+    """`needs_this_process` says that no other process would make the same runs."""
 
     def __init__(self) -> None:
         self._findings: dict[str, Findings] = {}
         self._thresholds: dict[str, set[float | None]] = {}
         self._compared: set[str] = set()
-        self.must_stay = False
+        self.needs_this_process = False
 
-    def settle(
+    def resolve(
         self, runs: list[PlannedRun], kept: Mapping[tuple[str, str], dict[str, Any]] = {}
-    ) -> tuple[list[PlannedRun], Recipes]:
-        """The runs, with `kept` settings and with what the probes found for all seeds, and their recipes."""
-        recipes: Recipes = {}
+    ) -> tuple[list[PlannedRun], Fingerprints]:
+        """The runs, with the `kept` settings and those that the probes found, and their fingerprints."""
+        fingerprints: Fingerprints = {}
         changes: dict[tuple[str, str], dict[str, Any]] = {}
         for run in runs:
-            if (key := (run.variant, run.env)) not in recipes:
+            if (key := (run.variant, run.env)) not in fingerprints:
                 try:
-                    recipes[key], probed = self._rehearse(run, run.config.replace(**kept.get(key, {})))
+                    fingerprints[key], probed = self._build(run, run.config.replace(**kept.get(key, {})))
                 except InputError as error:
                     raise InputError(f"Variant {run.variant!r} on {run.env}: {error}") from error
                 changes[key] = kept.get(key, {}) | probed
         return [
             replace(run, config=run.config.replace(**changes[run.variant, run.env])) for run in runs
-        ], recipes
+        ], fingerprints
 
     def thresholds(self) -> dict[str, float]:
         """Gymnasium's reward threshold for each task that is played as registered."""
         agreed = {env: next(iter(values)) for env, values in self._thresholds.items() if len(values) == 1}
         return {env: value for env, value in agreed.items() if value is not None}
 
-    def _rehearse(self, run: PlannedRun, config: Config) -> tuple[Recipe, dict[str, Any]]:
-        objects = object_fingerprints(config)
+    def _build(self, run: PlannedRun, config: Config) -> tuple[RunFingerprint, dict[str, Any]]:
+        objects = object_digests(config)
         # On a cluster the device is a node's, and this machine need not have one.
         here = {"device": "cpu"} | ({"ray": ""} if config.objective else {})
         with chdir_back():
             loop = make_loop(on_machine(config, **here) if config.ray else config, self._examine)
             self._check_other_processes(run.env, loop)
-        settings = lasting_settings(on_machine(loop.config, device=config.device))
-        given = {name: value for name, value in lasting_settings(run.config).items() if name in run.given}
+        settings = deciding_settings(on_machine(loop.config, device=config.device))
+        given = {name: value for name, value in deciding_settings(run.config).items() if name in run.given}
         self._thresholds.setdefault(run.env, set()).add(loop.threshold)
-        recipe = {
-            "settings": settings,
-            "given": given,
-            "files": file_fingerprints(config),
-            "objects": objects,
-        }
+        fingerprint = RunFingerprint(settings, given, file_digests(config), objects)
         probed = [name for name in settings_with(Trait.PROBED) if applies(name, config.objective)]
-        return recipe, {name: getattr(loop.config, name) for name in probed}
+        return fingerprint, {name: getattr(loop.config, name) for name in probed}
 
     def _examine(self, task: Task, timeout: float) -> Findings:
         if (key := f"{task.source!r}{task.step_cap}{task.play_is_given}") not in self._findings:
@@ -79,9 +74,9 @@ class Rehearsal:
         return self._findings[key]
 
     def _check_other_processes(self, env: str, loop: Loop) -> None:
-        self.must_stay |= loop.config.play in ("single", "plain")
-        if not self.must_stay and env not in self._compared:
+        self.needs_this_process |= loop.config.play in ("single", "plain")
+        if not self.needs_this_process and env not in self._compared:
             self._compared.add(env)
-            self.must_stay = not loop.travels()
-            if self.must_stay:
+            self.needs_this_process = not loop.is_portable()
+            if self.needs_this_process:
                 _log.warning(INCONSISTENT_WORKERS_WARNING)

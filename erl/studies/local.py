@@ -1,4 +1,4 @@
-"""Executes runs side by side on this machine. A child takes many, so imports are paid once per child."""
+"""Executes runs side by side on this machine. A process takes many runs, so it imports only once."""
 
 import contextlib
 import queue
@@ -29,7 +29,7 @@ def registered_ids(config: Config) -> dict[str, gymnasium.envs.registration.EnvS
     return {name: gymnasium.registry[name] for name in names if name in gymnasium.registry}
 
 
-class SideBySide:
+class OnThisMachine:
     """An `Executor` that keeps `jobs` runs going at a time; by default, as many as the cores allow."""
 
     def __init__(self, jobs: int | None = None) -> None:
@@ -45,7 +45,7 @@ class SideBySide:
             if not waiting:
                 return
             if idle is None:
-                children.append(idle := ChildProcess("erl.studies.serving"))
+                children.append(idle := ChildProcess("erl.studies.worker"))
                 threading.Thread(target=_relay, args=(idle, inbox), daemon=True).start()
             busy[idle], config = waiting.popleft()
             idle.send(cloudpickle.dumps((config, registered_ids(config))))

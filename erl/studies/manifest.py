@@ -1,0 +1,113 @@
+"""study.json: what each run folder was made from, so that changed settings never meet old results."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from erl import storage
+from erl.errors import InputError
+from erl.migrations import FORMAT_VERSION, migrated
+from erl.runs.folder import CONFIG_FILE
+from erl.studies.execution import Failed
+from erl.studies.fingerprint import Fingerprints, RunFingerprint
+from erl.studies.study import PlannedRun
+
+MANIFEST_FILE = "study.json"
+ERROR_FILE = "error.txt"
+
+_RESULTS = ("runs", "runs.csv", "summary.csv", "pairs.csv", "report.html", "figures", "tables", CONFIG_FILE)
+
+
+class Manifest:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._path = folder, folder / MANIFEST_FILE
+        self._fingerprints = self._read()
+
+    def _read(self) -> dict[str, RunFingerprint]:
+        if not self._path.exists():
+            if taken := [name for name in _RESULTS if (self._folder / name).exists()]:
+                raise InputError(
+                    f"{self._folder} has {taken[0]} but no {MANIFEST_FILE}, so it is not a study's folder. "
+                    "Choose another --out."
+                )
+            return {}
+        try:
+            stored = json.loads(self._path.read_bytes())
+            if (version := stored["format"]) <= FORMAT_VERSION:
+                runs = migrated("study", stored, version)["runs"]
+                return {folder: RunFingerprint(**parts) for folder, parts in runs.items()}
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{self._path} is damaged ({error!r}). Restore it, or choose another --out."
+            ) from None
+        raise InputError(
+            f"{self._path} has the newer format version {version}, and this erl-engine reads up to "
+            f"{FORMAT_VERSION}. Upgrade erl-engine."
+        )
+
+    def _write(self) -> None:
+        runs = {folder: vars(fingerprint) for folder, fingerprint in self._fingerprints.items()}
+        text = json.dumps({"format": FORMAT_VERSION, "runs": runs}, indent=1)
+        storage.write_atomically(self._path, text.encode())
+
+    def _stored(self, run: PlannedRun) -> RunFingerprint | None:
+        """What this run's variant was made from on its environment, with any seed."""
+        variant = run.folder.rpartition("/")[0] + "/"
+        stored = (name for name in self._fingerprints if name.startswith(variant))
+        return next((self._fingerprints[name] for name in stored if (self._folder / name).exists()), None)
+
+    def settings_to_keep(
+        self, runs: list[PlannedRun], fingerprints: Fingerprints
+    ) -> dict[tuple[str, str], dict[str, Any]]:
+        """The stored settings that further runs need if they are to be comparable with those on the disk.
+
+        A new or changed variant takes them from another on its environment, wherever the two agree today.
+        """
+        stored = {(run.variant, run.env): self._stored(run) for run in runs}
+        own = {key: old.settings_to_keep(fingerprints[key]) for key, old in stored.items() if old}
+        kept = {key: settings for key, settings in own.items() if settings}
+        for key, old in stored.items():
+            if own.get(key) or (old and not old.difference(fingerprints[key])):
+                continue
+            for other in (each for each in own if each[1] == key[1]):
+                mine, theirs = fingerprints[key].settings, fingerprints[other].settings
+                shared = {name: value for name, value in own[other].items() if mine[name] == theirs[name]}
+                kept[key] = shared | kept.get(key, {})
+        return {key: settings for key, settings in kept.items() if settings}
+
+    def admit(self, runs: list[PlannedRun], fingerprints: Fingerprints, rerun_changed: bool) -> None:
+        """Record what these runs are made from. Outdated ones are refused, or deleted if that is allowed.
+
+        A failed run has no result to lose, so fixing its cause needs no permission.
+        """
+        outdated = {}
+        for run in runs:
+            old, new = self._fingerprints.get(run.folder), fingerprints[run.variant, run.env]
+            change = old.difference(new) if old else f"{MANIFEST_FILE} has no record of it"
+            if change and (self._folder / run.folder).exists():
+                outdated[run.folder] = f"{run}: {change}"
+        kept = [why for folder, why in outdated.items() if not (self._folder / folder / ERROR_FILE).exists()]
+        if kept and not rerun_changed:
+            raise InputError(
+                f"{self._folder} holds runs that were made differently ({len(kept)} in all). {kept[0]}. "
+                "Choose another --out, or add --rerun-changed to delete and redo those runs."
+            )
+        for name in outdated:
+            shutil.rmtree(self._folder / name)
+        self._fingerprints |= {run.folder: fingerprints[run.variant, run.env] for run in runs}
+        self._write()
+        for folder in (self._folder / run.folder for run in runs):
+            (folder / ERROR_FILE).unlink(missing_ok=True)
+            if folder.exists() and not (folder / CONFIG_FILE).exists():
+                shutil.rmtree(folder)  # it broke before it could be resumed
+
+    def record_failure(self, run: PlannedRun, failure: Failed) -> None:
+        folder = self._folder / run.folder
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ERROR_FILE).write_text(f"{failure.message}\n\n{failure.details}", "utf-8", errors="replace")
+
+    def forget(self, run: PlannedRun) -> None:
+        """Nobody knows what this run was made from, so no later command may use it."""
+        del self._fingerprints[run.folder]
+        self._write()

@@ -1,0 +1,121 @@
+"""A study from start to end: check it, execute what is missing, and write the results."""
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.text import Text
+
+from erl.errors import disk_errors
+from erl.masking import masking_errors
+from erl.runs.folder import RunFolder
+from erl.runs.training import is_done
+from erl.settings.config import Config
+from erl.studies.digests import file_digests
+from erl.studies.display import StudyDisplay
+from erl.studies.dry_run import DryRun
+from erl.studies.execution import Event, Executor, Failed, Finished, in_this_process
+from erl.studies.fingerprint import Fingerprints
+from erl.studies.local import OnThisMachine
+from erl.studies.manifest import Manifest
+from erl.studies.on_ray import OnRay
+from erl.studies.results import write_results
+from erl.studies.study import PlannedRun, Study
+
+if TYPE_CHECKING:
+    from trackers.studies.tables import Comparison
+
+_log = logging.getLogger("erl")
+
+
+def compare(*, jobs: int | None = None, rerun_changed: bool = False, **settings: Any) -> "Comparison":
+    """Run a study without printing. `settings` are the keys of a study file; operators may be callables.
+
+    The result's `runs`, `summary`, `pairs`, `overall`, `improvement` and `curves` are pandas tables.
+    """
+    study = Study.from_settings(settings)
+    return run_study(study, executor_for(study, jobs), Console(quiet=True), rerun_changed=rerun_changed)
+
+
+def executor_for(study: Study, jobs: int | None) -> Executor:
+    return OnRay(jobs) if study.shared.get("ray") else OnThisMachine(jobs)
+
+
+@masking_errors()
+def run_study(
+    study: Study, execute: Executor, console: Console, *, rerun_changed: bool = False
+) -> "Comparison":
+    dry_run = DryRun()
+    runs, fingerprints = dry_run.resolve(study.runs())
+    metric, thresholds = study.scoring(runs)
+    with RunFolder(study.out).locked(), disk_errors(study.out, "The same command continues the study."):
+        manifest = Manifest(study.out)
+        if kept := manifest.settings_to_keep(runs, fingerprints):
+            todays, (runs, fingerprints) = fingerprints, dry_run.resolve(study.runs(), kept)
+            _tell_of_kept_settings(todays, fingerprints)
+        manifest.admit(runs, fingerprints, rerun_changed)
+        pending = [run for run in runs if not _is_finished(run.config, RunFolder(study.out / run.folder))]
+        console.print(
+            Text(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do.")
+        )
+        try:
+            errors = _execute(
+                pending,
+                in_this_process if dry_run.needs_this_process else execute,
+                manifest,
+                fingerprints,
+                console,
+            )
+        except KeyboardInterrupt as stop:
+            stop.add_note("The same command continues the study.")
+            raise
+        return write_results(study, runs, errors, metric, dry_run.thresholds() | thresholds, fingerprints)
+
+
+def _tell_of_kept_settings(todays: Fingerprints, used: Fingerprints) -> None:
+    names = {
+        name
+        for key, fingerprint in used.items()
+        for name, value in fingerprint.settings.items()
+        if value != todays[key].settings[name]
+    }
+    _log.warning(
+        "This study keeps the %s that it began with; a new one would differ.", ", ".join(sorted(names))
+    )
+
+
+def _is_finished(config: Config, folder: RunFolder) -> bool:
+    frames, score = folder.logged_frames()
+    if not is_done(config, frames, score):
+        return False
+    # One that reached its return under a lower limit may have done so in a generation which that cut short.
+    return frames == config.frames or folder.read_config().frames == config.frames
+
+
+def _execute(
+    runs: list[PlannedRun],
+    execute: Executor,
+    manifest: Manifest,
+    fingerprints: Fingerprints,
+    console: Console,
+) -> dict[str, str]:
+    """Returns a message for each run that failed, by its folder."""
+    errors = {}
+
+    def report(index: int, event: Event) -> None:
+        run = runs[index]
+        if (
+            isinstance(event, Finished)
+            and file_digests(run.config) != fingerprints[run.variant, run.env].files
+        ):
+            manifest.forget(run)
+            event = Failed("Its code was edited while the study ran, so its result is not used.")
+        if isinstance(event, Failed):
+            manifest.record_failure(run, event)
+            errors[run.folder] = event.message
+        display.show(index, event)
+
+    if runs:
+        with StudyDisplay(runs, console) as display:
+            execute([run.config for run in runs], report)
+    return errors
