@@ -52,12 +52,12 @@ def shell_word(text: object) -> str:
 
 
 @contextlib.contextmanager
-def disk_errors(folder: object, comfort: str) -> Iterator[None]:
+def disk_errors(folder: object, reassurance: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO):
             raise
         raise RunError(
-            f"Cannot write to {folder}: {error.strerror}. If the disk is full, free some space. {comfort}"
+            f"Cannot write to {folder}: {error.strerror}. If the disk is full, free some space. {reassurance}"
         ) from error

@@ -3,7 +3,7 @@
 import argparse
 
 from erl.commands.flags import add_setting_flags, add_trust_flag, given_settings, user_path
-from erl.commands.train import watch
+from erl.commands.train import run_with_progress
 from erl.settings.config import Config, settings_with
 from erl.settings.traits import Trait
 
@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     folder, changes = arguments.folder, given_settings(arguments)
     frames = RunFolder(folder).read_config().replace(**changes).frames
-    return watch(
+    return run_with_progress(
         lambda console: resume(folder, on_generation=console, trust=arguments.trust, **changes),
         folder,
         frames,

@@ -30,10 +30,12 @@ def run(arguments: argparse.Namespace) -> int:
         config = config_to_repeat(config, file, vars(arguments), arguments.trust)
     with RunFolder.claimed(config) as folder:
         config = config.replace(out=folder.given)
-        return watch(lambda console: train(config, on_generation=console), folder.given, config.frames)
+        return run_with_progress(
+            lambda console: train(config, on_generation=console), folder.given, config.frames
+        )
 
 
-def watch(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
+def run_with_progress(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
     """Show a run's progress, then say how it ended and what to type next."""
     from erl.runs.folder import CONFIG_FILE, RunFolder
     from trackers.console import Console

@@ -67,9 +67,9 @@ def _searching(policy: Policy, task: Task, search: bool | int, film: Path | None
     return planner.greedy(None if search is True else int(search))
 
 
-def _refuse_idle(source: object, holds: str, **options: Any) -> None:
-    if idle := [name for name, value in options.items() if value not in (None, {})]:
-        raise InputError(f"{source} holds {holds}, so {idle[0]} means nothing. Leave it out.")
+def _refuse_unused(source: object, holds: str, **options: Any) -> None:
+    if unused := [name for name, value in options.items() if value not in (None, {})]:
+        raise InputError(f"{source} holds {holds}, so {unused[0]} means nothing. Leave it out.")
 
 
 @masking_errors()
@@ -117,12 +117,12 @@ def evaluate(
     if place and holds_model(place):
         from erl.deploy.model_scoring import data_of, tested_model
 
-        _refuse_idle(policy, "a model", **playing, episodes=episodes, seed=seed, objective=objective)
+        _refuse_unused(policy, "a model", **playing, episodes=episodes, seed=seed, objective=objective)
         model = load_model(place, trust=trust)
         return tested_model(model, data_of(model, str(data) if data else None))
-    _refuse_idle(policy, "no model", data=data)
+    _refuse_unused(policy, "no model", data=data)
     if place and (best := load_best(place)):
-        _refuse_idle(policy, "a function's best vector", **playing)
+        _refuse_unused(policy, "a function's best vector", **playing)
         return evaluate_vector(
             best, StoredCode.beside(place, trust), episodes and operator.index(episodes), seed, objective
         )

@@ -16,6 +16,7 @@ from erl.hybrid.build.tasks import provenance
 from erl.hybrid.engine import Engine
 from erl.loop import Loop, OnSteps, Row, Stopping
 from erl.policies.archive import ArchiveWriter
+from erl.policies.champion_files import ChampionWriter
 from erl.policies.policy import Policy, parts_of
 from erl.probes.settings import ProbeFunction, recheck_play_mode
 from erl.probes.traces import Tracer
@@ -24,7 +25,6 @@ from erl.rollout.interruptible import EpisodesInterrupted, InterruptibleRunner
 from erl.rollout.jobs import TEST, TRAIN, Runner
 from erl.rollout.local import LocalRunner
 from erl.rollout.pool import ProcessRunner
-from erl.runs.folder import RunFolder
 from erl.settings.config import Config
 
 # A stop waits for the generation and its score for this many seconds, or this share of the time limit.
@@ -40,7 +40,7 @@ class HybridLoop(Loop):
     _runner: InterruptibleRunner
 
     def __init__(self, engine: Engine) -> None:
-        self._folder: RunFolder | None = None
+        self._champions: ChampionWriter | None = None
         self._is_scored = self._faults_began = self._had_faults = self._has_workers = False
         self._take(engine)
 
@@ -95,7 +95,7 @@ class HybridLoop(Loop):
             record = engine.generation(self._runner)
             if not engine.budget.left:
                 self._recheck_play(last=True)
-            elif _looks(self.frames) > _looks(frames) and not engine.tasks[TRAIN].slow:
+            elif _checks_due(self.frames) > _checks_due(frames) and not engine.tasks[TRAIN].slow:
                 self._recheck_play(last=False)
         except EpisodesInterrupted:
             self._runner.save()
@@ -151,10 +151,10 @@ class HybridLoop(Loop):
         return log_rows.rows(self._engine, self._engine.record)["progress"][0]
 
     def save(self, folder: Path, is_last: bool) -> None:
-        if self._folder is None or self._folder.given != folder:
-            self._folder = RunFolder(folder)  # it remembers what it holds
+        if self._champions is None or self._champions.folder != folder:
+            self._champions = ChampionWriter(folder)
         evaluator = self._engine.evaluator
-        self._folder.save_policies(evaluator.champions, evaluator.portable_champion)
+        self._champions.save(evaluator.champions, evaluator.portable_champion)
         self._archive.save(folder, is_last)
 
     def _blank_policy(self) -> Policy:
@@ -179,7 +179,7 @@ class HybridLoop(Loop):
             return workers_are_consistent(runner, tasks)
 
 
-def _looks(frames: int) -> int:
+def _checks_due(frames: int) -> int:
     """How often the play is checked by then: at 1,024 frames, and whenever they have grown fourfold."""
     return ((frames >> 10).bit_length() + 1) // 2
 

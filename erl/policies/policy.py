@@ -28,9 +28,9 @@ from populations.networks.normaliser import Normaliser, Scaling
 
 POLICY_FILE = "policy.safetensors"
 PORTABLE_POLICY_FILE = "graph-policy.safetensors"
-SPREAD_FILE = "spread.safetensors"
-_NO_SPREAD_WARNING = (
-    "This policy, from {}, has no spread to sample from, so deterministic=False gives its greedy actions."
+NOISE_FILE = "spread.safetensors"
+_NO_NOISE_WARNING = (
+    "This policy, from {}, has no noise to sample from, so deterministic=False gives its greedy actions."
 )
 
 
@@ -77,7 +77,7 @@ class Policy:
         observation = self._with_mask(observation, action_masks)
         batched = self._observations.is_batch(observation)
         encoded = self._encoded(observation, batched)
-        memory = self._carried(state, episode_start, len(encoded))
+        memory = self._memory_from(state, episode_start, len(encoded))
         outputs = (self._outputs if deterministic else self._sampled_outputs)(encoded, memory)
         actions = self._actions.decode(self._chosen(outputs, encoded, action_masks))
         return (actions if batched else actions[0]), ((memory[None],) if memory.size else None)
@@ -89,7 +89,7 @@ class Policy:
 
         return TorchPolicy(self._actor, self._observations, self._actions).eval()
 
-    def _carried(self, state: Any, episode_start: Any, count: int) -> np.ndarray:
+    def _memory_from(self, state: Any, episode_start: Any, count: int) -> np.ndarray:
         memory = np.zeros((count, self._actor.network.memory), np.float32)
         if state is None or not memory.size:
             return memory
@@ -160,7 +160,7 @@ class Policy:
 
     def _sampled_outputs(self, encoded: np.ndarray, memory: np.ndarray) -> np.ndarray:
         if self._actor.exploration is None:
-            warnings.warn(_NO_SPREAD_WARNING.format(self.info["origin"]), stacklevel=3)
+            warnings.warn(_NO_NOISE_WARNING.format(self.info["origin"]), stacklevel=3)
             return self._outputs(encoded, memory)
         self._rng = self._rng or np.random.default_rng()
         batch = ActorBatch(
@@ -235,7 +235,7 @@ def fitted(policy: Policy, task: Task) -> tuple[Actor, Task]:
 
 def policy_tree(policy: Policy) -> dict[str, Any]:
     actor, observations, actions = parts_of(policy)
-    beside = {"spread": vars(spread)} if (spread := policy._actor.exploration) else {}
+    beside = {"spread": vars(noise)} if (noise := policy._actor.exploration) else {}
     beside |= {"search": planner.tree()} if (planner := planner_of(policy)) else {}
     return {
         "network": actor.network.describe(),
@@ -299,19 +299,8 @@ def load_policy(path: str | Path, network: Any = None, *, trust: bool = False) -
         raise InputError(
             f"{path} holds a model of data, not a policy. Read run.model, or use erl.load_model."
         )
-    if file.name == POLICY_FILE and file.with_name(SPREAD_FILE).is_file():
+    if file.name == POLICY_FILE and file.with_name(NOISE_FILE).is_file():
         with contextlib.suppress(storage.DamagedFile):  # then `predict` warns, if it is asked to sample
-            beside = storage.load(file.with_name(SPREAD_FILE), "spread")
+            beside = storage.load(file.with_name(NOISE_FILE), "spread")
             tree |= {"spread": beside["spread"]} if np.array_equal(beside["weights"], tree["weights"]) else {}
     return policy_from_tree(tree, network, StoredCode.beside(file, trust))
-
-
-def save_in_run(policy: Policy, path: Path) -> None:
-    """A run's policy files hold the greedy policy. The champion's spread goes in a file beside its own."""
-    tree = policy_tree(policy)
-    spread = tree.pop("spread", None)
-    if path.name == POLICY_FILE and spread:
-        storage.save(path.with_name(SPREAD_FILE), "spread", {"weights": tree["weights"], "spread": spread})
-    elif path.name == POLICY_FILE:
-        path.with_name(SPREAD_FILE).unlink(missing_ok=True)
-    storage.save(path, "policy", tree)

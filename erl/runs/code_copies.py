@@ -7,6 +7,7 @@ import shutil
 import sys
 import zlib
 from pathlib import Path
+from typing import Any
 
 from erl import storage
 from erl.hybrid.build.networks import initial_policy
@@ -24,7 +25,7 @@ def keep_inputs(run: Path, config: Config) -> None:
     if config.init_policy:
         initial_policy(config).save(run / INITIAL_POLICY_FILE)
     storage.write_atomically(run / START_FOLDER_FILE, bytes(original_of(Path.cwd())))
-    if digests := _data_digests(config):
+    if digests := named_file_digests(keyword_values(config)):
         storage.write_atomically(run / _DIGESTS, json.dumps(digests, indent=2).encode())
     for file in (run / START_FOLDER_FILE, *_own_files(config)):
         remember(file)
@@ -41,7 +42,7 @@ def changed_inputs(run: Path, config: Config) -> list[str]:
         and copy.read_bytes() != located(file).read_bytes()
     ]
     with contextlib.suppress(OSError, ValueError):
-        then, now = json.loads((run / _DIGESTS).read_bytes()), _data_digests(config)
+        then, now = json.loads((run / _DIGESTS).read_bytes()), named_file_digests(keyword_values(config))
         changed += [name for name in now if then.get(name, now[name]) != now[name]]
     return changed
 
@@ -67,10 +68,10 @@ def _own_files(config: Config) -> list[Path]:
     return files
 
 
-def _data_digests(config: Config) -> dict[str, str]:
+def named_file_digests(keywords: Any) -> dict[str, str]:
     """By name, for the files that the keywords name: their size, and a checksum of their start."""
     digests = {}
-    for text in strings_in(keyword_values(config)):
+    for text in strings_in(keywords):
         if os.path.isfile(file := located(file_of(text) or Path(text))):
             with open(file, "rb") as stream:
                 digests[file.name] = f"{file.stat().st_size}-{zlib.crc32(stream.read(_DIGESTED_BYTES)):08x}"

@@ -5,7 +5,7 @@ import json
 import platform
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from erl.migrations import migrated
 from erl.plugins.trust import is_remembered, remember
 from erl.plugins.user_code import reference_to
 from erl.policies.archive import ARCHIVE_FILE
-from erl.policies.policy import POLICY_FILE, PORTABLE_POLICY_FILE, SPREAD_FILE, Policy, save_in_run
+from erl.policies.policy import NOISE_FILE, POLICY_FILE, PORTABLE_POLICY_FILE
 from erl.runs.code_copies import changed_inputs, keep_inputs
 from erl.settings.config import Config, settings_with
 from erl.settings.specs import parse_spec
@@ -36,7 +36,7 @@ CONFIG_FILE = "config.toml"
 _VERSIONS_FILE = "versions.json"
 _LOGS = ("progress.csv", "learners.csv", "population.csv")
 _OWN_FILES = (CONFIG_FILE, POLICY_FILE, "best.txt", *_LOGS, "checkpoints", "policies")
-_LATER_FILES = (PORTABLE_POLICY_FILE, ARCHIVE_FILE, SPREAD_FILE)
+_LATER_FILES = (PORTABLE_POLICY_FILE, ARCHIVE_FILE, NOISE_FILE)
 
 
 class RunFolder:
@@ -44,8 +44,6 @@ class RunFolder:
         # Absolute, since an environment may change the current folder.
         self.given, self.path = path, path.absolute()
         self._first_entries: set[Path] = set()
-        self._saved: list[Policy] | None = None
-        self._saved_portable_champion: Policy | None = None
 
     @classmethod
     @contextmanager
@@ -214,26 +212,6 @@ class RunFolder:
         settings = migrated("settings", read_settings(self.path / CONFIG_FILE), version)
         # No run stores these. In a received one, they could name the sender's cluster.
         return {name: value for name, value in settings.items() if name not in settings_with(Trait.TRANSIENT)}
-
-    def save_policies(self, champions: Sequence[Policy], portable_champion: Policy | None = None) -> None:
-        """Make the folder hold these champions, the last one reigning, and no others."""
-        if portable_champion and portable_champion is not self._saved_portable_champion:
-            save_in_run(portable_champion, self.path / PORTABLE_POLICY_FILE)
-            self._saved_portable_champion = portable_champion
-        if self._saved == list(champions):
-            return
-        folder = self.path / "policies"
-        wanted = {folder / f"frames-{policy.info['frames']:012d}.safetensors": policy for policy in champions}
-        for path, policy in wanted.items():
-            if policy not in (self._saved or ()):
-                folder.mkdir(exist_ok=True)
-                save_in_run(policy, path)
-        if champions:
-            save_in_run(champions[-1], self.path / POLICY_FILE)
-        for path in folder.glob("frames-*"):
-            if path not in wanted:
-                path.unlink()
-        self._saved = list(champions)
 
 
 def read_config_file(path: Path) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One process's stretch of a run: a loop, with its logs and checkpoints."""
+"""The part of a run that one process plays: a loop, with its logs and checkpoints."""
 
 import logging
 import time

@@ -12,10 +12,11 @@ import cloudpickle
 from erl.errors import InputError
 from erl.plugins.user_code import file_of
 from erl.policies.policy import policy_file
+from erl.runs.code_copies import named_file_digests
 from erl.settings.config import Config, settings_with
 from erl.settings.keywords import storable_keywords
 from erl.settings.specs import parse_spec
-from erl.settings.stored import data_file, listed
+from erl.settings.stored import data_file, keyword_values, listed, spec_options
 from erl.settings.traits import Trait
 
 # Their code changes with each release, and runs record their release.
@@ -34,6 +35,11 @@ def file_digests(config: Config) -> dict[str, str]:
     if data := data_file(config.objective):
         digests["objective"] = _digest(_read(data))
     return digests
+
+
+def data_digests(config: Config) -> dict[str, str]:
+    """By name, for the files that keywords and options name."""
+    return named_file_digests([keyword_values(config), spec_options(config)])
 
 
 def object_digests(config: Config) -> dict[str, str]:

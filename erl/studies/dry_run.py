@@ -15,7 +15,7 @@ from erl.probes.worker_consistency import INCONSISTENT_WORKERS_WARNING
 from erl.runs.loops import make_loop
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.traits import Trait
-from erl.studies.digests import file_digests, object_digests
+from erl.studies.digests import data_digests, file_digests, object_digests
 from erl.studies.execution import on_machine
 from erl.studies.fingerprint import Fingerprints, RunFingerprint, deciding_settings
 from erl.studies.study import PlannedRun
@@ -64,7 +64,7 @@ class DryRun:
         settings = deciding_settings(on_machine(loop.config, device=config.device))
         given = {name: value for name, value in deciding_settings(run.config).items() if name in run.given}
         self._thresholds.setdefault(run.env, set()).add(loop.threshold)
-        fingerprint = RunFingerprint(settings, given, file_digests(config), objects)
+        fingerprint = RunFingerprint(settings, given, file_digests(config), objects, data_digests(config))
         probed = [name for name in settings_with(Trait.PROBED) if applies(name, config.objective)]
         return fingerprint, {name: getattr(loop.config, name) for name in probed}
 

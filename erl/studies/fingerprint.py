@@ -15,13 +15,15 @@ from erl.settings.traits import Trait
 class RunFingerprint:
     """`settings` has every setting, resolved, and `given` those that the command named, as it named them.
 
-    `files` and `objects` have digests of the user's code and data, by the setting that refers to them.
+    `files` and `objects` have digests of the user's code, by the setting that refers to it. `data` has
+    those of the files that keywords name, by their names.
     """
 
     settings: dict[str, Any]
     given: dict[str, Any]
     files: dict[str, str]
     objects: dict[str, str]
+    data: dict[str, str]
 
     def difference(self, new: "RunFingerprint") -> str:
         """Why a run that was made from this is no run of `new`. Empty if it is one."""
@@ -29,6 +31,9 @@ class RunFingerprint:
         # A change that the user made explains more than the defaults that followed it.
         for name in sorted(changed, key=lambda name: not self._is_changed_by_command(name, new)):
             return f"{name} was {self.settings.get(name, '')!r} and is now {new.settings[name]!r}"
+        for name in new.data.keys() & self.data.keys():
+            if new.data[name] != self.data[name]:
+                return f"the file {name} has changed"
         edited = [name for name, digest in new.files.items() if self.files.get(name) != digest]
         edited += [name for name, _ in self.objects.items() ^ new.objects.items()]
         return f"the code or file behind its {' and '.join(sorted({*edited}))} has changed" if edited else ""

@@ -102,6 +102,21 @@ class Manifest:
             if folder.exists() and not (folder / CONFIG_FILE).exists():
                 shutil.rmtree(folder)  # it broke before it could be resumed
 
+    def note_data(self, digests: dict[str, str]) -> list[str]:
+        """Files that change while the runs go on may be written by them, so they outdate nothing.
+
+        Returns their names.
+        """
+        changed = set()
+        for fingerprint in self._fingerprints.values():
+            for name in digests.keys() & fingerprint.data.keys():
+                if fingerprint.data[name] != digests[name]:
+                    del fingerprint.data[name]
+                    changed.add(name)
+        if changed:
+            self._write()
+        return sorted(changed)
+
     def record_failure(self, run: PlannedRun, failure: Failed) -> None:
         folder = self._folder / run.folder
         folder.mkdir(parents=True, exist_ok=True)

@@ -11,10 +11,10 @@ from erl.masking import masking_errors
 from erl.runs.folder import RunFolder
 from erl.runs.training import is_done
 from erl.settings.config import Config
-from erl.studies.digests import file_digests
+from erl.studies.digests import data_digests, file_digests
 from erl.studies.display import StudyDisplay
 from erl.studies.dry_run import DryRun
-from erl.studies.execution import Event, Executor, Failed, Finished, in_this_process
+from erl.studies.execution import Event, Executor, Failed, Finished, Progressed, in_this_process
 from erl.studies.fingerprint import Fingerprints
 from erl.studies.local import OnThisMachine
 from erl.studies.manifest import Manifest
@@ -100,10 +100,15 @@ def _execute(
     console: Console,
 ) -> dict[str, str]:
     """Returns a message for each run that failed, by its folder."""
-    errors = {}
+    errors: dict[str, str] = {}
+    begun: set[int] = set()
 
     def report(index: int, event: Event) -> None:
         run = runs[index]
+        if index not in begun or not isinstance(event, Progressed):
+            begun.add(index)
+            for name in manifest.note_data(data_digests(run.config)):
+                _log.warning("%s changed while the study ran. If the runs read it, they are not alike.", name)
         if (
             isinstance(event, Finished)
             and file_digests(run.config) != fingerprints[run.variant, run.env].files

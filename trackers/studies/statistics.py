@@ -108,7 +108,7 @@ def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
     margin = _critical_t(freedom) * error
     low, high = value - margin, value + margin
     if pooled.min() >= 0 and pooled.max() <= 1:
-        # A few runs that all solved a task, or all failed, show no spread, and the t interval has no width.
+        # A few runs that all solved a task, or all failed, show no noise, and the t interval has no width.
         low = min(low, _pessimistic_bound(strata, rng))
         high = max(high, 1 - _pessimistic_bound([1 - stratum for stratum in strata], rng))
     return Estimate(value, low, high)

@@ -69,7 +69,7 @@ def _study_run(run: dict[str, Any]) -> dict[str, Any]:
         if name != "env"
         and (":" in str(value) or (name in _ONLY_GIVEN and value not in ("default", "", [], {})))
     }
-    return {"given": given} | run | {"settings": _settings(settings)}
+    return {"given": given, "data": {}} | run | {"settings": _settings(settings)}
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:

@@ -32,5 +32,5 @@ def test_a_task_that_needs_chance_is_warned_of_and_its_policy_can_sample(tmp_pat
     assert len(set(run.policy.predict(np.ones((100, 1)))[0])) == 1
 
     greedy = erl.train(tiny(tmp_path / "dqn", learners="dqn", **settings)).policy
-    with pytest.warns(UserWarning, match="no spread to sample from"):
+    with pytest.warns(UserWarning, match="no noise to sample from"):
         greedy.predict(np.ones(1), deterministic=False)

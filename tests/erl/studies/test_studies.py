@@ -329,3 +329,25 @@ def test_a_folder_that_cannot_be_understood_is_left_alone(capsys, name, text, ca
     Path("study", name).write_text(text)
     assert study("rank") == 2
     assert cause in capsys.readouterr().err and Path("study", name).read_text() == text
+
+
+READS_A_FILE = """
+import gymnasium
+
+def make(table, log):
+    open(log, "a").write("made")
+    return gymnasium.make("Pendulum-v1", g=float(open(table).read()))
+"""
+
+
+def test_a_changed_data_file_outdates_runs_and_a_log_that_they_write_does_not(executed, capsys):
+    Path("reads.py").write_text(READS_A_FILE)
+    Path("gravity.txt").write_text("9.8")
+    command = ["compare", "--env", "reads.py:make", *FLAGS, "--selection", "rank", "--play", "together"]
+    command += ["--env-kwargs", '{"table": "gravity.txt", "log": "log.txt"}', "--frame-cost", "0.1"]
+    for seeds in "12":
+        assert main([*command, "--seeds", seeds]) == 0
+    assert len(executed) == 2
+    Path("gravity.txt").write_text("1.6")
+    assert main([*command, "--seeds", "3"]) == 2
+    assert "the file gravity.txt has changed" in capsys.readouterr().err

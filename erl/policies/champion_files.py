@@ -1,0 +1,47 @@
+"""The policy files of a run folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from erl import storage
+from erl.policies.policy import NOISE_FILE, POLICY_FILE, PORTABLE_POLICY_FILE, Policy, policy_tree
+
+
+class ChampionWriter:
+    """Remembers what it has written, so that a generation without a new champion writes nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._saved: list[Policy] | None = None
+        self._saved_portable_champion: Policy | None = None
+
+    def save(self, champions: Sequence[Policy], portable_champion: Policy | None = None) -> None:
+        """Make the folder hold these champions, of which the last is the present one, and no others."""
+        if portable_champion and portable_champion is not self._saved_portable_champion:
+            _save(portable_champion, self.folder / PORTABLE_POLICY_FILE)
+            self._saved_portable_champion = portable_champion
+        if self._saved == list(champions):
+            return
+        folder = self.folder / "policies"
+        wanted = {folder / f"frames-{policy.info['frames']:012d}.safetensors": policy for policy in champions}
+        for path, policy in wanted.items():
+            if policy not in (self._saved or ()):
+                folder.mkdir(exist_ok=True)
+                _save(policy, path)
+        if champions:
+            _save(champions[-1], self.folder / POLICY_FILE)
+        for path in folder.glob("frames-*"):
+            if path not in wanted:
+                path.unlink()
+        self._saved = list(champions)
+
+
+def _save(policy: Policy, path: Path) -> None:
+    """A run's policy files hold the greedy policy. The champion's exploration noise has a file of its own."""
+    tree = policy_tree(policy)
+    noise = tree.pop("spread", None)
+    if path.name == POLICY_FILE and noise:
+        storage.save(path.with_name(NOISE_FILE), "spread", {"weights": tree["weights"], "spread": noise})
+    elif path.name == POLICY_FILE:
+        path.with_name(NOISE_FILE).unlink(missing_ok=True)
+    storage.save(path, "policy", tree)
