@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib
+import io
 import logging
 import os
 import re
@@ -146,6 +147,8 @@ def _dispatch(words: list[str]) -> int:
 
 def main(words: Sequence[str] | None = None) -> int:
     """Exit codes: 0 done, 2 bad input, 1 failure, 128 plus the signal."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the console's encoding
     try:
         return _dispatch(list(sys.argv[1:] if words is None else words))
     except BrokenPipeError:

@@ -13,6 +13,7 @@ from erl.errors import InputError, suggestion
 SWITCHES = dict.fromkeys(["true", "yes", "y", "on", "1"], True)
 SWITCHES |= dict.fromkeys(["false", "no", "n", "off", "0"], False)
 _WORDS = SWITCHES | {"none": None, "null": None}
+_IS_TEXT = re.compile(r"\b(str|Literal|Any)\b")
 _IS_BOOL = re.compile(r"(^|'|\| |Optional\[|Union\[)bool\b")
 
 
@@ -76,7 +77,8 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
     named = [each for each in parameters[given:] if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     defaults = {each.name: each.default for each in named if each.name != "context"}
     open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters)
-    for key, value in spec.options.items():
+    typed = with_switches(f"{kind} {spec.name}", function, spec.options)
+    for key, value in typed.items():
         if key not in defaults and not open_ended:
             known = f"Its options: {', '.join(defaults)}." if defaults else "It has no options."
             raise InputError(
@@ -84,7 +86,7 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
             )
         if type(defaults.get(key)) in (int, float) and type(value) not in (int, float):
             raise InputError(f"The option {key} of the {kind} {spec.name} must be a number, not {value!r}.")
-    options = defaults | with_switches(f"{kind} {spec.name}", function, spec.options)
+    options = defaults | typed
     for key, value in options.items():
         if value is inspect.Parameter.empty:
             raise InputError(
@@ -94,16 +96,18 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
 
 
 def with_switches(owner: str, function: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """The options, with a word such as no or off read as a bool wherever `function` takes one."""
+    """The options, with text such as "no" or "9.81" read as the bool or number that `function` takes."""
     texts = {key: value for key, value in options.items() if isinstance(value, str)}
     parameters, read = _parameters(function) if texts else {}, {}
     for key in texts.keys() & parameters.keys():
         annotation, word = str(parameters[key].annotation), texts[key].strip(" '\"").lower()
+        if type(parameters[key].default) in (int, float) and not _IS_TEXT.search(annotation):
+            read |= {key: number} if type(number := _literal(word)) in (int, float) else {}
         if type(parameters[key].default) is not bool and not _IS_BOOL.search(annotation):
             continue
         if word in _WORDS and repr(texts[key]) not in annotation:
             read[key] = _WORDS[word]
-        elif not re.search(r"\b(str|Literal|Any)\b", annotation) and not _mentions(function, texts[key]):
+        elif not _IS_TEXT.search(annotation) and not _mentions(function, texts[key]):
             raise InputError(
                 f"The option {key} of the {owner} is a switch, so it cannot be {texts[key]!r}. Give true or "
                 "false. If it takes text too, annotate it as bool | str."

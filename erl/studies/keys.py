@@ -1,5 +1,6 @@
 """Reading and checking the keys of a study file, and laying the command's flags over them."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -136,10 +137,14 @@ def read_seeds(given: object, first: object) -> list[int]:
 def read_thresholds(given: object, envs: list[str]) -> dict[str, float]:
     thresholds: Mapping[str, Any] = given if isinstance(given, Mapping) else dict.fromkeys(envs, given)
     check_known(thresholds, envs, "threshold")
-    for value in thresholds.values():
-        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-            raise InputError(f"The threshold {value!r} is not a number. Give a test return, such as 475.")
-    return {env: float(value) for env, value in thresholds.items()}
+    return {env: _threshold(value) for env, value in thresholds.items()}
+
+
+def _threshold(value: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and math.isfinite(float(value)):
+            return float(value)
+    raise InputError(f"The threshold {value!r} is not a number. Give a test return, such as 475.")
 
 
 def _is_whole(value: object) -> bool:

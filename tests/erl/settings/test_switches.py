@@ -53,3 +53,10 @@ def test_a_switch_of_a_base_class_counts():
         def __init__(self, **options): ...
 
     assert with_switches("environment", Child, {"windy": "no"}) == {"windy": False}
+
+
+def test_a_quoted_number_is_a_number_where_the_parameter_takes_one():
+    def make(g=10.0, size=3, code="007", either: int | str = 0, mode=0): ...
+
+    given = {"g": "9.81", "size": "5", "code": "008", "either": "5", "mode": "auto"}
+    assert with_switches("environment", make, given) == given | {"g": 9.81, "size": 5}
