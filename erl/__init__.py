@@ -14,7 +14,7 @@ from erl.errors import InputError, RunError, Stop
 from erl.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from erl.data.model import load_model
+    from erl.data.loading import load_model
     from erl.deploy.scoring import evaluate
     from erl.policies.archive import load_archive
     from erl.policies.policy import Policy, load_policy
@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
-_HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring", "load_model": "data.model"}
+_HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring", "load_model": "data.loading"}
 _HOMES |= {"Evolution": "runs.evolution", "load_archive": "policies.archive"}
 _HOMES |= dict.fromkeys(["Policy", "load_policy"], "policies.policy")
 _HOMES |= dict.fromkeys(["Run", "resume", "train"], "runs.training")

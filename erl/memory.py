@@ -5,6 +5,9 @@ from pathlib import Path
 
 from erl.errors import InputError
 
+# The most rows in a batch, times the units that each passes through.
+MOST_BATCH_UNITS = 250_000_000
+
 
 def require_memory(what: str, size: int, remedy: str) -> None:
     if not hasattr(os, "sysconf"):

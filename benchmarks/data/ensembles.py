@@ -8,9 +8,8 @@ from sklearn.datasets import load_digits
 
 import erl
 from benchmarks.timed import timed_run
-from erl.data.supervised.predictor import ensemble_of
-from erl.deploy.compression.stages import stages, teacher_at
-from erl.deploy.model_scoring import data_of
+from erl.deploy.compression.stages import compress_in_stages, load_teacher
+from erl.deploy.model_data import data_of
 
 FRAMES, STEPS = 500_000, 8000
 
@@ -19,7 +18,9 @@ def _compressed(folder: Path, episodes: int | None = None) -> dict[str, dict[str
     rows = {}
     for arm, sparsity, binary in (("pruned", 0.8, False), ("binary", 0.0, True)):
         start = time.process_time()
-        first, *_, last = stages(teacher_at(folder, episodes=episodes), sparsity, binary, STEPS, 0)
+        first, *_, last = compress_in_stages(
+            load_teacher(folder, episodes=episodes), sparsity, binary, STEPS, 0
+        )
         before, after = (each.result.info["test_return"] for each in (first, last))
         rows[arm] = {
             "before": before,
@@ -28,8 +29,8 @@ def _compressed(folder: Path, episodes: int | None = None) -> dict[str, dict[str
             "gone": 1 - last.weights / first.weights,
         }
         rows[arm] |= {
-            "bytes_before": first.packed,
-            "bytes_after": last.packed,
+            "bytes_before": first.packed_bytes,
+            "bytes_after": last.packed_bytes,
             "seconds": time.process_time() - start,
         }
     return rows
@@ -37,7 +38,7 @@ def _compressed(folder: Path, episodes: int | None = None) -> dict[str, dict[str
 
 def _chosen_log_loss(model: Any) -> float:
     """On the test part, of the member that is best on the validation part."""
-    ensemble, data = ensemble_of(model), data_of(model)
+    ensemble, data = model.ensemble, data_of(model)
     chosen = ensemble.log_likelihoods(data.validation).mean(1).argmax()
     return -float(ensemble.log_likelihoods(data.test)[chosen].mean())
 

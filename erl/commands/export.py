@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def _onnx(source: Path, target: Path, env: str | None, trust: bool) -> str:
     require_extra("onnx", "Exporting to ONNX", "onnx", "onnxruntime")
-    from erl.data.model import holds_model, load_model
+    from erl.data.loading import holds_model, load_model
     from erl.policies.policy import load_policy
 
     if holds_model(source):

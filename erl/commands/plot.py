@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.placement_map import draw_any_map
-    from erl.deploy.showing import draw_any_result
+    from erl.deploy.result_plots import draw_any_result
     from erl.policies.archive import ARCHIVE_FILE, load_archive
     from trackers.heat_map import plot_archive
     from trackers.plots import plot_runs

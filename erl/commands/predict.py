@@ -1,4 +1,4 @@
-"""Predict, with an uncertainty, by a supervised run's ensemble."""
+"""Predict with a supervised run's ensemble, and give each prediction's uncertainty."""
 
 import argparse
 
@@ -20,21 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from erl.data.model import load_model
+    from erl.data.loading import load_model
     from erl.data.tables import table_bytes
-    from erl.deploy.model_scoring import data_file_of
+    from erl.deploy.model_data import data_file_of
     from erl.deploy.targets import beside, prepare_target
     from trackers.files import write_atomically
 
     model, source = load_model(arguments.source, trust=arguments.trust), arguments.source
     if not hasattr(model, "predict"):
         raise InputError(f"{source} holds a generator, which predicts nothing. Use `erl sample`.")
-    from erl.data.supervised.predictor import predicted
-
     given = {name: value for name in _DIALECT if (value := getattr(arguments, name)) is not None}
     target = arguments.to or beside(source, "predictions.csv")
     prepare_target(target, [".csv", ".tsv", ".txt"], arguments.data, data_file_of(model))
-    predictions, dialect = predicted(model, arguments.data, given)
-    write_atomically(target, table_bytes(predictions, dialect.for_file(target)))
+    predictions, dialect = model.predict_file(arguments.data, **given)
+    write_atomically(target, table_bytes(predictions, dialect.for_writing(target)))
     print(f"Wrote {len(predictions):,} predictions to {target}")
     return 0

@@ -1,7 +1,8 @@
-"""A run's data: encoded, and split into the parts for training, choosing and testing."""
+"""A run's data: read from its file, split into a training, a validation and a test part, and encoded."""
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,31 +12,32 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from erl.data.cells import FEW_VALUES
 from erl.data.coding import Coder, pictures_in
 from erl.data.columns import (
     Column,
+    Description,
     Kind,
-    Values,
-    described,
-    described_for_drawing,
+    describe,
+    describe_for_sampling,
     kind_of,
-    values_of,
-    without_spelling,
+    read_column,
+    without_formatting,
 )
 from erl.data.gaussians import LAYOUTS, gaussians
-from erl.data.identifiers import described_identifier, identifiers_in
 from erl.data.limits import FEWEST_ROWS, MOST_CLASSES, require_room
-from erl.data.options import EVERY_COLUMN, DataOptions, GanOptions
-from erl.data.pictures import ARRAY_SUFFIXES, checked_pictures, read_arrays
-from erl.data.splitting import Rows, Split, split
+from erl.data.options import EVERY_COLUMN, DataOptions, GanOptions, SupervisedOptions
+from erl.data.splitting.duplicates import ungrouped
+from erl.data.splitting.identifiers import describe_identifier, find_identifiers
+from erl.data.splitting.split import Rows, Split, split_rows
 from erl.data.tables import Table, read_table
+from erl.data.tables.cells import FEW_VALUES
 from erl.errors import InputError, suggestion
+from erl.input_files import ARRAY_SUFFIXES, checked_pictures, read_arrays
 from erl.seeds import Seeds
 
 
 class Part(NamedTuple):
-    """`targets` has class numbers or standardised values, or nothing."""
+    """Encoded rows. `targets` has class indices or standardised values, or zeros if there is no target."""
 
     rows: np.ndarray
     targets: np.ndarray
@@ -43,142 +45,146 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """`options` are those that it was loaded with, with the names spelt as the file has them.
+    """`options` are those that it was loaded with, with column names spelt as in the file.
 
-    `settled` has a value for those that were auto. `tied` counts the rows that followed another row.
+    `resolved_options` has the value that was found for each option that may be auto.
     """
 
     coder: Coder
-    target: Column | None
+    target: Description | None
     training: Part
     validation: Part
     test: Part
     options: DataOptions
-    settled: dict[str, Any]
-    tied: int
+    resolved_options: dict[str, Any]
+    split: Split
 
     def digest(self) -> str:
-        """The same for files that hold the same samples, however they are written."""
+        """Equal for files that hold the same samples, however they are written."""
         description = {key: each for key, each in self.coder.description.items() if key != "identifiers"}
         if self.coder.columns:
-            description["columns"] = [without_spelling(each, self.options) for each in self.coder.columns]
-        target = self.target and without_spelling(self.target, self.options)
+            description["columns"] = [without_formatting(each, self.options) for each in self.coder.columns]
+        target = self.target and without_formatting(self.target, self.options)
         digest = hashlib.sha256(json.dumps([description, target]).encode())
         for array in (*self.training, *self.validation, *self.test):
             digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
 
+def load_dataset(options: DataOptions, seed: int, known_names: Sequence[str] = ()) -> Dataset:
+    """Scales come from the training part alone. `known_names` give the letter case of a model's columns."""
+    pictures, table = _read_training_data(options)
+    table = table.respelt(list(known_names))
+    options = _with_header_names(options, table, are_columns=pictures is None)
+    table = replace(table, is_for_training=True, target=getattr(options, "target", ""))
+    target = _read_target(table, options) if isinstance(options, SupervisedOptions) else None
+
+    names, identifiers = _feature_names(table, target, options) if pictures is None else ([], [])
+    if pictures is None and options.shape:
+        pictures = pictures_in(table, names, options.shape)
+    if pictures is None:
+        features = [read_column(table, name, options) for name in names]
+        _refuse_totals_row(table, [*features, target] if target else features, options)
+        require_room(len(table), sum(len(each.choices) or 1 for each in features))
+    else:
+        require_room(len(pictures), pictures[0].size)
+        features = [Column("", "number", pixel) for pixel in pictures.reshape(len(pictures), -1).T]
+    split = split_rows(
+        _rows(table, features, target, identifiers, options), options, Seeds(seed).rng("split")
+    )
+
+    if pictures is not None:
+        description = Coder.for_pictures(pictures[split.training], names).description
+    elif isinstance(options, GanOptions):
+        description = {
+            "columns": [describe_for_sampling(table, each, split.training, options) for each in features]
+        }
+    else:
+        description = {"columns": [describe(table, each, split.training) for each in features]}
+    if identifiers:
+        description["identifiers"] = [describe_identifier(table, name) for name in identifiers]
+    coder = Coder(description)
+    rows = coder.encode(table if pictures is None else pictures)
+    target_description, targets = _encode_target(table, target, split.training)
+    training, validation, test = (Part(rows[part], targets[part]) for part in split[:3])
+    resolved = {"shuffle": split.is_shuffled, "order": split.order, "separator": table.dialect.separator}
+    return Dataset(coder, target_description, training, validation, test, options, resolved, split)
+
+
 def read_samples(
-    path: Path, options: DataOptions, unused: int | None = None
-) -> tuple[Table | np.ndarray, Table]:
-    """The samples, and a table in which to look for the target. `unused` is as for `read_table`."""
+    path: Path, options: DataOptions, unused_columns: int | None = None
+) -> tuple[np.ndarray | None, Table]:
+    """A CSV file gives no pictures.
+
+    For a NumPy file, the table has the arrays with a value for each picture.
+    """
     if path.suffix.lower() not in ARRAY_SUFFIXES:
-        table = read_table(path, options.dialect, unused)
-        return table, table
+        return None, read_table(path, options.dialect, unused_columns)
     arrays, target = read_arrays(path), getattr(options, "target", None)
     used = {name: each for name, each in arrays.items() if name not in options.ignore}
-    stacks = [name for name, each in used.items() if each.ndim > 2] or list(used.keys() - {target})
-    if len(stacks) != 1:
+    candidates = [name for name, each in used.items() if each.ndim > 2] or list(used.keys() - {target})
+    if len(candidates) != 1:
         raise InputError(
             f"{path} must hold one array of pictures, and has: {', '.join(used)}. Name the others with "
             "ignore=."
         )
-    pictures = checked_pictures(arrays[stacks[0]], path)
+    pictures = checked_pictures(arrays[candidates[0]], path)
     if target in arrays and arrays[target].shape not in ((len(pictures),), (len(pictures), 1)):
         raise InputError(
             f"In {path}, {target} has the shape {arrays[target].shape}. Give one value for each of the "
             f"{len(pictures):,} pictures."
         )
-    labels = {
-        name: (each.astype(str) if each.dtype.kind in "SUb" else each.astype(each.dtype.name)).ravel()
+    columns = {
+        name: each.astype(str if each.dtype.kind in "SUb" else each.dtype.name).ravel()
         for name, each in arrays.items()
         if each.size == len(pictures)
     }
-    return pictures, Table(pd.DataFrame(labels, range(len(pictures))), str(path))
+    return pictures, Table(pd.DataFrame(columns, range(len(pictures))), str(path), options.dialect)
 
 
-def load_dataset(options: DataOptions, seed: int, spellings: Sequence[str] = ()) -> Dataset:
-    """Scales come from the training part alone. Columns that are named in `spellings` are spelt so."""
-    samples, table = _opened(options)
-    table = replace(table.renamed(list(spellings)), has_options=True)
-    options = _as_the_header_has_them(options, table, isinstance(samples, Table))
-    target = _target(table, options)
-    pictures, names, identifiers = _features(samples, table, target, options)
-
-    if pictures is None:
-        features = [values_of(table, name, kind_of(table, name, options), options) for name in names]
-        require_room(len(table.cells), sum(len(each.choices) or 1 for each in features))
-    else:
-        require_room(len(pictures), pictures[0].size)
-        features = [Values("", "number", pixel) for pixel in pictures.reshape(len(pictures), -1).T]
-    found = _split(table, features, target, identifiers, options, Seeds(seed).rng("split"))
-    training = found.parts[0]
-
-    if pictures is not None:
-        description = Coder.of_pictures(pictures[training], names).description
-    elif isinstance(options, GanOptions):
-        description = {
-            "columns": [described_for_drawing(table, each, training, options) for each in features]
-        }
-    else:
-        description = {"columns": [described(table, each, training) for each in features]}
-    if identifiers:
-        description["identifiers"] = [described_identifier(table, name) for name in identifiers]
-    coder = Coder(description)
-    rows = coder.encode(table if pictures is None else pictures)
-    column, targets = _encoded_target(table, target, training)
-    settled: dict[str, Any] = {"shuffle": found.shuffle, "order": found.order}
-    settled["separator"] = table.dialect.separator if isinstance(samples, Table) else options.separator
-    first, second, third = (Part(rows[part], targets[part]) for part in found.parts)
-    return Dataset(coder, column, first, second, third, options, settled, found.tied)
-
-
-def _opened(options: DataOptions) -> tuple[Table | np.ndarray, Table]:
+def _read_training_data(options: DataOptions) -> tuple[np.ndarray | None, Table]:
     if isinstance(options, GanOptions) and options.data in LAYOUTS:
-        table = gaussians(options.data, options.modes)
-        return table, table
-    unused = len({*options.ignore, *options.group}) + hasattr(options, "target")
-    samples, table = read_samples(Path(options.data).expanduser(), options, unused)
-    if (count := len(table.cells)) < FEWEST_ROWS:
+        return None, gaussians(options.data, options.modes)
+    unused_columns = len({*options.ignore, *options.group}) + isinstance(options, SupervisedOptions)
+    pictures, table = read_samples(Path(options.data).expanduser(), options, unused_columns)
+    if len(table) < FEWEST_ROWS:
         raise InputError(
-            f"{table.source} has {count} samples, too few to split in three. Give {FEWEST_ROWS} or more."
+            f"{table.source} has {len(table)} samples, too few to split in three. Give {FEWEST_ROWS} or more."
         )
-    return samples, table
+    return pictures, table
 
 
-def _as_the_header_has_them(options: DataOptions, table: Table, is_table: bool) -> DataOptions:
-    def spelt(name: str) -> str:
-        if is_table and not table.has(name) and name != EVERY_COLUMN:
+def _with_header_names(options: DataOptions, table: Table, are_columns: bool) -> DataOptions:
+    """The options with each name spelt as in the file. In a NumPy file, a name may be that of any array."""
+
+    def header_name(name: str) -> str:
+        if are_columns and not table.has(name) and name != EVERY_COLUMN:
             hint = suggestion(name, table.cells) or " Join several names with +."
             raise InputError(f"{table.source} has no column {name!r}.{hint}")
-        return table.name_of(name) if table.has(name) else name
+        return table.header_name(name) if table.has(name) else name
 
-    lists = ("ignore", "categories", "numbers")
-    changes: dict[str, Any] = {key: tuple(map(spelt, getattr(options, key))) for key in lists}
-    changes["group"] = tuple(map(table.name_of, options.group))
-    changes |= {
-        key: table.name_of(name) for key in ("target", "order") if (name := getattr(options, key, ""))
-    }
+    changes: dict[str, Any] = {"group": tuple(map(table.header_name, options.group))}
+    for option in ("ignore", "categories", "numbers"):
+        changes[option] = tuple(map(header_name, getattr(options, option)))
+    for option in ("target", "order"):
+        if name := getattr(options, option, ""):
+            changes[option] = table.header_name(name)
     return options.model_copy(update=changes)
 
 
-def _target(table: Table, options: Any) -> Values | None:
-    if isinstance(options, GanOptions):
-        return None
-    kind = kind_of(table, options.target, options)
+def _read_target(table: Table, options: SupervisedOptions) -> Column:
+    name = options.target
+    kind = kind_of(table, name, options)
     if options.task == "regression":
         kind = "date" if kind == "date" else "number"
-    elif options.task == "classification" or (
-        table.column(options.target).are_codes and not options.is_number(options.target)
-    ):
+    elif options.task == "classification" or (table.column(name).are_codes and not options.is_number(name)):
         kind = "category"
     elif kind == "number":
-        kind = _kind_of_numbers(options.target, np.unique(table.numbers(options.target)))
-    return values_of(table, options.target, kind, options, MOST_CLASSES)
+        kind = _kind_of_numeric_target(name, np.unique(table.numbers(name)))
+    return read_column(table, name, options, kind, MOST_CLASSES)
 
 
-def _kind_of_numbers(name: str, distinct: np.ndarray) -> Kind:
+def _kind_of_numeric_target(name: str, distinct: np.ndarray) -> Kind:
     if (distinct % 1).any():
         return "number"
     if len(distinct) > FEW_VALUES and distinct[0] in (0, 1) and (np.diff(distinct) == 1).all():
@@ -189,64 +195,60 @@ def _kind_of_numbers(name: str, distinct: np.ndarray) -> Kind:
     return "category" if len(distinct) <= FEW_VALUES else "number"
 
 
-def _encoded_target(
-    table: Table, target: Values | None, training: np.ndarray
-) -> tuple[Column | None, np.ndarray]:
+def _encode_target(
+    table: Table, target: Column | None, training: np.ndarray
+) -> tuple[Description | None, np.ndarray]:
     if target is None:
-        return None, np.zeros(len(table.cells), np.float32)
+        return None, np.zeros(len(table), np.float32)
     if not np.ptp(target.numbers[training]):
         raise InputError(f"{target.name!r} has one value in all the training rows. Name another target.")
-    column = described(table, target, training)
+    description = describe(table, target, training)
     if target.kind == "category":
-        return column, target.numbers
-    return column, ((target.numbers - column["shift"]) / column["scale"]).astype(np.float32)
+        return description, target.numbers
+    return description, ((target.numbers - description["shift"]) / description["scale"]).astype(np.float32)
 
 
-def _features(
-    samples: Table | np.ndarray, table: Table, target: Values | None, options: DataOptions
-) -> tuple[np.ndarray | None, list[str], list[str]]:
-    """Any pictures, the columns to learn from, and the columns that name rows."""
-    if not isinstance(samples, Table):
-        return samples, [], []
-    left_out = {*options.ignore, *options.group, target and target.name}
+def _feature_names(table: Table, target: Column | None, options: DataOptions) -> tuple[list[str], list[str]]:
+    """The columns to learn from, and the identifier columns."""
+    left_out = {*options.ignore, *options.group, table.target}
     names = [name for name in table.cells if name not in left_out]
-    require_room(len(table.cells), len(names))
-    are_all_pixels = options.shape and len(names) <= np.prod(options.shape)
-    identifiers = [] if are_all_pixels else identifiers_in(table, names, target, options)
-    if not (names := [name for name in names if name not in identifiers]):
+    require_room(len(table), len(names))
+    are_all_pixels = options.shape and len(names) <= math.prod(options.shape)
+    identifiers = [] if are_all_pixels else find_identifiers(table, names, target, options)
+    names = [name for name in names if name not in identifiers]
+    if not names:
         reason = f", since {identifiers[0]!r} only names its rows" if identifiers else ""
         raise InputError(f"{table.source} has no column left to learn from{reason}. Give more columns.")
-    return pictures_in(table, names, options.shape) if options.shape else None, names, identifiers
+    return names, identifiers
 
 
-def _split(
-    table: Table,
-    features: list[Values],
-    target: Values | None,
-    identifiers: list[str],
-    options: DataOptions,
-    rng: np.random.Generator,
-) -> Split:
-    def readable(names: Sequence[str]) -> list[Values]:
-        found = []
-        for name in filter(table.has, names):
-            with suppress(InputError):  # a column that is left out need not be sound
-                found.append(values_of(table, name, kind_of(table, name, options), options))
-        return found
+def _refuse_totals_row(table: Table, columns: list[Column], options: DataOptions) -> None:
+    """A spreadsheet's row of sums would pass for a sample, and would spoil every scale."""
+    for column in (each for each in columns if each.kind == "number" and not options.is_number(each.name)):
+        others, last = column.numbers[:-1], column.numbers[-1]
+        if last > 3 * np.abs(others).max() and math.isclose(last, others.sum(), rel_tol=1e-4):
+            raise InputError(
+                f"In {table.source}, row {table.cells.index[-1]} of the column {column.name!r} is the sum of "
+                "the rows above it. Remove the row of totals."
+            )
 
-    def without_blanks(name: str) -> np.ndarray:
-        """Rows whose identifier is missing have nothing in common."""
-        cells = table.unchecked(name)
-        is_blank = np.array([not text for text in cells.texts])[cells.places]
-        return np.asarray(pd.factorize(np.where(is_blank, -1 - np.arange(len(is_blank)), cells.places))[0])
 
-    numbered = [
-        Values(name, "number", table.numbers(name))
-        for name in identifiers
-        if table.unchecked(name).are_numbers
-    ]
-    groupings = [
-        without_blanks(name) for name in (*options.group, *identifiers * (options.repeats != "apart"))
-    ]
-    unused = readable([*options.ignore, *[options.order] * (not features[0].name and bool(options.order))])
-    return split(Rows(table.source, features, target, unused, numbered, groupings), options, rng)
+def _rows(
+    table: Table, features: list[Column], target: Column | None, identifiers: list[str], options: DataOptions
+) -> Rows:
+    """Gathers all that bears on the split."""
+    unlearnt_names = list(options.ignore)
+    if options.order and not features[0].name:  # beside pictures, the order is no feature
+        unlearnt_names.append(options.order)
+    ignored = []
+    for name in filter(table.has, unlearnt_names):
+        with suppress(InputError):  # a column that is left out may have faulty cells
+            ignored.append(read_column(table, name, options))
+    numeric = [name for name in identifiers if table.raw_column(name).are_numbers]
+    groupings = []
+    for name in (*options.group, *(identifiers if options.repeats != "apart" else ())):
+        cells = table.raw_column(name)
+        is_blank = np.array([not text for text in cells.texts])[cells.indices]
+        groupings.append(ungrouped(cells.indices, is_blank))  # rows without a value have nothing in common
+    numbered = [Column(name, "number", table.numbers(name)) for name in numeric]
+    return Rows(table.source, features, target, ignored, numbered, groupings)

@@ -1,6 +1,7 @@
 """The built-in data: Gaussians on a ring or a grid."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,16 @@ from erl.data.tables import Table
 from erl.errors import InputError
 
 ROWS = 100_000
-# Each with its usual number of modes, and their deviation.
-LAYOUTS = {"ring": (8, 0.02), "grid": (25, 0.05)}
+
+
+class Layout(NamedTuple):
+    """The default number of modes, and the standard deviation of each."""
+
+    modes: int
+    std: float
+
+
+LAYOUTS = {"ring": Layout(8, 0.02), "grid": Layout(25, 0.05)}
 
 
 def centres(layout: str, modes: int) -> np.ndarray:
@@ -26,5 +35,5 @@ def centres(layout: str, modes: int) -> np.ndarray:
 def gaussians(layout: str, modes: int) -> Table:
     """The same in every run."""
     rng = np.random.default_rng(modes)
-    points = rng.normal(rng.choice(centres(layout, modes), ROWS), LAYOUTS[layout][1])
+    points = rng.normal(rng.choice(centres(layout, modes), ROWS), LAYOUTS[layout].std)
     return Table(pd.DataFrame(points, columns=["x", "y"]), layout)

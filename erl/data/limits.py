@@ -1,31 +1,11 @@
-"""How much data is taken. All of it is held in memory, as float32."""
-
-from pathlib import Path
+"""How much data a run accepts. All of it is held in memory, as float32."""
 
 from erl.errors import InputError
-from erl.plugins.user_code import located
 
-MOST_FILE_BYTES = 250_000_000
 MOST_ENTRIES = 250_000_000
 MOST_COLUMNS = 20_000
 MOST_CATEGORIES, MOST_CLASSES = 200, 1000
 FEWEST_ROWS = 20
-
-
-def checked_file(path: Path) -> Path:
-    file = located(path)
-    if not file.is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
-    require_size(path, file.stat().st_size)
-    return file
-
-
-def require_size(path: Path, size: int) -> None:
-    if size > MOST_FILE_BYTES:
-        raise InputError(
-            f"{path} holds {size / 1e6:,.0f} MB, and the limit is {MOST_FILE_BYTES / 1e6:.0f}. Give a part "
-            "of it."
-        )
 
 
 def require_room(rows: int, width: int) -> None:

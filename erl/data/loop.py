@@ -1,9 +1,9 @@
-"""What the loops on data share: counting frames, and choosing, testing and saving a champion."""
+"""What the loops on data share: counting frames, and choosing, testing and saving the best model."""
 
 import math
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from erl import storage
 from erl.champion.schedule import EvaluationSchedule
@@ -22,36 +22,45 @@ FIRST_COLUMNS = ["generation", "frames", "seconds", "frames_per_second", "fitnes
 TEST_COLUMNS = ["test_return", "test_std", "champion_origin"]
 
 
+class Candidate(NamedTuple):
+    """The latest model as it would be stored. `origin` and the `metrics` go into progress.csv."""
+
+    tree: Tree
+    origin: str
+    validation_loss: float
+    metrics: Row
+
+
 class DataLoop(Loop):
-    """The champion is the model with the lowest validation loss so far. The test part chooses nothing."""
+    """The champion is the model with the lowest validation loss so far. The test part only scores it."""
 
     def __init__(
         self, config: Config, options: DataOptions, data: Dataset, schedule: EvaluationSchedule
     ) -> None:
-        self.config, self.spaces = config, {"data": data.digest()}
+        digest = data.digest()
+        self.config, self.spaces = config, {"data": digest}
         self._data, self._seeds, self._schedule = data, Seeds(config.seed), schedule
         self._info = {
             "objective": subject_of(config.objective),
             "seed": config.seed,
-            "digest": self.spaces["data"],
+            "digest": digest,
+            # A model may be passed on to others, so it holds the data's name, and not its path.
+            "options": options.model_dump(mode="json") | {"data": Path(options.data).name},
         }
-        # A model is passed on, and the data's folder tells of the user's machine.
-        self._info["options"] = options.model_dump(mode="json") | {"data": Path(options.data).name}
         self._frames = self._generation = 0
         self._champion: Tree | None = None
-        self._saved: Tree | None = None
-        self._row: Row = {}
+        self._saved_champion: Tree | None = None
+        self._progress: Row = {}
 
     @abstractmethod
     def _train(self) -> tuple[Row, list[Row]]:
-        """Consume a generation's frames. Gives its measures, and its members' rows."""
+        """Consume a generation's frames. Returns its row of progress.csv, and its rows of population.csv."""
 
     @abstractmethod
-    def _contender(self) -> tuple[Tree, float, Row]:
-        """The latest model, with an `origin` in its info; its validation loss; and measures."""
+    def _candidate(self) -> Candidate: ...
 
     @abstractmethod
-    def _tested(self, model: Tree) -> Row:
+    def _test(self, candidate: Candidate) -> Row:
         """`test_return`, `test_std`, `test_samples` and any other scores."""
 
     @property
@@ -65,38 +74,40 @@ class DataLoop(Loop):
     def generation(self) -> dict[str, list[Row]]:
         self._generation += 1
         with seeded(self._seeds.rng("torch", self._generation), self.config.device):
-            self._row, members = self._train()
+            self._progress, members = self._train()
         if self._frames == self.config.frames or self._schedule.due(self._frames, self._frames):
             self._evaluate()
-        rows = [self._stamped("population", each) for each in members]
-        return {"population": rows, "progress": [self._stamped("progress", self._row)]}
+        population = [self._log_row("population", each) for each in members]
+        return {"population": population, "progress": [self._log_row("progress", self._progress)]}
 
-    def _stamped(self, log: str, row: Row) -> Row:
-        row = row | {"generation": self._generation, "frames": self._frames}
-        return {name: cell(row.get(name)) for name in self.columns[log]}
+    def _log_row(self, log: str, values: Row) -> Row:
+        values = values | {"generation": self._generation, "frames": self._frames}
+        return {name: cell(values.get(name)) for name in self.columns[log]}
 
     def _evaluate(self) -> None:
-        model, loss, measures = self._contender()
-        if loss < (self._champion["info"]["validation_loss"] if self._champion else math.inf):
-            info = self._info | model["info"] | {"frames": self._frames, "validation_loss": loss}
-            self._champion = model | {"info": info | self._tested(model)}
+        candidate = self._candidate()
+        best_loss = self._champion["info"]["validation_loss"] if self._champion else math.inf
+        if candidate.validation_loss < best_loss:
+            info = self._info | {"origin": candidate.origin, "frames": self._frames}
+            info |= {"validation_loss": candidate.validation_loss} | self._test(candidate)
+            self._champion = candidate.tree | {"info": info}
         if self._champion is None:
             raise RunError("Training has diverged, and left no model. Start again with a lower rate.")
         self._schedule.note(self._frames, self._frames, 0)
         info = self._champion["info"]
-        self._row |= measures | {name: value for name, value in info.items() if name.startswith("test_")}
-        self._row["champion_origin"] = info["origin"]
+        test_scores = {name: value for name, value in info.items() if name.startswith("test_")}
+        self._progress |= candidate.metrics | test_scores | {"champion_origin": info["origin"]}
 
     def score(self) -> Row | None:
-        if "test_return" in self._row:
+        if "test_return" in self._progress:
             return None
         self._evaluate()
-        return self._stamped("progress", self._row)
+        return self._log_row("progress", self._progress)
 
     def save(self, folder: Path, is_last: bool) -> None:
-        if self._champion and self._champion is not self._saved:
+        if self._champion and self._champion is not self._saved_champion:
             storage.save(folder / POLICY_FILE, "policy", self._champion)
-            self._saved = self._champion
+            self._saved_champion = self._champion
 
     def state(self) -> dict[str, Any]:
         counts = {"frames": self._frames, "generation": self._generation}
@@ -105,7 +116,5 @@ class DataLoop(Loop):
     def restore(self, state: dict[str, Any]) -> None:
         self._frames, self._generation = state["frames"], state["generation"]
         self._schedule.restore(state["schedule"])
-        # The data's file may have moved.
-        self._champion = state["champion"] and state["champion"] | {
-            "info": state["champion"]["info"] | self._info
-        }
+        if champion := state["champion"]:  # with today's options, since the data's file may have a new name
+            self._champion = champion | {"info": champion["info"] | self._info}

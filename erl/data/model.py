@@ -1,54 +1,41 @@
-"""What every model has: a file, and a record of where it came from."""
+"""What a generator and a predictor share: a stored tree, a coder, and a record of where they came from."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
 from erl import storage
-from erl.errors import InputError, require_extra
-from erl.plugins.trust import StoredCode
-from erl.policies.policy import POLICY_FILE, policy_file
+from erl.data.coding import Coder
+from erl.data.dataset import Dataset
+from erl.data.options import DataOptions
 
 
-class Model:
-    """`info` records the objective with its options, the seed, the origin, the frames and the test scores."""
+class Model(ABC):
+    """`info` records the objective with its options, the seed, the origin, the frames and the test scores.
+
+    `tree` is what its file holds, and `folder` is where that file lies, if the model was loaded from one.
+    """
+
+    options_type: type[DataOptions]
+    score_name: str
 
     def __init__(self, tree: dict[str, Any], folder: Path | None = None) -> None:
-        self._tree, self.info, self._folder = tree, tree["info"], folder
+        self.tree, self.folder = tree, folder
+        self.coder = Coder(tree["coder"])
+
+    @property
+    def info(self) -> dict[str, Any]:
+        info: dict[str, Any] = self.tree["info"]
+        return info
 
     def save(self, path: str | Path) -> None:
         """Write one file that `load_model` reads."""
-        storage.save_as(path, "policy", self._tree)
+        storage.save_as(path, "policy", self.tree)
 
+    def options(self, **changes: Any) -> DataOptions:
+        """Those that it was trained with, and any changes."""
+        return self.options_type.checked(self.info["options"] | changes)
 
-def holds_model(path: str | Path) -> bool:
-    return policy_file(path).is_file() and "model" in storage.load(policy_file(path), "policy")
-
-
-def load_model(path: str | Path, network: Any = None, *, trust: bool = False) -> Any:
-    """The `Generator` or `Predictor` of a run folder or a file.
-
-    `network` replaces the code that it names. `trust` lets the code of someone else's run be run.
-    """
-    tree = storage.load(file, "policy") if (file := policy_file(path)).is_file() else {}
-    if "model" not in tree:
-        raise InputError(
-            f"There is no model at {path}. Give a run of --objective gan or supervised, or its {POLICY_FILE}."
-        )
-    if tree["model"] == "generator":
-        from erl.data.gan.generator import Generator
-
-        return Generator(tree, file.parent)
-    require_extra("torch", "A supervised model", "torch")
-    from erl.data.supervised.predictor import Predictor, recorded_network
-
-    return Predictor(tree, recorded_network(tree, StoredCode.beside(file, trust), network), file.parent)
-
-
-def tree_of(model: Model) -> dict[str, Any]:
-    """For the engine's own use."""
-    return model._tree
-
-
-def folder_of(model: Model) -> Path | None:
-    """Where it was loaded from. For the engine's own use."""
-    return model._folder
+    @abstractmethod
+    def test_score(self, data: Dataset) -> dict[str, Any]:
+        """On the test part: the `mean`, its standard error `std`, the count of `samples`, and `info`."""

@@ -1,4 +1,4 @@
-"""The options of the objectives that learn from data."""
+"""The options of the objectives that learn from data. docs/data.md gives the meaning of each."""
 
 import codecs
 from typing import Annotated, Any, Literal, Self
@@ -10,28 +10,27 @@ from erl.errors import InputError
 from erl.settings.refusals import explain
 
 
-def _name(value: Any) -> Any:
+def _as_text(value: Any) -> Any:
     """A SPEC reads a name such as 64 as a number."""
     return str(value) if type(value) in (int, float) else value
 
 
-def _several(value: Any) -> Any:
-    """A list, or names joined by +."""
+def _as_list(value: Any) -> Any:
+    """The user gives a list, or names joined by +."""
     if isinstance(value, list | tuple):
-        return [*dict.fromkeys(map(_name, value))]
+        return [*dict.fromkeys(map(_as_text, value))]
     return [*dict.fromkeys(each.strip() for each in str(value).split("+"))]
 
 
 def _unquoted(value: Any) -> Any:
-    """Windows' shell passes single quotes on, and so does a TOML file."""
-    return (
-        value[1:-1] if isinstance(value, str) and len(value) > 2 and value[0] == value[-1] == "'" else value
-    )
+    """Windows' shell and a TOML file leave the quotes of separator=';' in the value."""
+    is_quoted = isinstance(value, str) and len(value) > 2 and value[0] == value[-1] == "'"
+    return value[1:-1] if is_quoted else value
 
 
 EVERY_COLUMN = "*"
-Name = Annotated[str, BeforeValidator(_name)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
+Name = Annotated[str, BeforeValidator(_as_text)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Loss = Literal["minimax", "non_saturating", "least_squares", "relativistic"]
 Optimiser = Literal["adam", "rmsprop", "momentum", "nesterov"]
 
@@ -58,7 +57,7 @@ class DataOptions(BaseModel):
 
     @field_validator("encoding")
     @classmethod
-    def _known(cls, name: str) -> str:
+    def _is_known_encoding(cls, name: str) -> str:
         try:
             "".encode(name)
         except LookupError:
@@ -67,7 +66,7 @@ class DataOptions(BaseModel):
 
     @field_validator("shape")
     @classmethod
-    def _has_sides(cls, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def _has_two_sides(cls, shape: tuple[int, ...]) -> tuple[int, ...]:
         if len(shape) == 1:
             raise ValueError("a picture has two sides, as in shape=[8,8]")
         return shape
@@ -80,7 +79,7 @@ class DataOptions(BaseModel):
             raise InputError(explain(error, cls, "option")) from None
 
     def is_number(self, name: str) -> bool:
-        """Whether the user wants digits in that column read as plain amounts."""
+        """Whether digits in that column are to be read as plain numbers, even if they look like codes."""
         return name in self.numbers or EVERY_COLUMN in self.numbers
 
     @property
@@ -90,7 +89,7 @@ class DataOptions(BaseModel):
 
 class GanOptions(DataOptions):
     modes: int = Field(0, ge=0, le=10_000)
-    losses: Annotated[tuple[Loss, ...], BeforeValidator(_several)] = Field(
+    losses: Annotated[tuple[Loss, ...], BeforeValidator(_as_list)] = Field(
         ("minimax", "non_saturating", "least_squares", "relativistic"), min_length=1
     )
     diversity: float = Field(0.1, ge=0)
@@ -104,13 +103,13 @@ class GanOptions(DataOptions):
 
 
 class SupervisedOptions(DataOptions):
-    """What is `auto` follows from the data."""
+    """An option that is `auto` gets its value from the data."""
 
     target: Name = Field(description="the column or the array to predict, as in target=price.")
     task: Literal["auto", "classification", "regression"] = "auto"
     ensemble: Literal["average", "svgd", "hypernetwork"] = "average"
     repulsion: float = Field(1.0, ge=0)
-    optimisers: Annotated[tuple[Optimiser, ...], BeforeValidator(_several)] = Field(
+    optimisers: Annotated[tuple[Optimiser, ...], BeforeValidator(_as_list)] = Field(
         ("adam", "rmsprop", "momentum", "nesterov"), min_length=1
     )
     rate: float = Field(1.0, gt=0, le=1000)

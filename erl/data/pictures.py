@@ -1,143 +1,75 @@
-"""Arrays of pictures: from NumPy files or a folder, and onto a sheet."""
+"""Bringing new pictures to the scale of a model's training pictures, and laying pictures out in a grid."""
 
 import io
 import math
-import zipfile
-from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from erl.data.limits import checked_file, require_size
 from erl.errors import InputError
-from erl.plugins.user_code import located
+from erl.input_files import channels_last
 
-ARRAY_SUFFIXES = (".npy", ".npz")
-_PICTURE_SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".webp",
-    ".pgm",
-    ".ppm",
-    ".pbm",
-)
-_MOST_CHANNELS, _SHEET_SIDE = 4, 640
+_WHITE_BY_DTYPE = {"uint8": 255, "uint16": 65_535}
+_PNG_SIDE = 640
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """By name. That of a .npy file is "images"."""
-    file = checked_file(path)
-    try:
-        if zipfile.is_zipfile(file):
-            with zipfile.ZipFile(file) as archive:
-                require_size(path, sum(each.file_size for each in archive.infolist()))
-            with np.load(file) as loaded:
-                return {name: np.asarray(each) for name, each in loaded.items()}
-        return {"images": np.array(np.load(file, mmap_mode="r"))}
-    except InputError:
-        raise
-    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+def like_training_pictures(pictures: np.ndarray, description: dict[str, Any]) -> np.ndarray:
+    """The pictures with the axes and the scale that the coder's `description` has.
+
+    The scales 0 to 1, 0 to 255 and 0 to 65,535 are converted into each other. Any other mismatch is refused.
+    """
+    pictures = _with_axes(pictures, tuple(description["shape"]))
+    low, high = description["low"], description["high"]
+    # Training pictures that reach into the upper half of a usual scale are taken to be on that scale.
+    usual_whites = (1, *_WHITE_BY_DTYPE.values())
+    white = next((each for each in usual_whites if low >= 0 and each / 2 < high <= each), None)
+    least, most = float(pictures.min()), float(pictures.max())
+    has_fractions = bool((pictures % 1).any())
+    is_far_outside = most > high + (high - low) / 2 or least < low - (high - low) / 2
+
+    if white and pictures.dtype.kind in "fb" and least >= 0 and 0 < most <= 1:
+        return pictures * float(white)
+    if white == 65_535 and pictures.dtype == np.uint8:
+        return pictures * (white / 255)
+    if white and is_far_outside and least >= 0 and not has_fractions:
+        own_white = _WHITE_BY_DTYPE.get(pictures.dtype.name, 255 if most <= 255 else 0)
+        if own_white > white:
+            return pictures * (white / own_white)
+
+    is_scaled_down = description["whole"] and has_fractions and most - least <= (high - low) / 8
+    # With the same bit depth as in training, a picture outside the range is just a brighter one.
+    has_same_depth = pictures.dtype.name == description.get("dtype") in _WHITE_BY_DTYPE
+    if is_scaled_down or (is_far_outside and not has_same_depth):
         raise InputError(
-            f"{path} does not hold plain NumPy arrays ({str(error).partition('. ')[0]}). Save pictures of "
-            "one size with numpy.save or numpy.savez."
-        ) from None
-
-
-def checked_pictures(pictures: np.ndarray, source: object) -> np.ndarray:
-    if pictures.dtype.kind not in "biuf" or pictures.ndim not in (3, 4) or not pictures.size:
-        raise InputError(
-            f"{source} holds {pictures.dtype} of the shape {pictures.shape}. Give numbers of the shape "
-            "[pictures, height, width], with any channels before or after the sides."
-        )
-    if pictures.ndim == 4 and min(pictures.shape[1], pictures.shape[3]) > _MOST_CHANNELS:
-        raise InputError(f"{source} has the shape {pictures.shape}. Give at most {_MOST_CHANNELS} channels.")
-    if pictures.dtype.kind == "f" and (is_wrong := ~np.isfinite(pictures)).any():
-        raise InputError(
-            f"In {source}, picture {np.argwhere(is_wrong)[0, 0]} has NaN or infinity. Remove it."
+            f"The pictures have values from {least:g} to {most:g}, and the model was trained on values from "
+            f"{low:g} to {high:g}. Give them on that scale."
         )
     return pictures
 
 
-def channels_last(pictures: np.ndarray) -> np.ndarray:
-    if pictures.ndim == 3:
-        return pictures[..., None]
-    return pictures if pictures.shape[3] <= _MOST_CHANNELS else pictures.transpose(0, 2, 3, 1)
+def _with_axes(pictures: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Moves, adds or drops the channel axis. Pictures of another size are left for the coder to refuse."""
+    wanted = channels_last(np.empty((0, *shape))).shape[1:]
+    if pictures.shape[1:] == shape or channels_last(pictures).shape[1:] != wanted:
+        return pictures
+    pictures = channels_last(pictures)
+    return pictures if wanted == shape else pictures.transpose(0, 3, 1, 2).reshape(-1, *shape)
 
 
-def read_pictures(path: Path, as_labels: bool = False) -> dict[str, np.ndarray]:
-    """Each `[height, width, channels]`, at its own depth. A folder's go by their file's stem, in order.
-
-    The pages of a stack are numbered, and files that share a stem keep their endings. Labels keep a palette's
-    numbers, and are 0 where they are transparent.
-    """
-    if path.suffix.lower() in ARRAY_SUFFIXES:
-        if len(arrays := read_arrays(path)) != 1:
-            raise InputError(f"{path} holds the arrays {', '.join(arrays)}. Save the pictures alone.")
-        pictures = channels_last(checked_pictures(next(iter(arrays.values())), path))
-        return {str(index): picture for index, picture in enumerate(pictures)}
-    from PIL import Image, ImageOps, ImageSequence
-
-    place, found, size = located(path), {}, 0
-    files = sorted(place.glob("[!.]*")) if place.is_dir() else [place] * place.is_file()
-    files = [each for each in files if each.suffix.lower() in _PICTURE_SUFFIXES and each.is_file()]
-    stems = Counter(each.stem for each in files)
-    for file in files:
-        name = "" if file == place else file.stem if stems[file.stem] == 1 else file.name
-        try:
-            with Image.open(file) as image:
-                # A camera's second picture in a JPEG file is a preview.
-                is_stack = getattr(image, "n_frames", 1) > 1 and image.format != "MPO"
-                for number, page in enumerate(ImageSequence.Iterator(image) if is_stack else [image], 1):
-                    require_size(path, size := size + page.width * page.height * len(page.getbands()))
-                    pixels = _pixels(ImageOps.exif_transpose(page), as_labels)
-                    if not np.isfinite(pixels).all():
-                        raise InputError(f"{file} has NaN or infinity. Remove it.")
-                    found[f"{name} page {number}".lstrip() if is_stack else name or "page 1"] = pixels
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InputError(f"{file} is not a picture that can be read ({error}). Remove it.") from None
-    if not found:
-        raise InputError(
-            f"There are no pictures at {path}. Give a .npy file, or a folder of PNG, JPEG or TIFF files."
-        )
-    return found
-
-
-def _pixels(image: Any, as_labels: bool) -> np.ndarray:
-    is_plain = image.mode in ("L", "F") or image.mode.startswith("I") or (as_labels and image.mode == "P")
-    pixels = np.atleast_3d(np.array(image if is_plain else image.convert("RGBA")))
-    pixels = pixels.astype(pixels.dtype.name)[..., :3]  # in this machine's byte order
-    if not ("transparency" in image.info or {"A", "a"} & set(image.getbands())) or pixels.dtype != np.uint8:
-        return pixels
-    opacity = np.array(image.convert("RGBA"))[..., 3:]
-    if not as_labels:  # on black, since the colours under a transparent pixel are never seen
-        return (pixels * (opacity / 255)).round().astype(np.uint8)
-    if opacity.all():
-        return pixels
-    # Where the background is transparent, an object may be black.
-    return np.dstack([pixels, np.ones_like(opacity)]) * (opacity > 0)
-
-
-def tiled(pictures: np.ndarray) -> np.ndarray:
-    """Pictures with values from 0 to 1, in a square of RGB bytes."""
+def picture_grid(pictures: np.ndarray) -> np.ndarray:
+    """Pictures with values from 0 to 1, laid out as one square image of RGB bytes."""
     pictures = channels_last(pictures)
     pictures = pictures[..., :3] if pictures.shape[3] >= 3 else pictures[..., :1].repeat(3, axis=3)
     across = math.ceil(len(pictures) ** 0.5)
     framed = np.pad(pictures, [(0, -len(pictures) % across), (0, 1), (0, 1), (0, 0)], constant_values=0.5)
-    laid = np.vstack([np.hstack(row) for row in framed.reshape(-1, across, *framed.shape[1:])])[:-1, :-1]
-    return (laid.clip(0, 1) * 255 + 0.5).astype(np.uint8)
+    grid = np.vstack([np.hstack(row) for row in framed.reshape(-1, across, *framed.shape[1:])])[:-1, :-1]
+    return (grid.clip(0, 1) * 255 + 0.5).astype(np.uint8)
 
 
-def sheet(pictures: np.ndarray) -> bytes:
-    """Those tiles as a PNG file."""
+def picture_grid_png(pictures: np.ndarray) -> bytes:
     from PIL import Image
 
-    tiles, file = tiled(pictures), io.BytesIO()
-    zoom = max(1, _SHEET_SIDE // max(tiles.shape))
-    Image.fromarray(tiles.repeat(zoom, 0).repeat(zoom, 1)).save(file, "png")
+    grid, file = picture_grid(pictures), io.BytesIO()
+    zoom = max(1, _PNG_SIDE // max(grid.shape))
+    Image.fromarray(grid.repeat(zoom, 0).repeat(zoom, 1)).save(file, "png")
     return file.getvalue()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from erl.data.model import holds_model, load_model
+from erl.data.loading import holds_model, load_model
 from erl.deploy.recorded_task import TIMEOUT, task_of
 from erl.deploy.vector_scoring import evaluate_vector
 from erl.deploy.video import record, require_video_format
@@ -115,11 +115,12 @@ def evaluate(
     }
     place = None if isinstance(policy, Policy) or cell is not None else Path(policy).expanduser()
     if place and holds_model(place):
-        from erl.deploy.model_scoring import data_of, tested_model
+        from erl.data.model import Model
+        from erl.deploy.model_data import data_of
 
         _refuse_unused(policy, "a model", **playing, episodes=episodes, seed=seed, objective=objective)
-        model = load_model(place, trust=trust)
-        return tested_model(model, data_of(model, str(data) if data else None))
+        model: Model = load_model(place, trust=trust)
+        return model.test_score(data_of(model, str(data) if data else None)) | {"measure": model.score_name}
     _refuse_unused(policy, "no model", data=data)
     if place and (best := load_best(place)):
         _refuse_unused(policy, "a function's best vector", **playing)

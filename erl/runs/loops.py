@@ -12,8 +12,8 @@ from erl.settings.subjects import ON_DATA, subject_of
 LOOPS = {
     "hybrid": "erl.hybrid.loop:hybrid_loop",
     "function": "erl.functions.build:function_loop",
-    "gan": "erl.data.build:gan_loop",
-    "supervised": "erl.data.build:supervised_loop",
+    "gan": "erl.data.gan.build:gan_loop",
+    "supervised": "erl.data.supervised.build:supervised_loop",
 }
 
 

@@ -67,7 +67,7 @@ class Run:
     @property
     def model(self) -> Any:
         """The generator or the predictor that a run on data's `test_return` belongs to."""
-        from erl.data.model import load_model
+        from erl.data.loading import load_model
 
         return load_model(self.folder, self._network, trust=self._is_trusted)
 

@@ -1,1 +1,1 @@
-"""Learning to predict, with a population that answers as an ensemble."""
+"""Learning to predict, with a population that predicts as an ensemble."""

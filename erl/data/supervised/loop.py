@@ -7,11 +7,11 @@ import torch
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.data.dataset import Dataset
-from erl.data.loop import FIRST_COLUMNS, TEST_COLUMNS, DataLoop, Tree
+from erl.data.loop import FIRST_COLUMNS, TEST_COLUMNS, Candidate, DataLoop
 from erl.data.supervised.ensemble import Ensemble
-from erl.data.supervised.fitting import Descent, Fitting, Method, drawn_method
 from erl.data.supervised.likelihoods import log_loss
 from erl.data.supervised.particles import Hypernetwork
+from erl.data.supervised.training import OptimiserChoice, ScheduledOptimiser, Trainer, draw_optimiser
 from erl.loop import Row
 from erl.policies.kinds import require_same_frozen
 from erl.settings.config import AUTO, Config
@@ -21,122 +21,133 @@ from portfolio.learners import snapshots
 from portfolio.modules.isolation import seeded
 
 _MEMBER_COLUMNS = "generation frames member origin parents optimiser learning_rate fitness fate"
-_MEASURES = "diversity takeover selection_intensity validation_log_loss test_log_loss test_member_log_loss"
+_METRICS = "diversity takeover selection_intensity validation_log_loss test_log_loss test_member_log_loss"
 # Lexicase selection sees a member's fitness on this many parts of the validation rows.
-_CASES = 20
+_LEXICASE_PARTS = 20
 _FEWEST_STEPS, _USUAL_STEPS, _MOST_STEPS = 5, 200, 1000
 
 
 class SupervisedLoop(DataLoop):
-    """Members take steps, are scored on the validation part, and are bred. A hypernetwork's are drawn."""
+    """Members take gradient steps, are scored on the validation part, and are bred.
+
+    There is no `population` for a lone member, nor for a hypernetwork, which draws new members each
+    generation.
+    """
 
     def __init__(
-        self, config: Config, data: Dataset, fitting: Fitting, population: Population | None
+        self, config: Config, data: Dataset, trainer: Trainer, population: Population | None
     ) -> None:
-        # Stopping at the best generation is what keeps a model from overfitting, so each is looked at.
-        super().__init__(
-            config,
-            fitting.options,
-            data,
-            EvaluationSchedule(1 if config.eval_every == AUTO else config.eval_every, 1.0),
-        )
+        # Saving the best generation is the early stopping that prevents overfitting, so each is evaluated.
+        schedule = EvaluationSchedule(1 if config.eval_every == AUTO else config.eval_every, 1.0)
+        super().__init__(config, trainer.options, data, schedule)
         self.columns = {
             "population": _MEMBER_COLUMNS.split(),
-            "progress": [*FIRST_COLUMNS, *_MEASURES.split(), *TEST_COLUMNS],
+            "progress": [*FIRST_COLUMNS, *_METRICS.split(), *TEST_COLUMNS],
         }
-        self._fitting, self._population = fitting, population
-        self._genomes = np.stack([fitting.network.initial(self._seeds.rng("founder", 0))])
+        self._trainer, self._population = trainer, population
+        self._genomes = np.stack([trainer.network.initial(self._seeds.rng("founder", 0))])
         self._hypernetwork = None
-        if fitting.options.ensemble == "hypernetwork":
+        if trainer.options.ensemble == "hypernetwork":
             with seeded(rng := self._seeds.rng("hypernetwork")):
-                self._hypernetwork = Hypernetwork(fitting.network, rng).to(config.device)
+                self._hypernetwork = Hypernetwork(trainer.network, rng).to(config.device)
 
     def _train(self) -> tuple[Row, list[Row]]:
-        config, fitting, population = self.config, self._fitting, self._population
+        config, trainer, population = self.config, self._trainer, self._population
         rng, size = self._seeds.rng("steps", self._generation), config.population
-        steps, breeds = self._steps()
+        steps, breeds = self._plan_generation()
         frames = min(size * steps * config.batch_size, config.frames - self._frames)
         self._frames += frames
-        methods = [drawn_method(fitting.options, rng) for _ in range(size)]
+        choices = [draw_optimiser(trainer.options, rng) for _ in range(size)]
         if self._hypernetwork:
-            methods = methods[:1] * size
-            self._genomes = self._drawn(self._hypernetwork, methods[0], frames // size, rng)
+            choices = choices[:1] * size
+            self._genomes = self._train_hypernetwork(self._hypernetwork, choices[0], frames // size, rng)
         else:
             before = population.genomes if population else self._genomes
-            after = fitting.trained(before, methods, frames // size, rng)
+            after = trainer.train(before, choices, frames // size, rng)
             # A member whose optimiser diverged stays as it was, and draws another next time.
             self._genomes = np.where(np.isfinite(after).all(axis=1, keepdims=True), after, before)
 
         self._ensemble = Ensemble.calibrated(
-            fitting.network, fitting.belief, self._genomes, self._data.validation
+            trainer.network, trainer.likelihood, self._genomes, self._data.validation
         )
-        self._likelihoods = self._ensemble.log_likelihoods(self._data.validation)
-        fitness = self._likelihoods.mean(1).numpy()
+        self._log_likelihoods = self._ensemble.log_likelihoods(self._data.validation)
+        fitness = self._log_likelihoods.mean(1).numpy()
         row = {"fitness_best": fitness.max(), "fitness_mean": fitness.mean()}
         row["diversity"] = float(self._genomes.var(axis=0).mean() ** 0.5)
         members = [
             {"member": index, "origin": "drawn" if self._hypernetwork else "initial", "fitness": score}
-            | method._asdict()
-            for index, (method, score) in enumerate(zip(methods, fitness, strict=True))
+            | choice._asdict()
+            for index, (choice, score) in enumerate(zip(choices, fitness, strict=True))
         ]
         if population:
             population.rewrite(self._genomes)
             row |= self._breed(population, members) if breeds else {}
         return row, members
 
-    def _steps(self) -> tuple[int, bool]:
-        """A generation's steps, and whether breeding follows them.
+    def _plan_generation(self) -> tuple[int, bool]:
+        """The number of steps, and whether breeding follows them.
 
-        A small table may be overfitted within one full generation, so the first is cut into pieces that
-        double. To breed after each would soon leave copies of one member, which make a poor ensemble.
+        A small table may be overfitted within one generation of the usual length. So that first stretch is
+        cut into short generations, each as long as all before it, and any of them may give the saved model.
+        Breeding waits until the stretch is over, or it would soon leave copies of one member, which make a
+        poor ensemble.
         """
-        config, steps = self.config, self._fitting.options.steps
+        config, steps = self.config, self._trainer.options.steps
         if isinstance(steps, int):
             return steps, True
         epoch = len(self._data.training.rows) // config.batch_size
+        usual = min(max(epoch, _USUAL_STEPS), _MOST_STEPS)
         taken = self._frames // (config.population * config.batch_size)
-        full = min(max(epoch, _USUAL_STEPS), _MOST_STEPS)
-        end = full
+        if taken >= usual:
+            return usual, True
+        end = usual
         while end // 2 > max(taken, epoch, _FEWEST_STEPS):
             end //= 2
-        return end - taken if taken < full else full, end == full
+        return end - taken, end == usual
 
-    def _drawn(
-        self, hypernetwork: Hypernetwork, method: Method, samples: int, rng: np.random.Generator
+    def _train_hypernetwork(
+        self, hypernetwork: Hypernetwork, choice: OptimiserChoice, samples: int, rng: np.random.Generator
     ) -> np.ndarray:
-        fitting, size = self._fitting, self.config.population
-        template = fitting.network.holding(self._genomes[0]).to(self.config.device).train()
-        descent = Descent(hypernetwork.parameters(), method, fitting.options, fitting.steps_for(samples))
-        for batch in fitting.batches(samples, rng):
-            members = [fitting.network.as_function(template, genome) for genome in hypernetwork(size)]
-            (fitting.joint_loss(members, batch) / size).backward()
-            descent.step()
+        """Returns newly drawn genomes."""
+        trainer, size = self._trainer, self.config.population
+        template = trainer.network.holding(self._genomes[0]).to(self.config.device).train()
+        optimiser = ScheduledOptimiser(
+            hypernetwork.parameters(), choice, trainer.options, trainer.steps_for(samples)
+        )
+        for batch in trainer.batches(samples, rng):
+            members = [trainer.network.as_function(template, genome) for genome in hypernetwork(size)]
+            (trainer.joint_loss(members, batch) / size).backward()
+            optimiser.step()
         return np.asarray(hypernetwork(size).numpy(force=True))
 
     def _breed(self, population: Population, rows: list[Row]) -> Row:
+        """Adds each member's lineage and fate to its row, and returns the metrics of selection."""
         members, takeover = population.members, population.takeover()
-        parts = self._likelihoods.tensor_split(min(_CASES, self._likelihoods.shape[1]), dim=1)
+        parts = self._log_likelihoods.tensor_split(
+            min(_LEXICASE_PARTS, self._log_likelihoods.shape[1]), dim=1
+        )
         cases = torch.stack([part.mean(1) for part in parts], dim=1).numpy()
-        scores = Scores(self._likelihoods.mean(1).numpy(), self._generation, self._frames, returns=cases)
+        scores = Scores(self._log_likelihoods.mean(1).numpy(), self._generation, self._frames, returns=cases)
         turnover = population.advance(scores, self._seeds.rng("breeding", self._generation))
         for row, member, fate in zip(rows, members, turnover.fates, strict=True):
             parents = " ".join(map(str, member.parents))
             row |= {"member": member.number, "origin": member.origin, "parents": parents, "fate": fate}
         return {"takeover": takeover, "selection_intensity": turnover.intensity}
 
-    def _contender(self) -> tuple[Tree, float, Row]:
-        data, loss = self._data, log_loss(self._likelihoods)
-        model: Tree = {
+    def _candidate(self) -> Candidate:
+        tree = {
             "model": "predictor",
-            "network": self._fitting.network.describe(),
-            "coder": data.coder.description,
+            "network": self._trainer.network.describe(),
+            "coder": self._data.coder.description,
+            "target": self._data.target,
+            "weights": self._genomes,
+            "sharpness": self._ensemble.sharpness,
         }
-        model |= {"target": data.target, "weights": self._genomes, "sharpness": self._ensemble.sharpness}
-        model["info"] = {"origin": "ensemble"}
-        return model, loss, {"validation_log_loss": loss}
+        loss = log_loss(self._log_likelihoods)
+        return Candidate(tree, "ensemble", loss, {"validation_log_loss": loss})
 
-    def _tested(self, model: Tree) -> Row:
-        score = self._ensemble.scored(self._data.test)
+    def _test(self, candidate: Candidate) -> Row:
+        score = self._ensemble.score(self._data.test)
         return {
             "test_return": score["mean"],
             "test_std": score["std"],
@@ -154,7 +165,7 @@ class SupervisedLoop(DataLoop):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         if self._champion:
-            require_same_frozen(self._fitting.network, self._champion["network"])
+            require_same_frozen(self._trainer.network, self._champion["network"])
         if self._population:
             self._population.restore(state["population"])
             return

@@ -1,4 +1,4 @@
-"""Members as particles that repel (Liu and Wang 2016), and a network that draws such members."""
+"""Diverse members: the repulsion of SVGD (Liu and Wang 2016), and a hypernetwork that draws members."""
 
 import math
 
@@ -14,17 +14,18 @@ CODE_SIZE, BASES = 8, 16
 def stein_loss(functions: Tensor) -> Tensor:
     """A loss whose descent is the repulsion of Stein variational gradient descent.
 
-    `functions` is `[members, ...]`: what each member says of the same rows, since weights can differ widely
-    and still say the same (Wang et al. 2019). The kernel's width is by the median heuristic.
+    `functions` is `[members, ...]`: each member's outputs on the same rows, since very different weights can
+    compute the same function (Wang et al. 2019). The kernel's bandwidth follows the median heuristic.
     """
     points = functions.flatten(1)
     squares = ((points[:, None] - points.detach()) ** 2).sum(2)
-    apart = squares.detach()[~torch.eye(len(points), dtype=torch.bool, device=points.device)]
-    return (-squares / (apart.median() / math.log(len(points) + 1) + 1e-6)).exp().mean(1).sum()
+    between_members = squares.detach()[~torch.eye(len(points), dtype=torch.bool, device=points.device)]
+    bandwidth = between_members.median() / math.log(len(points) + 1) + 1e-6
+    return (-squares / bandwidth).exp().mean(1).sum()
 
 
 class Hypernetwork(nn.Module):
-    """Maps a normal code to a member's weights. At first they are spread as new networks' are."""
+    """Maps a normal code to a member's weights. At first they vary as freshly initialised networks do."""
 
     def __init__(self, network: ModuleNetwork, rng: np.random.Generator) -> None:
         super().__init__()

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from erl.data.model import Model, holds_model, load_model
-from erl.data.supervised.predictor import Predictor
-from erl.deploy.compression.student import Student, matrices
+from erl.data.loading import holds_model, load_model
+from erl.data.model import Model
+from erl.data.supervised.model import Predictor
+from erl.deploy.compression.student import Student, weight_matrices
 from erl.deploy.compression.teachers import GeneratorTeacher, PolicyTeacher, PredictorTeacher, Teacher
-from erl.deploy.model_scoring import data_of
+from erl.deploy.model_data import data_of
 from erl.deploy.recorded_task import task_of
 from erl.deploy.scoring import test_seeds
 from erl.errors import InputError
@@ -27,36 +28,37 @@ _PRUNING_STAGES = 6
 
 
 class Stage(NamedTuple):
-    """`weights` counts those that are not zero, and `packed` the bytes that xz leaves of all parameters."""
+    """`weights` counts those that are not zero, and `packed_bytes` is the size of all parameters in xz."""
 
     result: Policy | Model
     weights: int
-    packed: int
+    packed_bytes: int
 
 
-def teacher_at(
+def load_teacher(
     path: Path, env: Any = None, data: str | None = None, episodes: int | None = None, trust: bool = False
 ) -> Teacher:
     is_model = holds_model(path)
     options = {"--env": env, "--episodes": episodes} if is_model else {"--data": data}
-    if idle := [flag for flag, value in options.items() if value is not None]:
-        raise InputError(f"{path} holds a {'model' if is_model else 'policy'}, so leave {idle[0]} out.")
+    if unused := [flag for flag, value in options.items() if value is not None]:
+        raise InputError(f"{path} holds a {'model' if is_model else 'policy'}, so leave {unused[0]} out.")
     if is_model:
         model = load_model(path, trust=trust)
-        return (PredictorTeacher if isinstance(model, Predictor) else GeneratorTeacher)(
-            model, data_of(model, data)
-        )
+        teacher_type = PredictorTeacher if isinstance(model, Predictor) else GeneratorTeacher
+        return teacher_type(model, data_of(model, data))
     policy = load_policy(path, trust=trust)
     return PolicyTeacher(policy, task_of(policy, env), test_seeds(policy, episodes))
 
 
-def stages(teacher: Teacher, sparsity: float, binary: bool, steps: int, seed: int) -> Iterator[Stage]:
-    """The original, then each stage. Their test scores choose nothing: the last is the result."""
+def compress_in_stages(
+    teacher: Teacher, sparsity: float, binary: bool, steps: int, seed: int
+) -> Iterator[Stage]:
+    """The original, then each stage. The last is the result, so that no test score takes part in a choice."""
     layout = teacher.network.layout
 
     def stage(genome: np.ndarray | None, record: dict[str, Any]) -> Stage:
         genomes = teacher.genomes if genome is None else genome[None]
-        count = sum(int(np.count_nonzero(each.view(genomes))) for each in matrices(layout))
+        count = sum(int(np.count_nonzero(each.view(genomes))) for each in weight_matrices(layout))
         return Stage(teacher.result(genome, record), count, len(lzma.compress(genomes.tobytes())))
 
     student, genome = Student(layout, teacher.genome, binary), teacher.genome
@@ -64,10 +66,10 @@ def stages(teacher: Teacher, sparsity: float, binary: bool, steps: int, seed: in
         yield stage(None, {})
         for number in range(1, STAGES + 1):
             share = sparsity * (1 - max(0, 1 - number / _PRUNING_STAGES) ** 3)
-            with seeded(rng := Seeds(seed).rng("compression", number)):
+            rng, stage_steps = Seeds(seed).rng("compression", number), -(-steps // STAGES)
+            with seeded(rng):
                 student.prune(share)
-                student.learn(teacher.lessons(genome, each := -(-steps // STAGES), rng), each)
-            genome = student.genome().numpy(force=True) + np.float32(0)  # which makes -0 into 0
-            yield stage(
-                genome, {"compression": {"sparsity": share, "binary": binary, "steps": steps, "seed": seed}}
-            )
+                student.learn(teacher.distillation_loss(genome, stage_steps, rng), stage_steps)
+            genome = student.genome().numpy(force=True) + np.float32(0)  # turns -0 into 0
+            record = {"sparsity": share, "binary": binary, "steps": steps, "seed": seed}
+            yield stage(genome, {"compression": record})

@@ -1,4 +1,4 @@
-"""What can be compressed. Each gives lessons to imitate, and scores a genome in its own place."""
+"""The originals that can be compressed. Each gives a distillation loss, and scores a student's genome."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from erl.data.dataset import Dataset
-from erl.data.gan.generator import Generator, drawn_latents, network_of
-from erl.data.model import Model, tree_of
-from erl.data.supervised.predictor import Predictor, ensemble_of
-from erl.deploy.model_scoring import tested_model
+from erl.data.gan.generator import draw_latents, network_of
+from erl.data.gan.model import Generator
+from erl.data.model import Model
+from erl.data.supervised.model import Predictor
 from erl.deploy.scoring import TIMEOUT
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
@@ -34,11 +34,14 @@ Loss = Callable[[Tensor], Tensor]
 
 
 class Teacher(ABC):
-    """The student starts from `genome`. `genomes` has all that the original holds."""
+    """The student starts from `genome`.
+
+    `genomes` has all the original's networks: several for an ensemble.
+    """
 
     genome: np.ndarray
     genomes: np.ndarray
-    measure: str
+    score_name: str
 
     def __init__(self, network: Any, genome: np.ndarray, inputs: int) -> None:
         if not isinstance(network, Mlp | ModuleNetwork):
@@ -57,10 +60,10 @@ class Teacher(ABC):
         return rows
 
     @abstractmethod
-    def lessons(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
-        """For that many steps: a loss on a new batch at each call.
+    def distillation_loss(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
+        """A loss to call for that many steps.
 
-        Test episodes and test rows are never among them.
+        Each call draws a new batch, never from test episodes or test rows.
         """
 
     @abstractmethod
@@ -69,9 +72,9 @@ class Teacher(ABC):
 
 
 class PolicyTeacher(Teacher):
-    """The lessons are the states that the student meets, with the teacher's actions (Ross et al. 2011)."""
+    """The student imitates the teacher in the states that it visits itself (DAgger; Ross et al. 2011)."""
 
-    measure = "return"
+    score_name = "return"
 
     def __init__(self, policy: Policy, task: Task, seeds: list[int]) -> None:
         self._policy, self._seeds = policy, seeds
@@ -88,7 +91,8 @@ class PolicyTeacher(Teacher):
             ]
             return runner.start(jobs)()
 
-    def _gather(self, genome: np.ndarray, wanted: int, rng: np.random.Generator) -> None:
+    def _collect(self, genome: np.ndarray, wanted: int, rng: np.random.Generator) -> None:
+        """Plays until about that many steps are recorded, and labels them with the teacher's outputs."""
         wanted, steps, count = min(wanted, _MOST_ENTRIES // self._task.observations.size), 0, 0
         while steps < wanted and count < _MOST_EPISODES:
             more = min(-(-(wanted - steps) * count // steps), _MOST_EPISODES - count) if steps else 1
@@ -100,82 +104,81 @@ class PolicyTeacher(Teacher):
                     )
                     self._episodes.append((rows, self._outputs(torch.tensor(self.genome), rows).detach()))
 
-    def lessons(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
+    def distillation_loss(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
         if not self._episodes:
-            self._gather(self.genome, _SAMPLES_PER_STEP * steps, rng)
-        self._gather(student, _SAMPLES_PER_STEP * steps, rng)
+            self._collect(self.genome, _SAMPLES_PER_STEP * steps, rng)
+        self._collect(student, _SAMPLES_PER_STEP * steps, rng)
         if not self._episodes:
             raise RunError("Every episode was faulty, so there is nothing to imitate. Mend the environment.")
-        all_rows, all_wanted = map(torch.cat, zip(*self._episodes, strict=True))
+        all_rows, all_targets = map(torch.cat, zip(*self._episodes, strict=True))
         head = self.network.head
-        # Values that lie close together must still leave one choice clearly the best.
-        gaps = by_factor(head, all_wanted).topk(min(2, head.widest)).values.diff().abs()
-        sharpness = 4 / (float(gaps.median()) or 1.0) if gaps.numel() else 1.0
+        # Q-values may lie close together, so they are scaled until the best choice clearly stands out.
+        gaps = by_factor(head, all_targets).topk(min(2, head.widest)).values.diff().abs()
+        inverse_temperature = 4 / (float(gaps.median()) or 1.0) if gaps.numel() else 1.0
 
         def loss(genome: Tensor) -> Tensor:
             if self.network.memory:
-                rows, wanted = self._episodes[rng.integers(len(self._episodes))]
+                rows, targets = self._episodes[rng.integers(len(self._episodes))]
             else:
                 chosen = torch.tensor(rng.integers(len(all_rows), size=self._batch))
-                rows, wanted = all_rows[chosen], all_wanted[chosen]
+                rows, targets = all_rows[chosen], all_targets[chosen]
             outputs = self._outputs(genome, rows)
             if not head.discrete:
                 # The second term reaches a student whose tanh is saturated on the wrong side.
-                return ((outputs.tanh() - wanted.tanh()) ** 2 + 0.01 * (outputs - wanted).abs()).mean()
+                return ((outputs.tanh() - targets.tanh()) ** 2 + 0.01 * (outputs - targets).abs()).mean()
             forbidden = ~allowed_choices(head, rows)
-            own, theirs = (
-                (sharpness * by_factor(head, each)).masked_fill(forbidden, -1e9) for each in (outputs, wanted)
+            student_logits, teacher_logits = (
+                (inverse_temperature * by_factor(head, each)).masked_fill(forbidden, -1e9)
+                for each in (outputs, targets)
             )
-            return -(theirs.softmax(2) * own.log_softmax(2)).sum(2).mean()
+            return -(teacher_logits.softmax(2) * student_logits.log_softmax(2)).sum(2).mean()
 
         return loss
 
     def result(self, genome: np.ndarray | None, record: dict[str, Any]) -> Policy:
         genome = self.genome if genome is None else genome
-        score, (actor, *codecs) = (
-            tested(self._play(genome, self._seeds, record=False)),
-            parts_of(self._policy),
-        )
+        score = tested(self._play(genome, self._seeds, record=False))
+        actor, *codecs = parts_of(self._policy)
         info = self._policy.info | record | {"test_seeds": self._seeds, "test_info": score["info"]}
         info |= {"test_return": score["mean"], "test_std": score["std"], "test_faults": score["faults"]}
         return Policy(replace(actor, weights=genome), *codecs, info)  # type: ignore[arg-type, call-arg]
 
 
-def _scored(model: Model, data: Dataset, record: dict[str, Any]) -> Model:
-    score = tested_model(model, data)
+def _with_test_score(model: Model, data: Dataset, record: dict[str, Any]) -> Model:
+    score = model.test_score(data)
     kept = {name: each for name, each in model.info.items() if not name.startswith(("test_", "validation_"))}
-    model.info = tree_of(model)["info"] = (
-        kept
-        | record
-        | {"test_return": score["mean"], "test_std": score["std"], "test_samples": score["samples"]}
-    )
+    scores = {"test_return": score["mean"], "test_std": score["std"], "test_samples": score["samples"]}
+    model.tree["info"] = kept | record | scores
     return model
 
 
 class PredictorTeacher(Teacher):
-    """The ensemble teaches one network, which starts as its best member, on blends of training rows."""
+    """The ensemble teaches one network, which starts as its best member, on mixup blends of training rows."""
 
     def __init__(self, model: Predictor, data: Dataset) -> None:
-        self._tree, self._ensemble, self._data = tree_of(model), ensemble_of(model), data
+        self._tree, self._ensemble, self._data = model.tree, model.ensemble, data
         ensemble = self._ensemble
         best = int(ensemble.log_likelihoods(data.validation).mean(1).argmax())
         super().__init__(ensemble.network, ensemble.genomes[best], data.coder.size)
-        self._belief, self._sharpness = ensemble.belief, ensemble.sharpness[[best]]
-        self.genomes, self.measure = ensemble.genomes, ensemble.belief.score_name
+        self._likelihood, self._sharpness = ensemble.likelihood, ensemble.sharpness[[best]]
+        self.genomes, self.score_name = ensemble.genomes, model.score_name
 
-    def lessons(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
+    def distillation_loss(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
         training = self._data.training.rows
         count = min(2 * _SAMPLES_PER_STEP * steps, 100_000, _MOST_ENTRIES // training.shape[1])
         first, second = training[rng.integers(len(training), size=(2, count))]
         blends = first + rng.beta(0.4, 0.4, (count, 1)).astype(np.float32) * (second - first)
-        rows, wanted = torch.tensor(blends), self._belief.pooled(self._ensemble.outputs(blends))
+        rows, targets = (
+            torch.tensor(blends),
+            self._likelihood.distillation_targets(self._ensemble.outputs(blends)),
+        )
 
         def loss(genome: Tensor) -> Tensor:
             chosen = torch.tensor(rng.integers(count, size=self._batch // 2))
-            outputs = self._belief.sharpened(
+            outputs = self._likelihood.sharpened(
                 self._outputs(genome, rows[chosen]), torch.tensor(self._sharpness)
             )[0]
-            return self._belief.divergence(outputs, wanted[chosen]).mean()
+            return self._likelihood.distillation_loss(outputs, targets[chosen]).mean()
 
         return loss
 
@@ -183,26 +186,28 @@ class PredictorTeacher(Teacher):
         tree = self._tree | (
             {} if genome is None else {"weights": genome[None], "sharpness": self._sharpness}
         )
-        return _scored(Predictor(tree, self.network), self._data, record)
+        return _with_test_score(Predictor(tree, self.network), self._data, record)
 
 
 class GeneratorTeacher(Teacher):
-    measure = "negated MMD²"
+    """The student imitates the teacher's outputs for the same latents."""
+
+    score_name = Generator.score_name
 
     def __init__(self, model: Generator, data: Dataset) -> None:
-        self._tree, self._data = tree_of(model), data
+        self._tree, self._data = model.tree, data
         super().__init__(network := network_of(self._tree), self._tree["weights"], network.inputs)
 
-    def lessons(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
+    def distillation_loss(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
         teacher = torch.tensor(self.genome)
 
         def loss(genome: Tensor) -> Tensor:
-            latents = torch.tensor(drawn_latents(self.network, self._tree["prior"], self._batch, rng)[1])
+            latents = torch.tensor(draw_latents(self.network, self._tree["prior"], self._batch, rng)[1])
             return (self._outputs(genome, latents) - self._outputs(teacher, latents)).abs().mean()
 
         return loss
 
     def result(self, genome: np.ndarray | None, record: dict[str, Any]) -> Model:
-        return _scored(
+        return _with_test_score(
             Generator(self._tree | {"weights": self.genome if genome is None else genome}), self._data, record
         )

@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 
-from erl.data.pictures import read_pictures
 from erl.envs.maps import REWARD_MAP
+from erl.envs.pixels.picture_files import read_pictures
 from erl.errors import InputError
 from erl.plugins.user_code import located
 

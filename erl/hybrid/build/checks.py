@@ -5,11 +5,9 @@ from typing import Any
 
 from erl.errors import InputError
 from erl.evolution.population import require_fitness_episode_limit
-from erl.memory import require_memory
+from erl.memory import MOST_BATCH_UNITS, require_memory
 from erl.settings.config import Config
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
-
-MOST_BATCH_UNITS = 250_000_000
 
 
 def build(kind: str, text: str, table: Mapping[str, Any], settled: dict[str, Any], *arguments: Any) -> Any:

@@ -3,9 +3,7 @@ import pytest
 
 import erl
 from erl.cli import main
-from erl.data.model import tree_of
-from erl.data.supervised.predictor import ensemble_of
-from erl.deploy.compression.student import Student, matrices
+from erl.deploy.compression.student import Student, weight_matrices
 from erl.policies.policy import parts_of
 from populations.networks.layout import layered
 from tests.runs import tiny
@@ -19,7 +17,7 @@ def test_the_smallest_weights_go_and_no_layer_is_emptied():
     layout.views(genome)[2][:] *= 1e-3
     (student := Student(layout, genome, binary=False)).prune(0.75)
     pruned = student.genome().numpy(force=True)
-    assert sum(np.count_nonzero(each.view(pruned)) for each in matrices(layout)) == 30
+    assert sum(np.count_nonzero(each.view(pruned)) for each in weight_matrices(layout)) == 30
     for segment, before, after in zip(
         layout.segments, layout.views(genome), layout.views(pruned), strict=True
     ):
@@ -40,7 +38,9 @@ def test_a_pruned_policy_imitates_the_original_and_is_scored_and_exported(tmp_pa
     assert before.items() <= contents(tmp_path).items()
     small, last = erl.load_policy(file), capsys.readouterr().out.splitlines()[-2].split()
     actor = parts_of(small)[0]
-    weights = np.concatenate([each.view(actor.weights).ravel() for each in matrices(actor.network.layout)])
+    weights = np.concatenate(
+        [each.view(actor.weights).ravel() for each in weight_matrices(actor.network.layout)]
+    )
     assert last[1:3] == [f"{np.count_nonzero(weights):,}", f"{(weights == 0).mean():.1%}"]
     assert (weights == 0).sum() == np.ceil(0.6 * len(weights))
     assert erl.evaluate(file)["mean"] == small.info["test_return"] == pytest.approx(float(last[-1]), rel=1e-4)
@@ -52,8 +52,8 @@ def test_an_ensemble_becomes_one_binary_network(tmp_path, table):
     run, file = supervised(tmp_path, table), tmp_path / "compressed.safetensors"
     assert main(["compress", str(tmp_path), "--binary", "--steps", "200"]) == 0
     model = erl.load_model(file)
-    (genome,) = tree_of(model)["weights"]
-    for segment in matrices(ensemble_of(model).network.layout):
+    (genome,) = model.tree["weights"]
+    for segment in weight_matrices(model.ensemble.network.layout):
         assert not np.ptp(abs(segment.view(genome)), axis=0).any()
     assert erl.evaluate(file)["mean"] == model.info["test_return"] >= 0.95 * run.test_return
     assert main(["export", str(file)]) == 0

@@ -7,20 +7,20 @@ from PIL import Image
 
 import erl
 from erl.cli import main
-from erl.data.gan.adversaries import LOSSES, folded
-from erl.data.gan.discrepancy import Discrepancy
+from erl.data.gan.mmd import Mmd
+from erl.data.gan.training import LOSSES
 from erl.runs.loops import make_loop
 from tests.tables import GAN, flowers, gan
 
 
-def rivals_of(options="", **changes):
+def trainer_of(options="", **changes):
     loop = make_loop(erl.Config(objective=f"gan,data=ring,blur=0{options}", **GAN | changes))
-    return loop._rivals, loop._real[:32], loop._network
+    return loop._trainer, loop._real[:32]
 
 
-def test_the_discrepancy_is_zero_within_its_error_for_like_samples_and_grows_with_a_gap():
+def test_the_mmd_is_zero_within_its_error_for_like_samples_and_grows_with_a_gap():
     rng = np.random.default_rng(0)
-    measure = Discrepancy(rng.standard_normal((500, 3), np.float32))
+    measure = Mmd(rng.standard_normal((500, 3), np.float32))
     (same, error), (near, _), (far, _) = (
         measure(rng.standard_normal((500, 3), np.float32) + gap) for gap in (0, 0.3, 1)
     )
@@ -28,36 +28,39 @@ def test_the_discrepancy_is_zero_within_its_error_for_like_samples_and_grows_wit
 
 
 def test_each_mutant_steps_down_its_own_loss():
-    rivals, real, _ = rivals_of(population=2)
-    children, (real_logits, _) = rivals.mutants(real, np.random.default_rng(0))
+    trainer, real = trainer_of(population=2)
+    children, (real_logits, _) = trainer.mutate(real, np.random.default_rng(0))
     for parent in range(2):
-        for place, loss in enumerate(LOSSES.values()):
-            weights = rivals.parents[0][parent : parent + 1].clone().requires_grad_()
-            logits = rivals.discriminator(
-                rivals._generated(weights, rivals._latents(32, np.random.default_rng(0)))
+        for index, loss in enumerate(LOSSES.values()):
+            weights = trainer.generators.weights[parent : parent + 1].clone().requires_grad_()
+            logits = trainer.discriminator(
+                trainer.generate(weights, trainer.draw_latents(32, np.random.default_rng(0)))
             )[0]
             (gradient,) = torch.autograd.grad(loss(logits[0], real_logits[0]), weights)
             torch.testing.assert_close(
-                children.momenta[4 * parent + place], gradient[0] / gradient.norm() / 2, atol=1e-4, rtol=0
+                children.first_moments[4 * parent + index],
+                gradient[0] / gradient.norm() / 2,
+                atol=1e-4,
+                rtol=0,
             )
-            assert (children.weights[4 * parent + place] - weights[0]) @ gradient[0] < 0
+            assert (children.weights[4 * parent + index] - weights[0]) @ gradient[0] < 0
 
 
 def test_the_saved_generator_draws_what_the_trained_one_does():
-    rivals, _, network = rivals_of(hidden=(16, 8))
-    latents = rivals._latents(300, np.random.default_rng(0))
-    saved = folded(network, rivals.parents[0][0].numpy())
+    trainer, _ = trainer_of(hidden=(16, 8))
+    latents = trainer.draw_latents(300, np.random.default_rng(0))
+    saved = trainer.generate.folded(trainer.generators.weights[0].numpy())
     np.testing.assert_allclose(
-        network.outputs_on(saved, latents.numpy()),
-        rivals._generated(rivals.parents[0], latents)[0],
+        trainer.generate.network.outputs_on(saved, latents.numpy()),
+        trainer.generate(trainer.generators.weights, latents)[0],
         atol=1e-4,
     )
 
 
 def test_a_sample_does_not_depend_on_its_batch():
-    rivals, _, _ = rivals_of()
-    latents = rivals._latents(50, np.random.default_rng(0))
-    few, many = (rivals._generated(rivals.parents[0], each) for each in (latents[:3], latents))
+    trainer, _ = trainer_of()
+    latents = trainer.draw_latents(50, np.random.default_rng(0))
+    few, many = (trainer.generate(trainer.generators.weights, each) for each in (latents[:3], latents))
     torch.testing.assert_close(few, many[:, :3])
 
 
@@ -108,7 +111,7 @@ def test_samples_come_in_the_datas_own_columns_units_and_dialect(tmp_path, capsy
     assert main(["predict", str(run.folder), str(file)]) == 2 and "erl sample" in capsys.readouterr().err
 
 
-def test_pictures_are_drawn_as_a_sheet_or_an_array(tmp_path, pictures):
+def test_pictures_are_drawn_as_a_grid_or_an_array(tmp_path, pictures):
     folder = str(gan(tmp_path, pictures, ",ignore=y").folder)
     assert (
         main(["sample", folder, "--count", "4"]) == main(["sample", folder, "--to", f"{folder}/x.npy"]) == 0

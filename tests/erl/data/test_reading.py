@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from erl import InputError
+from erl import InputError, input_files
 from erl.data import limits
 from erl.data.dataset import load_dataset
 from erl.data.options import SupervisedOptions
@@ -83,7 +83,7 @@ def test_parts_are_apart_and_balanced_and_scales_come_from_training_alone(tmp_pa
 
 def test_sizes_past_the_limits_are_refused(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "bomb.npz", x=np.zeros((100, 20, 20)), kind=np.arange(100) % 2)
-    monkeypatch.setattr(limits, "MOST_FILE_BYTES", 100_000)
+    monkeypatch.setattr(input_files, "MOST_FILE_BYTES", 100_000)
     with pytest.raises(InputError, match="the limit is"):
         loaded(tmp_path, (tmp_path / "bomb.npz").read_bytes(), "data.npz")
     monkeypatch.setattr(limits, "MOST_ENTRIES", 100)

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from erl import storage
 from erl.data.dataset import Dataset
-from erl.data.gan.generator import Generator
-from erl.data.model import load_model, tree_of
-from erl.data.pictures import tiled
-from erl.deploy.model_scoring import data_of
+from erl.data.gan.model import Generator
+from erl.data.loading import load_model
+from erl.data.pictures import picture_grid
+from erl.deploy.model_data import data_of
 from erl.deploy.recorded_task import task_of
 from erl.deploy.video import played_steps
 from erl.errors import InputError
@@ -21,11 +21,11 @@ from erl.plugins.user_code import chdir_back
 from erl.policies.policy import POLICY_FILE, Policy, fitted, load_policy
 from trackers.model_plots import plot_amounts, plot_panels, plot_samples, plot_uncertainty
 
-_POINTS, _BARS, _PICTURES, _EPISODES = 2000, 300, 64, 3
+_MOST_POINTS, _MOST_ERROR_BARS, _MOST_PICTURES, _EPISODES = 2000, 300, 64, 3
 
 
 def draw_any_result(folder: Path, beside: Path, number: str, env: str | None, trust: bool) -> str:
-    """Draw it, if the run has such a result, and say what came of it."""
+    """Draws the result into a file `beside` the plot, if the run has one. Returns a line for the user."""
     try:
         tree = storage.load(folder / POLICY_FILE, "policy")
     except storage.DamagedFile:
@@ -45,14 +45,13 @@ def draw_any_result(folder: Path, beside: Path, number: str, env: str | None, tr
     return f"Wrote {target}"
 
 
-def _samples(model: Any, data: Dataset) -> Figure:
+def _samples(model: Generator, data: Dataset) -> Figure:
     coder, real = data.coder, data.test.rows
     if coder.shape:
-        real = real[:_PICTURES].reshape(-1, *coder.shape)
-        samples = model.sample(len(real))
-        drawn = coder.shades(np.asarray(samples[coder.names] if coder.columns else samples))
-        return plot_panels([{"held out": tiled(real), "drawn": tiled(drawn)}])
-    tables = coder.decode(real[:_POINTS]), model.sample(min(len(real), _POINTS))
+        real = real[:_MOST_PICTURES].reshape(-1, *coder.shape)
+        drawn = coder.scaled_pictures(model.sample_pictures(len(real)))
+        return plot_panels([{"held out": picture_grid(real), "drawn": picture_grid(drawn)}])
+    tables = coder.decode(real[:_MOST_POINTS]), model.sample(min(len(real), _MOST_POINTS))
     if not (names := [each["name"] for each in coder.columns if not each.keys() & {"choices", "dates"}]):
         raise InputError("its data has no column of numbers.")
     return plot_samples(names, *(np.asarray(table[names], float) for table in tables))
@@ -61,15 +60,17 @@ def _samples(model: Any, data: Dataset) -> Figure:
 def _uncertainty(model: Any, data: Dataset) -> Figure:
     import torch
 
-    from erl.data.supervised.predictor import ensemble_of
-
-    belief, outputs = ensemble_of(model).belief, ensemble_of(model).outputs(data.test.rows)
-    if "choices" not in (target := tree_of(model)["target"]):
-        found = {name: each.numpy()[:_BARS] for name, each in belief.predictions(outputs).items()}
-        actual = data.test.targets[:_BARS].astype(float) * target["scale"] + target["shift"]
+    likelihood, outputs = model.ensemble.likelihood, model.ensemble.outputs(data.test.rows)
+    if "choices" not in (target := model.tree["target"]):
+        found = {
+            name: each.numpy()[:_MOST_ERROR_BARS] for name, each in likelihood.predictions(outputs).items()
+        }
+        actual = data.test.targets[:_MOST_ERROR_BARS].astype(float) * target["scale"] + target["shift"]
         return plot_amounts(target["name"], actual, found["prediction"], found["uncertainty"])
-    scores = belief.scores(outputs, torch.tensor(data.test.targets)).numpy()
-    return plot_uncertainty(scores, belief.predictions(outputs)["uncertainty"].numpy(), belief.score_name)
+    scores = likelihood.scores(outputs, torch.tensor(data.test.targets)).numpy()
+    return plot_uncertainty(
+        scores, likelihood.predictions(outputs)["uncertainty"].numpy(), likelihood.score_name
+    )
 
 
 def _panels(policy: Policy, env: str | None) -> Figure:
