@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from erl.errors import InputError, suggestion
-from erl.plugins.user_code import file_of, import_module, load_object
+from erl.plugins.user_code import file_of, import_module, is_c_file, load_object
 
 _EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "atari", "pygame": "video"}
 _ATARI_RAM = re.compile(r"(?:ALE/)?(\w+)-ram(?:Deterministic|NoFrameskip)?-v\d")
@@ -16,17 +16,21 @@ _ATARI_RAM = re.compile(r"(?:ALE/)?(\w+)-ram(?:Deterministic|NoFrameskip)?-v\d")
 
 def look_up(target: str) -> EnvSpec | None:
     """The spec of an id, or None if `target` names a class or a factory."""
+    if is_c_file(target):
+        from erl.envs.native.env import spec_of_file
+
+        return spec_of_file(Path(target).expanduser())
     module, _, name = target.rpartition(":")
     if file_of(target) is not None:
         if name.isidentifier():
             return None
         load_object(f"{module}:__name__")  # the file registers the id
-    elif module:
+    elif module and not module.endswith(".c"):
         if hasattr(import_module(module), name):
             return None
     elif name.startswith("ALE/") and not _ATARI_RAM.fullmatch(name):
         import_module("ale_py")
-    if name not in gymnasium.registry:
+    if name not in gymnasium.registry or module.endswith(".c"):
         raise InputError(_unknown(module, name))
     return gymnasium.spec(name)
 
@@ -36,6 +40,8 @@ def _unknown(module: str, name: str) -> str:
         return (
             f"""The id {name} is retired. Use --env ALE/{ram[1]}-v5 --env-kwargs '{{"obs_type": "ram"}}'."""
         )
+    if module.endswith(".c"):
+        return f"A C file defines one environment, so it takes no name after it. Give {module}."
     if name.endswith(".py"):
         return f"{name} is a file. Add the class or factory in it, as in {name}:MyEnv."
     if newest := _newest_version(name):

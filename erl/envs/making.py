@@ -80,6 +80,11 @@ class EnvSource:
         entry_point = self.registered.entry_point
         return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
+    def is_native(self, env: Env) -> bool:
+        """Whether `env`, which this source made, is written in C and has no wrapper that needs Python."""
+        is_played_as_made = getattr(self._maker(), "is_played_as_made", None) if self.registered else None
+        return bool(is_played_as_made and is_played_as_made(env))
+
     def load(self, target: Any) -> Any:
         if not isinstance(target, str):
             return target
@@ -113,7 +118,7 @@ class EnvSource:
         files = [
             file_of(each) for each in (self.target, *self.wrapper_config.names()) if isinstance(each, str)
         ]
-        modules = {file: load_object(f"{file}:__name__") for file in files if file}
+        modules = {file: load_object(f"{file}:__name__") for file in files if file and file.suffix == ".py"}
         return replace(
             source, modules=modules, working_folder=start if moved else None, uses_mujoco=is_mujoco
         ), env

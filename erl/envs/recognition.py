@@ -8,7 +8,15 @@ import gymnasium
 
 from erl.errors import InputError
 from erl.plugins.trust import StoredCode
-from erl.plugins.user_code import ENGINE, file_of, import_module, is_foreign, load_object, naming_imports
+from erl.plugins.user_code import (
+    ENGINE,
+    file_of,
+    import_module,
+    is_c_file,
+    is_foreign,
+    load_object,
+    naming_imports,
+)
 
 _DEPTH = 3
 
@@ -25,6 +33,8 @@ def found_environment(reference: str, code: StoredCode) -> str:
 def require_environment_or_wrapper(reference: str, is_runs_own: bool = False) -> None:
     """`is_runs_own` says that the run has a copy of the file. Any function defined there will do."""
     source, _, name = reference.rpartition(":")
+    if is_c_file(reference):
+        return  # it can only define an environment, and finding it has checked that it is trusted
     if not source:
         return  # an id, which only Gymnasium's registry can give a meaning
     refusal = InputError(

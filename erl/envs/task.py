@@ -15,6 +15,7 @@ from erl.envs.codecs import codecs_of
 from erl.envs.making import EnvSource, open_files
 from erl.envs.maps import map_picture
 from erl.envs.masks import MaskReader
+from erl.envs.play_modes import SINGLE_PROCESS_MODES
 from erl.envs.spaces import ObservationCodec
 from erl.envs.tracking import TrackedInfo
 from erl.envs.wrappers import Env, WrapperConfig, has_normaliser, layers, outermost_stateful_layer
@@ -48,6 +49,8 @@ class Task:
     known_step_limit: int = 0
     # For how many steps `evaluate` follows an episode that a guessed cap cuts, to see whether it ends.
     longest_episode: int = 0
+    # It is written in C, and has no wrapper that needs Python.
+    is_native: bool = False
     # A key of PLAY_MODES. If the user gave it, the probes only measure episodes.
     play: str = "together"
     play_is_given: bool = False
@@ -64,6 +67,11 @@ class Task:
     def is_one_decision(self) -> bool:
         """Whether every episode is one action on the same observation."""
         return self.step_cap == 1 and self.observations.constant
+
+    @property
+    def plays_in_c(self) -> bool:
+        """Whether whole episodes of plain networks play in C. That keeps no history between episodes."""
+        return self.is_native and self.play not in SINGLE_PROCESS_MODES
 
     def with_settings(self, config: Config) -> "Task":
         """This task with the settings that the probes or the user chose for it."""
@@ -175,7 +183,10 @@ def _described(
                 )
             ),
             tracked=tuple(dict.fromkeys(map(TrackedInfo.parse, tracked))),
-            is_standard=is_unmodified and type(core).__module__.startswith(_STANDARD_MODULES),
+            is_standard=is_unmodified
+            and type(core).__module__.startswith(_STANDARD_MODULES)
+            and not core.metadata.get("needs_probes"),
+            is_native=source.is_native(env),
             known_step_limit=math.ceil(_atari_limit(core) / wrapper_config.frame_skip),
             map_picture=None if mask != "none" else map_picture(env.observation_space, env.action_space),
         )

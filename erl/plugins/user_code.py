@@ -47,20 +47,30 @@ def original_of(path: Path) -> Path:
     return Path(path.anchor, path.relative_to(_root)) if _root and path.is_relative_to(_root) else path
 
 
+def is_c_file(reference: str) -> bool:
+    """Whether it is the path of a C file, and not `file.py:name` or `module:name` with a name like `a.c`."""
+    is_object = re.search(r"(\.py|^[A-Za-z_][\w.]+):[\w.]+$", reference)
+    return reference.endswith(".c") and not is_object and not is_placeholder(reference)
+
+
 def file_of(reference: str) -> Path | None:
-    """The file in `path.py:name`, or None for any other text."""
+    """The file in `path.py:name` or `path.c`, or None for any other text."""
+    if is_c_file(reference):
+        return Path(reference).expanduser()
     source = reference.rpartition(":")[0]
     return Path(source).expanduser() if source.endswith(".py") and not is_placeholder(source) else None
 
 
 def with_file(reference: str, path: Path) -> str:
-    return f"{path}:{reference.rpartition(':')[2]}"
+    return str(path) if is_c_file(reference) else f"{path}:{reference.rpartition(':')[2]}"
 
 
 def load_object(reference: str) -> Any:
     """The object that `path.py:name` or `package.module:name` names."""
     source, _, name = reference.rpartition(":")
     path = file_of(reference)
+    if is_c_file(reference):
+        raise InputError(f"{reference} is a C file, which can only be an environment. Give it to --env.")
     if not source or not name:
         raise InputError(
             f"{reference!r} does not name an object. Write my_file.py:name or package.module:name."

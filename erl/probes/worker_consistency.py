@@ -49,7 +49,7 @@ def open_consistent_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
 
 
 def workers_may_differ(tasks: Mapping[str, Task]) -> bool:
-    return not is_command_line() and not all(task.is_standard for task in tasks.values())
+    return not is_command_line() and not all(task.is_standard or task.is_native for task in tasks.values())
 
 
 def workers_are_consistent(runner: Runner, tasks: Mapping[str, Task]) -> bool:

@@ -26,17 +26,24 @@ class LocalRunner:
         self._seeds_generators = any(task.play != "together" for task in tasks.values())
         self._kernel_steppers: dict[Any, KernelStepper] = {}
         self.monitor: Monitor | None = None
+        self._in_c = None
+        if any(task.plays_in_c for task in tasks.values()):
+            from erl.rollout.native.runner import EpisodesInC
+
+            self._in_c = EpisodesInC(tasks)
 
     def start(self, jobs: Sequence[Job]) -> Callable[[], list[Episode]]:
         return lambda: self.play(jobs)
 
     def play(self, jobs: Sequence[Job]) -> list[Episode]:
+        episodes = self._in_c.start(jobs, self.monitor)() if self._in_c else {}
         groups: dict[Any, list[int]] = {}
         for index, job in enumerate(jobs):
+            if index in episodes:
+                continue
             uses_kernel = acts_in_kernel(self._tasks[job.task], job)
             searcher = job.policy if job.actor.planner else ""
             groups.setdefault((job.task, job.actor.network, uses_kernel, searcher), []).append(index)
-        episodes: dict[int, Episode] = {}
         with generators.preserved() if self._seeds_generators else contextlib.nullcontext():
             for (task, network, uses_kernel, _), indices in groups.items():
                 live = 1 if uses_kernel else self._instances.max_concurrent(task)
@@ -88,3 +95,5 @@ class LocalRunner:
 
     def close(self) -> None:
         self._instances.close()
+        if self._in_c:
+            self._in_c.close()

@@ -61,6 +61,21 @@ def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
             episode_timeout=config.episode_timeout,
             patience=config.ray_wait,
         )
+    if config.workers != 0 and any(task.plays_in_c for task in tasks.values()):
+        from erl.rollout.native.runner import open_native_runner
+
+        count = (
+            min(usable_cores(), max(1, _episodes_at_once(config) // 2))
+            if config.workers == AUTO
+            else int(config.workers)
+        )
+        return open_native_runner(
+            tasks, count, config.episode_timeout, lambda: _process_runner(config, tasks)
+        )
+    return _process_runner(config, tasks)
+
+
+def _process_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
     workers = automatic_workers(config) if config.workers == AUTO else config.workers
     # This process replaces one worker, which saves that worker's start-up and its messages.
     caller_plays = (

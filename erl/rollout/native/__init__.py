@@ -1,0 +1,1 @@
+"""Playing whole episodes in C, policy included, for the environments that are written in C."""
