@@ -4,14 +4,14 @@ import contextlib
 import inspect
 import os
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from erl.envs.recognition import found_environment, require_harmless
 from erl.envs.task import Task, open_task
 from erl.errors import InputError
 from erl.plugins.trust import strings_in
-from erl.plugins.user_code import file_of, is_placeholder, load_object, reference_to, with_file
+from erl.plugins.user_code import file_of, is_c_file, is_placeholder, load_object, reference_to, with_file
 from erl.policies.policy import Policy, code_of, recorded_wrappers, wrapper_config_of
 from erl.probes.execution import probe_environment
 from erl.probes.settings import settings_for
@@ -97,6 +97,8 @@ def _is_recorded(env: Any, info: dict[str, Any]) -> bool:
 
 
 def _short_name(reference: str) -> str:
+    if is_c_file(reference):
+        return PureWindowsPath(reference).name  # the run may come from another system
     return reference.strip("<>").rpartition(":")[2].rpartition(".")[2].strip("<>")
 
 

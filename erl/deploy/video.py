@@ -113,6 +113,8 @@ def _drawing_env(task: Task, seed: int) -> Env:
         generators.seed_all(seed + 1)
     try:
         return task.source.make(render_mode="rgb_array")
+    except InputError:
+        raise
     except Exception as error:
         raise _cannot_draw(task, error) from error
 

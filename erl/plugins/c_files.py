@@ -23,14 +23,23 @@ def read_with_includes(file: Path) -> dict[Path, bytes]:
             path = Path(os.path.normpath(including.parent / os.fsdecode(name)))
             if path in contents or path.name == ENGINE_HEADER:
                 continue
-            places = [path, place_in_copy(file, path, file.parent)] if _is_runs_copy(file) else [path]
+            places = [_place_in_copy(file, path, file.parent), path] if _is_runs_copy(file) else [path]
             if found := next(filter(os.path.isfile, map(located, places)), None):
                 contents[path] = found.read_bytes()
                 unread.append(path)
     return contents
 
 
-def place_in_copy(file: Path, include: Path, folder: Path) -> Path:
+def copy_includes(file: Path, folder: Path) -> None:
+    """Put the includes of `file` where a copy of it in `folder` finds them."""
+    (file, _), *includes = read_with_includes(file).items()
+    for path, content in includes:
+        copy = _place_in_copy(file, path, folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(content)
+
+
+def _place_in_copy(file: Path, include: Path, folder: Path) -> Path:
     """Where a copy of `file` in `folder` has an include. One from outside its folder lies beside it."""
     return folder / (
         include.relative_to(file.parent) if include.is_relative_to(file.parent) else include.name
@@ -38,4 +47,4 @@ def place_in_copy(file: Path, include: Path, folder: Path) -> Path:
 
 
 def _is_runs_copy(file: Path) -> bool:
-    return "code" in file.parts[-3:-1]
+    return any(each.name == "code" and (each.parent / "config.toml").is_file() for each in file.parents[:2])

@@ -25,8 +25,8 @@ class _Hung(BaseException):
 
 
 def probe_environment(task: Task, timeout: float) -> Findings:
-    """A script may have patched its modules, so its environments are probed in its own process."""
-    if not is_command_line():
+    """A script may have patched its modules, so its Python environments are probed in its own process."""
+    if not (is_command_line() or task.is_native):
         try:
             return [*_stages_within_timeouts(Tracer(task), timeout)][-1].found
         except CannotMakeAnotherInstance:

@@ -3,6 +3,7 @@
 import gc
 import logging
 from collections.abc import Mapping
+from functools import partial
 
 from erl.envs.play_modes import PERSISTENT_MODES, SINGLE_PROCESS_MODES
 from erl.envs.task import Task
@@ -64,14 +65,10 @@ def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
     if config.workers != 0 and any(task.plays_in_c for task in tasks.values()):
         from erl.rollout.native.runner import open_native_runner
 
-        count = (
-            min(usable_cores(), max(1, _episodes_at_once(config) // 2))
-            if config.workers == AUTO
-            else int(config.workers)
-        )
-        return open_native_runner(
-            tasks, count, config.episode_timeout, lambda: _process_runner(config, tasks)
-        )
+        # Even on one core a worker costs little, and keeps a crash of the user's C away from the run.
+        count = max(automatic_workers(config), 1) if config.workers == AUTO else int(config.workers)
+        open_other = partial(_process_runner, config, tasks)
+        return open_native_runner(tasks, count, config.episode_timeout, open_other)
     return _process_runner(config, tasks)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from erl import storage
 from erl.hybrid.build.networks import initial_policy
+from erl.plugins.c_files import copy_includes, read_with_includes
 from erl.plugins.trust import START_FOLDER_FILE, StoredCode, copy_places, remember, strings_in
 from erl.plugins.user_code import file_of, is_installed, located, original_of
 from erl.settings.config import Config
@@ -37,9 +38,7 @@ def changed_inputs(run: Path, config: Config) -> list[str]:
     changed = [
         str(file)
         for file in files
-        if file
-        and (copy := StoredCode(run).copy_of(file))
-        and copy.read_bytes() != located(file).read_bytes()
+        if file and (copy := StoredCode(run).copy_of(file)) and _contents(copy) != _contents(file)
     ]
     with contextlib.suppress(OSError, ValueError):
         then, now = json.loads((run / _DIGESTS).read_bytes()), named_file_digests(keyword_values(config))
@@ -47,12 +46,20 @@ def changed_inputs(run: Path, config: Config) -> list[str]:
     return changed
 
 
+def _contents(file: Path) -> list[bytes]:
+    return [*read_with_includes(file).values()] if file.suffix == ".c" else [located(file).read_bytes()]
+
+
 def _keep_copy(run: Path, file: Path) -> Path:
     copy, namesake = copy_places(run, file)
-    copy = namesake if copy.is_file() and copy.read_bytes() != located(file).read_bytes() else copy
+    if file.suffix == ".c" and any(copy.parent.glob("*.c")):
+        copy = copy if copy.is_file() else namesake  # two programs may have different headers of one name
+    copy = namesake if copy.is_file() and _contents(copy) != _contents(file) else copy
     copy.parent.mkdir(parents=True, exist_ok=True)
     if copy.resolve() != file.resolve():
         shutil.copyfile(located(file), copy)
+        if file.suffix == ".c":
+            copy_includes(file, copy.parent)
     remember(copy)
     return file
 

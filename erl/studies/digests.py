@@ -10,7 +10,8 @@ from typing import Any
 import cloudpickle
 
 from erl.errors import InputError
-from erl.plugins.user_code import file_of
+from erl.plugins.c_files import read_with_includes
+from erl.plugins.user_code import file_of, is_c_file
 from erl.policies.policy import policy_file
 from erl.runs.code_copies import named_file_digests
 from erl.settings.config import Config, settings_with
@@ -77,6 +78,8 @@ def _code_behind(target: Any) -> str:
         reference = parse_spec(target).name
         module, _, name = reference.rpartition(":")
         path = file_of(reference)
+        if path and is_c_file(reference):
+            return _c_code(path)
     else:
         module, name, path = getattr(target, "__module__", ""), getattr(target, "__qualname__", ""), None
     # An object from the main script is pickled with its code, so object_digests covers it.
@@ -84,6 +87,13 @@ def _code_behind(target: Any) -> str:
         file = getattr(sys.modules.get(module), "__file__", None)
         path = Path(file) if file else None
     return "\n".join(_used_code(path, name.partition(".")[0], set())) if path else ""
+
+
+def _c_code(path: Path) -> str:
+    try:
+        return "\n".join(map(_digest, read_with_includes(path).values()))
+    except OSError:
+        return _digest(b"")  # whoever loads the file says what is wrong with it
 
 
 def _used_code(path: Path, name: str, visited: set[Path]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,6 +53,11 @@ class Program:
         try:
             return load_library("env", [_FLAGS, engine_files, own_files, instance], self._build)
         except CompilerError as error:
+            if missing := re.search(r"undefined symbol: (\w+)", str(error)):
+                raise InputError(
+                    f"{self.path} calls {missing[1]}, which nothing defines. Only that file is compiled, so "
+                    '#include "..." the file that defines it.'
+                ) from None
             raise InputError(f"{self.path} cannot be built: {error}") from None
 
     def _build(self, folder: Path) -> Path:
@@ -59,7 +65,12 @@ class Program:
         for path, content in self.files:
             mirrored(root, path).parent.mkdir(parents=True, exist_ok=True)
             mirrored(root, path).write_bytes(content)
-        sources = [f"-I{HEADER_FOLDER}", "-include", mirrored(root, self.path), HEADER_FOLDER / "binding.c"]
+        sources: list[str | Path] = [
+            f"-I{HEADER_FOLDER}",
+            "-include",
+            mirrored(root, self.path),
+            HEADER_FOLDER / "binding.c",
+        ]
         try:
             return compile_with_libc([*_FLAGS.split(), *sources], folder / f"env{library_suffix()}")
         except CompilerError as error:

@@ -22,6 +22,7 @@ from typing import Any
 import cloudpickle
 
 from erl.errors import InputError
+from erl.plugins.c_files import read_with_includes
 from erl.plugins.user_code import ENGINE, SOURCES, file_of, import_source, is_installed, mirrored, use_mirror
 
 MAX_BYTES = 100 << 20
@@ -143,6 +144,9 @@ class _FileSearch:
             return
         self._read.add(file)
         self.files.add(file)
+        if file.suffix == ".c":
+            self.files.update(filter(Path.is_file, read_with_includes(file)))
+            return
         try:
             tree = ast.parse(file.read_bytes())
         except (SyntaxError, ValueError):

@@ -102,7 +102,7 @@ class Batch:
         return int(self.results["length"].sum())
 
     def report(self, monitor: Monitor | None) -> None:
-        """Count the steps of the episodes that have ended since the last report, and allow an interruption."""
+        """Count the steps of the episodes that ended since the last report, and allow an interruption."""
         if monitor:
             before, self._reported_steps = self._reported_steps, self.steps_done()
             monitor.count(self.jobs[0], self._reported_steps - before)

@@ -43,7 +43,8 @@ class NativeTask:
 
     def __init__(self, task: Task) -> None:
         env = task.source.make()
-        assert isinstance(core := env.unwrapped, CEnv)
+        core = env.unwrapped
+        assert isinstance(core, CEnv)
         self.task, self.simulator = task, core.simulator
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
         self.time_limit: int = min(limits, default=sys.maxsize)
