@@ -117,7 +117,7 @@ def assemble(
         EvaluationSchedule(
             config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations
         ),
-        FrameBudget(config.frames),
+        FrameBudget(config.frames, plays_ahead=task.plays_in_c),
         BestAction(task),
         breeding.needs_states,
         behaviour,
