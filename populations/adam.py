@@ -16,7 +16,7 @@ class Adam:
         return cls(np.zeros_like(array), np.zeros_like(array))
 
     def step(self, gradient: np.ndarray, learning_rate: float) -> np.ndarray:
-        """The move in the gradient's direction."""
+        """The change to add to the parameters, for gradient ascent."""
         self.steps += 1
         self.mean += 0.1 * (gradient - self.mean)
         self.square += 0.001 * (gradient**2 - self.square)

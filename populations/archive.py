@@ -1,4 +1,4 @@
-"""A grid over behaviour, which keeps the fittest entry of each cell."""
+"""The archive of MAP-Elites: a grid over behaviour that keeps the fittest genome of each cell."""
 
 import math
 from typing import Any
@@ -39,8 +39,8 @@ class Archive:
         if self._grows.any() and self._widen(entries["behaviour"]) and self.size:
             earlier = {name: array.copy() for name, array in self.rows.items()}
             self._row_of[:], self.size = -1, 0
-            self._place(earlier)
-        return self._place(entries)
+            self._insert(earlier)
+        return self._insert(entries)
 
     def _widen(self, behaviour: np.ndarray) -> bool:
         least, most, widened = behaviour.min(axis=0), behaviour.max(axis=0), False
@@ -51,12 +51,12 @@ class Archive:
             width, widened = self.high - self.low, True
             self.low, self.high = self.low - below * width, self.high + (above & ~below) * width
 
-    def _place(self, entries: dict[str, np.ndarray]) -> np.ndarray:
+    def _insert(self, entries: dict[str, np.ndarray]) -> np.ndarray:
         fitness = entries["fitness"]
         cells = np.ravel_multi_index(tuple(self.cells(entries["behaviour"]).T), self.shape)
         order = np.argsort(-fitness, kind="stable")
         best = order[np.unique(cells[order], return_index=True)[1]]
-        self._make_room(entries, self.size + len(best))
+        self._reserve_rows(entries, self.size + len(best))
         rows = self._row_of[cells[best]]
         is_new = rows < 0
         wins = is_new | (fitness[best] > self._store["fitness"][rows])
@@ -67,7 +67,7 @@ class Archive:
             self._store[name][rows] = array[winners]
         return np.asarray(winners)
 
-    def _make_room(self, entries: dict[str, np.ndarray], rows: int) -> None:
+    def _reserve_rows(self, entries: dict[str, np.ndarray], rows: int) -> None:
         if self._store and len(self._store["fitness"]) >= min(rows, len(self._row_of)):
             return
         kept = self.rows

@@ -1,4 +1,4 @@
-"""The Breeder seam: a whole strategy for making the next generation. `strategies/` has the built-in ones."""
+"""The interface of a breeder: a strategy for making the next generation. See `strategies/`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import numpy as np
 
 from populations.context import Context
 from populations.networks.normaliser import Scaling
-from populations.species import Kind
+from populations.species import GenomeType
 
 
 def rank(fitness: np.ndarray) -> np.ndarray:
@@ -20,7 +20,7 @@ def rank(fitness: np.ndarray) -> np.ndarray:
 class Member:
     """`number` is unique in the run. `ancestor` is the learner that it descends from, if any.
 
-    `founder` is the number of the member with no parents at the end of its line of first parents.
+    `founder` is the number of its earliest ancestor, found by following first parents.
     """
 
     number: int
@@ -36,33 +36,33 @@ class Member:
 class Offspring:
     """Children with their genealogy: `genomes` is `[count, genes]`, and the rest has an entry per child.
 
-    A child's `parents` are indices into the scored generation, or members of an earlier one. `chosen` is
-    what selection picked, for its intensity. Only a mixed population has `species`. `archived` are the
-    members that the breeder keeps outside the population.
+    A child's `parents` are indices into the scored generation, or members of an earlier one. `chosen` has
+    the indices that selection picked, from which its intensity is computed. `species` is only for a
+    population of several. `archived` are the members that the breeder keeps outside the population.
     """
 
     genomes: np.ndarray
     parents: Sequence[Sequence[int | Member]] | None = None
     origins: Sequence[str] | str = "sample"
     chosen: np.ndarray | None = None
-    species: Sequence[Kind] | None = None
+    species: Sequence[GenomeType] | None = None
     archived: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
-class Parents(Context):
-    """The context, with what only built-in breeders use.
+class BreedingContext(Context):
+    """A `Context` with further fields, which only the built-in breeders use.
 
-    `whole` has the genomes with their temperatures, and `missing` species must be among the children.
-    The members played with the scaling `played`, and their children will play with `coming`.
+    `full_genomes` includes the temperatures. Each of `missing_species` dies out unless it gets a child.
+    The members played with the observation scaling `old_scaling`, and their children will use `new_scaling`.
     """
 
     members: Sequence[Member] = ()
-    species: Sequence[Kind] = ()
-    whole: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    missing: Sequence[Kind] = ()
-    played: Scaling | None = None
-    coming: Scaling | None = None
+    species: Sequence[GenomeType] = ()
+    full_genomes: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    missing_species: Sequence[GenomeType] = ()
+    old_scaling: Scaling | None = None
+    new_scaling: Scaling | None = None
 
 
 @dataclass(frozen=True)
@@ -89,15 +89,15 @@ class Breeder:
     # Whether `context.states` and `context.critic` are filled in, which takes time.
     needs_states = False
     takes_migrants = True
-    # Whether the first member is always the last generation's winner.
+    # Whether the first member is always the best of the last generation.
     keeps_winner = False
     # Whether its policies are linear, with a network and a normaliser apart from the learners'.
     linear = False
-    # What to raise when its options do not fit the run.
-    refusal: type[Exception] = ValueError
+    # The exception to raise when its options do not fit the run.
+    error_type: type[Exception] = ValueError
 
     def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The first generation. `context.genomes` has the engine's random founders."""
+        """The first generation. `context.genomes` has the engine's random initial members."""
         return context.genomes
 
     def survivors(self, context: Any, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -109,11 +109,11 @@ class Breeder:
         raise NotImplementedError
 
     def conclude(self, context: Any) -> object:
-        """Take in a last generation, which the limit cut short. Unscored members have a fitness of NaN."""
+        """Learn from a last generation that the frame limit cut short. Unscored members have NaN fitness."""
         return None
 
     def favourite(self) -> np.ndarray | None:
-        """A genome that is no member and may be the best, such as the mean of a distribution."""
+        """A candidate for the best genome that need not be a member, such as a distribution's mean."""
         return None
 
     def log(self) -> Mapping[str, float | None]:
@@ -123,10 +123,10 @@ class Breeder:
         return {}
 
     def restore(self, state: Any) -> None:
-        """Take back what `state` gave."""
+        """Restore what `state` returned."""
 
 
 def best_of(fitness: np.ndarray, count: int) -> np.ndarray:
-    """The usual elites: the best `count` members, less any that are faulty."""
+    """The usual elites: the best `count` members, without any whose fitness is not finite."""
     best = rank(fitness)[:count]
     return best[np.isfinite(fitness[best])]

@@ -68,31 +68,32 @@ def characterise(
     noise: float = 0.0,
     mean: float = 0.0,
     seed: int = 0,
-    renew: Callable[[], Callable[..., NDArray[np.int64]]] | None = None,
+    make_operator: Callable[[], Callable[..., NDArray[np.int64]]] | None = None,
 ) -> Profile:
     """Profile `select` on true fitness of the given `mean` and a standard deviation of 1.
 
-    The operator sees true fitness plus fresh normal noise of standard deviation `noise`. With `renew`, each
-    trial has a new operator from it, which gets a context too; those are dearer, so there are fewer trials.
+    The operator sees true fitness plus fresh normal noise of standard deviation `noise`. If `make_operator`
+    is given, it makes a new operator for each trial, which also gets a context. Such operators are slower,
+    so there are fewer trials.
     """
     check_conditions(members=members, noise=noise, mean=mean, seed=seed)
-    # Apart from the operator's stream, so that operators meet the same populations.
-    fitness_rng, noise_rng, operator_rng, traits_rng = np.random.default_rng(seed).spawn(4)
+    # Separate streams, so that all operators meet the same populations.
+    fitness_rng, noise_rng, operator_rng, features_rng = np.random.default_rng(seed).spawn(4)
 
     def trial(fitness: NDArray[np.float64]) -> _Step:
-        operator = renew() if renew else None
-        traits = traits_rng.standard_normal((members, 2 * _CASES + 2)) if renew else np.zeros(0)
+        operator = make_operator() if make_operator else None
+        features = features_rng.standard_normal((members, 2 * _CASES + 2)) if make_operator else np.zeros(0)
 
         def step(ancestors: NDArray[np.int64], generation: int) -> NDArray[np.int64]:
             seen = fitness[ancestors] + noise * noise_rng.standard_normal(members)
             if operator is None:
                 return select(seen, members, operator_rng)
-            return operator(seen, members, operator_rng, _context(seen, traits[ancestors], generation))
+            return operator(seen, members, operator_rng, _context(seen, features[ancestors], generation))
 
         return step
 
     def populations(budget: int, fewest: int, most: int) -> NDArray[np.float64]:
-        budget //= 10 if renew else 1
+        budget //= 10 if make_operator else 1
         return fitness_rng.normal(mean, 1.0, (min(max(budget // members, fewest), most), members))
 
     gains, losses = [], []
@@ -112,19 +113,19 @@ def characterise(
     )
 
 
-def _context(fitness: NDArray[np.float64], traits: NDArray[np.float64], generation: int) -> Context:
-    """Cases scatter round the fitness, which is their mean. Genes and behaviour are unrelated to it."""
-    scatter, members = traits[:, :_CASES], len(fitness)
+def _context(fitness: NDArray[np.float64], features: NDArray[np.float64], generation: int) -> Context:
+    """Cases scatter around the fitness, which is their mean. Genes and behaviour are unrelated to it."""
+    scatter, members = features[:, :_CASES], len(fitness)
     return Context(
         generation=generation,
         frames=generation * members * _CASES,
-        genomes=traits[:, _CASES:-2].astype(np.float32),
+        genomes=features[:, _CASES:-2].astype(np.float32),
         fitness=fitness,
         returns=fitness[:, None] + scatter - scatter.mean(axis=1, keepdims=True),
         lengths=np.ones((members, _CASES), int),
         ages=np.zeros(members, int),
         origins=("initial" if generation == 1 else "clone",) * members,
-        behaviour=traits[:, -2:],
+        behaviour=features[:, -2:],
     )
 
 

@@ -45,18 +45,18 @@ def average(first: np.ndarray, second: np.ndarray, layout: Layout, rng: np.rando
 def sbx(
     first: np.ndarray, second: np.ndarray, layout: Layout, rng: np.random.Generator, *, eta: float = 15.0
 ) -> np.ndarray:
-    """Deb and Agrawal 1995: each gene lands near either parent's, and the nearer the higher `eta` is."""
+    """Simulated binary crossover (Deb and Agrawal 1995). A higher `eta` keeps genes nearer a parent's."""
     if not 0 < eta < np.inf:
         raise ValueError(f"eta must be a positive number, not {eta}")
     draws, sides = rng.random((2, *first.shape), np.float32)
-    spread = np.where(draws < 0.5, 2 * draws, 0.5 / (1 - draws)) ** (1 / (eta + 1))
-    return (first + second + np.copysign(spread, sides - 0.5) * (first - second)) / 2
+    beta = np.where(draws < 0.5, 2 * draws, 0.5 / (1 - draws)) ** (1 / (eta + 1))
+    return (first + second + np.copysign(beta, sides - 0.5) * (first - second)) / 2
 
 
 def line(
     first: np.ndarray, second: np.ndarray, layout: Layout, rng: np.random.Generator, *, reach: float = 0.2
 ) -> np.ndarray:
-    """Vassiliades and Mouret 2018: move along the line to the second parent, by a normal share of the way."""
+    """Vassiliades and Mouret 2018: move toward the second parent by a Gaussian share of the distance."""
     if not 0 < reach < np.inf:
         raise ValueError(f"reach must be a positive number, not {reach}")
     return first + reach * rng.standard_normal((len(first), 1), np.float32) * (second - first)
@@ -92,11 +92,11 @@ def distillation(
         batch = rng.integers(len(states), size=128)
         actual, gradient_of = backprop.traced(context.network, layout, children, states[batch])
         if head.discrete:
-            slope = actual - wanted[:, batch]
+            output_gradient = actual - wanted[:, batch]
         else:
             actions = np.tanh(actual)
-            slope = (actions - wanted[:, batch]) * (1 - actions**2)
-        children -= adam.step(gradient_of(slope / len(batch)), learning_rate)
+            output_gradient = (actions - wanted[:, batch]) * (1 - actions**2)
+        children -= adam.step(gradient_of(output_gradient / len(batch)), learning_rate)
     return children
 
 

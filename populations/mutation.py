@@ -14,7 +14,7 @@ from populations.networks.protocol import ActionHead
 __all__ = ["gaussian", "gradient", "isotropic", "polynomial", "proximal", "ssne"]
 
 SENSITIVITY_FLOOR = 0.01
-_CLIMBING_BATCH, _NUDGE = 32, 0.05
+_GRADIENT_BATCH, _FINITE_DIFFERENCE = 32, 0.05
 
 
 def ssne(
@@ -29,9 +29,9 @@ def ssne(
 ) -> np.ndarray:
     """Khadka and Tumer 2018: change up to `fraction` of each weight matrix.
 
-    A picked weight w gets noise of deviation `strength * |w|` (90%), of a hundred times that (5%),
+    A picked weight w gets noise of standard deviation `strength * |w|` (90%), of a hundred times that (5%),
     or a fresh standard normal draw (5%), and is clipped to `limit`. The paper leaves biases alone;
-    with `bias_noise`, they are picked as often and get noise of that deviation.
+    with `bias_noise`, they are picked as often and get noise of that standard deviation.
     """
     if not 0 < fraction <= 1:
         raise ValueError(f"fraction must be above 0 and at most 1, not {fraction}")
@@ -51,15 +51,15 @@ def ssne(
         )
         old = weights[picked]
         kind, noise = rng.random(len(old)), rng.standard_normal(len(old))
-        nudged = old + noise * np.abs(old) * np.where(kind < 0.9, strength, 100 * strength)
-        weights[picked] = np.clip(np.where(kind < 0.95, nudged, noise), -limit, limit)
+        perturbed = old + noise * np.abs(old) * np.where(kind < 0.9, strength, 100 * strength)
+        weights[picked] = np.clip(np.where(kind < 0.95, perturbed, noise), -limit, limit)
     return children
 
 
 def gaussian(
     genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, sigma: float = 0.02
 ) -> np.ndarray:
-    """Add noise of deviation `sigma` to every gene."""
+    """Add noise of standard deviation `sigma` to every gene."""
     _require_positive(sigma=sigma)
     return genomes + sigma * rng.standard_normal(genomes.shape, np.float32)
 
@@ -67,9 +67,9 @@ def gaussian(
 def isotropic(
     genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, share: float = 0.02, vary: float = 1.0
 ) -> np.ndarray:
-    """`gaussian`, with a deviation of `share` of each gene's range. A weight's range counts as 1.
+    """`gaussian`, with `sigma` set to `share` of each gene's range. A weight's range counts as 1.
 
-    Each child's deviation is up to `vary` times larger or smaller, for when the right one is not known.
+    Each child's standard deviation is up to `vary` times larger or smaller, for when the right one is not known.
     """
     _require_positive(share=share)
     if not 1 <= vary < 1e6:
@@ -140,26 +140,29 @@ def gradient(
         raise ValueError("gradient needs a critic; add a learner such as td3 or sac")
     head, children, adam = context.network.head, genomes.copy(), Adam.like(genomes)
     for _ in range(steps):
-        states = context.states[rng.integers(len(context.states), size=_CLIMBING_BATCH)]
+        states = context.states[rng.integers(len(context.states), size=_GRADIENT_BATCH)]
         outputs, gradient_of = backprop.traced(context.network, layout, children, states)
         rows = np.tile(states, (len(children), 1)), outputs.reshape(-1, head.outputs)
-        slope = (_choice_slope if head.discrete else _action_slope)(context.critic, head, *rows)
-        ascent = gradient_of(np.nan_to_num(slope).reshape(outputs.shape))
+        output_gradient = (_logit_gradient if head.discrete else _action_gradient)(
+            context.critic, head, *rows
+        )
+        ascent = gradient_of(np.nan_to_num(output_gradient).reshape(outputs.shape))
         children += adam.step(ascent, learning_rate)
     return children
 
 
-def _action_slope(critic: Critic, head: ActionHead, states: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def _action_gradient(critic: Critic, head: ActionHead, states: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """By finite differences, so that any learner's critic will do."""
     actions = np.tanh(outputs)
     value = critic(states, actions)
     gains = [
-        critic(states, actions + nudge) - value for nudge in _NUDGE * np.eye(head.size, dtype=np.float32)
+        critic(states, actions + change) - value
+        for change in _FINITE_DIFFERENCE * np.eye(head.size, dtype=np.float32)
     ]
-    return np.asarray(np.stack(gains, axis=1) / _NUDGE * (1 - actions**2))
+    return np.asarray(np.stack(gains, axis=1) / _FINITE_DIFFERENCE * (1 - actions**2))
 
 
-def _choice_slope(critic: Critic, head: ActionHead, states: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def _logit_gradient(critic: Critic, head: ActionHead, states: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """Of the expected value under a softmax of each factor's logits, with the others at their best."""
     logits = outputs.reshape(len(outputs), head.size, -1) + head.padding
     if head.mask_at is not None:

@@ -1,4 +1,4 @@
-"""Selection operators that look beyond fitness, and so keep a population varied. Each is a model to copy.
+"""Selection operators that use more than fitness, to keep a population diverse. They are meant as examples.
 
 They follow the rules of `selection`, and take a `context`. A class is made once per run, from the SPEC's
 options. It may have `state` and `restore`, and `survivors`, which then chooses the elites.
@@ -25,18 +25,18 @@ def lexicase(
     members that are within `epsilon` median absolute deviations of the best that is left.
     """
     _require(0 <= epsilon < np.inf, "epsilon must be 0 or more")
-    sound = _sound(fitness, context.returns)
-    if not len(sound):
+    finite = _finite_members(fitness, context.returns)
+    if not len(finite):
         return rng.integers(len(fitness), size=count)
-    cases = context.returns[sound].T
-    slack = epsilon * np.median(np.abs(cases - np.median(cases, axis=1, keepdims=True)), axis=1)
-    left = np.ones((count, len(sound)), bool)
+    cases = context.returns[finite].T
+    tolerance = epsilon * np.median(np.abs(cases - np.median(cases, axis=1, keepdims=True)), axis=1)
+    left = np.ones((count, len(finite)), bool)
     for case in rng.random((len(cases), count)).argsort(axis=0):  # a case for each parent
         scores = np.where(left, cases[case], -np.inf)
-        left &= scores >= (scores.max(axis=1) - slack[case])[:, None]
+        left &= scores >= (scores.max(axis=1) - tolerance[case])[:, None]
         if left.sum() == count:
             break
-    return sound[np.where(left, rng.random(left.shape), -1).argmax(axis=1)]
+    return finite[np.where(left, rng.random(left.shape), -1).argmax(axis=1)]
 
 
 class Novelty:
@@ -65,9 +65,9 @@ class Novelty:
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, *, context: Context
     ) -> np.ndarray:
         scores = novelty(fitness, context, self._neighbours, self._archive)
-        entrants = _behaviour(context)[np.isfinite(scores) & (rng.random(len(scores)) < self._share)]
-        if len(entrants):
-            known = entrants if self._archive is None else np.concatenate([self._archive, entrants])
+        added = _behaviour(context)[np.isfinite(scores) & (rng.random(len(scores)) < self._share)]
+        if len(added):
+            known = added if self._archive is None else np.concatenate([self._archive, added])
             self._archive = known[-self._capacity :]
         return tournament(scores, count, rng, size=self._size)
 
@@ -79,7 +79,7 @@ class Novelty:
 
 
 class Sharing:
-    """Goldberg and Richardson 1987: a member's lead over the worst is divided by the crowd within `radius`.
+    """Goldberg and Richardson 1987: fitness above the worst is divided by the niche count within `radius`.
 
     Distance is `on` genomes or behaviour. A radius of 0 stands for half the typical distance.
     """
@@ -93,17 +93,21 @@ class Sharing:
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, *, context: Context
     ) -> np.ndarray:
         points = _behaviour(context) if self.needs_behaviour else context.genomes
-        sound, shared = _sound(fitness, points), np.full(len(fitness), np.nan)
-        if len(sound):
-            points, lead = points[sound].astype(float), fitness[sound] - fitness[sound].min()
+        finite, shared = _finite_members(fitness, points), np.full(len(fitness), np.nan)
+        if len(finite):
+            points, above_worst = points[finite].astype(float), fitness[finite] - fitness[finite].min()
             radius = self._radius or np.sqrt(points.var(axis=0).sum() / 2) or 1.0
-            crowds = [np.maximum(1 - rows / radius, 0).sum(axis=1) for rows in _distances(points, points)]
-            shared[sound] = (lead if lead.any() else 1) / np.maximum(np.concatenate(crowds), 1)
+            niche_counts = [
+                np.maximum(1 - rows / radius, 0).sum(axis=1) for rows in _distances(points, points)
+            ]
+            shared[finite] = (above_worst if above_worst.any() else 1) / np.maximum(
+                np.concatenate(niche_counts), 1
+            )
         return universal(shared, count, rng)
 
 
 class Nsga2:
-    """Deb et al. 2002: survivors and tournaments go by Pareto front, and then by room within the front.
+    """Deb et al. 2002: survivors and tournaments use Pareto front, and then crowding distance.
 
     `objectives` are joined by +, and each is maximised, or with a leading - minimised: return, length,
     novelty, behaviour (each entry), cases (each episode), or the name of a tracked info entry.
@@ -117,20 +121,20 @@ class Nsga2:
     def survivors(
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, *, context: Context
     ) -> np.ndarray:
-        return best_of(self._merit(fitness, context), count)
+        return best_of(self._rank_and_crowding(fitness, context), count)
 
     def __call__(
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, *, context: Context
     ) -> np.ndarray:
-        return tournament(self._merit(fitness, context), count, rng, size=2)
+        return tournament(self._rank_and_crowding(fitness, context), count, rng, size=2)
 
-    def _merit(self, fitness: np.ndarray, context: Context) -> np.ndarray:
+    def _rank_and_crowding(self, fitness: np.ndarray, context: Context) -> np.ndarray:
         """Minus the number of the front, plus a crowding distance that is scaled to below 1."""
         values = np.column_stack([_objective(name, fitness, context) for name in self._names])
-        sound, merit = _sound(fitness, values), np.full(len(fitness), np.nan)
-        for number, front in enumerate(fronts(values[sound])):
-            merit[sound[front]] = np.arctan(crowding(values[sound[front]])) / 2 - number
-        return merit
+        finite, scores = _finite_members(fitness, values), np.full(len(fitness), np.nan)
+        for number, front in enumerate(fronts(values[finite])):
+            scores[finite[front]] = np.arctan(crowding(values[finite[front]])) / 2 - number
+        return scores
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -144,44 +148,44 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 def novelty(
     fitness: np.ndarray, context: Context, neighbours: int, archive: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each entry counts in its own deviations, so that its units do not matter. NaN for a faulty member."""
-    sound, scores = _sound(fitness, _behaviour(context)), np.full(len(fitness), np.nan)
-    if len(sound):
-        known = _behaviour(context)[sound]
+    """The mean distance to the nearest behaviours, with each entry standardised. NaN for a faulty member."""
+    finite, scores = _finite_members(fitness, _behaviour(context)), np.full(len(fitness), np.nan)
+    if len(finite):
+        known = _behaviour(context)[finite]
         known = known if archive is None else np.concatenate([known, archive])
         deviation = known.std(axis=0)
         known = known / np.where(deviation > 1e-12 * np.abs(known).max(axis=0), deviation, np.inf)
         nearest = min(neighbours, len(known) - 1)  # besides itself
         sums = [
             np.partition(rows, nearest, axis=1)[:, : nearest + 1].sum(axis=1)
-            for rows in _distances(known[: len(sound)], known)
+            for rows in _distances(known[: len(finite)], known)
         ]
-        scores[sound] = np.concatenate(sums) / max(nearest, 1)
+        scores[finite] = np.concatenate(sums) / max(nearest, 1)
     return scores
 
 
 def fronts(values: np.ndarray) -> Iterator[np.ndarray]:
-    """Rows that no other row beats in every column, then those that only they beat, and so on."""
+    """Non-dominated sorting: the indices of each Pareto front in turn, with every column maximised."""
     no_worse = np.ones((len(values), len(values)), bool)
     for column in values.T:
         no_worse &= column[:, None] >= column
-    beats = no_worse & ~no_worse.T
-    beaten_by = beats.sum(axis=0)
-    while len(front := np.flatnonzero(beaten_by == 0)):
+    dominates = no_worse & ~no_worse.T
+    dominated_by = dominates.sum(axis=0)
+    while len(front := np.flatnonzero(dominated_by == 0)):
         yield front
-        beaten_by -= beats[front].sum(axis=0)
-        beaten_by[front] = -1
+        dominated_by -= dominates[front].sum(axis=0)
+        dominated_by[front] = -1
 
 
 def crowding(values: np.ndarray) -> np.ndarray:
-    """The gap between each row's neighbours, summed over the columns. Infinite at the ends."""
-    room = np.zeros(len(values))
+    """Crowding distance: the gap between a row's neighbours, summed over columns. Infinite at the ends."""
+    distances = np.zeros(len(values))
     for column in values.T:
         order = np.argsort(column, kind="stable")
         if width := column[order[-1]] - column[order[0]]:
-            room[order[1:-1]] += (column[order[2:]] - column[order[:-2]]) / width
-            room[order[[0, -1]]] = np.inf
-    return room
+            distances[order[1:-1]] += (column[order[2:]] - column[order[:-2]]) / width
+            distances[order[[0, -1]]] = np.inf
+    return distances
 
 
 def _objective(name: str, fitness: np.ndarray, context: Context) -> np.ndarray:
@@ -206,7 +210,7 @@ def _behaviour(context: Context) -> np.ndarray:
     return context.behaviour
 
 
-def _sound(fitness: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _finite_members(fitness: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.isfinite(fitness) & np.isfinite(rows).all(axis=1))
 
 

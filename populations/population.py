@@ -1,4 +1,4 @@
-"""A population with its genealogy. Survival and migration live here, whatever the breeder."""
+"""A population with its genealogy. Elitism and migration are done here for every breeder."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,49 +7,53 @@ from typing import Any
 
 import numpy as np
 
-from populations.breeding import Breeder, Member, Offspring, Parents, rank
+from populations.breeding import Breeder, BreedingContext, Member, Offspring, rank
 from populations.context import Critic, Scores
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser, Scaling
-from populations.species import BOLTZMANN, Kind, Species
+from populations.species import BOLTZMANN, GenomeType, Species
 
-__all__ = ["Member", "Population", "Surroundings", "Turnover", "rank"]
+__all__ = ["BreedingInputs", "Member", "Population", "SelectionOutcome", "rank"]
 
 
 @dataclass(frozen=True)
-class Turnover:
-    """What one selection did: each member's fate, and the chosen parents' lead in deviations."""
+class SelectionOutcome:
+    """Each member's fate (elite, selected or discarded), and the selection intensity.
+
+    The intensity is the parents' mean fitness less the population's, in standard deviations.
+    """
 
     fates: list[str]
     intensity: float | None
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What a run on an environment adds to the scores. `migrants` maps learner names to genomes.
+class BreedingInputs:
+    """What breeding gets from a run on an environment, besides the scores.
 
-    The members played with the scaling `played`, and the next will play with `coming`.
+    `migrants` maps the names of learners to their genomes. The members played with the observation scaling
+    `old_scaling`, and the next generation will play with `new_scaling`.
     """
 
     migrants: Mapping[str, np.ndarray] = field(default_factory=dict)
     states: np.ndarray = field(default_factory=lambda: np.zeros(0))
     critic: Critic | None = None
-    played: Scaling | None = None
-    coming: Scaling | None = None
+    old_scaling: Scaling | None = None
+    new_scaling: Scaling | None = None
 
 
 class Population:
-    """Members in order: the survivors, best first, then migrants, then children.
+    """The members are in this order: the survivors, best first, then the migrants, then the children.
 
-    The first of `species` is the one that migrants and a plain breeder's children have. The state of
-    the breeder's `operators`, and of what measures `behaviour`, is kept with the population's. A population
-    with a network of its own has a `normaliser` of its own, which it uses in place of any given scaling.
+    The first of `species` is the main one. Migrants belong to it, and so do children unless the breeder says
+    otherwise. The population's state includes that of the breeder's `operators` and of the `behaviour`
+    measure. If it has a `normaliser` of its own, as linear policies do, that replaces the run's scaling.
     """
 
     def __init__(
         self,
-        founders: Sequence[tuple[Kind, np.ndarray]],
-        species: Sequence[Kind],
+        initial_members: Sequence[tuple[GenomeType, np.ndarray]],
+        species: Sequence[GenomeType],
         elites: int,
         breeder: Breeder,
         operators: Mapping[str, Any] | None = None,
@@ -58,118 +62,128 @@ class Population:
     ) -> None:
         self.breeder, self.normaliser, operators = breeder, normaliser, operators or {}
         self.needs_behaviour = any(each.needs_behaviour for each in (breeder, *operators.values()))
-        self._plain, self._elites, self._stateful = (
-            species[0],
-            elites,
-            {name: each for name, each in operators.items() if each.is_stateful},
-        )
+        self._main_species, self._elite_count = species[0], elites
+        self._stateful = {name: each for name, each in operators.items() if each.is_stateful}
         if behaviour:
             self._stateful["behaviour"] = behaviour
-        self._lasting = list(dict.fromkeys(kind for kind, _ in founders))
+        self._initial_species = list(dict.fromkeys(kind for kind, _ in initial_members))
         self.species = {each.name: each for each in species}
-        self._born = len(founders)
-        self.members = [Member(i, kind.name, "initial", founder=i) for i, (kind, _) in enumerate(founders)]
+        self._next_number = len(initial_members)
+        self.members = [
+            Member(i, kind.name, "initial", founder=i) for i, (kind, _) in enumerate(initial_members)
+        ]
         # A row per member. Where species differ in size, the shorter genomes end in zeros.
-        width = max(each.layout.size for each in (self._plain, *self._lasting))
-        self._whole = np.zeros((len(founders), width), np.float32)
-        for row, (_, genome) in zip(self._whole, founders, strict=True):
+        width = max(each.layout.size for each in (self._main_species, *self._initial_species))
+        self._full_genomes = np.zeros((len(initial_members), width), np.float32)
+        for row, (_, genome) in zip(self._full_genomes, initial_members, strict=True):
             row[: len(genome)] = genome
-        self._whole = self._within_bounds(self._whole)
+        self._full_genomes = self._within_bounds(self._full_genomes)
 
     @property
     def genomes(self) -> np.ndarray:
         """`[members, genes]`, read-only, without any temperatures."""
-        sizes = {each.prior_size for each in (self._plain, *self._lasting)}
-        genomes = self._whole[:, : max(sizes)]
+        sizes = {each.prior_size for each in (self._main_species, *self._initial_species)}
+        genomes = self._full_genomes[:, : max(sizes)]
         if len(sizes) > 1:
-            ends = np.array([[kind.prior_size] for kind in self._kinds()])
+            ends = np.array([[kind.prior_size] for kind in self._member_species()])
             genomes = np.where(np.arange(max(sizes)) < ends, genomes, 0)
         return _read_only(genomes)
 
-    def rewrite(self, genomes: np.ndarray) -> None:
-        """The members keep what they have learnt, and pass it on."""
-        self._whole = np.array(genomes, np.float32)
+    def set_genomes(self, genomes: np.ndarray) -> None:
+        """For Lamarckian evolution, in which children inherit what their parents learnt by gradients."""
+        self._full_genomes = np.array(genomes, np.float32)
 
     def genomes_of(self, name: str) -> np.ndarray:
-        """The whole genomes of one species' members."""
+        """The genomes of one species' members, with any temperatures."""
         rows = [index for index, member in enumerate(self.members) if member.species == name]
         size = self.species[name].layout.size
-        return self._whole[rows, :size] if rows else np.zeros((0, size), np.float32)
+        return self._full_genomes[rows, :size] if rows else np.zeros((0, size), np.float32)
 
-    def _kinds(self) -> list[Kind]:
+    def _member_species(self) -> list[GenomeType]:
         return [self.species[member.species] for member in self.members]
 
     def _within_bounds(self, genomes: np.ndarray) -> np.ndarray:
-        bounds = self._plain.layout.bounds
+        bounds = self._main_species.layout.bounds
         return genomes if bounds is None else np.minimum(np.maximum(genomes, bounds[0]), bounds[1])
 
     def scaling(self, shared: Scaling) -> Scaling:
         return self.normaliser.scaling if self.normaliser else shared
 
     def observe(self, episodes: Sequence[np.ndarray]) -> None:
-        """Move its own normaliser by the observations of its members' episodes."""
+        """Update its own normaliser, if it has one, with the observations of its members' episodes."""
         if self.normaliser and episodes:
             self.normaliser.update(np.concatenate(episodes))
 
     def actors(self, scaling: Scaling) -> list[Actor]:
-        return [self._actor(*each, scaling) for each in zip(self._kinds(), self._whole, strict=True)]
+        return [
+            self._actor(*each, scaling)
+            for each in zip(self._member_species(), self._full_genomes, strict=True)
+        ]
 
-    def _actor(self, kind: Kind, genome: np.ndarray, scaling: Scaling) -> Actor:
+    def _actor(self, kind: GenomeType, genome: np.ndarray, scaling: Scaling) -> Actor:
         assert isinstance(kind, Species)
         return kind.actor(genome[: kind.layout.size], self.scaling(scaling))
 
     def favourite(self) -> np.ndarray | None:
-        """The breeder's own best guess, which is no member."""
+        """The breeder's own estimate of the best genome, which need not be a member."""
         genome = self.breeder.favourite()
         return None if genome is None else self._within_bounds(np.asarray(genome, np.float32))
 
     def favourite_actor(self, scaling: Scaling) -> Actor | None:
         genome = self.favourite()
-        return None if genome is None else self._actor(self._plain, genome, scaling)
+        return None if genome is None else self._actor(self._main_species, genome, scaling)
 
     def advance(
-        self, scores: Scores, rng: np.random.Generator, surroundings: Surroundings | None = None
-    ) -> Turnover:
+        self, scores: Scores, rng: np.random.Generator, inputs: BreedingInputs | None = None
+    ) -> SelectionOutcome:
         """Replace the members with the next generation."""
-        surroundings = surroundings or Surroundings()
-        context, migrants = self._context(scores, surroundings), surroundings.migrants
-        kept = self.breeder.survivors(context, self._elites, rng)
+        inputs = inputs or BreedingInputs()
+        context, migrants = self._context(scores, inputs), inputs.migrants
+        kept = self.breeder.survivors(context, self._elite_count, rng)
         elites = kept[rank(context.fitness[kept])].tolist()
         migrants = dict(list(migrants.items())[: len(self.members) - len(elites)])
-        present = [context.species[index] for index in elites] + [self._plain] * len(migrants)
-        if missing := [each for each in self._lasting if each not in present and each in context.species]:
-            context = replace(context, missing=missing)
+        present = [context.species[index] for index in elites] + [self._main_species] * len(migrants)
+        if missing := [
+            each for each in self._initial_species if each not in present and each in context.species
+        ]:
+            context = replace(context, missing_species=missing)
         count = len(self.members) - len(present)
-        young = self.breeder.breed(context, count, rng) if count else self._whole[:0]
-        young = young if isinstance(young, Offspring) else Offspring(young)
+        offspring = self.breeder.breed(context, count, rng) if count else self._full_genomes[:0]
+        offspring = offspring if isinstance(offspring, Offspring) else Offspring(offspring)
 
-        whole = np.zeros_like(self._whole)
-        whole[: len(elites)] = self._whole[elites]
+        genomes = np.zeros_like(self._full_genomes)
+        genomes[: len(elites)] = self._full_genomes[elites]
         for row, genome in enumerate(migrants.values(), len(elites)):
-            whole[row, : len(genome)] = genome
-        whole[len(present) :, : young.genomes.shape[1]] = young.genomes
-        members = [_survived(self.members[index]) for index in elites]
-        members += [self._register(self._plain.name, "migrant", (), name) for name in migrants]
-        children = self._children(young)
-        turnover = Turnover(self._fates(elites, young, children), _intensity(context.fitness, young.chosen))
-        self.members, self._whole = members + children, self._within_bounds(whole)
-        return turnover
+            genomes[row, : len(genome)] = genome
+        genomes[len(present) :, : offspring.genomes.shape[1]] = offspring.genomes
+        members = [_as_elite(self.members[index]) for index in elites]
+        members += [self._new_member(self._main_species.name, "migrant", (), name) for name in migrants]
+        children = self._children(offspring)
+        outcome = SelectionOutcome(
+            self._fates(elites, offspring, children), _selection_intensity(context.fitness, offspring.chosen)
+        )
+        self.members, self._full_genomes = members + children, self._within_bounds(genomes)
+        return outcome
 
-    def conclude(self, scores: Scores, surroundings: Surroundings | None = None) -> None:
-        """In place of `advance`, for a last generation that was not scored whole."""
-        self.breeder.conclude(self._context(scores, surroundings or Surroundings()))
+    def conclude(self, scores: Scores, inputs: BreedingInputs | None = None) -> None:
+        """Used in place of `advance` for a last generation that the frame limit cut short."""
+        self.breeder.conclude(self._context(scores, inputs or BreedingInputs()))
 
-    def level(self, fitness: np.ndarray) -> float:
-        """How good evolution is now. A winner's fresh score is free of the luck that made it the winner."""
+    def current_score(self, fitness: np.ndarray) -> float:
+        """How good the population is now.
+
+        Where the last generation's best member survives, this is its new fitness, which unlike the highest
+        fitness is not biased by noise.
+        """
         return float(fitness[0 if self.breeder.keeps_winner else rank(fitness)[0]])
 
-    def _context(self, scores: Scores, surroundings: Surroundings) -> Parents:
+    def _context(self, scores: Scores, inputs: BreedingInputs) -> BreedingContext:
         returns = scores.fitness[:, None] if scores.returns is None else scores.returns
-        return Parents(
-            network=self._plain.network,
-            states=surroundings.states,
-            critic=surroundings.critic,
-            layout=self._plain.layout,
+        return BreedingContext(
+            network=self._main_species.network,
+            states=inputs.states,
+            critic=inputs.critic,
+            layout=self._main_species.layout,
             generation=scores.generation,
             frames=scores.frames,
             genomes=self.genomes,
@@ -182,41 +196,41 @@ class Population:
             behaviour_range=scores.behaviour_range,
             info=scores.info,
             members=self.members,
-            species=self._kinds(),
-            whole=_read_only(self._whole),
-            played=surroundings.played,
-            coming=surroundings.coming,
+            species=self._member_species(),
+            full_genomes=_read_only(self._full_genomes),
+            old_scaling=inputs.old_scaling,
+            new_scaling=inputs.new_scaling,
         )
 
-    def _children(self, young: Offspring) -> list[Member]:
-        count = len(young.genomes)
-        kinds = young.species or [self._plain] * count
-        origins = [young.origins] * count if isinstance(young.origins, str) else young.origins
+    def _children(self, offspring: Offspring) -> list[Member]:
+        count = len(offspring.genomes)
+        kinds = offspring.species or [self._main_species] * count
+        origins = [offspring.origins] * count if isinstance(offspring.origins, str) else offspring.origins
         return [
-            self._register(kind.name, origin, parents)
-            for kind, origin, parents in zip(kinds, origins, young.parents or [()] * count, strict=True)
+            self._new_member(kind.name, origin, parents)
+            for kind, origin, parents in zip(kinds, origins, offspring.parents or [()] * count, strict=True)
         ]
 
-    def _register(
+    def _new_member(
         self, species: str, origin: str, parents: Sequence[int | Member], ancestor: str = ""
     ) -> Member:
-        number, numbers, founder = self._born, [], None
+        number, numbers, founder = self._next_number, [], None
         for parent in parents:
             source = parent if isinstance(parent, Member) else self.members[parent]
             numbers.append(source.number)
             ancestor = ancestor or source.ancestor
             founder = source.founder if founder is None else founder
-        self._born += 1
+        self._next_number += 1
         return Member(
             number, species, origin, tuple(numbers), ancestor, number if founder is None else founder
         )
 
-    def _fates(self, elites: list[int], young: Offspring, children: list[Member]) -> list[str]:
+    def _fates(self, elites: list[int], offspring: Offspring, children: list[Member]) -> list[str]:
         parents = {number for child in children for number in child.parents}
         fates = ["selected" if member.number in parents else "discarded" for member in self.members]
-        for index in [] if young.chosen is None else young.chosen.tolist():
+        for index in [] if offspring.chosen is None else offspring.chosen.tolist():
             fates[index] = "selected"
-        for index in [*elites, *young.archived]:
+        for index in [*elites, *offspring.archived]:
             fates[index] = "elite"
         return fates
 
@@ -234,7 +248,7 @@ class Population:
         return (total / len(self.members)) ** 0.5
 
     def takeover(self) -> float | None:
-        """The share of members that descend from the commonest founder. None if children have no parents."""
+        """The largest share of members with the same founder. None if the children have no parents."""
         if not any(member.parents or member.origin == "initial" for member in self.members):
             return None
         return max(Counter([member.founder for member in self.members]).values()) / len(self.members)
@@ -243,18 +257,20 @@ class Population:
         return {
             "members": [asdict(member) for member in self.members],
             "genomes": {name: self.genomes_of(name) for name in self.species},
-            "born": self._born,
+            "born": self._next_number,
             **{name: state for name, part in self._parts().items() if (state := part.state()) is not None},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.members = [Member(**each | {"parents": tuple(each["parents"])}) for each in state["members"]]
-        self._born, self._whole = state["born"], np.zeros_like(self._whole)
+        self._next_number, self._full_genomes = state["born"], np.zeros_like(self._full_genomes)
         for name, genomes in state["genomes"].items():
             if len(genomes):
-                self._whole[[each.species == name for each in self.members], : genomes.shape[1]] = genomes
+                self._full_genomes[[each.species == name for each in self.members], : genomes.shape[1]] = (
+                    genomes
+                )
         for name, part in self._parts().items():
-            if state.get(name) is not None:
+            if name in state:  # a part with nothing to save is left out
                 part.restore(state[name])
 
     def _parts(self) -> dict[str, Any]:
@@ -262,16 +278,8 @@ class Population:
         return {"breeder": self.breeder, **own, **self._stateful}
 
 
-def _survived(member: Member) -> Member:
-    return Member(
-        member.number,
-        member.species,
-        "elite",
-        member.parents,
-        member.ancestor,
-        member.founder,
-        member.age + 1,
-    )
+def _as_elite(member: Member) -> Member:
+    return replace(member, origin="elite", age=member.age + 1)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -280,7 +288,7 @@ def _read_only(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def _intensity(fitness: np.ndarray, chosen: np.ndarray | None) -> float | None:
+def _selection_intensity(fitness: np.ndarray, chosen: np.ndarray | None) -> float | None:
     if chosen is None:
         return None
     everyone, parents = fitness[np.isfinite(fitness)], fitness[chosen][np.isfinite(fitness[chosen])]

@@ -41,7 +41,7 @@ def truncation(fitness: ArrayLike, count: int, rng: np.random.Generator, *, frac
         )
     scores = _scores(fitness, count)
     places = max(1, math.ceil(round(fraction * len(scores), 9)))  # 0.28 * 25 is a hair above 7
-    worse, tied = _standing(scores)
+    worse, tied = _worse_and_tied(scores)
     better = len(scores) - worse - tied
     # Members tied at the cut share the places that are left.
     weights = np.clip((places - better) / tied, 0, 1)
@@ -53,7 +53,7 @@ def rank(fitness: ArrayLike, count: int, rng: np.random.Generator, *, pressure: 
     if not (_is_number(pressure) and 1 <= pressure <= 2):
         raise ValueError(f"pressure must be from 1 to 2, not {pressure!r}. Try rank,pressure=1.8.")
     scores = _scores(fitness, count)
-    worse, tied = _standing(scores)
+    worse, tied = _worse_and_tied(scores)
     position = (worse + (tied - 1) / 2) / max(1, len(scores) - 1)
     return _roulette(2 - pressure + 2 * (pressure - 1) * position, count, rng)
 
@@ -139,7 +139,7 @@ def _check_switch(name: str, value: object) -> None:
         raise ValueError(f"{name} is a switch, not {value!r}. Write {name}=true or {name}=false.")
 
 
-def _standing(scores: Floats) -> tuple[Indices, Indices]:
+def _worse_and_tied(scores: Floats) -> tuple[Indices, Indices]:
     """For each member: how many are worse, and how many (itself included) are tied with it."""
     ordered = np.sort(scores)
     worse = np.searchsorted(ordered, scores, side="left")

@@ -14,12 +14,15 @@ from populations.networks.table import Table
 
 NETWORK, BOLTZMANN = "network", "boltzmann"
 LOG_TEMPERATURE_BOUNDS = (-5.0, 1.0)
-_FIRST_LOG_TEMPERATURE = -2.0
+_INITIAL_LOG_TEMPERATURE = -2.0
 _LOG_TEMPERATURE_STEP = 0.3
 
 
-class Kind:
-    """What breeding asks of any sort of genome. `prior_layout` is the part that operators vary."""
+class GenomeType:
+    """What breeding needs to know of a kind of genome.
+
+    `prior_layout` describes the part that operators vary: all but a Boltzmann member's temperatures.
+    """
 
     name: Any
     network: Any
@@ -30,10 +33,10 @@ class Kind:
     def prior_size(self) -> int:
         return int(self.prior_layout.size)
 
-    def can_adopt(self, other: "Kind") -> bool:
+    def can_convert_from(self, other: "GenomeType") -> bool:
         return other is self
 
-    def adopt(self, other: "Kind", genome: np.ndarray) -> np.ndarray:
+    def convert_from(self, other: "GenomeType", genome: np.ndarray) -> np.ndarray:
         return genome
 
     def mutate_temperatures(self, log_temperatures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -41,7 +44,7 @@ class Kind:
 
 
 @dataclass(frozen=True, eq=False)
-class Species(Kind):
+class Species(GenomeType):
     """A genome is the network's weights (the prior), then any log-temperatures.
 
     `states` holds the observation that each row of a table stands for.
@@ -68,13 +71,13 @@ class Species(Kind):
         return self.with_prior(self.network.initial(rng))
 
     def with_prior(self, prior: np.ndarray) -> np.ndarray:
-        temperatures = np.full(self.layout.size - self.prior_size, _FIRST_LOG_TEMPERATURE, np.float32)
+        temperatures = np.full(self.layout.size - self.prior_size, _INITIAL_LOG_TEMPERATURE, np.float32)
         return np.concatenate([prior, temperatures])
 
-    def can_adopt(self, other: Kind) -> bool:
+    def can_convert_from(self, other: GenomeType) -> bool:
         return other.network == self.network or self.states is not None
 
-    def adopt(self, other: Kind, genome: np.ndarray) -> np.ndarray:
+    def convert_from(self, other: GenomeType, genome: np.ndarray) -> np.ndarray:
         """A genome of this species whose greedy actions are those of `other`'s genome."""
         if other is self:
             return genome
@@ -85,7 +88,7 @@ class Species(Kind):
         return self.with_prior(prior)
 
     def mutate_temperatures(self, log_temperatures: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A step for the member as a whole and a step per decision, within the bounds."""
+        """Add one Gaussian step to all of a member's temperatures and another to each, within bounds."""
         steps = rng.standard_normal(log_temperatures.shape) + rng.standard_normal((len(log_temperatures), 1))
         return np.clip(log_temperatures + _LOG_TEMPERATURE_STEP * steps, *LOG_TEMPERATURE_BOUNDS)
 
@@ -94,8 +97,8 @@ class Species(Kind):
         prior = genome[: self.prior_size].copy()
         if self.name == NETWORK:
             return Actor(self.network, prior, scaling)
-        # A Gaussian of variance T has the deviation sqrt(T).
-        spread = self.layout.segments[-1].view(genome) * (1.0 if self.network.head.discrete else 0.5)
-        if len(spread) == 1:
-            return Actor(self.network, prior, scaling, Exploration(spread[0]))
-        return Actor(self.network, prior, scaling, Exploration(np.zeros_like(spread[0]), spread))
+        # A Gaussian of variance T has the standard deviation sqrt(T).
+        log_scale = self.layout.segments[-1].view(genome) * (1.0 if self.network.head.discrete else 0.5)
+        if len(log_scale) == 1:
+            return Actor(self.network, prior, scaling, Exploration(log_scale[0]))
+        return Actor(self.network, prior, scaling, Exploration(np.zeros_like(log_scale[0]), log_scale))

@@ -1,16 +1,16 @@
-"""Plain vectors: genomes that stand for no network."""
+"""Plain vectors: genomes that are not the weights of a network."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from populations.networks.layout import Layout, Segment
-from populations.species import Kind
+from populations.species import GenomeType
 
 MOST_GENES = 10_000_000
 
 
-class Vectors(Kind):
-    """Founders are drawn uniformly from `low` to `high`, and if `bounded`, children are clipped to that."""
+class Vectors(GenomeType):
+    """Initial members are uniform from `low` to `high`. If `bounded`, children are clipped to that range."""
 
     name, network = "vector", None
 
@@ -34,5 +34,5 @@ class Vectors(Kind):
         bounds = (self._low, self._high) if bounded else None
         self.layout = self.prior_layout = Layout(segments, self._high - self._low, bounds)
 
-    def founders(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def initial_genomes(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(self._low, self._high, (count, self.layout.size)).astype(np.float32)

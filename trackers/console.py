@@ -39,7 +39,7 @@ class Console:
             self._bar.stop()
 
     def on_steps(self, frames: int, evaluation_steps: int) -> None:
-        """Within a slow generation."""
+        """Show progress within a slow generation."""
         note = f"{self._score} (evaluating: {evaluation_steps:,} steps)" if evaluation_steps else self._score
         if self._bar:
             self._bar.update(self._task, completed=self._frames + frames, score=note)

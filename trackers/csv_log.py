@@ -1,4 +1,4 @@
-"""An append-only CSV file that can be wound back to a mark."""
+"""An append-only CSV file that can be truncated to an earlier position."""
 
 import contextlib
 import csv
@@ -24,13 +24,13 @@ def _bytes_of(path: Path) -> bytes:
 
 
 class CsvLog:
-    """Every row also goes to `spare`, because people open logs in spreadsheets, which round what they save.
+    """Every row also goes to `backup`, since people open logs in spreadsheets, which round what they save.
 
-    A mark is the rows, bytes and checksum written so far.
+    A mark is a position in the log: the number of rows and bytes written so far, and their checksum.
     """
 
-    def __init__(self, path: Path, spare: Path, columns: Sequence[str]) -> None:
-        self.path, self._spare, self._columns = path, spare, list(columns)
+    def __init__(self, path: Path, backup: Path, columns: Sequence[str]) -> None:
+        self.path, self._backup, self._columns = path, backup, list(columns)
         self._rows = self._bytes = self._checksum = 0
         self._before_last = [0, 0, 0]
         self._unwritten = b""
@@ -41,7 +41,7 @@ class CsvLog:
 
     def mark(self, before_last: bool = False) -> list[int]:
         """The present position, or that before the last `append`. All before it is safely on the disk."""
-        with open(self._spare, "ab") as file:
+        with open(self._backup, "ab") as file:
             sync(file.fileno())
         return self._before_last if before_last else [self._rows, self._bytes, self._checksum]
 
@@ -50,17 +50,17 @@ class CsvLog:
         if mark is None:
             return _lines([self._columns])
         rows, size, checksum = mark
-        for data in (_bytes_of(self._spare)[:size], _bytes_of(self.path)[:size]):
+        for data in (_bytes_of(self._backup)[:size], _bytes_of(self.path)[:size]):
             if zlib.crc32(data) == checksum:
                 return data
-        if zlib.crc32(data := self._tidied(rows + 1)) == checksum:
+        if zlib.crc32(data := self._normalised(rows + 1)) == checksum:
             return data
         raise LogError(
-            f"Neither {self.path} nor its spare, {self._spare}, is as the run wrote it. Restore either, or "
-            f"delete {self._spare.parent} to repeat the run from its start."
+            f"Neither {self.path} nor its backup, {self._backup}, is as the run wrote it. Restore either, or "
+            f"delete {self._backup.parent} to repeat the run from its start."
         )
 
-    def _tidied(self, lines: int | None = None) -> bytes:
+    def _normalised(self, lines: int | None = None) -> bytes:
         try:
             return _lines(read_rows(self.path)[:lines])
         except LogError:
@@ -68,17 +68,17 @@ class CsvLog:
 
     def set_aside_edits(self, contents: bytes) -> Path | None:
         """If someone has changed the log's cells, move their version to a new name and return it."""
-        spare = _bytes_of(self._spare)
-        written, found = spare if spare.startswith(contents) else contents, _bytes_of(self.path)
-        if written.startswith(found) or found.startswith(written) or self._tidied() == written:
+        backup = _bytes_of(self._backup)
+        written, found = backup if backup.startswith(contents) else contents, _bytes_of(self.path)
+        if written.startswith(found) or found.startswith(written) or self._normalised() == written:
             return None
         names = (self.path.with_suffix(f".edited-{number}.csv") for number in itertools.count(1))
         return self.path.rename(next(name for name in names if not name.exists()))
 
     def restart(self, contents: bytes, rows: int) -> None:
-        """Make `contents` the whole log. Its header stands, even if a later release has more columns."""
-        self._spare.parent.mkdir(exist_ok=True)
-        for path in (self.path, self._spare):
+        """Make `contents` the whole log. Later rows have the columns of its header."""
+        self._backup.parent.mkdir(exist_ok=True)
+        for path in (self.path, self._backup):
             try:
                 write_atomically(path, contents)
             except PermissionError:
@@ -96,9 +96,9 @@ class CsvLog:
         """Values are Python's own, with None for what was not measured."""
         self._before_last = [self._rows, self._bytes, self._checksum]
         data = _lines(map(row.get, self._columns) for row in rows)
-        with open(self._spare, "ab") as file:
+        with open(self._backup, "ab") as file:
             file.write(data)
-        # On Windows a spreadsheet locks the file that it shows. The rows wait until it lets go.
+        # On Windows a spreadsheet locks the file that it shows. The rows are written once it is unlocked.
         self._unwritten += data
         with contextlib.suppress(PermissionError), open(self.path, "ab") as file:
             file.write(self._unwritten)

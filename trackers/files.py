@@ -1,4 +1,4 @@
-"""Replacing a file so that a crash cannot tear it."""
+"""Replacing a file so that a crash cannot leave it half written."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""The picture of an archive."""
+"""The heat map of a MAP-Elites archive."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ def plot_archive(
     cells: np.ndarray,
     fitness: np.ndarray,
 ) -> Figure:
-    """Over the first two entries of behaviour. A square shows the best of the cells behind it."""
+    """Over the first two entries of behaviour. With more, a square shows the best along the others."""
     figure = Figure(figsize=(11, 5.5), layout="constrained")
     axes = figure.subplot_mosaic([["map", "coverage"], ["map", "qd_score"]], width_ratios=(3, 2))
     sides = (*shape, 1)[:2]

@@ -67,7 +67,7 @@ def plot_compression(sizes: Sequence[float], scores: Sequence[float], measure: s
     axes.plot(sizes[0], scores[0], "s", label="original")
     axes.plot(sizes[-1], scores[-1], "*", markersize=13, label="result")
     axes.set(xlabel="kB, packed", ylabel=f"test {measure}", xlim=(0, None))
-    axes.update_datalim([(0, 0.9 * scores[0]), (0, 1.02 * scores[0])])  # or a trifle would fill the axis
+    axes.update_datalim([(0, 0.9 * scores[0]), (0, 1.02 * scores[0])])  # so small changes look small
     axes.grid(alpha=0.25)
     axes.legend()
     return figure

@@ -1,4 +1,4 @@
-"""The picture of a run."""
+"""The figure that `erl plot` draws of one or more runs."""
 
 import math
 import os
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from trackers.reading import LogError, read_log
-from trackers.scales import spread_magnitudes
+from trackers.scales import use_log_axis_near_zero
 
 _NEEDED = {
     "progress": "frames test_return test_std",
@@ -62,12 +62,12 @@ def plot_runs(folders: Sequence[Path]) -> Figure:
 
 
 def _draw_hybrid(figure: Figure, logs: Logs, first: Path) -> None:
-    """The top row and the champions compare all the runs; the other panels look into the first."""
+    """The top row and the champions compare all the runs; the other panels show the first run."""
     (score, fitness, split), (allocation, migrants, champion) = figure.subplots(2, 3, sharex=True)
     _draw_score(score, logs)
     _draw_fitness(fitness, logs)
     if (first / "islands.csv").exists():
-        _draw_sides(split, _read(first, "islands"))
+        _draw_compute_shares(split, _read(first, "islands"))
     else:
         _draw_column(split, logs, "gradient_share")
         split.set(title="Share of compute spent on gradients", ylim=(-0.02, 1.02))
@@ -96,7 +96,7 @@ def _draw_columns(figure: Figure, logs: Logs) -> None:
         _draw_column(axes, logs, name)
         axes.set_title(name.replace("_", " ").capitalize().replace("Qd ", "QD-").replace("$", r"\$"))
     for axes in (score, fitness):
-        spread_magnitudes(axes)
+        use_log_axis_near_zero(axes)
 
 
 def _colour(index: int) -> str:
@@ -108,8 +108,8 @@ def _draw_score(axes: Axes, logs: Logs) -> None:
     for index, (label, log) in enumerate(logs):
         tested, colour = log.dropna(subset="test_return"), _colour(index)
         axes.plot(tested.frames, tested.test_return, "o-", color=colour, markersize=3, label=f" {label}")
-        spread = (tested.test_return - tested.test_std, tested.test_return + tested.test_std)
-        axes.fill_between(tested.frames, *spread, color=colour, alpha=0.15, linewidth=0)
+        band = (tested.test_return - tested.test_std, tested.test_return + tested.test_std)
+        axes.fill_between(tested.frames, *band, color=colour, alpha=0.15, linewidth=0)
 
 
 def _draw_fitness(axes: Axes, logs: Logs) -> None:
@@ -126,13 +126,13 @@ def _draw_column(axes: Axes, logs: Logs, name: str, line: str = "-", label: str 
             axes.plot(log.frames, log[name], style, color=_colour(index), label=None if index else label)
 
 
-def _say(axes: Axes, text: str) -> None:
+def _write_note(axes: Axes, text: str) -> None:
     axes.text(0.5, 0.5, text, ha="center", color="gray", transform=axes.transAxes)
 
 
 def _draw_allocation(axes: Axes, log: pd.DataFrame) -> None:
     if log.empty:
-        return _say(axes, "no learners")
+        return _write_note(axes, "no learners")
     table = log.pivot_table(["rollouts", "update_share"], ["generation", "frames"], "learner", sort=False)
     frames = table.index.get_level_values("frames")
     # Averaged, since a generation may have fewer slots than there are learners.
@@ -143,7 +143,7 @@ def _draw_allocation(axes: Axes, log: pd.DataFrame) -> None:
     axes.set_ylim(0, 1.02)
 
 
-def _draw_sides(axes: Axes, log: pd.DataFrame) -> None:
+def _draw_compute_shares(axes: Axes, log: pd.DataFrame) -> None:
     """A generation's shares hold over the frames that it took."""
     shares = log.pivot_table("share", "frames", "side", sort=False)
     steps = pd.concat([shares.iloc[:1], shares])
@@ -152,8 +152,8 @@ def _draw_sides(axes: Axes, log: pd.DataFrame) -> None:
 
 
 def _draw_migrants(axes: Axes, log: pd.DataFrame) -> None:
-    judged = log[log.origin == "migrant"].dropna(subset="fate")
-    if judged.empty:
-        return _say(axes, "no migrants")
+    migrants = log[log.origin == "migrant"].dropna(subset="fate")
+    if migrants.empty:
+        return _write_note(axes, "no migrants")
     for fate, colour in _FATES.items():
-        axes.step(judged.frames, (judged.fate == fate).cumsum(), where="post", color=colour, label=fate)
+        axes.step(migrants.frames, (migrants.fate == fate).cumsum(), where="post", color=colour, label=fate)

@@ -7,8 +7,8 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 _LEAST_RATIO, _MOST_DECADES = 50, 12
 
 
-def spread_magnitudes(axes: Axes) -> None:
-    """Scores that close in on 0 from below get a logarithmic axis, or all the late ones would look alike."""
+def use_log_axis_near_zero(axes: Axes) -> None:
+    """Scores that approach 0 from below get a logarithmic axis, on which the late ones can be told apart."""
     values = np.concatenate([[], *(np.asarray(line.get_ydata(), float) for line in axes.lines)])
     values = values[np.isfinite(values)]
     if not len(values) or values.max() >= 0 or values.min() > _LEAST_RATIO * values.max():

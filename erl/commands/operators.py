@@ -46,9 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
     operators = {spec: load_selection(spec) for spec in arguments.selection or OPERATORS}
     rows: list[dict[str, Any]] = []
     for spec, select in operators.items():
-        renew = partial(load_selection, spec) if select.wants_context or select.is_stateful else None
+        make_operator = partial(load_selection, spec) if select.wants_context or select.is_stateful else None
         for noise in arguments.noise:
-            profile = characterise(select, noise=noise, renew=renew, **conditions)
+            profile = characterise(select, noise=noise, make_operator=make_operator, **conditions)
             rows.append({"operator": spec, "noise": noise, **asdict(profile)})
     if arguments.json:
         # JSON has no infinity.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError, RunError
-from erl.functions.best import Best, tested
+from erl.functions.best import Best, test_score
 from erl.functions.objective import Objective
 from erl.plugins.trust import StoredCode
 from erl.plugins.user_code import is_placeholder, naming_imports
@@ -50,7 +50,7 @@ def evaluate_vector(
         raise InputError(f"This vector has {len(best.vector)} genes, not {objective.genes}. Leave genes out.")
     count, seed = count or info["test_episodes"], info["test_seed"] if seed is None else int(seed)
     with chdir(folder):
-        score = tested(objective, best.vector, seed, count)
+        score = test_score(objective, best.vector, seed, count)
     if score["faults"]:
         message = f"{score['faults']} of {count} evaluations gave NaN or infinity."
         if math.isnan(score["mean"]):

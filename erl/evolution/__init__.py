@@ -1,1 +1,1 @@
-"""From a config to the operators and the first population, for every kind of run."""
+"""Making breeders, operators and populations from a config. Every loop that evolves uses this."""

@@ -1,7 +1,6 @@
-"""The breeder and its operators, from a config alone."""
+"""Making the breeder and its operators from a config."""
 
 import inspect
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,13 +16,12 @@ from erl.evolution.operators import (
     checked_survivors,
     load_selection,
 )
-from erl.evolution.plugin import Plugin, named
+from erl.evolution.plugin import Plugin, look_up
 from erl.plugins.user_code import file_of, forget_file
 from erl.settings.config import Config, applies
 from erl.settings.specs import parse_spec
 from populations.breeding import Breeder, Offspring, Operators
 from populations.context import Context
-from populations.strategies.cross_entropy import CrossEntropy
 from populations.strategies.table import BREEDERS
 
 VECTOR_DEFAULTS: dict[str, Any] = {
@@ -34,16 +32,15 @@ VECTOR_DEFAULTS: dict[str, Any] = {
     "mutation_rate": 1.0,
     "crossover_rate": 0.9,
 }
-_log = logging.getLogger("erl")
 
 
 @dataclass(frozen=True)
 class Breeding:
-    """`operators` are those that the breeder uses, by setting. `settled` has the SPECs spelt out."""
+    """`operators` are those that the breeder uses, by setting. `resolved_specs` name every option."""
 
     breeder: Breeder
     operators: dict[str, Operator]
-    settled: dict[str, Any]
+    resolved_specs: dict[str, Any]
 
     @property
     def needs_behaviour(self) -> bool:
@@ -59,9 +56,9 @@ class Breeding:
 
 
 def with_breeder_defaults(config: Config, others: Mapping[str, Any]) -> Config:
-    """What the user left open is filled from the breeder's defaults, and then from `others`.
+    """Fill the settings that the user did not give from the breeder's defaults, and then from `others`.
 
-    Call it first: the user's files are read afresh, so that each run finds them as a first import does.
+    Call it first. It makes the user's files be imported again, so that no state passes from run to run.
     """
     for choice in (
         config.evolution,
@@ -76,39 +73,41 @@ def with_breeder_defaults(config: Config, others: Mapping[str, Any]) -> Config:
             file := file_of(choice if choice in config.behaviour else parse_spec(choice).name)
         ):
             forget_file(file)
-    spec, maker = named("evolution", config.evolution, BREEDERS)
-    if not (inspect.isclass(maker) and getattr(maker, "breed", Breeder.breed) is not Breeder.breed):
+    spec, breeder_class = look_up("evolution", config.evolution, BREEDERS)
+    if not (
+        inspect.isclass(breeder_class) and getattr(breeder_class, "breed", Breeder.breed) is not Breeder.breed
+    ):
         raise InputError(
             f"The evolution {spec.name} must be a class with a method breed(context, count, rng). "
             "See docs/evolution.md."
         )
-    _refuse_ignored_operators(config, spec.name, maker)
-    defaults = {**others, **getattr(maker, "defaults", {})}
-    left_open = [
+    _refuse_ignored_operators(config, spec.name, breeder_class)
+    defaults = {**others, **getattr(breeder_class, "defaults", {})}
+    not_given = [
         name for name in defaults.keys() - config.model_fields_set if applies(name, config.objective)
     ]
-    return config.replace(**{name: defaults[name] for name in left_open})
+    return config.replace(**{name: defaults[name] for name in not_given})
 
 
-def _refuse_ignored_operators(config: Config, strategy: str, maker: Any) -> None:
+def _refuse_ignored_operators(config: Config, strategy: str, breeder_class: Any) -> None:
     for name in ("selection", "mutation", "crossover"):
         choice = getattr(config, name)
-        if name in getattr(maker, "operators", ()) or name not in config.model_fields_set:
+        if name in getattr(breeder_class, "operators", ()) or name not in config.model_fields_set:
             continue
-        # A stored config spells out every default, and a preset names its mutation.
-        usual = (Config.model_fields[name].default, VECTOR_DEFAULTS.get(name))
-        if name == "selection" and choice == str(load_selection(usual[0]).spec):
+        # A stored config names every default, and a preset names the default mutation.
+        defaults = (Config.model_fields[name].default, VECTOR_DEFAULTS.get(name))
+        if name == "selection" and choice == str(load_selection(defaults[0]).spec):
             continue
-        if name != "selection" and isinstance(choice, str) and parse_spec(choice).name in usual:
+        if name != "selection" and isinstance(choice, str) and parse_spec(choice).name in defaults:
             continue
-        fault = f"The evolution {strategy} uses no {name} operator, so --{name} would do nothing."
-        if maker is not CrossEntropy:
-            raise InputError(f"{fault} Leave it out, or use --evolution genetic.")
-        _log.warning(fault)  # the first release allowed this
+        raise InputError(
+            f"The evolution {strategy} uses no {name} operator, so --{name} would do nothing. Leave it out, "
+            "or use --evolution genetic."
+        )
 
 
 def operators_used(config: Config) -> set[str]:
-    return set(getattr(named("evolution", config.evolution, BREEDERS)[1], "operators", ()))
+    return set(getattr(look_up("evolution", config.evolution, BREEDERS)[1], "operators", ()))
 
 
 def make_breeding(config: Config) -> Breeding:
@@ -123,18 +122,18 @@ def make_breeding(config: Config) -> Breeding:
         [Operators(select, cross, mutate, config.crossover_rate, config.mutation_rate)] if used else []
     )
     plugin = Plugin("evolution", config.evolution, BREEDERS, 0, *arguments)
-    settled = {
+    specs = {
         name: str(each.spec)
         for name, each in (operators | {"evolution": plugin}).items()
         if isinstance(getattr(config, name), str)
     }
-    breeder = plugin.target if plugin.built_in else _OwnBreeder(plugin)
-    breeder.refusal = InputError
-    return Breeding(breeder, {name: each for name, each in operators.items() if name in used}, settled)
+    breeder = plugin.target if plugin.built_in else _UserBreeder(plugin)
+    breeder.error_type = InputError
+    return Breeding(breeder, {name: each for name, each in operators.items() if name in used}, specs)
 
 
-class _OwnBreeder(Breeder):
-    """The user's class, which need not be a subclass, with its results checked."""
+class _UserBreeder(Breeder):
+    """Wraps the user's breeder, which need not subclass `Breeder`, and checks what it returns."""
 
     def __init__(self, plugin: Plugin) -> None:
         self._plugin, self._genes = plugin, 0
@@ -143,21 +142,21 @@ class _OwnBreeder(Breeder):
         if not isinstance(self.columns, tuple | list) or not all(
             isinstance(each, str) for each in self.columns
         ):
-            raise plugin.blame("must have a tuple of names as its columns")
+            raise plugin.error("must have a tuple of names as its columns")
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        # A resumed run calls `start` again, so what that sets up is no state.
-        call = self._plugin.guarded if name == "start" else self._plugin.used
+        # A resumed run calls `start` again, so what that sets up need not be saved.
+        call = self._plugin.call if name == "start" else self._plugin.call_stateful
         return call(getattr(self._plugin.target, name, getattr(super(), name)), *arguments)
 
     def _genomes(self, method: str, found: Any, shape: tuple[int, ...]) -> np.ndarray:
-        genomes = self._plugin.guarded(np.array, found)
+        genomes = self._plugin.call(np.array, found)
         if genomes.shape != shape:
-            raise self._plugin.blame(
+            raise self._plugin.error(
                 f"returned the shape {genomes.shape} from {method}; it must return {shape}"
             )
         if genomes.dtype.kind not in "fiu" or not np.abs(genomes).max() < np.finfo(np.float32).max:
-            raise self._plugin.blame(f"returned genes from {method} that are not finite float32 numbers")
+            raise self._plugin.error(f"returned genes from {method} that are not finite float32 numbers")
         return genomes
 
     def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -172,18 +171,23 @@ class _OwnBreeder(Breeder):
     def breed(self, context: Context, count: int, rng: np.random.Generator) -> Offspring:
         found = self._call("breed", context, count, rng)
         self._plugin.check_state()
-        young = found if isinstance(found, Offspring) else Offspring(found)
-        young = replace(young, genomes=self._genomes("breed", young.genomes, (count, self._genes)))
-        for entries in (young.parents, young.origins):
+        offspring = found if isinstance(found, Offspring) else Offspring(found)
+        offspring = replace(
+            offspring, genomes=self._genomes("breed", offspring.genomes, (count, self._genes))
+        )
+        for entries in (offspring.parents, offspring.origins):
             if entries is not None and not isinstance(entries, str) and len(entries) != count:
-                raise self._plugin.blame(f"must give parents and origins for each of its {count} children")
-        if young.parents is None:
-            return young
+                raise self._plugin.error(f"must give parents and origins for each of its {count} children")
+        if offspring.parents is None:
+            return offspring
         members = len(context.fitness)
         parents = [
-            checked_indices(self._plugin, np.array(each).ravel(), members).tolist() for each in young.parents
+            checked_indices(self._plugin, np.array(each).ravel(), members).tolist()
+            for each in offspring.parents
         ]
-        return replace(young, parents=parents, chosen=np.array([each[0] for each in parents if each], int))
+        return replace(
+            offspring, parents=parents, chosen=np.array([each[0] for each in parents if each], int)
+        )
 
     def conclude(self, context: Context) -> None:
         self._call("conclude", context)
@@ -195,7 +199,7 @@ class _OwnBreeder(Breeder):
     def log(self) -> Mapping[str, float | None]:
         row = self._call("log")
         if not isinstance(row, Mapping) or not set(row) <= set(self.columns):
-            raise self._plugin.blame(f"must return from log() a dict of its columns, {tuple(self.columns)}")
+            raise self._plugin.error(f"must return from log() a dict of its columns, {tuple(self.columns)}")
         return row
 
     def state(self) -> Any:

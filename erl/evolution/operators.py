@@ -1,4 +1,4 @@
-"""Selection, mutation and crossover operators by SPEC or callable, with their results checked."""
+"""Selection, mutation and crossover operators: loading them, and checking what they return."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -21,7 +21,7 @@ class Operator(Plugin):
     def __init__(self, choice: Choice) -> None:
         super().__init__(self.kind, choice, self.table, self.positional)
         if not callable(self.target):
-            raise self.blame(f"needs a __call__ method with {self.positional} positional arguments")
+            raise self.error(f"needs a __call__ method with {self.positional} positional arguments")
         complete_options(self.kind, Spec(self.spec.name, self.options), self.target, self.positional)
         self.wants_context = _takes_context(self.target)
         self.needs_behaviour = bool(getattr(self.target, "needs_behaviour", False))
@@ -30,7 +30,7 @@ class Operator(Plugin):
         options = self.options | ({"context": context} if self.wants_context else {})
         # Copies, so that an operator that works in place cannot harm the elites or the logs.
         copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
-        result = self.used(lambda: np.asarray(self.target(*copies, **options)))
+        result = self.call_stateful(lambda: np.asarray(self.target(*copies, **options)))
         self.check_state()
         return result
 
@@ -41,17 +41,17 @@ def _takes_context(function: Callable[..., Any]) -> bool:
 
 def checked_indices(source: Plugin, indices: np.ndarray, members: int) -> np.ndarray:
     if indices.size and indices.dtype.kind not in "iu":
-        raise source.blame(f"returned {indices.dtype} values; indices must be integers")
+        raise source.error(f"returned {indices.dtype} values; indices must be integers")
     outside = indices[(indices < 0) | (indices >= members)]
     if len(outside):
-        raise source.blame(f"returned the index {outside[0]}; indices run from 0 to {members - 1}")
+        raise source.error(f"returned the index {outside[0]}; indices run from 0 to {members - 1}")
     return indices.astype(np.int64)
 
 
 def checked_survivors(source: Plugin, found: Any, members: int) -> np.ndarray:
-    indices = source.guarded(np.asarray, found)
+    indices = source.call(np.asarray, found)
     if indices.ndim != 1 or len(set(indices.tolist())) < len(indices) or len(indices) >= members:
-        raise source.blame(f"must give as survivors a list of fewer than {members} indices, with no repeats")
+        raise source.error(f"must give as survivors a list of fewer than {members} indices, with no repeats")
     return checked_indices(source, indices, members)
 
 
@@ -68,14 +68,14 @@ class Selection(Operator):
         indices = self._call(fitness, count, rng, context=context)
         if indices.shape != (count,):
             got = f"{len(indices)} indices" if indices.ndim == 1 else f"something of shape {indices.shape}"
-            raise self.blame(f"returned {got}; it must return exactly count = {count} indices")
+            raise self.error(f"returned {got}; it must return exactly count = {count} indices")
         return checked_indices(self, indices, len(fitness))
 
     def survivors(
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, context: Context
     ) -> np.ndarray:
         options = {"context": context} if _takes_context(self.target.survivors) else {}
-        found = self.used(self.target.survivors, fitness.copy(), count, rng, **options)
+        found = self.call_stateful(self.target.survivors, fitness.copy(), count, rng, **options)
         return checked_survivors(self, found, len(fitness))
 
 
@@ -83,11 +83,11 @@ class Variation(Operator):
     def __call__(self, parents: np.ndarray, *others: Any, context: Context | None = None) -> np.ndarray:
         children = self._call(parents, *others, context=context)
         if children.shape != parents.shape:
-            raise self.blame(
+            raise self.error(
                 f"returned the shape {children.shape}; it must return its parents' {parents.shape}"
             )
         if children.dtype.kind not in "fiu" or not np.isfinite(children).all():
-            raise self.blame("returned genes that are not finite numbers")
+            raise self.error("returned genes that are not finite numbers")
         return children
 
 

@@ -1,4 +1,4 @@
-"""A first population of plain vectors, and what one of policies shares with it."""
+"""Making the initial population of plain vectors, and the steps that one of policies shares with it."""
 
 from typing import Any
 
@@ -13,15 +13,15 @@ from erl.settings.config import Config, applies
 from populations.context import Context
 from populations.networks.mlp import Mlp
 from populations.population import Population
-from populations.species import Kind
+from populations.species import GenomeType
 
 MOST_FITNESS_EPISODES = 100_000
 
 
 def vector_population(config: Config, vectors: Any, has_behaviour: bool) -> tuple[Population, Config]:
-    """The first generation, and the config with every setting of evolution settled and spelt out.
+    """The initial population, and the config with every default of evolution filled in.
 
-    `vectors` is a `Kind` that makes its own `founders`.
+    `vectors` is a `GenomeType` with a method `initial_genomes`.
     """
     config = with_breeder_defaults(config, VECTOR_DEFAULTS)
     breeding, size, seeds = make_breeding(config), config.population, Seeds(config.seed)
@@ -33,17 +33,17 @@ def vector_population(config: Config, vectors: Any, has_behaviour: bool) -> tupl
             "docs/evolution.md."
         )
     if breeding.breeder.linear:
-        raise InputError("Plain vectors are no policies, so they cannot be linear. Leave that option out.")
+        raise InputError("Plain vectors are not policies, so they cannot be linear. Leave that option out.")
     require_fitness_episode_limit(config, size, "--population")
     require_memory(f"A population of {size:,}", 16 * size * vectors.layout.size, "--population or genes")
-    genomes = vectors.founders(size, seeds.rng("founder"))
+    genomes = vectors.initial_genomes(size, seeds.rng("founder"))
     try_variation(breeding, genomes[:1], Context(layout=vectors.layout))
-    founders = first_generation(breeding, vectors, genomes, seeds)
+    initial_members = first_generation(breeding, vectors, genomes, seeds)
     population = Population(
-        founders, [vectors], elite_count(config, False), breeding.breeder, breeding.operators
+        initial_members, [vectors], elite_count(config, False), breeding.breeder, breeding.operators
     )
-    settled = {name: spec for name, spec in breeding.settled.items() if applies(name, config.objective)}
-    return population, config.replace(**settled)
+    specs = {name: spec for name, spec in breeding.resolved_specs.items() if applies(name, config.objective)}
+    return population, config.replace(**specs)
 
 
 def require_fitness_episode_limit(config: Config, members: int, size_flags: str) -> None:
@@ -67,9 +67,9 @@ def elite_count(config: Config, has_learners: bool) -> int:
 
 
 def first_generation(
-    breeding: Breeding, kind: Kind, genomes: np.ndarray, seeds: Seeds, known: Any = None
-) -> list[tuple[Kind, np.ndarray]]:
-    context = Context(kind.network, layout=kind.layout, genomes=genomes, behaviour_range=known)
+    breeding: Breeding, kind: GenomeType, genomes: np.ndarray, seeds: Seeds, behaviour_range: Any = None
+) -> list[tuple[GenomeType, np.ndarray]]:
+    context = Context(kind.network, layout=kind.layout, genomes=genomes, behaviour_range=behaviour_range)
     return [(kind, each) for each in breeding.breeder.start(context, len(genomes), seeds.rng("start"))]
 
 

@@ -17,8 +17,8 @@ from erl.seeds import Seeds
 from trackers.files import write_atomically
 
 BEST_FILE = "best.txt"
-_LARGEST = 1e150  # a penalty may be the largest float, whose square is none
-_FIRST_HEAT, _NUMBERS_PER_CALL = 2, 1 << 22
+_LARGEST = 1e150  # a penalty may be the largest float, whose square would overflow
+_FIRST_ROUND, _NUMBERS_PER_CALL = 2, 1 << 22
 _CHANCE_OF_PASSING = 1e-4
 
 
@@ -50,22 +50,23 @@ def require_best(folder: Path) -> Best:
 
 def race(
     objective: Objective,
-    entrants: Sequence[np.ndarray],
+    candidates: Sequence[np.ndarray],
     rng: np.random.Generator,
     most: int,
     allowance: float,
 ) -> tuple[int | None, int]:
-    """The index of the best on fresh evaluations, unless all were faulty, and how many those were.
+    """The index of the best candidate on fresh evaluations, or None if all fail; and the evaluations used.
 
-    Each gets at most `most`. Past `allowance` in all, each heat halves the field. A tie goes to the first.
+    Each candidate gets at most `most`, in rounds that drop those clearly behind. Once `allowance` is spent,
+    every round drops half. A tie goes to the first.
     """
-    vectors, racing = np.array(entrants), np.arange(len(entrants))
-    scores, spent = np.zeros((len(entrants), 0)), 0
+    vectors, racing = np.array(candidates), np.arange(len(candidates))
+    scores, spent = np.zeros((len(candidates), 0)), 0
     while True:
-        heat = min(most - scores.shape[1], max(_FIRST_HEAT, scores.shape[1] // 2))
-        fresh = objective(vectors[racing].repeat(heat, axis=0), rng).fitness
+        repeats = min(most - scores.shape[1], max(_FIRST_ROUND, scores.shape[1] // 2))
+        fresh = objective(vectors[racing].repeat(repeats, axis=0), rng).fitness
         fresh = fresh.clip(-_LARGEST, _LARGEST)
-        scores, spent = np.hstack([scores, fresh.reshape(-1, heat)]), spent + len(fresh)
+        scores, spent = np.hstack([scores, fresh.reshape(-1, repeats)]), spent + len(fresh)
         if (filled := impute_faults(scores)) is None:
             return None, spent
         left = sorted(np.flatnonzero(still_racing(filled)), key=lambda row: -filled[row].mean())
@@ -108,7 +109,7 @@ def _repeated(objective: Objective, vector: np.ndarray, rng: np.random.Generator
     return np.concatenate([objective(np.tile(vector, (size, 1)), rng).fitness for size in sizes])
 
 
-def tested(objective: Objective, vector: np.ndarray, seed: int, count: int) -> dict[str, Any]:
+def test_score(objective: Objective, vector: np.ndarray, seed: int, count: int) -> dict[str, Any]:
     """`returns` has None for a fault. `mean` and `std` are NaN if most evaluations are faults.
 
     Otherwise a fault earns nothing, as a crashed episode does, and never more than the worst other score.
@@ -117,7 +118,7 @@ def tested(objective: Objective, vector: np.ndarray, seed: int, count: int) -> d
     is_finite, mean, std = np.isfinite(returns), math.nan, math.nan
     if 2 * is_finite.sum() >= count:
         scores = np.where(is_finite, returns, min(0.0, returns[is_finite].min()))
-        # Measured from the first, so that equal scores have exactly their own mean.
+        # Taken relative to the first score, so that the mean of equal scores is exactly that score.
         gaps = scores - scores[0]
         mean, std = float(scores[0] + gaps.mean()), float(gaps.std())
     return {

@@ -1,4 +1,4 @@
-"""From a config with an objective to its loop."""
+"""Making the function loop from a config."""
 
 from erl.errors import InputError
 from erl.evolution.population import vector_population
@@ -18,19 +18,19 @@ def function_loop(config: Config, _probe: ProbeFunction) -> FunctionLoop:
             "`erl compare --ray` spreads whole runs."
         )
     objective = Objective(config.objective, config.objective_kwargs)
-    # Not as many rows as genes, or a sum over the wrong axis would pass.
+    # A trial call. With as many rows as genes, a sum over the wrong axis would go unnoticed.
     rng, rows = Seeds(config.seed).rng("probe"), 3 if objective.genes == 2 else 2
-    probe = objective(objective.vectors.founders(rows, rng), rng)
+    probe = objective(objective.vectors.initial_genomes(rows, rng), rng)
     population, config = vector_population(config, objective.vectors, probe.behaviour is not None)
     if isinstance(config.objective, str):
-        config = config.replace(objective=str(_spelt_out(objective, config)))
+        config = config.replace(objective=str(_spec_with_all_options(objective, config)))
     options, is_storable = storable_keywords(objective.options)
     info = {"objective": objective.name if is_storable else f"<{objective.name}>", "options": options}
     return FunctionLoop(config, objective, population, info, rows)
 
 
-def _spelt_out(objective: Objective, config: Config) -> Spec:
-    """What objective_kwargs gave stays there, since it may be more than a SPEC can hold."""
+def _spec_with_all_options(objective: Objective, config: Config) -> Spec:
+    """Options from objective_kwargs are left out, since they may be objects that a SPEC cannot hold."""
     kept = config.objective_kwargs.keys() - parse_spec(str(config.objective)).options.keys()
     return Spec(
         objective.name, {name: value for name, value in objective.options.items() if name not in kept}

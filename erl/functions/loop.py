@@ -10,7 +10,7 @@ import numpy as np
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.errors import RunError
-from erl.functions.best import Best, race, tested, without_faults
+from erl.functions.best import Best, race, test_score, without_faults
 from erl.functions.objective import Objective
 from erl.loop import Loop, Row, cell
 from erl.policies.archive import ArchiveWriter
@@ -21,7 +21,7 @@ from populations.context import Scores
 from populations.population import Population
 
 FAULTY_GENERATIONS = 3
-_FINALISTS = 3
+_FINALISTS = 3  # of each generation, this many of the best are candidates for champion
 _MEMBER_COLUMNS = "generation frames member origin parents fitness fate"
 _PROGRESS_COLUMNS = (
     "generation frames seconds frames_per_second fitness_best fitness_mean diversity takeover "
@@ -47,7 +47,7 @@ class Candidate:
 
 
 class FunctionLoop(Loop):
-    """`info` is what a best vector's file says of the objective. Checking that took `spent` evaluations."""
+    """`info` describes the objective in the best vector's file. `spent` counts its evaluations so far."""
 
     def __init__(
         self, config: Config, objective: Objective, population: Population, info: dict[str, Any], spent: int
@@ -62,10 +62,10 @@ class FunctionLoop(Loop):
         self._counters = Counters(evaluation_frames=spent)
         self._champion: Best | None = None
         self._saved: Best | None = None
-        # The best since the last evaluation, which a strategy without elites may have lost again.
-        self._record: Candidate | None = None
+        # A strategy without elites may have lost this member again.
+        self._best_since_evaluation: Candidate | None = None
         self._finalists: list[Candidate] = []
-        # The last generation's members with a finite fitness, and their genomes and origins.
+        # Of the last generation: the indices with a finite fitness, all the genomes, and all the members.
         self._scored: tuple[np.ndarray, np.ndarray, list[Member]] = (np.zeros(0), np.zeros(0), [])
         self._row: Row = {}
         self._archive = ArchiveWriter(population.breeder)
@@ -92,31 +92,34 @@ class FunctionLoop(Loop):
         best = best_of(scores.fitness, _FINALISTS)
         self._scored = np.flatnonzero(np.isfinite(scores.fitness)), genomes, members
         self._finalists = [Candidate(genomes[i], members[i].origin, scores.fitness[i]) for i in best]
-        if len(best) and (self._record is None or self._finalists[0].fitness > self._record.fitness):
-            self._record = self._finalists[0]
-        is_whole = scored == len(members)
-        if not is_whole:  # what a strategy learns from part of a generation may mislead it
+        if len(best) and (
+            self._best_since_evaluation is None
+            or self._finalists[0].fitness > self._best_since_evaluation.fitness
+        ):
+            self._best_since_evaluation = self._finalists[0]
+        is_complete = scored == len(members)
+        if not is_complete:  # what a strategy learns from part of a generation may mislead it
             self._finalists += [*self._favourite(), Candidate(genomes[0], members[0].origin)]
-        turnover = population.advance(scores, self._seeds.rng("breeding", counters.generation))
+        outcome = population.advance(scores, self._seeds.rng("breeding", counters.generation))
 
-        if len(sound := scores.fitness[np.isfinite(scores.fitness)]):
-            row |= {"fitness_best": sound.max(), "fitness_mean": sound.mean()}
-        row["selection_intensity"] = turnover.intensity if is_whole else None
+        if len(finite := scores.fitness[np.isfinite(scores.fitness)]):
+            row |= {"fitness_best": finite.max(), "fitness_mean": finite.mean()}
+        row["selection_intensity"] = outcome.intensity if is_complete else None
         self._row = row | dict(population.breeder.log())
         is_last = self.frames == self.config.frames
         if is_last or self._schedule.due(self.frames, self.frames):
             self._evaluate(is_last)
-        fates = turnover.fates if is_whole else [None] * len(members)
+        fates = outcome.fates if is_complete else [None] * len(members)
         return {
             "population": self._member_rows(members, scores.fitness, fates),
             "progress": [self._progress_row()],
         }
 
     def _scores(self, genomes: np.ndarray) -> tuple[Scores, int]:
-        """Those that the limit leaves without all their evaluations get NaN. Also how many have theirs."""
+        """The scores, and how many members were scored. Those that the frame limit cuts off get NaN."""
         counters, repeats = self._counters, self.config.fitness_episodes
         rows = genomes.repeat(repeats, axis=0)[: self.config.frames - self.frames]
-        measured = self._objective(rows, self._seeds.rng("fitness", counters.generation))
+        evaluation = self._objective(rows, self._seeds.rng("fitness", counters.generation))
         counters.frames += len(rows)
         scored = len(rows) // repeats
 
@@ -125,14 +128,14 @@ class FunctionLoop(Loop):
             table[: scored * repeats] = values[: scored * repeats]
             return table.reshape(len(genomes), repeats, *values.shape[1:])
 
-        returns = by_member(measured.fitness)
+        returns = by_member(evaluation.fitness)
         scores = Scores(
             returns.mean(axis=1),
             counters.generation,
             counters.frames,
-            returns=returns if measured.cases is None else by_member(measured.cases).mean(axis=1),
-            behaviour=None if measured.behaviour is None else by_member(measured.behaviour).mean(axis=1),
-            behaviour_range=measured.behaviour_range,
+            returns=returns if evaluation.cases is None else by_member(evaluation.cases).mean(axis=1),
+            behaviour=None if evaluation.behaviour is None else by_member(evaluation.behaviour).mean(axis=1),
+            behaviour_range=evaluation.behaviour_range,
         )
         return scores, scored
 
@@ -155,27 +158,29 @@ class FunctionLoop(Loop):
         return [] if vector is None else [Candidate(vector, "favourite")]
 
     def _evaluate(self, is_last: bool) -> None:
-        """The champion is chosen on evaluations of its own and tested on others, so luck does not show."""
+        """Choose the champion on fresh evaluations and test it on others, so that its score is unbiased."""
         config, counters, before = self.config, self._counters, self._counters.evaluation_frames
-        reigning = [Candidate(self._champion.vector, "")] if self._champion else []
+        current_champion = [Candidate(self._champion.vector, "")] if self._champion else []
         distinct: dict[bytes, Candidate] = {}
-        for each in filter(None, [*reigning, self._record, *self._finalists, *self._favourite()]):
+        for each in filter(
+            None, [*current_champion, self._best_since_evaluation, *self._finalists, *self._favourite()]
+        ):
             distinct.setdefault(each.vector.tobytes(), each)
-        entrants, self._record = list(distinct.values()), None
-        if entrants and entrants != reigning:
+        candidates, self._best_since_evaluation = list(distinct.values()), None
+        if candidates and candidates != current_champion:
             winner, spent = race(
                 self._objective,
-                [each.vector for each in entrants],
+                [each.vector for each in candidates],
                 self._seeds.rng("validation", counters.generation),
                 config.validation_episodes,
                 self._schedule.allowance(self.frames, is_last),
             )
             counters.evaluation_frames += spent
-            chosen = None if winner is None else entrants[winner]
-            if chosen and chosen not in reigning:
-                chosen = self._safest(chosen, entrants)
-            if chosen and chosen not in reigning:
-                self._crown(chosen)
+            chosen = None if winner is None else candidates[winner]
+            if chosen and chosen not in current_champion:
+                chosen = self._safest(chosen, candidates)
+            if chosen and chosen not in current_champion:
+                self._make_champion(chosen)
         self._schedule.note(self.frames, self.frames, counters.evaluation_frames - before)
         if self._champion:
             info = self._champion.info
@@ -187,12 +192,12 @@ class FunctionLoop(Loop):
                 "infinity. Mend it, then resume."
             )
 
-    def _safest(self, winner: Candidate, entrants: list[Candidate]) -> Candidate:
+    def _safest(self, winner: Candidate, candidates: list[Candidate]) -> Candidate:
         """A vector for which the function sometimes fails does not beat one for which it never does."""
         counters, (finite, genomes, members) = self._counters, self._scored
         if not counters.faults:
             return winner
-        rivals = [*entrants, *(Candidate(genomes[index], members[index].origin) for index in finite)]
+        rivals = [*candidates, *(Candidate(genomes[index], members[index].origin) for index in finite)]
         safer, spent = without_faults(
             self._objective,
             winner.vector,
@@ -203,10 +208,10 @@ class FunctionLoop(Loop):
         counters.evaluation_frames += spent
         return winner if safer is None else rivals[safer]
 
-    def _crown(self, winner: Candidate) -> None:
-        """One whose test is mostly faults has no score, so it cannot reign."""
+    def _make_champion(self, winner: Candidate) -> None:
+        """If most of its test evaluations fail, it has no score, and the champion stays as it was."""
         seed, count = self._seeds.episode("test"), self.config.test_episodes
-        score = tested(self._objective, winner.vector, seed, count)
+        score = test_score(self._objective, winner.vector, seed, count)
         self._counters.evaluation_frames += count
         if math.isfinite(score["mean"]):
             info = {"origin": winner.origin, "frames": self.frames, "test_seed": seed, "test_episodes": count}
@@ -252,7 +257,7 @@ class FunctionLoop(Loop):
             "population": self._population.state(),
             "schedule": self._schedule.state(),
             "champion": self._champion and vars(self._champion),
-            "record": self._record and vars(self._record),
+            "record": self._best_since_evaluation and vars(self._best_since_evaluation),
             "objective": self._objective.variables.state(),
         }
 
@@ -261,8 +266,7 @@ class FunctionLoop(Loop):
         self._population.restore(state["population"])
         self._schedule.restore(state["schedule"])
         self._objective.variables.restore(state["objective"])
-        self._record = state["record"] and Candidate(**state["record"])
+        self._best_since_evaluation = state["record"] and Candidate(**state["record"])
         if champion := state["champion"]:
-            self._champion = Best(
-                champion["vector"], champion["info"] | self._info
-            )  # its file may have moved
+            # The objective's file may have moved, so its description is replaced.
+            self._champion = Best(champion["vector"], champion["info"] | self._info)

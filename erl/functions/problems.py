@@ -1,6 +1,7 @@
 """The built-in objectives. Each is at most 0, and is a sum of terms, which are its cases.
 
-`noise` is the deviation of normal noise on the sum. The behaviour is the mean of each half of the genes.
+`noise` is the standard deviation of normal noise on the sum. The behaviour is the mean of each half of the
+genes.
 """
 
 from collections.abc import Callable
@@ -15,12 +16,12 @@ Result = dict[str, Any]
 def sphere(
     genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0, shift: float = 0.0
 ) -> Result:
-    """One smooth hill, with its top where every gene is `shift`."""
+    """Unimodal, with its optimum where every gene is `shift`."""
     return _summed(-((genomes - shift) ** 2), genomes, rng, noise)
 
 
 def rosenbrock(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0) -> Result:
-    """A narrow, bent ridge, with its top where every gene is 1."""
+    """A narrow, curved ridge, with its optimum where every gene is 1."""
     if genomes.shape[1] < 2:
         raise ValueError("it needs at least 2 genes")
     first, second = genomes[:, :-1], genomes[:, 1:]
@@ -30,7 +31,7 @@ def rosenbrock(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 
 def rastrigin(
     genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0, shift: float = 0.0
 ) -> Result:
-    """The sphere, with a lesser top at each whole step from its own."""
+    """The sphere, with a local optimum at every whole-number offset from the global one."""
     x = genomes - shift
     return _summed(10 * np.cos(2 * np.pi * x) - 10 - x**2, genomes, rng, noise)
 
@@ -53,7 +54,7 @@ def clauses(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0
 
 @cache
 def _satisfiable(genes: int, cases: int) -> tuple[np.ndarray, np.ndarray]:
-    """The same in every run. A hidden genome and its opposite meet all, so no count of signs reveals it."""
+    """The same in every run. A hidden solution and its complement satisfy all, so signs are balanced."""
     rng = np.random.default_rng([genes, cases])
     named = np.array([rng.choice(genes, 3, replace=False) for _ in range(cases)])
     agrees = (rng.integers(1, 7, (cases, 1)) >> np.arange(3)) % 2 == 1

@@ -216,7 +216,9 @@ class Evaluator:
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
         train, info = self._tasks[TRAIN], self._test(runner, winner.name, winner.actor, winner.origin, frames)
-        return Policy((winner.noisy or winner.actor).own_spread(), train.observations, train.actions, info)
+        return Policy(
+            (winner.noisy or winner.actor).with_policy_noise_only(), train.observations, train.actions, info
+        )
 
     def _test(self, runner: Runner, name: str, actor: Actor, origin: str, frames: int) -> dict[str, Any]:
         """A champion's `info`."""

@@ -14,7 +14,7 @@ from erl.rollout.jobs import Episode, Job
 from erl.seeds import Seeds
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
-from populations.population import Population, Surroundings, rank
+from populations.population import BreedingInputs, Population, rank
 
 # More would flood replay with near copies of one policy.
 _MOST_SHARED_EPISODES = 2
@@ -61,7 +61,7 @@ class Island:
         self.generation, self.frames = record.generation, record.member_frames
         rng = self.seeds.rng("breeding", record.generation)
         self.population.advance(
-            record.scores(frames, None), rng, Surroundings(played=played, coming=self.scaling)
+            record.scores(frames, None), rng, BreedingInputs(old_scaling=played, new_scaling=self.scaling)
         )
 
 

@@ -15,7 +15,7 @@ from erl.rollout.jobs import Episode, Job
 from erl.settings.config import Config
 from populations.context import Critic
 from populations.networks.normaliser import Normaliser, Scaling
-from populations.population import Population, Surroundings, rank
+from populations.population import BreedingInputs, Population, rank
 from populations.species import NETWORK
 
 _CONTEXT_STATES = 256
@@ -74,7 +74,9 @@ class Members:
 
     def fresh_score(self, record: GenerationRecord) -> float | None:
         """The new fitness of the last generation's winner, if this generation was scored whole."""
-        return self.population.level(record.fitness) if self.population and record.all_scored else None
+        return (
+            self.population.current_score(record.fitness) if self.population and record.all_scored else None
+        )
 
     def candidates(self, record: GenerationRecord, wants_portable: bool) -> Iterator[Candidate]:
         if record.favourite:
@@ -102,13 +104,13 @@ class Members:
         population, played = self.population, record.actors[0].scaling
         scores = record.scores(self.sampler.budget.frames, self.behaviour)
         if not record.all_scored:
-            population.conclude(scores, Surroundings(played=played))
+            population.conclude(scores, BreedingInputs(old_scaling=played))
             return
         if population.normaliser:
             episodes = [episode for own in record.scored.values() for episode in own]
             population.observe([episode.steps.observations for episode in episodes if episode.steps])
         coming, wants_context = population.scaling(self.normaliser.scaling), self.operators_want_context
-        inputs = Surroundings(
+        inputs = BreedingInputs(
             migrants if population.breeder.takes_migrants else {},
             self._recent_states(record, coming) if wants_context else np.zeros(0),
             # A critic reads states in the learners' scaling, so it cannot serve another.

@@ -11,7 +11,7 @@ from erl.hybrid.evaluator import Evaluation
 from erl.rollout.jobs import Episode, Job
 from populations.context import Scores
 from populations.networks.acting import Actor
-from populations.population import Member, Turnover
+from populations.population import Member, SelectionOutcome
 
 
 class Result(NamedTuple):
@@ -62,7 +62,7 @@ class GenerationRecord:
     earlier_update_cost: float = 0.0
     update_cost: float = 0.0
     evaluation: Evaluation | None = None
-    turnover: Turnover | None = None
+    turnover: SelectionOutcome | None = None
 
     def add_members(self, members: range, episodes_each: int, results: Sequence[Result]) -> None:
         self._add(self.scored, [member for member in members for _ in range(episodes_each)], results)

@@ -1,1 +1,1 @@
-"""Finding, loading and checking the user's code."""
+"""The user's code: finding and loading it, deciding whether it may run, and saving its state."""

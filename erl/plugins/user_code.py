@@ -21,7 +21,8 @@ SOURCES: dict[str, tuple[Path, bytes]] = {}
 ENGINE = ("erl", "populations", "portfolio", "trackers")
 _log = logging.getLogger("erl")
 _MAIN_GUARD = re.compile(r"""^if __name__ == ["']__main__["']""", re.MULTILINE)
-# Where a node keeps its copies. Settings name the originals, so that it stores what a local run would.
+# Where a Ray node keeps its copies of the user's files. Settings still name the originals, so that the node
+# stores what a local run would.
 _root: Path | None = None
 
 
@@ -162,7 +163,7 @@ def is_installed(place: Path) -> bool:
 
 
 def is_foreign(reference: str, is_runs_own: bool = False) -> bool:
-    """Whether it names an installed file that no run has a copy of, or a module of Python's or a script's."""
+    """Whether it names an installed file that the run has no copy of, the standard library, or a script."""
     if file := file_of(reference):
         return is_installed(file.resolve()) and not is_runs_own
     source = reference.rpartition(":")[0]
@@ -199,7 +200,7 @@ def forget_file(path: Path) -> None:
 
 @contextlib.contextmanager
 def naming_imports(references: Iterable[Any]) -> Iterator[None]:
-    """Tell of the files that stored settings make this process run: first the named ones, then any others."""
+    """Log the files that stored settings make this process run: first the named ones, then any others."""
     named = {file for each in references if isinstance(each, str) and (file := file_of(each))}
     if named:
         _log.info("Importing %s.", ", ".join(sorted(map(str, named))))

@@ -160,9 +160,6 @@ class Config(BaseModel):
     observation_offsets: Annotated[Texts, AfterValidator(_offsets)] = _environment(
         (), "ENTRY=X", "Subtract these before rounding to float32. Found by the probes.", _PROBED
     )
-    sparse_scaling: bool = _environment(
-        True, "", "In standardising an entry, take its variance per step on which it is not zero."
-    )
     track_info: Texts = _environment(
         (), "KEY", "Log these info entries: KEY sums; KEY:last, KEY:mean, KEY:max."
     )

@@ -1,6 +1,7 @@
 """Choosing actions for many policies at once.
 
-Every product here is `(P, 1, in) @ (P, in, out)`, so an actor's bits do not depend on its company.
+Every product here is `(P, 1, in) @ (P, in, out)`, so an actor's results do not depend, even in their
+last bits, on the other actors in the batch.
 """
 
 from collections.abc import Sequence
@@ -21,10 +22,10 @@ _BLOCK_STEPS = 64
 class Exploration:
     """Noise of two kinds, which may be combined.
 
-    The spread, `exp(log_spread + features @ spread_weights)` per decision, is the deviation of a
-    Gaussian before squashing, or the temperature of a softmax. `action_noise` is the deviation of
-    a Gaussian after squashing, or the chance of a random choice. `correlation` carries Gaussian
-    noise from step to step (AR(1)); for choices, it is the chance that a draw is kept.
+    `exp(log_spread + features @ spread_weights)` is, for each entry of the action, the standard deviation
+    of a Gaussian before tanh, or the temperature of a softmax. `action_noise` is the standard deviation of a
+    Gaussian after tanh, or the epsilon of epsilon-greedy choices. `correlation` is that of Gaussian noise
+    from step to step (AR(1)); for choices, it is the chance that the last step's draw is used again.
     """
 
     log_spread: np.ndarray | None = None
@@ -49,8 +50,8 @@ class Actor:
     def greedy(self) -> "Actor":
         return replace(self, exploration=None, planner=None)
 
-    def own_spread(self) -> "Actor":
-        """With only the noise that is part of the policy, as a temperature is and an epsilon is not."""
+    def with_policy_noise_only(self) -> "Actor":
+        """Keeps the policy's own standard deviation or temperature, and drops added noise and epsilon."""
         noise = self.exploration
         if noise is None or noise.log_spread is None:
             return replace(self, exploration=None)
@@ -105,11 +106,11 @@ class NoiseStream:
         )
 
     def block(self, steps: int) -> tuple[np.ndarray | float, np.ndarray | float]:
-        """What the spread multiplies, and what is added as it is. Each `[steps, outputs]`."""
+        """Noise that the standard deviation scales, and noise that is added as is. `[steps, outputs]`."""
         exploration, head = self._exploration, self._head
         if head.discrete:
             sampled = exploration.log_spread is not None
-            gumbel = self._kept(self._rng.gumbel(size=(steps, head.outputs))) if sampled else 0.0
+            gumbel = self._with_repeats(self._rng.gumbel(size=(steps, head.outputs))) if sampled else 0.0
             return gumbel, self._random_choices(steps) if exploration.action_noise else 0.0
         noise = self._rng.standard_normal((steps, head.outputs), np.float32)
         if self._last is not None:
@@ -124,12 +125,12 @@ class NoiseStream:
             # Every choice gets a random bonus, so that the allowed ones have equal chances.
             explores = self._rng.random((steps, head.size, 1)) < self._exploration.action_noise
             bonuses = explores * (1 + self._rng.random((steps, head.size, head.widest)))
-            return 1e20 * self._kept(bonuses).reshape(steps, -1)
+            return 1e20 * self._with_repeats(bonuses).reshape(steps, -1)
         chosen = self._rng.integers(head.choices, size=(steps, head.size))
         chosen[self._rng.random(chosen.shape) >= self._exploration.action_noise] = -1
-        return 1e20 * (self._kept(chosen)[..., None] == np.arange(head.widest)).reshape(steps, -1)
+        return 1e20 * (self._with_repeats(chosen)[..., None] == np.arange(head.widest)).reshape(steps, -1)
 
-    def _kept(self, draws: np.ndarray) -> np.ndarray:
+    def _with_repeats(self, draws: np.ndarray) -> np.ndarray:
         """Each step's draw, or with the chance `correlation` that of the step before."""
         if not self._exploration.correlation:
             return draws
@@ -166,26 +167,28 @@ class ActorBatch:
         self._step = 0
 
     def act(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Actions `[P, size]`, and the outputs behind them, in which a NaN cannot hide."""
+        """Actions `[P, size]`, and the network's outputs, which show a NaN that an argmax would hide."""
         outputs, features = self._passes(self._scaling(observations), self.memory)
         if not self._noisy:
             return greedy_actions(self._head, outputs, observations), outputs
-        inner, outer = self._next_noise()
+        policy_noise, added_noise = self._next_noise()
         if self._spread_weights is not None:
-            inner = inner * self._spread(self._log_spread + (features @ self._spread_weights)[:, 0])
-        outputs += inner
+            policy_noise = policy_noise * self._std(
+                self._log_spread + (features @ self._spread_weights)[:, 0]
+            )
+        outputs += policy_noise
         if not self._adds_noise:
             return greedy_actions(self._head, outputs, observations), outputs
         if self._head.discrete:
-            return greedy_actions(self._head, outputs + outer, observations), outputs
+            return greedy_actions(self._head, outputs + added_noise, observations), outputs
         actions = np.tanh(outputs)
-        actions += outer
+        actions += added_noise
         np.minimum(actions, 1, out=actions)
         return np.maximum(actions, -1, out=actions), outputs
 
-    def _spread(self, log_spread: np.ndarray) -> np.ndarray:
-        spread = np.exp(np.minimum(np.maximum(log_spread, LOG_SPREAD_LOW), LOG_SPREAD_HIGH))
-        return spread.repeat(self._head.widest, axis=1) if self._head.discrete else spread
+    def _std(self, log_spread: np.ndarray) -> np.ndarray:
+        std = np.exp(np.minimum(np.maximum(log_spread, LOG_SPREAD_LOW), LOG_SPREAD_HIGH))
+        return std.repeat(self._head.widest, axis=1) if self._head.discrete else std
 
     def _next_noise(self) -> tuple[np.ndarray, np.ndarray]:
         position = self._step % self._block
@@ -195,7 +198,7 @@ class ActorBatch:
                 if stream:
                     self._noise[0, :, row], self._noise[1, :, row] = stream.block(self._block)
             if self._log_spread is not None and self._spread_weights is None:
-                self._noise[0] *= self._spread(self._log_spread)
+                self._noise[0] *= self._std(self._log_spread)
         return self._noise[0, position], self._noise[1, position]
 
     def keep(self, rows: list[int]) -> None:

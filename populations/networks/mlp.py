@@ -35,8 +35,8 @@ class Mlp(ArrayNetwork):
     def linearise(self, genome: np.ndarray, rng: np.random.Generator) -> None:
         """Turn fresh weights, in place, into a linear controller of random gain.
 
-        Mirrored pairs of ReLU units make the network linear until mutation parts them. Plain random
-        ReLU networks are lopsided, and mostly drive a body to a joint limit and hold it there.
+        Mirrored pairs of ReLU units make the network linear until mutation breaks the symmetry.
+        Plain random ReLU networks have biased outputs, and mostly hold a body at a joint limit.
         """
         weights = self.layout.views(genome)[::2]
         for incoming, outgoing in pairwise(weights):
@@ -46,10 +46,10 @@ class Mlp(ArrayNetwork):
             outgoing *= 2**0.5
         weights[-1] *= np.exp(rng.uniform(0, np.log(_HIGHEST_GAIN)))
 
-    def holding(self, linear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A genome that acts as that of a linear policy does. Each output takes two units of every layer.
+    def from_linear_policy(self, linear: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A genome that acts as the genome `linear` does. Each output uses two units of every layer.
 
-        The other units are random, and nothing listens to them yet.
+        The other units are random, and do not affect the outputs yet.
         """
         genome, outputs = self.initial(rng), self.head.outputs
         weights, biases = replace(self, hidden=()).layout.views(linear)
@@ -63,7 +63,7 @@ class Mlp(ArrayNetwork):
         return genome
 
     def rescale(self, genomes: np.ndarray, old: Scaling, new: Scaling) -> None:
-        """Change `[P, genes]` in place to act under `new` as under `old`, but where either clips."""
+        """Change `[P, genes]` in place to act under `new` as they did under `old`, apart from clipping."""
         weights, biases = self.layout.views(genomes)[:2]
         biases += ((new.shift - old.shift) * old.scale)[..., None, :] @ weights
         weights *= (old.scale / new.scale)[..., None]

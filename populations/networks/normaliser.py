@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from populations.networks.usual_values import Sample
+from populations.networks.sentinel_values import ReservoirSample
 
 CLIP = 10.0
-# A deviation below this, and below this share of the mean, is rounding. The inverse of one must fit float32.
+# A standard deviation below _ROUNDING, and below that share of the mean, is only rounding error.
+# The inverse of _LEAST_DEVIATION still fits in float32.
 _ROUNDING, _LEAST_DEVIATION = 1e-6, 1e-30
 
 
@@ -32,10 +33,10 @@ class Scaling:
 class Normaliser:
     """Running mean and variance of the entries marked `active`; the others pass through.
 
-    With `sparse`, an entry's variance is per step on which it is not zero. Otherwise one that is nearly
-    always zero, such as a contact force, dwarfs the rest whenever it is not.
+    An entry's variance is taken per step on which it is not zero. Otherwise one that is nearly always
+    zero, such as a contact force, would dwarf the rest whenever it is not.
 
-    Codes and glitches far from an entry's usual values are left out of its statistics, and so are clipped.
+    Sentinel values and glitches are left out of an entry's statistics, and so are clipped.
     A `frozen` scaling is kept, except for entries that it would mostly clip.
 
     Each of `pictures` is some entries and the peak that divides them. A peak of 0 stands for the highest
@@ -46,19 +47,18 @@ class Normaliser:
         self,
         active: np.ndarray,
         frozen: Scaling | None = None,
-        sparse: bool = False,
         pictures: Sequence[tuple[slice, float]] = (),
     ) -> None:
-        self._frozen, self._sparse, self._pictures, self._size = frozen, sparse, pictures, len(active)
+        self._frozen, self._pictures, self._size = frozen, pictures, len(active)
         self._peaks = [peak or 1.0 for _, peak in pictures]
-        # Pictures are too large to keep statistics for nothing.
+        # Pictures need no statistics, and keeping them for every pixel would be slow.
         self._counted = np.flatnonzero(active) if pictures else slice(None)
         self._active = active = active[self._counted]
         self._zeros = np.zeros(len(active), np.int64)
         self._count = 0
         self._mean = np.zeros(len(active))
         self._squares = np.zeros(len(active))
-        self._sample = Sample(len(active))
+        self._sample = ReservoirSample(len(active))
         self.scaling = self._current()
 
     def update(self, observations: np.ndarray) -> None:
@@ -67,11 +67,10 @@ class Normaliser:
                 self._peaks[index] = 2.0 ** math.ceil(math.log2(highest + 1)) - 1
                 self.scaling = self._current()
         if self._active.any():
-            self._count_in(observations[:, self._counted])
+            self._update_moments(observations[:, self._counted])
 
-    def _count_in(self, observations: np.ndarray) -> None:
-        if self._sparse:
-            self._zeros = self._zeros + np.count_nonzero(observations == 0, axis=0)
+    def _update_moments(self, observations: np.ndarray) -> None:
+        self._zeros = self._zeros + np.count_nonzero(observations == 0, axis=0)
         self._sample.add(observations, self._count)
         batch = observations.astype(np.float64)
         mean = batch.mean(axis=0)
@@ -85,23 +84,27 @@ class Normaliser:
 
     def _current(self) -> Scaling:
         mean, deviation = self._mean.copy(), np.sqrt(self._squares / np.maximum(self._count - self._zeros, 1))
-        spread = np.sqrt(self._squares / max(self._count, 1))
-        for entry, usual in self._sample.without_codes(spread * self._active).items():
-            mean[entry], deviation[entry], spread[entry] = usual.mean(), usual.std(), usual.std()
+        plain_deviation = np.sqrt(self._squares / max(self._count, 1))
+        for entry, ordinary in self._sample.without_sentinels(plain_deviation * self._active).items():
+            mean[entry], deviation[entry], plain_deviation[entry] = (
+                ordinary.mean(),
+                ordinary.std(),
+                ordinary.std(),
+            )
         own = self._scaling(mean, deviation)
         if (frozen := self._frozen) is None:
             return own
-        is_lost = np.zeros(self._size, bool)
-        distance = np.maximum(np.abs(mean - frozen.shift[self._counted]), spread)
-        is_lost[self._counted] = self._active & (
+        is_clipped = np.zeros(self._size, bool)
+        distance = np.maximum(np.abs(mean - frozen.shift[self._counted]), plain_deviation)
+        is_clipped[self._counted] = self._active & (
             distance * frozen.scale[self._counted] > frozen.limit[self._counted]
         )
-        if not (self._count and is_lost.any()):
+        if not (self._count and is_clipped.any()):
             return frozen
-        return Scaling(*np.where(is_lost, [*vars(own).values()], [*vars(frozen).values()]))
+        return Scaling(*np.where(is_clipped, [*vars(own).values()], [*vars(frozen).values()]))
 
     def _scaling(self, mean: np.ndarray, deviation: np.ndarray) -> Scaling:
-        # An entry that has not varied yet keeps its units, so its first change is no explosion.
+        # An entry that has not varied yet keeps its units, so that its first change is not scaled up hugely.
         varied = self._active & (deviation > np.clip(_ROUNDING * np.abs(mean), _LEAST_DEVIATION, _ROUNDING))
         # A constant observation becomes ones: on zeros, no mutation of a weight could change an action.
         constant = self._count > 0 and self._active.all() and not varied.any() and not self._pictures
@@ -123,5 +126,5 @@ class Normaliser:
     def restore(self, state: dict[str, Any]) -> None:
         self._count, self._mean, self._squares = state["count"], state["mean"], state["squares"]
         self._zeros, self._sample.rows = state["zeros"], state["sample"]
-        self._peaks = list(state.get("peaks", ()))
+        self._peaks = list(state["peaks"]) if self._pictures else []
         self.scaling = self._current()

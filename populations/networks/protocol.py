@@ -45,10 +45,10 @@ class ActionHead:
 
 
 class Passes(Protocol):
-    """Policies of one network, a row each. A row's bits must not depend on the other rows."""
+    """Forward passes of several policies of one network, a row each. No row may affect another's bits."""
 
     def __call__(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Outputs `[P, outputs]` and last features `[P, 1, features]`. `memory` moves on, in place."""
+        """Outputs `[P, outputs]` and last features `[P, 1, features]`. Updates `memory` in place."""
 
     def keep(self, rows: list[int]) -> None:
         """Drop every policy but these."""

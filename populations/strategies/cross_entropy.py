@@ -30,7 +30,7 @@ class CrossEntropy(Breeder):
         better = rank(context.fitness)[: max(1, len(genomes) // 2)]
         weights = np.log((1 + len(better)) / np.arange(1, len(better) + 1))
         weights = (weights / weights.sum()).astype(np.float32)
-        # As in the paper, the variance is taken round the mean from before the refit.
+        # As in the paper, the variance is taken around the mean from before the refit.
         old_mean = genomes.mean(axis=0) if self.mean is None else self.mean
         variance = weights @ (genomes[better] - old_mean) ** 2 + self.noise
         self.mean = weights @ genomes[better]

@@ -1,4 +1,4 @@
-"""A strategy of mirrored samples: ARS (Mania et al. 2018) or OpenAI-ES (Salimans et al. 2017)."""
+"""An evolution strategy with mirrored sampling: ARS or OpenAI-ES."""
 
 import math
 from typing import Any
@@ -9,17 +9,18 @@ from populations.adam import Adam
 from populations.breeding import Breeder, Offspring, rank
 from populations.context import Context
 
-# How far noise and steps move a linear policy's outputs, for standardised inputs.
-_SWING = 0.3
+# By default, noise and steps change a linear policy's outputs by this much, for standardised inputs.
+_LINEAR_OUTPUT_STD = 0.3
 
 
 class EvolutionStrategy(Breeder):
-    """Members are the mean plus and minus noise of deviation `sigma`, and the mean follows the better side.
+    """Members are pairs, the mean plus and minus Gaussian noise. The mean steps toward the better ones.
 
-    `weights=top` uses the returns of the `top` share of the pairs; `weights=rank` uses the ranks of all.
-    Either is divided by its own deviation, so the scale of the rewards does not matter. For plain vectors,
-    `sigma` and `step` are shares of each gene's range. Where either is 0, it follows from what is evolved.
-    `decay` pulls the mean toward zero.
+    `weights=top` uses the returns of the `top` share of the pairs (ARS, Mania et al. 2018), and
+    `weights=rank` the ranks of all (OpenAI-ES, Salimans et al. 2017). The weights are divided by their
+    standard deviation, so the scale of the rewards does not matter. `sigma` is the noise's standard deviation
+    and `step` the step size; for plain vectors both are shares of each gene's range, and 0 chooses a default.
+    `decay` is weight decay on the mean.
     """
 
     defaults = {"population": 16}  # noqa: RUF012
@@ -35,7 +36,12 @@ class EvolutionStrategy(Breeder):
         decay: float = 0.0,
         linear: bool = False,
     ) -> None:
-        if not (0 <= sigma < 1e6 and 0 <= step < 1e6 and 0 < top <= 1 and 0 <= decay * (step or _SWING) < 1):
+        if not (
+            0 <= sigma < 1e6
+            and 0 <= step < 1e6
+            and 0 < top <= 1
+            and 0 <= decay * (step or _LINEAR_OUTPUT_STD) < 1
+        ):
             raise ValueError("it needs sigma >= 0, step >= 0, 0 < top <= 1 and 0 <= decay < 1 / step")
         if weights not in ("top", "rank"):
             raise ValueError(f"weights must be top or rank, not {weights!r}")
@@ -47,16 +53,16 @@ class EvolutionStrategy(Breeder):
 
     def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
         if count < 2:
-            raise self.refusal("The evolution es needs a pair of members at least. Raise --population.")
+            raise self.error_type("The evolution es needs a pair of members at least. Raise --population.")
         self._mean = context.genomes[0].copy()
         inputs = getattr(context.network, "inputs", 1)
-        sigma, step = [_SWING / math.sqrt(inputs)] * 2 if self.linear else (0.03, 0.02)
+        sigma, step = [_LINEAR_OUTPUT_STD / math.sqrt(inputs)] * 2 if self.linear else (0.03, 0.02)
         self._sigma, self._step = self._sigma or sigma, self._step or step
         self._adam = Adam.like(self._mean) if self._uses_adam else None
         return self._samples(context, count, rng)
 
     def breed(self, context: Context, count: int, rng: np.random.Generator) -> Offspring:
-        self._follow(context)
+        self._update_mean(context)
         best = rank(context.fitness)[0]
         if context.origins[best] == "migrant" and np.isfinite(context.fitness[best]):
             self._mean = context.genomes[best].copy()
@@ -66,25 +72,24 @@ class EvolutionStrategy(Breeder):
         return Offspring(self._samples(context, count, rng), origins=origins)
 
     def _samples(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
-        """An odd place goes to the mean itself. Then come the plus sides, and then the minus sides."""
+        """The mean itself if `count` is odd, then the mean plus each noise, then the mean minus each."""
         self._noise = rng.standard_normal((count // 2, len(self._mean)), np.float32)
         steps = self._sigma * context.layout.span * self._noise
         return self._mean + np.concatenate(
             [np.zeros((count % 2, len(self._mean)), np.float32), steps, -steps]
         )
 
-    def _follow(self, context: Context) -> None:
+    def _update_mean(self, context: Context) -> None:
         pairs = len(self._noise)
         scores = context.fitness[len(context.fitness) - 2 * pairs :]
-        sound = np.isfinite(scores)
-        if not sound.any():
+        finite = np.isfinite(scores)
+        if not finite.any():
             return
-        scores, used = np.where(sound, scores, scores[sound].min()), np.arange(pairs)
+        scores, used = np.where(finite, scores, scores[finite].min()), np.arange(pairs)
         if self._by_rank:
             ordered = np.sort(scores)
-            scores = np.searchsorted(ordered, scores) + np.searchsorted(
-                ordered, scores, "right"
-            )  # ties share
+            # Tied members share their ranks.
+            scores = np.searchsorted(ordered, scores) + np.searchsorted(ordered, scores, "right")
         else:
             used = rank(scores.reshape(2, pairs).max(axis=0))[: math.ceil(round(self._top * pairs, 9))]
         sides = scores.reshape(2, pairs)[:, used] / (np.abs(scores).max() or 1)

@@ -1,11 +1,11 @@
-"""A genetic algorithm over a mixed population."""
+"""A genetic algorithm, for a population of one or several species."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from populations.breeding import Breeder, Offspring, Operators, Parents, best_of, rank
-from populations.species import BOLTZMANN, Kind
+from populations.breeding import Breeder, BreedingContext, Offspring, Operators, best_of, rank
+from populations.species import BOLTZMANN, GenomeType
 
 
 class Genetic(Breeder):
@@ -17,67 +17,86 @@ class Genetic(Breeder):
     def __init__(self, operators: Operators) -> None:
         self._operators = operators
 
-    def survivors(self, context: Parents, count: int, rng: np.random.Generator) -> np.ndarray:
+    def survivors(self, context: BreedingContext, count: int, rng: np.random.Generator) -> np.ndarray:
         if getattr(self._operators.select, "chooses_survivors", False):
             return np.asarray(self._operators.select.survivors(context.fitness, count, rng, context=context))
         return best_of(context.fitness, count)
 
-    def breed(self, context: Parents, count: int, rng: np.random.Generator) -> Offspring:
+    def breed(self, context: BreedingContext, count: int, rng: np.random.Generator) -> Offspring:
         chosen = self._operators.select(context.fitness, count, rng, context=context)
         # Shuffled, so that an operator that returns sorted indices does not pair like with like.
-        firsts = rng.permutation(chosen)
-        mates = np.concatenate([firsts[-1:], firsts[:-1]])
-        kinds = [context.species[index] for index in firsts.tolist()]
-        for place, species in enumerate([each for each in context.missing if each not in kinds][:count]):
-            if species.name != BOLTZMANN and not species.can_adopt(kinds[place]):
-                firsts[place] = next(i for i in rank(context.fitness) if context.species[i] is species)
+        first_parents = rng.permutation(chosen)
+        mates = np.concatenate([first_parents[-1:], first_parents[:-1]])
+        kinds = [context.species[index] for index in first_parents.tolist()]
+        for place, species in enumerate(
+            [each for each in context.missing_species if each not in kinds][:count]
+        ):
+            if species.name != BOLTZMANN and not species.can_convert_from(kinds[place]):
+                first_parents[place] = next(i for i in rank(context.fitness) if context.species[i] is species)
             kinds[place] = species
 
-        genomes = np.zeros((count, context.whole.shape[1]), np.float32)
+        genomes = np.zeros((count, context.full_genomes.shape[1]), np.float32)
         parents: list[tuple[int, ...]] = []
         origins: list[str] = []
-        born: list[Kind] = []
+        child_species: list[GenomeType] = []
         for species in dict.fromkeys(kinds):
             places = [place for place, kind in enumerate(kinds) if kind is species]
-            rows = genomes[len(born) : len(born) + len(places), : species.layout.size]
-            rows[:], crossed, mutated = self._vary(species, context, firsts[places], mates[places], rng)
-            pairs = zip(firsts[places].tolist(), mates[places].tolist(), strict=True)
+            rows = genomes[len(child_species) : len(child_species) + len(places), : species.layout.size]
+            rows[:], crossed, mutated = self._vary(
+                species, context, first_parents[places], mates[places], rng
+            )
+            pairs = zip(first_parents[places].tolist(), mates[places].tolist(), strict=True)
             for pair, was_crossed, was_mutated in zip(pairs, crossed.tolist(), mutated.tolist(), strict=True):
                 parents.append(pair if was_crossed else pair[:1])
                 origins.append("crossover" if was_crossed else "mutation" if was_mutated else "clone")
-            born += [species] * len(places)
-        return Offspring(genomes, parents, origins, chosen, born)
+            child_species += [species] * len(places)
+        return Offspring(genomes, parents, origins, chosen, child_species)
 
     def _vary(
-        self, species: Kind, context: Parents, firsts: np.ndarray, mates: np.ndarray, rng: np.random.Generator
+        self,
+        species: GenomeType,
+        context: BreedingContext,
+        first_parents: np.ndarray,
+        mates: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The children, which of them were crossed, and which were mutated."""
         operators, layout, size = self._operators, species.prior_layout, species.prior_size
         if species.network is not context.network:
             context = replace(context, network=species.network, layout=layout)
-        alike = np.array([kind is species for kind in context.species])
-        genomes = _adopted(species, context, firsts, alike)
-        compatible = alike[mates] if alike.all() else [species.can_adopt(context.species[i]) for i in mates]
-        crossed = compatible & (mates != firsts) & (rng.random(len(firsts)) < operators.crossover_rate)
+        is_same_species = np.array([kind is species for kind in context.species])
+        genomes = _converted(species, context, first_parents, is_same_species)
+        compatible = (
+            is_same_species[mates]
+            if is_same_species.all()
+            else [species.can_convert_from(context.species[i]) for i in mates]
+        )
+        crossed = (
+            compatible
+            & (mates != first_parents)
+            & (rng.random(len(first_parents)) < operators.crossover_rate)
+        )
         has_temperatures = size < species.layout.size
         if crossed.any():
-            own, other = genomes[crossed], _adopted(species, context, mates[crossed], alike)
+            own, other = genomes[crossed], _converted(species, context, mates[crossed], is_same_species)
             genomes[crossed, :size] = operators.cross(
                 own[:, :size], other[:, :size], layout, rng, context=context
             )
             if has_temperatures:
-                swapped = alike[mates[crossed], None] & (rng.random(own[:, size:].shape) < 0.5)
+                swapped = is_same_species[mates[crossed], None] & (rng.random(own[:, size:].shape) < 0.5)
                 genomes[crossed, size:] = np.where(swapped, other[:, size:], own[:, size:])
-        mutated = rng.random(len(firsts)) < operators.mutation_rate
+        mutated = rng.random(len(first_parents)) < operators.mutation_rate
         if mutated.any():
             genomes[mutated, :size] = operators.mutate(genomes[mutated, :size], layout, rng, context=context)
             genomes[mutated, size:] = species.mutate_temperatures(genomes[mutated, size:], rng)
         return genomes, crossed, mutated
 
 
-def _adopted(species: Kind, context: Parents, indices: np.ndarray, alike: np.ndarray) -> np.ndarray:
+def _converted(
+    species: GenomeType, context: BreedingContext, indices: np.ndarray, is_same_species: np.ndarray
+) -> np.ndarray:
     """These members' genomes, as genomes of `species`."""
-    genomes = context.whole[indices, : species.layout.size]
-    for row in np.flatnonzero(~alike[indices]):
-        genomes[row] = species.adopt(context.species[indices[row]], context.whole[indices[row]])
+    genomes = context.full_genomes[indices, : species.layout.size]
+    for row in np.flatnonzero(~is_same_species[indices]):
+        genomes[row] = species.convert_from(context.species[indices[row]], context.full_genomes[indices[row]])
     return genomes

@@ -7,20 +7,21 @@ import numpy as np
 
 from populations import mutation
 from populations.archive import MOST_CELLS, Archive
-from populations.breeding import Breeder, Member, Offspring, Operators, Parents
+from populations.breeding import Breeder, BreedingContext, Member, Offspring, Operators
 from populations.context import Context
 from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Scaling
 
-_USUAL_CELLS, _MOST_USUAL_SIDE = 1024, 100
+_DEFAULT_CELLS, _MOST_DEFAULT_CELLS_PER_ENTRY = 1024, 100
 
 
 class MapElites(Breeder):
-    """Every member competes for the cell of its behaviour, and parents are drawn evenly from the cells.
+    """Every member competes for the cell of its behaviour, and parents are drawn uniformly from the cells.
 
     `cells`, `low` and `high` are one number, or one per entry of behaviour. With a critic, `gradient_share`
-    of the children climb it, and are not crossed or mutated. The QD-score sums fitness less `offset`.
-    By default that is the first generation's lowest fitness if it is negative, and no cell counts below 0.
+    of the children take policy-gradient steps in place of crossover and mutation. The QD-score is the sum
+    over the cells of fitness minus `offset`. By default the offset is the first generation's lowest fitness
+    or 0, whichever is lower, and no cell adds less than 0.
     """
 
     defaults = {  # noqa: RUF012
@@ -29,7 +30,7 @@ class MapElites(Breeder):
         "crossover_rate": 1.0,
         "mutation": "isotropic,share=0.05,vary=8",
         "mutation_rate": 1.0,
-        # Islands would take the compute for return, and add nothing to the archive.
+        # Islands would spend compute on the return alone, and add nothing to the archive.
         "islands": (),
     }
     operators = ("crossover", "mutation")
@@ -76,8 +77,8 @@ class MapElites(Breeder):
             )
         if self._low is not None and not (self._low < self._high).all():
             raise ValueError("low must be below high")
-        usual = min(max(2, round(_USUAL_CELLS ** (1 / entries))), _MOST_USUAL_SIDE)
-        shape = tuple(map(int, np.broadcast_to(usual if self._cells is None else self._cells, entries)))
+        default = min(max(2, round(_DEFAULT_CELLS ** (1 / entries))), _MOST_DEFAULT_CELLS_PER_ENTRY)
+        shape = tuple(map(int, np.broadcast_to(default if self._cells is None else self._cells, entries)))
         if math.prod(shape) > MOST_CELLS:
             raise ValueError(
                 f"a grid over {entries} entries of behaviour would have over {MOST_CELLS:,} cells; give "
@@ -94,10 +95,10 @@ class MapElites(Breeder):
         try:
             return self._grid(entries)
         except ValueError as error:
-            raise self.refusal(f"The evolution map-elites is not possible: {error}.") from None
+            raise self.error_type(f"The evolution map-elites is not possible: {error}.") from None
 
     def _new_archive(self, behaviour: np.ndarray, known: tuple[np.ndarray, np.ndarray] | None) -> Archive:
-        """Where no range is known, it starts round the first behaviours, and grows."""
+        """Along an entry with no known range, the grid starts around the first behaviours and grows."""
         entries = behaviour.shape[1]
         shape = self._checked_grid(entries)
         ends = (self._low, self._high) if self._low is not None else known or (np.nan, np.nan)
@@ -112,55 +113,59 @@ class MapElites(Breeder):
             shape, np.where(grows, least - margin, low), np.where(grows, most + margin, high), grows
         )
 
-    def conclude(self, context: Parents) -> list[int]:
-        """The members that took a cell."""
+    def conclude(self, context: BreedingContext) -> list[int]:
+        """Add the members to the archive, and return the indices of those that took a cell."""
         assert context.behaviour is not None
-        sound = np.flatnonzero(np.isfinite(context.fitness) & np.isfinite(context.behaviour).all(axis=1))
-        if not len(sound):
+        finite = np.flatnonzero(np.isfinite(context.fitness) & np.isfinite(context.behaviour).all(axis=1))
+        if not len(finite):
             return []
-        behaviour = context.behaviour[sound]
+        behaviour = context.behaviour[finite]
         if self.archive is None and not self._is_offset_given:
-            self._offset = min(0.0, float(context.fitness[sound].min()))
+            self._offset = min(0.0, float(context.fitness[finite].min()))
         self.archive = self.archive or self._new_archive(behaviour, context.behaviour_range)
-        members = [context.members[index] for index in sound.tolist()]
+        members = [context.members[index] for index in finite.tolist()]
         self._ancestors += sorted({each.ancestor for each in members} - set(self._ancestors))
         lineage = [(each.number, each.founder, self._ancestors.index(each.ancestor)) for each in members]
         # The normaliser drifts, so each genome keeps the scaling that it earned its place with.
-        scaling = vars(context.played) if context.played else {}
+        scaling = vars(context.old_scaling) if context.old_scaling else {}
         placed = self.archive.add(
-            fitness=context.fitness[sound],
+            fitness=context.fitness[finite],
             behaviour=behaviour,
-            genomes=context.genomes[sound],
+            genomes=context.genomes[finite],
             lineage=np.array(lineage),
-            **{name: np.broadcast_to(each, (len(sound), len(each))) for name, each in scaling.items()},
+            **{name: np.broadcast_to(each, (len(finite), len(each))) for name, each in scaling.items()},
         )
-        return sound[placed].tolist()
+        return finite[placed].tolist()
 
-    def breed(self, context: Parents, count: int, rng: np.random.Generator) -> Offspring:
+    def breed(self, context: BreedingContext, count: int, rng: np.random.Generator) -> Offspring:
         archived = self.conclude(context)
         if self.archive is None:  # every member was faulty
             others = context.genomes[rng.integers(len(context.genomes), size=count)]
             return Offspring(self._operators.mutate(others, context.layout, rng, context=context))
         rows, operators, layout = self.archive.rows, self._operators, context.layout
-        self._best = _genomes(rows, np.array([rows["fitness"].argmax()]), context)[0]
-        firsts, mates = rng.integers(self.archive.size, size=(2, count))
-        genomes = _genomes(rows, firsts, context)
+        self._best = _archived_genomes(rows, np.array([rows["fitness"].argmax()]), context)[0]
+        first_parents, mates = rng.integers(self.archive.size, size=(2, count))
+        genomes = _archived_genomes(rows, first_parents, context)
         has_critic = context.critic is not None and isinstance(context.network, Mlp)
-        climbs = np.arange(count) < has_critic * round(self._gradient_share * count)
-        crossed = ~climbs & (mates != firsts) & (rng.random(count) < operators.crossover_rate)
-        mutated = ~climbs & (rng.random(count) < operators.mutation_rate)
-        if climbs.any():
-            genomes[climbs] = mutation.gradient(genomes[climbs], layout, rng, context=context)
+        takes_gradient_steps = np.arange(count) < has_critic * round(self._gradient_share * count)
+        crossed = (
+            ~takes_gradient_steps & (mates != first_parents) & (rng.random(count) < operators.crossover_rate)
+        )
+        mutated = ~takes_gradient_steps & (rng.random(count) < operators.mutation_rate)
+        if takes_gradient_steps.any():
+            genomes[takes_gradient_steps] = mutation.gradient(
+                genomes[takes_gradient_steps], layout, rng, context=context
+            )
         if crossed.any():
-            others = _genomes(rows, mates[crossed], context)
+            others = _archived_genomes(rows, mates[crossed], context)
             genomes[crossed] = operators.cross(genomes[crossed], others, layout, rng, context=context)
         if mutated.any():
             genomes[mutated] = operators.mutate(genomes[mutated], layout, rng, context=context)
 
         origins = np.array(["clone", "mutation", "crossover", "gradient"])[
-            np.maximum(3 * climbs + 2 * crossed, mutated)
+            np.maximum(3 * takes_gradient_steps + 2 * crossed, mutated)
         ]
-        pairs = zip(self._members(firsts), self._members(mates), strict=True)
+        pairs = zip(self._members(first_parents), self._members(mates), strict=True)
         parents = [pair if both else pair[:1] for pair, both in zip(pairs, crossed.tolist(), strict=True)]
         return Offspring(genomes, parents, origins.tolist(), archived=archived)
 
@@ -177,8 +182,8 @@ class MapElites(Breeder):
     def log(self) -> dict[str, float | None]:
         if self.archive is None:
             return {"coverage": 0.0, "qd_score": 0.0}
-        worth = self.archive.rows["fitness"] - self._offset
-        score = float((worth if self._is_offset_given else worth.clip(min=0)).sum())
+        contributions = self.archive.rows["fitness"] - self._offset
+        score = float((contributions if self._is_offset_given else contributions.clip(min=0)).sum())
         return {"coverage": self.archive.coverage, "qd_score": score, "qd_offset": self._offset}
 
     def state(self) -> dict[str, Any]:
@@ -195,12 +200,14 @@ class MapElites(Breeder):
         self._offset = self._offset if self._is_offset_given else state["offset"]
 
 
-def _genomes(rows: dict[str, np.ndarray], picked: np.ndarray, context: Parents) -> np.ndarray:
-    """Copies that act under the coming scaling as they did under their own."""
+def _archived_genomes(
+    rows: dict[str, np.ndarray], picked: np.ndarray, context: BreedingContext
+) -> np.ndarray:
+    """Copies, rescaled to act under the new observation scaling as they did under their own."""
     genomes = rows["genomes"][picked]
-    if context.coming and isinstance(context.network, Mlp):
+    if context.new_scaling and isinstance(context.network, Mlp):
         own = Scaling(*(rows[name][picked] for name in ("shift", "scale", "limit")))
-        context.network.rescale(genomes, own, context.coming)
+        context.network.rescale(genomes, own, context.new_scaling)
     return np.asarray(genomes)
 
 

@@ -59,7 +59,7 @@ def test_a_breeder_goes_on_from_its_file_as_if_unbroken(settings, tmp_path):
 
 
 @contract
-def test_a_breeder_outlives_faults_and_ties(settings):
+def test_a_breeder_copes_with_faults_and_ties(settings):
     group = evolution(settings)
     advance(group, 2, lambda genomes: np.full(len(genomes), np.nan))
     advance(group, 2, lambda genomes: np.zeros(len(genomes)))
@@ -82,7 +82,7 @@ def test_es_takes_the_step_of_ars():
     ("spec", "change"),
     [("es", lambda x: 1e4 * x - 7), ("es", lambda x: 1e-9 * x), ("es,weights=rank", np.exp)],
 )
-def test_es_does_not_care_for_the_scale_of_the_rewards(spec, change):
+def test_es_does_not_depend_on_the_scale_of_the_rewards(spec, change):
     plain, scaled = evolution({"evolution": spec}), evolution({"evolution": spec})
     advance(plain, 5, lambda genomes: genomes[:, 0] - genomes[:, 1])
     advance(scaled, 5, lambda genomes: change(genomes[:, 0] - genomes[:, 1]))
@@ -133,7 +133,7 @@ def test_a_rescaled_genome_acts_as_it_did():
 
 
 @pytest.mark.parametrize("head", [ActionHead(2), ActionHead(2, (3, 2))])
-def test_gradient_mutation_climbs_the_critic(head):
+def test_gradient_mutation_raises_the_critics_value(head):
     rng, network = np.random.default_rng(0), Mlp(3, (8,), head)
     states, genomes = rng.normal(size=(64, 3)).astype(np.float32), np.stack([network.initial(rng)] * 2)
     wanted = [2, 0] if head.discrete else [0.5, -0.5]
@@ -167,6 +167,26 @@ def test_policies_are_asked_for_and_scored_by_the_user(tmp_path):
         [1, -1, 0], abs=0.3
     )
     assert erl.evaluate(group.best, episodes=1)["mean"] < 0
+
+
+def test_a_population_of_policies_goes_on_from_its_file(tmp_path):
+    def tell(group):
+        actions = np.array([each.act(np.ones(3)) for each in group.ask()])
+        group.tell(actions[:, 0], behaviour=actions, observations=list(np.eye(3) * group.generation))
+
+    settings = {"env": "Pendulum-v1", "evolution": "map-elites,cells=4,low=-2,high=2", "population": 6}
+    whole, later = (erl.Evolution(**settings, hidden=(4,)) for _ in range(2))
+    tell(whole)
+    tell(whole)
+    whole.save(tmp_path / "saved")
+    later.load(tmp_path / "saved")
+    assert later.best.act(np.ones(3)) == whole.best_fitness
+    tell(whole)
+    tell(later)
+    assert [each.act(np.ones(3)) for each in later.ask()] == [each.act(np.ones(3)) for each in whole.ask()]
+    assert later.archive.policy(later.archive.cells[0]).act(np.ones(3)) == pytest.approx(later.best_fitness)
+    with pytest.raises(erl.InputError, match="holds other genomes"):
+        erl.Evolution(genes=21, population=6).load(tmp_path / "saved")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Cases in which variation or noise once did next to nothing, or far too much."""
+"""Cases in which variation or noise could easily do next to nothing, or far too much."""
 
 import numpy as np
 import pytest

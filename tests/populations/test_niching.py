@@ -20,9 +20,9 @@ def shares(operator, context, **options):
 @pytest.mark.parametrize("fitness", [[np.nan] * 4, [1, 1, 1, 1], [np.nan, 3, -np.inf, -2], [5]])
 def test_each_copes_with_faults_and_ties(name, fitness):
     operator = OPERATORS[name] if name == "lexicase" else OPERATORS[name]()
-    found, sound = shares(operator, context_of(fitness)), np.isfinite(fitness)
+    found, finite = shares(operator, context_of(fitness)), np.isfinite(fitness)
     assert len(found) == len(fitness)
-    assert sound.all() or not sound.any() or found[sound].sum() > 0.7
+    assert finite.all() or not finite.any() or found[finite].sum() > 0.7
 
 
 def test_lexicase_picks_specialists_and_epsilon_lets_near_ties_through():
@@ -52,7 +52,7 @@ def test_what_the_archive_has_seen_is_no_longer_novel():
     assert len(operator.state()["archive"]) == 4
 
 
-def test_sharing_gives_a_crowd_what_it_gives_a_loner():
+def test_sharing_gives_each_niche_the_same_share():
     context = context_of([1, 1, 1, 1, 0], genomes=np.array([[0.0], [0], [0], [5], [9]]))
     assert shares(Sharing(radius=1), context) == pytest.approx([1 / 6, 1 / 6, 1 / 6, 1 / 2, 0], abs=0.001)
 

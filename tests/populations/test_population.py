@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from erl.evolution.operators import Crossover, Mutation, load_selection
-from populations.breeding import Operators, Parents
+from populations.breeding import BreedingContext, Operators
 from populations.context import Context, Scores
 from populations.networks.acting import Actor, ActorBatch, Exploration
 from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import ActionHead
 from populations.networks.table import Table
-from populations.population import Population, Surroundings
+from populations.population import BreedingInputs, Population
 from populations.species import LOG_TEMPERATURE_BOUNDS, Species
 from populations.strategies.cross_entropy import CrossEntropy
 from populations.strategies.genetic import Genetic
@@ -28,8 +28,8 @@ def genetic(select=None, crossover_rate=0.5, mutation_rate=1.0):
 
 def population(kinds, elites=2, breeder=None):
     rng = np.random.default_rng(0)
-    founders = [(kind, kind.initial(rng)) for kind in kinds]
-    return Population(founders, [PLAIN, BOLTZMANN], elites, breeder or genetic())
+    initial_members = [(kind, kind.initial(rng)) for kind in kinds]
+    return Population(initial_members, [PLAIN, BOLTZMANN], elites, breeder or genetic())
 
 
 def weights(group):
@@ -41,13 +41,13 @@ def weights(group):
 def test_the_best_finite_member_survives_unchanged_and_no_species_dies_out(fitness):
     group, fitness = population([PLAIN] * 5 + [BOLTZMANN] * 2), np.array(fitness)
     before, old_members = weights(group), group.members
-    turnover = group.advance(
-        Scores(fitness), np.random.default_rng(1), Surroundings({"sac-0": np.ones(NET.layout.size)})
+    outcome = group.advance(
+        Scores(fitness), np.random.default_rng(1), BreedingInputs({"sac-0": np.ones(NET.layout.size)})
     )
     assert len(group.members) == len({member.number for member in group.members}) == 7
     assert {member.species for member in group.members} == {"network", "boltzmann"}
     assert all(
-        np.isfinite(score) for score, fate in zip(fitness, turnover.fates, strict=True) if fate == "elite"
+        np.isfinite(score) for score, fate in zip(fitness, outcome.fates, strict=True) if fate == "elite"
     )
     if np.isfinite(fitness).any():
         best = np.where(np.isfinite(fitness), fitness, -np.inf).argmax()
@@ -55,7 +55,7 @@ def test_the_best_finite_member_survives_unchanged_and_no_species_dies_out(fitne
         assert (group.members[0].number, group.members[0].species) == (best, old_members[best].species)
 
 
-def test_a_linearised_founder_is_a_linear_controller():
+def test_a_linearised_initial_member_is_a_linear_controller():
     genome, states = NET.initial(np.random.default_rng(0)), np.random.default_rng(1).normal(size=(9, 4))
     NET.linearise(genome, np.random.default_rng(2))
     gains = NET.outputs_on(genome, np.eye(4))
@@ -63,34 +63,36 @@ def test_a_linearised_founder_is_a_linear_controller():
     np.testing.assert_allclose(NET.outputs_on(genome, states), states @ gains, atol=1e-6)
 
 
-def test_a_migrant_arrives_unchanged_and_its_line_is_remembered():
+def test_a_migrant_arrives_unchanged_and_its_descendants_name_its_learner():
     group, migrant = population([PLAIN] * 6, elites=1), np.full(NET.layout.size, 0.5, np.float32)
-    group.advance(Scores(np.arange(6.0)), np.random.default_rng(0), Surroundings({"td3-1": migrant}))
+    group.advance(Scores(np.arange(6.0)), np.random.default_rng(0), BreedingInputs({"td3-1": migrant}))
     assert (group.members[1].origin, group.members[1].ancestor) == ("migrant", "td3-1")
     np.testing.assert_array_equal(weights(group)[1], migrant)
     assert not np.shares_memory(migrant, group.genomes)
     number = group.members[1].number
     group.advance(Scores(np.array([0, 9.0, 0, 0, 0, 0])), np.random.default_rng(0))
-    heirs = [member for member in group.members[1:] if number in member.parents]
-    assert heirs and all(member.ancestor == "td3-1" for member in heirs)
+    children = [member for member in group.members[1:] if number in member.parents]
+    assert children and all(member.ancestor == "td3-1" for member in children)
 
 
 @pytest.mark.parametrize("kinds", [(PLAIN, PLAIN), (BOLTZMANN, BOLTZMANN), (BOLTZMANN, PLAIN)])
 def test_both_parents_contribute_to_a_crossover(kinds):
     whole = np.array([[-1.0], [-2.0]], np.float32).repeat(BOLTZMANN.layout.size, axis=1)
     select = load_selection(lambda fitness, count, rng: np.arange(count) % 2)
-    context = Parents(NET, fitness=np.zeros(2), species=kinds, whole=whole)
-    young = genetic(select, crossover_rate=1, mutation_rate=0).breed(context, 40, np.random.default_rng(0))
-    crossed = [index for index, origin in enumerate(young.origins) if origin == "crossover"]
-    assert {young.parents[index] for index in crossed} == {(0, 1), (1, 0)}
+    context = BreedingContext(NET, fitness=np.zeros(2), species=kinds, full_genomes=whole)
+    offspring = genetic(select, crossover_rate=1, mutation_rate=0).breed(
+        context, 40, np.random.default_rng(0)
+    )
+    crossed = [index for index, origin in enumerate(offspring.origins) if origin == "crossover"]
+    assert {offspring.parents[index] for index in crossed} == {(0, 1), (1, 0)}
     for index in crossed:
-        assert young.species[index] is kinds[young.parents[index][0]]
-        parts = NET.layout.views(young.genomes[index])
+        assert offspring.species[index] is kinds[offspring.parents[index][0]]
+        parts = NET.layout.views(offspring.genomes[index])
         for weight, bias in zip(parts[::2], parts[1::2], strict=True):
             assert set(weight.ravel()) == {-1, -2}
             assert (weight == bias).all(), "a neuron moves whole, with its bias"
     if kinds == (BOLTZMANN, BOLTZMANN):
-        assert any(len(set(young.genomes[index, -2:])) == 2 for index in crossed)
+        assert any(len(set(offspring.genomes[index, -2:])) == 2 for index in crossed)
 
 
 def test_temperatures_evolve_within_their_bounds():
@@ -114,7 +116,7 @@ def test_a_table_member_samples_from_the_softmax_and_can_be_seeded_by_a_network(
     head, states = ActionHead(1, (3,)), np.eye(4, dtype=np.float32)
     network = Species("network", Mlp(4, (6,), head))
     table, source = Species("boltzmann", Table(4, head), states), network.initial(np.random.default_rng(0))
-    genome = table.adopt(network, source)
+    genome = table.convert_from(network, source)
     logits = network.network.outputs_on(source, states)
     np.testing.assert_array_equal(genome[:12].reshape(4, 3), logits)
     genome[12:] = np.log([1, 1, 0.3, 1])
@@ -124,7 +126,7 @@ def test_a_table_member_samples_from_the_softmax_and_can_be_seeded_by_a_network(
     assert np.bincount(chosen) / len(chosen) == pytest.approx(expected / expected.sum(), abs=0.02)
 
 
-def test_correlated_noise_has_its_deviation_and_its_correlation():
+def test_correlated_noise_has_its_std_and_its_correlation():
     actor = Actor(
         NET, np.zeros(NET.layout.size, np.float32), SCALING, Exploration(action_noise=0.1, correlation=0.8)
     )
@@ -134,7 +136,7 @@ def test_correlated_noise_has_its_deviation_and_its_correlation():
     assert (noise[1:] * noise[:-1]).mean() / noise.var() == pytest.approx(0.8, abs=0.02)
 
 
-def test_an_actors_bits_do_not_depend_on_its_company():
+def test_an_actors_bits_do_not_depend_on_the_others_in_its_batch():
     rng = np.random.default_rng(0)
     spread = Exploration(np.float32([-1, 0]), rng.normal(size=(10, 2)).astype(np.float32))
     noises = [None, spread, Exploration(np.float32([-2, -1])), Exploration(action_noise=0.3, correlation=0.5)]
@@ -153,10 +155,10 @@ def test_cem_refits_to_the_better_half_with_log_rank_weights():
     breeder, size = CrossEntropy(noise=0.5, final_noise=0.1, decay=0.5), NET.layout.size
     genomes = [np.full(size, value, np.float32) for value in (0, 4, 2, 2)]
     context = Context(genomes=np.stack(genomes), fitness=np.array([0, 9, 5, 1.0]))
-    young = breeder.breed(context, 200, np.random.default_rng(0))
+    offspring = breeder.breed(context, 200, np.random.default_rng(0))
     first = np.log(3) / (np.log(3) + np.log(1.5))
-    samples = young.genomes
-    assert young.chosen.tolist() == [1, 2]
+    samples = offspring.genomes
+    assert offspring.chosen.tolist() == [1, 2]
     assert samples.mean() == pytest.approx(4 * first + 2 * (1 - first), abs=0.04)
     assert samples.var() == pytest.approx(first * (4 - 2) ** 2 + 0.5, rel=0.03)
     assert breeder.noise == pytest.approx(0.3)

@@ -71,3 +71,9 @@ def test_an_operators_state_of_format_1_is_migrated():
     state = StateSerialiser().decode(tree["population"]["selection"])
     assert state.pop("rng").random() == generator.random()
     assert repr(state) == repr({"values": (np.float32(0.5), [np.ones(2)]), "recent": deque([{1: None}], 4)})
+
+
+def test_format_1_settings_lose_sparse_scaling_and_the_operators_that_cem_ignored():
+    stored = {"evolution": "cem", "selection": "rank", "mutation": "gaussian", "sparse_scaling": False}
+    settings = migrated("population", {"settings": stored, "population": {}}, 1)["settings"]
+    assert settings == {"evolution": "cem", "selection": "tournament,size=3", "mutation": "ssne"}

@@ -152,5 +152,5 @@ def test_isotropic_children_differ_in_their_deviation_only_if_asked():
 def test_a_network_that_holds_a_linear_policy_acts_as_it_does():
     rng, line, deep = np.random.default_rng(0), Mlp(5, (), ActionHead(3)), Mlp(5, (8, 6, 7), ActionHead(3))
     weights, states = rng.normal(size=line.layout.size).astype(np.float32), rng.normal(size=(20, 5))
-    held = deep.forward(deep.layout.views(deep.holding(weights, rng)), states)[0]
+    held = deep.forward(deep.layout.views(deep.from_linear_policy(weights, rng)), states)[0]
     np.testing.assert_allclose(held, line.forward(line.layout.views(weights), states)[0], atol=1e-5)

@@ -95,11 +95,11 @@ def test_an_entry_that_is_nearly_always_zero_is_not_blown_up():
     observations = np.random.default_rng(0).normal(size=(1000, 3)).astype(np.float32)
     observations[:, 1:] = 0
     observations[::100, 1] = 50
-    plain, sparse, resumed = (Normaliser(np.ones(3, bool), sparse=each) for each in (False, True, True))
-    plain.update(observations)
+    sparse, resumed = Normaliser(np.ones(3, bool)), Normaliser(np.ones(3, bool))
     sparse.update(observations[:300])
     resumed.restore(sparse.state())
     resumed.update(observations[300:])
-    before, after = plain.scaling(observations), resumed.scaling(observations)
+    before = (observations - observations.mean(axis=0)) / observations.std(axis=0).clip(min=1e-9)
+    after = resumed.scaling(observations)
     assert before[:, 1].max() > 9 and after[:, 1].max() == pytest.approx(1, abs=0.01)
     np.testing.assert_allclose(after[:, [0, 2]], before[:, [0, 2]], atol=1e-5)

@@ -27,7 +27,14 @@ WITHOUT_TORCH = ("islands", "map-elites", "function", "default", "table", "maske
 # This score changes on purpose. The wrapper's `on=no` was read as true, and paid 1 in each of the 20 steps.
 SCORES["commit-2260831", "own-env"] -= 20
 # CHANGELOG.md has the upgrade step for each.
-REMOVED = {"--replace-limits", "--no-replace-limits", "replace_limits"}
+REMOVED = {
+    "--sparse-scaling",
+    "--no-sparse-scaling",
+    "sparse_scaling",
+    "--replace-limits",
+    "--no-replace-limits",
+    "replace_limits",
+}
 DATA = dict.fromkeys(["gan", "supervised", "hypernetwork", "compressed.safetensors"], "flowers.csv")
 DATA |= dict.fromkeys(["mixed-gan", "regression"], "shop.csv")
 

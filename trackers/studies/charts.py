@@ -15,7 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from trackers.scales import spread_magnitudes
+from trackers.scales import use_log_axis_near_zero
 from trackers.studies.tables import MEASURES, Comparison
 from trackers.studies.text import METRIC_NAMES
 
@@ -92,9 +92,9 @@ def _draw(comparison: Comparison, env: str) -> Figure:
     for axes in figure.axes:
         axes.grid(axis="y")
         axes.locator_params(axis="y", nbins=5)
-    spread_magnitudes(curved[0])
+    use_log_axis_near_zero(curved[0])
     if not comparison.fewer_is_better:
-        spread_magnitudes(seeds)
+        use_log_axis_near_zero(seeds)
     # Laid out once here. A figure that kept the engine would be drawn twice for each format.
     ConstrainedLayoutEngine().execute(figure)
     return figure

@@ -40,7 +40,7 @@ A test return is the score of the saved champion on episodes that played no part
 under the curve is the mean height of that score over the run. A run that stopped early keeps its last values
 up to the frame limit.
 
-Takeover is the share of the members that descend from the commonest founder.
+Takeover is the share of the members that descend from the same initial member.
 
 Intervals on means and differences are 95% t intervals, each on its own. The p values come from paired t
 tests with Holm's correction over all pairs and environments, so an interval can exclude zero while the

@@ -1,6 +1,6 @@
 """Estimates, intervals and tests for the handful of seeds that an RL study can afford.
 
-Everything is two-sided at 95%. Whatever needs a spread is NaN when there is only one seed.
+Everything is two-sided at 95%. Whatever needs a variance is NaN when there is only one seed.
 
 The interquartile mean, the probability of improvement and the stratified bootstrap are from Agarwal et al.
 2021, "Deep reinforcement learning at the edge of the statistical precipice". Their percentile intervals
@@ -37,7 +37,7 @@ def mean_interval(values: ArrayLike) -> Estimate:
     if len(sample) < 2:
         return Estimate(float(sample[0]) if len(sample) else math.nan)
     mean = float(sample.mean())
-    margin = _critical_t(len(sample) - 1) * _deviation(sample) / math.sqrt(len(sample))
+    margin = _critical_t(len(sample) - 1) * _std(sample) / math.sqrt(len(sample))
     return Estimate(mean, mean - margin, mean + margin)
 
 
@@ -46,7 +46,7 @@ def paired_p_value(differences: ArrayLike) -> float:
     sample = np.asarray(differences, dtype=np.float64)
     if len(sample) < 2:
         return math.nan
-    deviation = _deviation(sample)
+    deviation = _std(sample)
     if deviation == 0:
         # t is undefined. Two seeds that agree by chance must not give p = 0, so use the sign test.
         return 2.0 ** (1 - len(sample)) if sample.any() else 1.0
@@ -72,7 +72,7 @@ def seeds_needed(differences: ArrayLike, tests: int = 1) -> float:
     if len(sample) < 2:
         return math.nan
     alpha = ALPHA / tests  # the strictest of Holm's steps
-    mean, deviation = abs(float(sample.mean())), _deviation(sample)
+    mean, deviation = abs(float(sample.mean())), _std(sample)
     if mean <= 1e-9 * deviation:
         return math.inf
     if deviation == 0:
@@ -101,10 +101,10 @@ def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
         return Estimate(value)
     rng = np.random.default_rng(0)
     resampled = np.concatenate([stratum[_resample(len(stratum), rng)] for stratum in strata], axis=1)
-    error = _deviation(_middle_half_mean(resampled))
+    error = _std(_middle_half_mean(resampled))
     # An environment whose runs all lie outside the middle half says little about this mean's error.
     winsorised = [np.clip(stratum, *np.quantile(pooled, [0.25, 0.75])) for stratum in strata]
-    freedom = _degrees_of_freedom(np.array([len(each) * _deviation(each) ** 2 for each in winsorised]), sizes)
+    freedom = _degrees_of_freedom(np.array([len(each) * _std(each) ** 2 for each in winsorised]), sizes)
     margin = _critical_t(freedom) * error
     low, high = value - margin, value + margin
     if pooled.min() >= 0 and pooled.max() <= 1:
@@ -126,17 +126,17 @@ def probability_of_improvement(a: Sequence[ArrayLike], b: Sequence[ArrayLike]) -
         return Estimate(value)
     rng = np.random.default_rng(0)
     # One draw for both sides keeps the pairs together.
-    variances = [_deviation(_share_of_wins(*pair, _resample(len(pair[0]), rng))) ** 2 for pair in pairs]
+    variances = [_std(_share_of_wins(*pair, _resample(len(pair[0]), rng))) ** 2 for pair in pairs]
     # Wilson's interval stays inside [0, 1], and keeps a width when one side wins every time.
     variance = sum(variances) / len(pairs) ** 2
-    spread = value * (1 - value)
-    if spread and not variance:
+    bernoulli_variance = value * (1 - value)
+    if bernoulli_variance and not variance:
         trials = math.inf if all(np.array_equal(x, y) for x, y in zip(a, b, strict=True)) else sizes.sum()
     else:
-        trials = spread / variance if variance else sizes.sum()
+        trials = bernoulli_variance / variance if variance else sizes.sum()
     width = float(special.ndtri(1 - ALPHA / 2)) ** 2 / trials
     centre = (value + width / 2) / (1 + width)
-    margin = math.sqrt(width * spread + width**2 / 4) / (1 + width)
+    margin = math.sqrt(width * bernoulli_variance + width**2 / 4) / (1 + width)
     return Estimate(value, max(0.0, centre - margin), min(1.0, centre + margin))
 
 
@@ -144,7 +144,7 @@ def _critical_t(freedom: float, alpha: float = ALPHA) -> float:
     return float(special.stdtrit(freedom, 1 - alpha / 2))
 
 
-def _deviation(sample: Floats) -> float:
+def _std(sample: Floats) -> float:
     """The sample standard deviation; exactly 0 for equal values, where NumPy's can be 1e-17."""
     return float(sample.std(ddof=1)) if np.ptp(sample) else 0.0
 

@@ -107,17 +107,17 @@ def compare_runs(
     runs = _runs_table(results, thresholds or {}, limits)
     variants = list(runs["variant"].unique())
     sign = -1 if metric == "frames_to_threshold" else 1
-    merits = sign * runs[SCORES[metric]].astype(float)  # from here on, higher is better
+    signed_scores = sign * runs[SCORES[metric]].astype(float)  # from here on, higher is better
     # By rank, a run that got there on its last frame still beats one that never did.
     missed = runs["frames_to_threshold"].isna() & (metric == "frames_to_threshold")
-    scores = _by_environment(runs, merits)
+    scores = _by_environment(runs, signed_scores)
     return Comparison(
         metric=metric,
         runs=runs,
         summary=_summary_table(runs),
         pairs=_pairs_table(scores, variants, sign),
         overall=_overall_table(scores, variants),
-        improvement=_improvement_table(_by_environment(runs, merits - missed), variants),
+        improvement=_improvement_table(_by_environment(runs, signed_scores - missed), variants),
         curves=_curves_table(results, limits),
     )
 
@@ -167,11 +167,11 @@ def _runs_table(
         }
         if result.progress is not None:
             limit = limits[result.env]
-            wait = frames_to_threshold(result.progress, thresholds[result.env])
+            needed_frames = frames_to_threshold(result.progress, thresholds[result.env])
             row |= {name: result.progress[name].iloc[-1] for name in ("frames", "test_return", "seconds")}
             row["auc"] = area_under_curve(result.progress, limit)
-            row["frames_to_threshold"] = wait if wait <= limit else math.nan
-            row["restricted_frames"] = wait if wait <= limit else limit
+            row["frames_to_threshold"] = needed_frames if needed_frames <= limit else math.nan
+            row["restricted_frames"] = needed_frames if needed_frames <= limit else limit
         rows.append(row)
     scores = ["frames", "test_return", "auc", "threshold", "frames_to_threshold", "seconds"]
     columns = ["variant", "env", "seed", *scores, "status", "folder", "error", "limit", "restricted_frames"]
@@ -187,11 +187,11 @@ def _summary_table(runs: pd.DataFrame) -> pd.DataFrame:
         row = {"env": env, "variant": variant, "seeds": len(finished), "failed": len(group) - len(finished)}
         row |= _mean_columns(finished, "test_return") | _mean_columns(finished, "auc")
         # Runs that never got there count as slowest. Dropping them would flatter an unreliable variant.
-        waits = finished["frames_to_threshold"].to_numpy(dtype=np.float64, na_value=math.inf)
-        median = np.median(waits) if len(waits) else math.inf
+        needed_frames = finished["frames_to_threshold"].to_numpy(dtype=np.float64, na_value=math.inf)
+        median = np.median(needed_frames) if len(needed_frames) else math.inf
         row |= {
             "threshold": group["threshold"].iloc[0],
-            "reached_threshold": int(np.isfinite(waits).sum()),
+            "reached_threshold": int(np.isfinite(needed_frames).sum()),
             "frames_to_threshold": median if math.isfinite(median) else math.nan,
             "seconds": finished["seconds"].mean(),
         }

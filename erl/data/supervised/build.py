@@ -97,5 +97,5 @@ def _check_for_hypernetwork(config: Config, network: Any) -> None:
 class _NetworkWeights(Species):
     """Members that each start as a freshly initialised network."""
 
-    def founders(self, count: int, rng: np.random.Generator) -> np.ndarray:
+    def initial_genomes(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return np.stack([self.initial(rng) for _ in range(count)])

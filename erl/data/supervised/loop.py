@@ -80,7 +80,7 @@ class SupervisedLoop(DataLoop):
             for index, (choice, score) in enumerate(zip(choices, fitness, strict=True))
         ]
         if population:
-            population.rewrite(self._genomes)
+            population.set_genomes(self._genomes)
             row |= self._breed(population, members) if breeds else {}
         return row, members
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from erl.errors import InputError
-from erl.evolution.plugin import Choice, Plugin, named
+from erl.evolution.plugin import Choice, Plugin, look_up
 from erl.hybrid.build.checks import build
 from portfolio.allocator import ALLOCATORS, Ucb
 
@@ -27,7 +27,7 @@ class Standing:
 
 
 def make_allocator(choice: Choice, learners: int, settled: dict[str, Any]) -> Ucb:
-    spec, maker = named("allocator", choice, ALLOCATORS)
+    spec, maker = look_up("allocator", choice, ALLOCATORS)
     if isinstance(choice, str) and spec.name in ALLOCATORS:
         return build("allocator", choice, ALLOCATORS, settled, learners)
     if not (inspect.isclass(maker) and hasattr(maker, "shares")):
@@ -52,12 +52,12 @@ class _OwnAllocator(Ucb):
         standing = Standing(
             self.values.copy(), self._visits.copy(), self.scores(), self._updates.copy(), returns
         )
-        found = plugin.used(plugin.target.shares, standing)
+        found = plugin.call_stateful(plugin.target.shares, standing)
         plugin.check_state()
-        weights = plugin.guarded(np.array, found, float)
+        weights = plugin.call(np.array, found, float)
         is_sound = weights.shape in ((count,), (2, count)) and ((weights >= 0) & (weights < np.inf)).all()
         if not (is_sound and weights.any(axis=-1).all()):
-            raise plugin.blame(
+            raise plugin.error(
                 f"returned {found!r:.60}; it must return {count} finite weights of 0 or more, not all 0, "
                 "or a pair of such lists. An untried learner's value is NaN"
             )

@@ -93,7 +93,6 @@ def assemble(
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
         first.scaling if first else None,
-        config.sparse_scaling,
         task.observations.pictures,
     )
     evaluator = Evaluator(
@@ -149,4 +148,4 @@ def _widened(linear: Actor, config: Config, seeds: Seeds) -> Actor:
             f"{config.init_policy} is a linear policy, which needs hidden layers of {needed} or more to hold "
             "it. Raise --hidden."
         )
-    return Actor(network, network.holding(linear.weights, seeds.rng("widening")), linear.scaling)
+    return Actor(network, network.from_linear_policy(linear.weights, seeds.rng("widening")), linear.scaling)

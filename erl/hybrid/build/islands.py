@@ -29,7 +29,7 @@ _BREEDING = {
     "elite_share": 0.2,
     "boltzmann_share": 0.2,
 }
-_SHARED = ("env", "fitness_episodes", "normalize_observations", "sparse_scaling")
+_SHARED = ("env", "fitness_episodes", "normalize_observations")
 
 
 def settled_islands(config: Config, task: Task) -> tuple[str, ...]:
@@ -66,12 +66,12 @@ def make_islands(
                 f"The island {spec} needs behaviour or states, and islands get neither. Give it as "
                 "--evolution instead."
             )
-        specs.append(breeding.settled["evolution"])
+        specs.append(breeding.resolved_specs["evolution"])
         own_seeds = Seeds(seeds.key("island", index))
         population = make_population(own, breeding, None, task, network, own_seeds, None, {})
         assert population
         active = task.observations.continuous() & config.normalize_observations
-        population.normaliser = Normaliser(active, None, config.sparse_scaling)
+        population.normaliser = Normaliser(active)
         islands.append(Island(name, population, own_seeds))
     settled["islands"] = specs
     return Islands(islands, config.frame_cost, config.fitness_episodes)

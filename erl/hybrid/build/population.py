@@ -20,7 +20,7 @@ from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import Network
 from populations.population import Population
-from populations.species import NETWORK, Kind, Species
+from populations.species import NETWORK, GenomeType, Species
 from populations.strategies.genetic import Genetic
 
 _log = logging.getLogger("erl")
@@ -36,7 +36,7 @@ def make_population(
     start: Actor | None,
     settled: dict[str, Any],
 ) -> Population | None:
-    settled |= breeding.settled
+    settled |= breeding.resolved_specs
     size, breeder = config.population, breeding.breeder
     if not size:
         return None
@@ -45,7 +45,7 @@ def make_population(
     if breeder.linear:
         network = _linear(network, start)
         active = task.observations.continuous() & config.normalize_observations
-        normaliser = Normaliser(active, start.scaling if start else None, config.sparse_scaling)
+        normaliser = Normaliser(active, start.scaling if start else None)
     if config.fitness_episodes == 1 and settled.get("selection", "").startswith("lexicase,"):
         _log.warning(
             "The cases of lexicase are a member's episodes, and it has one. Raise --fitness-episodes."
@@ -61,21 +61,21 @@ def make_population(
     # Every other strategy works on one matrix of weights, so it has one species.
     boltzmann_count = int(config.boltzmann_share * size + 0.5) if isinstance(breeder, Genetic) else 0
     plain, boltzmann = Species(NETWORK, network), boltzmann_species(task.observations, network)
-    settled["founders"] = kind = _founders(config, network)
-    founders: list[tuple[Kind, np.ndarray]] = []
+    settled["founders"] = kind = _initial_network_kind(config, network)
+    initial_members: list[tuple[GenomeType, np.ndarray]] = []
     for index, species in enumerate([plain] * (size - boltzmann_count) + [boltzmann] * boltzmann_count):
         rng = seeds.rng("founder", index)
-        genome = species.adopt(plain, start.weights) if start else species.initial(rng)
+        genome = species.convert_from(plain, start.weights) if start else species.initial(rng)
         if breeder.linear and not start:
             genome = np.zeros_like(genome)
         elif kind == "linear" and not start and isinstance(species.network, Mlp):
             species.network.linearise(genome, rng)
-        founders.append((species, genome))
+        initial_members.append((species, genome))
     if not boltzmann_count:
-        founders = first_generation(
+        initial_members = first_generation(
             breeding,
             plain,
-            np.stack([genome for _, genome in founders]),
+            np.stack([genome for _, genome in initial_members]),
             seeds,
             behaviour and behaviour.known_range,
         )
@@ -83,7 +83,7 @@ def make_population(
     context = Context(network, np.zeros((2, task.observations.size), np.float32), critic, network.layout)
     try_variation(breeding, plain.initial(np.random.default_rng(0))[None], context)
     return Population(
-        founders, [plain, boltzmann], elites, breeder, breeding.operators, normaliser, behaviour
+        initial_members, [plain, boltzmann], elites, breeder, breeding.operators, normaliser, behaviour
     )
 
 
@@ -99,12 +99,12 @@ def _linear(network: Network, start: Actor | None) -> Mlp:
     return replace(network, hidden=())
 
 
-def _founders(config: Config, network: Network) -> str:
+def _initial_network_kind(config: Config, network: Network) -> str:
     if config.founders == "linear" and not isinstance(network, Mlp):
         raise InputError(
             "Linear founders need vector observations and the plain network. Use --founders plain."
         )
     if config.founders != AUTO:
         return config.founders
-    # Linear founders find gaits sooner, but their wild episodes make poor data for learners.
+    # Linear initial members find gaits sooner, but their wild episodes make poor data for learners.
     return "plain" if config.learners or network.head.discrete or not isinstance(network, Mlp) else "linear"

@@ -18,7 +18,6 @@ _IMPLIED: dict[str, Any] = {
     "wrapper": [],
     "action_mask": "none",
     "play": "together",
-    "sparse_scaling": False,
     "behaviour": [],
     "islands": [],
     "island_size": 16,

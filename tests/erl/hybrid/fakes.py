@@ -17,7 +17,7 @@ from erl.rollout.jobs import TRAIN, Episode, Steps
 from erl.seeds import Seeds
 from erl.settings.config import Config
 from populations.networks.normaliser import Scaling
-from populations.population import Member, Turnover
+from populations.population import Member, SelectionOutcome
 from populations.species import NETWORK
 
 STEP_CAP = 10
@@ -131,7 +131,7 @@ class FakePopulation:
     def advance(self, scores, rng, surroundings):
         told = {"fitness": scores.fitness.tolist(), "scores": scores, **vars(surroundings)}
         self.advances.append(SimpleNamespace(**told, draw=rng.random()))
-        return Turnover(self.fates, None)
+        return SelectionOutcome(self.fates, None)
 
 
 class FakeAllocator:

@@ -177,6 +177,7 @@ class Barren:
         ({"evolution": where_it_ended}, "must be a class with a method breed"),
         ({"evolution": "es", "selection": "tournament"}, "uses no selection operator"),
         ({"evolution": "map-elites", "selection": "novelty"}, "uses no selection operator"),
+        ({"evolution": "cem", "crossover": "uniform"}, "uses no crossover operator"),
         ({"evolution": "es", "mutation": "gaussian"}, "uses no mutation operator"),
         ({"evolution": "map-elites,cells=[2,2,2]"}, "one for each of 2 entries"),
         ({"evolution": "map-elites,cells=9999"}, "over 10,000,000 cells"),

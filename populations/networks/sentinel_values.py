@@ -1,15 +1,16 @@
-"""The usual values of each observation entry, which a code such as -9999 for "no reading" is not among."""
+"""Finding sentinel values, such as -9999 for "no reading", and glitches among an observation's entries."""
 
 import numpy as np
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 512, 32, 1_000_000
-# In widths of an entry's middle range: usual values lie within the first of it, and codes past the second.
+# Distances from an entry's interquartile range, in widths of that range. Ordinary values are within _NEAR,
+# and sentinels and glitches are beyond _FAR.
 _NEAR, _FAR = 10, 30
-# Far values are codes if they are few, and glitches if they are rare. Otherwise they are readings.
-_MOST_CODES, _GLITCH_SHARE = 4, 0.03
+# Far values are sentinels if few distinct ones recur, and glitches if they are rare. Otherwise they are real.
+_MOST_SENTINELS, _GLITCH_SHARE = 4, 0.03
 
 
-class Sample:
+class ReservoirSample:
     """A uniform sample of all rows so far (reservoir sampling), as a pure function of those rows."""
 
     def __init__(self, size: int) -> None:
@@ -24,8 +25,8 @@ class Sample:
         taken = places < self._most
         self.rows[places[taken].astype(int)] = batch[taken]
 
-    def without_codes(self, deviation: np.ndarray) -> dict[int, np.ndarray]:
-        """The usual values of each entry whose `deviation` is mostly due to others, far from them all."""
+    def without_sentinels(self, deviation: np.ndarray) -> dict[int, np.ndarray]:
+        """The ordinary values of each entry whose standard `deviation` is mostly due to far-off ones."""
         if len(self.rows) < _FEWEST_ROWS:
             return {}
         ordered = np.sort(self.rows, axis=0)
@@ -34,13 +35,13 @@ class Sample:
         for entry in np.flatnonzero((high > low) & (deviation > 2 * (high - low))).tolist():
             values = ordered[:, entry].astype(np.float64)
             distances = np.maximum(low[entry] - values, values - high[entry]) / (high[entry] - low[entry])
-            usual, far = values[distances <= _NEAR], values[distances > _FAR]
-            # What rests with a solver's jitter, and moves now and then, has no glitches.
-            are_glitches = len(far) <= _GLITCH_SHARE * len(values) and usual.std() > 1e-6
-            are_codes = 0 < len(np.unique(far)) <= min(_MOST_CODES, len(far) // 2)
-            has_gap = len(usual) + len(far) == len(values)
-            if has_gap and (are_codes or are_glitches) and deviation[entry] > 3 * usual.std():
-                found[entry] = usual
+            ordinary, far = values[distances <= _NEAR], values[distances > _FAR]
+            # An entry that is constant up to numerical noise, and changes now and then, has no glitches.
+            are_glitches = len(far) <= _GLITCH_SHARE * len(values) and ordinary.std() > 1e-6
+            are_sentinels = 0 < len(np.unique(far)) <= min(_MOST_SENTINELS, len(far) // 2)
+            has_gap = len(ordinary) + len(far) == len(values)
+            if has_gap and (are_sentinels or are_glitches) and deviation[entry] > 3 * ordinary.std():
+                found[entry] = ordinary
         return found
 
 
