@@ -69,7 +69,7 @@ def isotropic(
 ) -> np.ndarray:
     """`gaussian`, with `sigma` set to `share` of each gene's range. A weight's range counts as 1.
 
-    Each child's standard deviation is up to `vary` times larger or smaller, for when the right one is not known.
+    Each child's noise is up to `vary` times larger or smaller, for when the right size is not known.
     """
     _require_positive(share=share)
     if not 1 <= vary < 1e6:

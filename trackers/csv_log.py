@@ -56,7 +56,7 @@ class CsvLog:
         if zlib.crc32(data := self._normalised(rows + 1)) == checksum:
             return data
         raise LogError(
-            f"Neither {self.path} nor its backup, {self._backup}, is as the run wrote it. Restore either, or "
+            f"Neither {self.path} nor its spare, {self._backup}, is as the run wrote it. Restore either, or "
             f"delete {self._backup.parent} to repeat the run from its start."
         )
 

@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     operators = {spec: load_selection(spec) for spec in arguments.selection or OPERATORS}
     rows: list[dict[str, Any]] = []
     for spec, select in operators.items():
-        make_operator = partial(load_selection, spec) if select.wants_context or select.is_stateful else None
+        is_simple = not select.wants_context and not select.keeps_state(arguments.population)
+        make_operator = None if is_simple else partial(load_selection, spec)
         for noise in arguments.noise:
             profile = characterise(select, noise=noise, make_operator=make_operator, **conditions)
             rows.append({"operator": spec, "noise": noise, **asdict(profile)})

@@ -71,6 +71,11 @@ class Selection(Operator):
             raise self.error(f"returned {got}; it must return exactly count = {count} indices")
         return checked_indices(self, indices, len(fitness))
 
+    def keeps_state(self, members: int) -> bool:
+        """Whether it has anything to save after a trial call. Only for one that takes no context."""
+        self(np.arange(members, dtype=float), members, np.random.default_rng(0))
+        return self.state() is not None
+
     def survivors(
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, context: Context
     ) -> np.ndarray:

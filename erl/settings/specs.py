@@ -98,7 +98,8 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
 def with_switches(owner: str, function: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The options, with text such as "no" or "9.81" read as the bool or number that `function` takes."""
     texts = {key: value for key, value in options.items() if isinstance(value, str)}
-    parameters, read = _parameters(function) if texts else {}, {}
+    parameters = _parameters(function) if texts else {}
+    read: dict[str, bool | None] = {}
     for key in texts.keys() & parameters.keys():
         annotation, word = str(parameters[key].annotation), texts[key].strip(" '\"").lower()
         if type(parameters[key].default) in (int, float) and not _IS_TEXT.search(annotation):

@@ -67,7 +67,7 @@ def test_an_operators_state_of_format_1_is_migrated():
         ["recent", {"deque": [{"dict": [[1, None]]}], "maxlen": 4}],
         ["rng", {"generator": generator.bit_generator.state}],
     ]
-    tree = migrated("population", {"population": {"selection": {"dict": items}}}, 1)
+    tree = migrated("population", {"settings": {}, "population": {"selection": {"dict": items}}}, 1)
     state = StateSerialiser().decode(tree["population"]["selection"])
     assert state.pop("rng").random() == generator.random()
     assert repr(state) == repr({"values": (np.float32(0.5), [np.ones(2)]), "recent": deque([{1: None}], 4)})

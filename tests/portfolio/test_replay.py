@@ -58,7 +58,7 @@ def test_the_normaliser_matches_the_moments_of_all_that_it_saw():
 
 
 def test_a_frozen_normaliser_does_not_move():
-    frozen = Scaling(*np.ones((3, 2), np.float32))
+    frozen = Scaling(*np.float32([[1, 1], [1, 1], [10, 10]]))
     normaliser = Normaliser(np.ones(2, bool), frozen)
     normaliser.update(np.full((5, 2), 7.0))
     assert normaliser.scaling is frozen

@@ -59,7 +59,8 @@ def test_codes_and_glitches_are_clipped_and_squash_nothing(readings):
     ],
 )
 def test_far_readings_that_are_no_codes_count(readings):
-    assert scaling_after(readings).scale[0] == pytest.approx(1 / readings.std())
+    variance = readings.var() / np.mean(readings != 0)  # per step on which it is not zero
+    assert scaling_after(readings).scale[0] == pytest.approx(variance**-0.5)
 
 
 def test_a_frozen_scaling_gives_way_only_where_it_would_clip():
