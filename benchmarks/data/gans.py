@@ -47,7 +47,7 @@ def _timed(layout: str, arm: str, seed: int, folder: Path) -> dict[str, float]:
     means, rng = centres(layout, modes), np.random.default_rng(seed)
     # The run's own test has too few samples to tell good generators apart.
     fresh = rng.normal(rng.choice(means, SAMPLES), deviation).astype(np.float32)
-    mmd, _ = Mmd(fresh, SAMPLES)(run.model.sample(SAMPLES).to_numpy(np.float32))
+    mmd, _ = Mmd(fresh)(run.model.sample(SAMPLES).to_numpy(np.float32))
     return _coverage(run, means, deviation) | {"mmd": mmd}
 
 

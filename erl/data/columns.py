@@ -105,18 +105,18 @@ def describe_for_sampling(
     decimals, is_padded = table.column(column.name).decimals()
     formatting = {"decimals": decimals, "is_padded": is_padded} if decimals <= _MOST_DECIMALS else {}
     values = column.numbers[training]
-    point_masses = [] if options.is_number(column.name) else _point_masses(values)
+    point_masses = [] if options.is_number(column.name) else _point_masses(values, 10.0**-decimals)
     if not point_masses:
         return describe(table, column, training) | formatting
     others = describe(table, column, training[~np.isin(values, point_masses)])
     return others | formatting | {"whole": describe_range(values)["whole"], "point_masses": point_masses}
 
 
-def _point_masses(values: np.ndarray) -> list[float]:
+def _point_masses(values: np.ndarray, step: float) -> list[float]:
     """Values that are far commoner than their neighbours. A network's smooth output would never hit them."""
     distinct, counts = np.unique(values, return_counts=True)
-    # Whole numbers are reached by rounding, so one that is no commoner than the next gets its share anyway.
-    is_adjacent = (np.diff(distinct) == 1) & (not (distinct % 1).any())
+    # Samples are rounded to the step, so a value that is no commoner than the next gets its share anyway.
+    is_adjacent = np.diff(distinct) < 1.5 * (step if (distinct % 1).any() else 1)
     neighbours = np.maximum(np.append(0, counts[:-1] * is_adjacent), np.append(counts[1:] * is_adjacent, 0))
     is_point_mass = (counts >= max(5, _LEAST_POINT_MASS * len(values))) & (counts > 3 * neighbours)
     if is_point_mass.all():  # the continuous part needs one value for its range

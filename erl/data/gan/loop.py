@@ -61,7 +61,7 @@ class GanLoop(DataLoop):
             "progress": [*FIRST_COLUMNS, *metrics, "validation_mmd", "test_mmd", *TEST_COLUMNS],
         }
         self._real = torch.tensor(data.training.rows, device=config.device)
-        self._validation_mmd = Mmd(data.validation.rows)
+        self._validation_mmd = Mmd(data.validation.rows[:MOST_SAMPLES])
         network, mean_row = (
             generator_network(options.latent, config.hidden, data.coder),
             data.training.rows.mean(axis=0),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+# How many real and how many drawn samples a run compares. The cost grows with the square.
 MOST_SAMPLES = 2000
 # Each kernel is half as wide as the one before, so that both the layout and the detail count.
 _KERNELS = 6
@@ -11,9 +12,9 @@ _BLOCK_ROWS = 25
 class Mmd:
     """Measures samples against the `real` rows. The widest kernel's squared width is their total variance."""
 
-    def __init__(self, real: np.ndarray, most: int = MOST_SAMPLES) -> None:
-        self._centre = real[:most].mean(axis=0)
-        self._real = real[:most] - self._centre
+    def __init__(self, real: np.ndarray) -> None:
+        self._centre = real.mean(axis=0)
+        self._real = real - self._centre
         self._narrowest = (float(self._real.var(axis=0).sum()) or 1.0) / 4 ** (_KERNELS - 1)
         self._within_real = self._mean_kernel_within(self._real)
 

@@ -37,6 +37,7 @@ class Generator(Model):
 
     def test_score(self, data: Dataset) -> dict[str, Any]:
         """The squared MMD from the test part, negated so that higher is better."""
+        real = data.test.rows[:MOST_SAMPLES]
         drawn = draw_rows(self.tree, MOST_SAMPLES, Seeds(self.info["seed"]).rng("test"))
-        squared, error = Mmd(data.test.rows)(drawn)
-        return {"mean": -squared, "std": error, "samples": min(len(data.test.rows), MOST_SAMPLES), "info": {}}
+        squared, error = Mmd(real)(drawn)
+        return {"mean": -squared, "std": error, "samples": len(real), "info": {}}

@@ -12,6 +12,9 @@ from erl.data.tables.cells import FEW_VALUES
 
 # A row or a value that makes up more than this share of the table is a common one.
 _COMMON_SHARE = 0.05
+# Near copies are this many times closer to each other than to any other row.
+_ISOLATION = 10
+_MOST_NEAR_COPIES, _PROJECTED_DIMENSIONS, _SAMPLED_ROWS = 20, 8, 1000
 
 
 def group_equal_rows(columns: Iterable[np.ndarray]) -> np.ndarray:
@@ -52,6 +55,37 @@ def _chance_of_same_value(column: np.ndarray) -> np.ndarray:
         gaps = np.diff(distinct.astype(float))
         shares = np.where(shares > _COMMON_SHARE, shares, shares * gaps.min() / np.median(gaps))
     return np.asarray(shares[indices])
+
+
+def group_near_copies(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Groups rows that differ only by a little noise or rounding, as augmented or re-exported rows do."""
+    from scipy.spatial import KDTree
+
+    count, rng = len(columns[0]), np.random.default_rng(0)
+    # With fewer than three measurements, rows often lie close together by chance.
+    if sum(len(pd.unique(each[:_SAMPLED_ROWS])) > FEW_VALUES for each in columns) < 3:
+        return np.arange(count)
+    # A random projection roughly keeps distances, and makes the search fast.
+    points = np.zeros((count, _PROJECTED_DIMENSIONS))
+    for column in columns:
+        points += np.outer(column / (column.std() or 1), rng.standard_normal(_PROJECTED_DIMENSIONS))
+    points, point_of_row = np.unique(points, axis=0, return_inverse=True)
+    # A larger cluster is a feature of the data, which new rows will share.
+    tree, most = KDTree(points), min(_MOST_NEAR_COPIES, int(_COMMON_SHARE * len(points)))
+    if most < 2:
+        return np.arange(count)
+
+    def leaders(indices: np.ndarray) -> np.ndarray:
+        """For each point, the lowest index among itself and the neighbours before a wide gap in distance."""
+        distances, neighbours = tree.query(points[indices], most + 1)
+        is_gap = distances[:, 2:] > _ISOLATION * distances[:, 1:-1]
+        is_before_gap = is_gap[:, ::-1].cumsum(axis=1)[:, ::-1] > 0
+        return np.minimum(indices, np.where(is_before_gap, neighbours[:, 1:-1], count).min(axis=1))
+
+    sample = rng.integers(len(points), size=_SAMPLED_ROWS)
+    if (leaders(sample) != sample).mean() < 0.02:  # too few to matter, so the full search is spared
+        return np.arange(count)
+    return np.asarray(pd.factorize(leaders(np.arange(len(points)))[point_of_row.ravel()])[0])
 
 
 def ungrouped(groups: np.ndarray, is_alone: np.ndarray) -> np.ndarray:

@@ -10,7 +10,13 @@ import pandas as pd
 from erl.data.columns import Column
 from erl.data.limits import FEWEST_ROWS
 from erl.data.options import DataOptions
-from erl.data.splitting.duplicates import group_copies, group_equal_rows, merge_groupings
+from erl.data.splitting.duplicates import (
+    group_copies,
+    group_equal_rows,
+    group_near_copies,
+    merge_groupings,
+    ungrouped,
+)
 from erl.data.splitting.identifiers import is_consecutive
 from erl.data.splitting.time_order import is_sorted, is_time, is_time_series
 from erl.errors import InputError
@@ -52,8 +58,8 @@ class Split(NamedTuple):
 
 def split_rows(rows: Rows, options: DataOptions, rng: np.random.Generator) -> Split:
     """Whole groups go to a part: at random and stratified by class, or else the latest to the test."""
-    target, copies = rows.target, _group_copies(rows, options)
-    groups = merge_groupings([copies, *rows.groupings])
+    target, (copies, near_copies) = rows.target, _group_copies(rows, options)
+    groups = merge_groupings([copies, near_copies, *rows.groupings])
     first_rows = np.unique(groups, return_index=True)[1]
     classes = target.numbers if target and target.kind == "category" else np.zeros(len(rows), int)
 
@@ -116,12 +122,18 @@ def _boundaries(group_sizes: np.ndarray, options: DataOptions, source: str) -> n
     )
 
 
-def _group_copies(rows: Rows, options: DataOptions) -> np.ndarray:
-    """Rows are compared without any counter, in which even copies differ."""
+def _group_copies(rows: Rows, options: DataOptions) -> tuple[np.ndarray, np.ndarray]:
+    """The groups of exact and of near copies. Any counter is left out, since even copies differ in it."""
     columns = [each.numbers for each in rows.features if not _is_counter(each)]
     if options.repeats == "apart" or not columns:
-        return np.arange(len(rows))
-    return group_equal_rows(columns) if options.repeats == "together" else group_copies(columns)
+        return np.arange(len(rows)), np.arange(len(rows))
+    copies = group_equal_rows(columns) if options.repeats == "together" else group_copies(columns)
+    near_copies = group_near_copies(columns)
+    if rows.target and rows.target.kind == "category":
+        # A class that is one tight cluster must not be held out whole.
+        clusters_in_class = pd.Series(near_copies).groupby(rows.target.numbers).transform("nunique")
+        near_copies = ungrouped(near_copies, clusters_in_class.to_numpy() == 1)
+    return copies, near_copies
 
 
 def _is_counter(column: Column) -> bool:

@@ -80,7 +80,7 @@ def date_style(texts: Sequence[str], parsed: ParsedDates) -> dict[str, Any]:
 
     def matches(unpadded: str) -> int:
         written = format_dates(parsed.seconds[:500], style | {"unpadded": unpadded})
-        return int((written == np.array(texts[:500], object)).sum())
+        return int((written.astype(str) == np.array(texts[:500])).sum())
 
     whole_step = next((step for step in (86_400, 60) if not (parsed.seconds % step).any()), 1)
     step = 10.0 ** -style["fraction"] if style["fraction"] else whole_step

@@ -1,32 +1,38 @@
-"""Models, and runs on data.
+"""Models, and runs and studies on data.
 
-Format 1 read all digits as amounts, and split its rows one by one. Its runs get the options that say so,
-since any other split would test a model on rows that it has trained on.
+Format 1 read all digits as plain numbers, and split its rows one by one. Its runs get the options that say
+so: their networks have those inputs, and any other split would test them on rows that they have trained on.
 """
 
 import json
 import re
 from typing import Any
 
-_IMPLIED = {"numbers": ["*"], "order": "", "repeats": "apart", "group": []}
+_IMPLIED_OPTIONS = {"numbers": ["*"], "order": "", "repeats": "apart", "group": []}
 
 
 def migrate(kind: str, tree: Any) -> Any:
     if kind == "settings":
         return _settings(tree)
     if kind == "checkpoint":
-        return tree | {"settings": _settings(tree["settings"])}
+        return _with_settings(tree)
+    if kind == "study":
+        return tree | {"runs": {name: _with_settings(run) for name, run in tree["runs"].items()}}
     if kind == "policy" and "model" in tree:
         options = tree["info"]["options"]
-        name = re.split(r"[/\\]", options["data"])[-1]
-        return tree | {"info": tree["info"] | {"options": _IMPLIED | options | {"data": name}}}
+        file_name = re.split(r"[/\\]", options["data"])[-1]
+        return tree | {"info": tree["info"] | {"options": _IMPLIED_OPTIONS | options | {"data": file_name}}}
     return tree
 
 
+def _with_settings(record: dict[str, Any]) -> dict[str, Any]:
+    return record | {"settings": _settings(record["settings"])}
+
+
 def _settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run's objective has every option. A resumed run's config.toml is up to date already."""
+    """A stored objective names every option. The config.toml of a resumed run has the new ones already."""
     objective = str(settings.get("objective"))
     if not re.match(r"(gan|supervised),", objective) or re.search(r",\s*repeats\s*=", objective):
         return settings
-    implied = "".join(f",{key}={json.dumps(value)}" for key, value in _IMPLIED.items())
+    implied = "".join(f",{key}={json.dumps(value)}" for key, value in _IMPLIED_OPTIONS.items())
     return settings | {"objective": objective + implied}

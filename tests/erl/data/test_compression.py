@@ -11,7 +11,7 @@ from tests.stopped_runs import contents
 from tests.tables import gan, supervised
 
 
-def test_the_smallest_weights_go_and_no_layer_is_emptied():
+def test_the_smallest_weights_are_pruned_and_no_layer_is_emptied():
     layout = layered([(10, 10), (10, 2)])
     genome = np.random.default_rng(0).standard_normal(layout.size, np.float32)
     layout.views(genome)[2][:] *= 1e-3

@@ -64,7 +64,7 @@ def test_a_sample_does_not_depend_on_its_batch():
     torch.testing.assert_close(few, many[:, :3])
 
 
-def test_it_learns_and_the_users_operator_decides_whose_child_lives(tmp_path):
+def test_it_learns_and_the_users_operator_decides_whose_child_survives(tmp_path):
     def second(fitness, count, rng, context):
         assert context.origins[1] == "non_saturating" and len(context.genomes) == len(fitness)
         return np.ones(count, int)

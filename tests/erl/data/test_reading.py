@@ -29,6 +29,10 @@ def with_cell(row, column, text):
         (CLEAN.replace(",", ", ") + "\n\n,,,,,\n", {}),
         (CLEAN.replace("\n", ",\n"), {}),
         (CLEAN.replace("é", "e\u0301"), {}),
+        (CLEAN.replace(",", ";"), {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (CLEAN.replace(",", "|"), {}),
+        ("sep=;\r\n" + CLEAN.replace(",", ";"), {}),
         (flowers(40).to_csv(), {}),
         (flowers(40).to_csv(index=False, quoting=1), {}),
         (
@@ -37,7 +41,20 @@ def with_cell(row, column, text):
         ),
         (CLEAN.replace(",", "\t").encode("utf-16"), {"separator": "tab", "encoding": "utf-16"}),
     ],
-    ids=["excel", "spaces", "margin", "accents", "index", "quoted", "european", "unicode text"],
+    ids=[
+        "excel",
+        "spaces",
+        "margin",
+        "accents",
+        "semicolons",
+        "tabs",
+        "bars",
+        "sep line",
+        "index",
+        "quoted",
+        "european",
+        "unicode text",
+    ],
 )
 def test_a_file_as_people_save_it_gives_the_same_data(tmp_path, content, options):
     assert loaded(tmp_path, content, **options).digest() == loaded(tmp_path, CLEAN).digest()
@@ -63,12 +80,31 @@ def test_a_file_as_people_save_it_gives_the_same_data(tmp_path, content, options
         (CLEAN, {"ignore": "prize"}, "Did you mean price"),
         ("\n".join([HEADER, *ROWS[:5]]), {}, "too few"),
         ("", {}, "not a table"),
+        (
+            CLEAN + f"{flowers(40).length.sum():.1f},0,0,Total,iris,0",
+            {},
+            "row 42 .* Remove the row of totals",
+        ),
+        (",".join(f"c{index}" for index in range(20_002)) + '\n"', {}, "20,001 columns to learn from"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_what_would_be_misread_is_refused_by_row_column_or_option(tmp_path, content, options, message):
     with pytest.raises(InputError, match=message):
         loaded(tmp_path, content, **options)
+
+
+def test_a_header_in_another_letter_case_gives_the_same_rows(tmp_path):
+    clean, shouted = (
+        loaded(tmp_path, each, ignore="width") for each in (CLEAN, "\n".join([HEADER.upper(), *ROWS]))
+    )
+    assert shouted.coder.names == ["LENGTH", "PETALS", "SOIL", "PRICE"]
+    np.testing.assert_array_equal(shouted.test.rows, clean.test.rows)
+
+
+def test_a_comma_in_a_name_is_not_taken_for_the_separator(tmp_path):
+    data = loaded(tmp_path, CLEAN.replace(",", ";").replace("length", "length, mm"))
+    assert data.coder.names[0] == "length, mm"
 
 
 def test_parts_are_apart_and_balanced_and_scales_come_from_training_alone(tmp_path):

@@ -42,7 +42,7 @@ def test_onnx_takes_raw_columns(classifier):
     np.testing.assert_allclose(chances, classifier.model.predict(flowers()).filter(like="p_"), atol=1e-4)
 
 
-def test_the_test_part_chooses_nothing(tmp_path):
+def test_the_test_part_has_no_influence_on_training(tmp_path):
     data = flowers()
     data.to_csv(tmp_path / "true.csv", index=False)
     data.loc[170:, "price"] = data.price[170:].to_numpy()[::-1]
@@ -56,6 +56,21 @@ def test_the_test_part_chooses_nothing(tmp_path):
     pd.testing.assert_frame_equal(predicted := true.model.predict(flowers()), spoilt.model.predict(flowers()))
     assert ((predicted.prediction - flowers().price).abs() < 2 * predicted.uncertainty).mean() > 0.85
     assert predicted.uncertainty.median() < flowers().price.std() / 2
+
+
+def test_a_small_noisy_table_is_not_overfitted(tmp_path):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2300, 10))
+    data = pd.DataFrame(features, columns=[*"abcdefghij"])
+    data["y"] = features[:, :4].sum(axis=1) / 2 + rng.normal(size=2300)  # the best possible R² is 0.5
+    data[:300].to_csv(file := tmp_path / "small.csv", index=False)
+    config = erl.Config(
+        objective=f"supervised,data={file},target=y", frames=25_600, population=2, out=tmp_path / "run"
+    )
+    predicted, new = erl.train(config).model.predict(data[300:]), data.y[300:]
+    errors = predicted.prediction - new
+    assert 1 - (errors**2).mean() / new.var() > 0.4
+    assert 0.9 < (errors.abs() < 2 * predicted.uncertainty).mean() < 0.99
 
 
 def test_particles_are_pushed_apart():
@@ -73,8 +88,8 @@ def test_particles_learn_disagree_off_the_data_and_resume(tmp_path, table, ensem
         length=flowers().length[::-1].to_numpy(),
         width=flowers().width.sample(frac=1, random_state=0).to_numpy() * 3,
     )
-    calm, repelled = (run.model.predict(strange).disagreement.mean() for run in runs)
-    assert repelled > calm and runs[1].test_return >= 0.9
+    unrepelled, repelled = (run.model.predict(strange).disagreement.mean() for run in runs)
+    assert repelled > unrepelled and runs[1].test_return >= 0.9
     supervised(tmp_path / "cut", table, options=f",ensemble={ensemble},repulsion=100", frames=2500)
     assert_same_run(runs[1].folder, erl.resume(tmp_path / "cut", frames=SUPERVISED["frames"]).folder)
 
@@ -85,6 +100,15 @@ def test_pictures_get_convolutions_smoothing_mixup_and_averaged_weights(tmp_path
     settled = {"smoothing": 0.02, "mixup": 0.2, "average": True, "schedule": "cosine"}
     assert settled.items() <= parse_spec(run.config.objective).options.items()
     assert (run.model.predict(bars()[0]).prediction == bars()[1]).mean() > 0.9
+
+
+def test_new_pictures_are_brought_to_the_training_scale_or_refused(tmp_path, pictures):
+    model, as_bytes = supervised(tmp_path, pictures, "y", frames=640).model, bars()[0]
+    for same in (as_bytes / 255, as_bytes.astype(np.uint16) * 257, as_bytes[:, None], as_bytes.astype(float)):
+        np.testing.assert_allclose(model.predict(same).p_1, model.predict(as_bytes).p_1, atol=1e-5)
+    with pytest.raises(erl.InputError, match="Give them on that scale"):
+        model.predict((as_bytes - as_bytes.mean()) / as_bytes.std())
+    assert list(model.predict(pictures).row) == list(range(120))
 
 
 def test_a_users_network_and_a_lone_member(tmp_path, table):
@@ -119,7 +143,7 @@ def test_operators_are_compared_on_data(tmp_path, table):
     assert len(tables.runs) == 4 and tables.summary.shape[0] == 2
 
 
-def test_a_classifier_is_as_sure_as_the_validation_part_allows(tmp_path, table):
+def test_a_classifier_is_calibrated_on_the_validation_part(tmp_path, table):
     run = supervised(tmp_path, table, options=",smoothing=0.5")
     # Uncalibrated, that smoothing would hold each of three classes' chances below two thirds.
     assert run.model.predict(flowers()).filter(like="p_").max(axis=1).median() > 0.85
