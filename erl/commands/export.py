@@ -28,11 +28,34 @@ def _onnx(source: Path, target: Path, env: str | None, trust: bool) -> str:
 
 def _policy_as_onnx(policy: "Policy", target: Path) -> str:
     require_extra("onnx", "Exporting to ONNX", "onnx", "onnxruntime")
-    from erl.deploy.onnx_export import PROBES, write_onnx
+    from erl.deploy.export_checks import PROBES
+    from erl.deploy.onnx_export import write_onnx
 
     difference = write_onnx(policy, target)
     return (
         f"On {PROBES} observations, onnxruntime is within {difference:.1g} of the engine, "
+        "as a share of the action range."
+    )
+
+
+def _header(source: Path, target: Path, env: str | None, trust: bool) -> str:
+    from erl.data.loading import holds_model
+    from erl.policies.policy import load_policy
+
+    if holds_model(source):
+        raise InputError(
+            f"{source} holds a model of data, and a C header holds only a policy. Export to ONNX."
+        )
+    return _policy_as_header(load_policy(source, trust=trust), target)
+
+
+def _policy_as_header(policy: "Policy", target: Path) -> str:
+    from erl.deploy.c_export import write_header
+    from erl.deploy.export_checks import PROBES
+
+    difference = write_header(policy, target)
+    return (
+        f"Compiled, it is within {difference:.1g} of the engine on {PROBES} observations, "
         "as a share of the action range."
     )
 
@@ -45,7 +68,12 @@ def _placement(source: Path, target: Path, env: str | None, trust: bool) -> str:
 
 # By the suffix of --to. Each takes a run folder or policy file, the target, --env and --trust.
 # It returns a remark.
-WRITERS: dict[str, Callable[[Path, Path, str | None, bool], str]] = {".onnx": _onnx, ".csv": _placement}
+WRITERS: dict[str, Callable[[Path, Path, str | None, bool], str]] = {
+    ".onnx": _onnx,
+    ".h": _header,
+    ".csv": _placement,
+}
+_POLICY_WRITERS = {".onnx": _policy_as_onnx, ".h": _policy_as_header}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,9 +97,9 @@ def run(arguments: argparse.Namespace) -> int:
     prepare_target(target, WRITERS)
     if arguments.cell is None:
         remark = WRITERS[target.suffix.lower()](source, target, arguments.env, arguments.trust)
-    elif target.suffix.lower() == ".onnx":
-        remark = _policy_as_onnx(load_archive(source, trust=arguments.trust).policy(arguments.cell), target)
+    elif write := _POLICY_WRITERS.get(target.suffix.lower()):
+        remark = write(load_archive(source, trust=arguments.trust).policy(arguments.cell), target)
     else:
-        raise InputError("Only the champion has a placement. Leave --cell out, or export to ONNX.")
+        raise InputError("Only the champion has a placement. Leave --cell out, or export to ONNX or C.")
     print(f"Wrote {target}. {remark}".rstrip())
     return 0

@@ -13,7 +13,8 @@ from erl.data.gan.export import ExportedGenerator
 from erl.data.gan.model import Generator
 from erl.data.supervised.export import ExportedPredictor
 from erl.data.supervised.model import Predictor
-from erl.deploy.onnx_export import MODULE_TOLERANCE, PROBES, run_model
+from erl.deploy.export_checks import MODULE_TOLERANCE, PROBES
+from erl.deploy.onnx_export import run_model
 from erl.deploy.onnx_model import OPSET
 from erl.deploy.onnx_module import traced_model
 from erl.errors import RunError

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from erl.deploy.export_checks import input_type
 from erl.envs.actions import ActionCodec
 from erl.envs.spaces import ObservationCodec
 from erl.policies.policy import Policy, parts_of
@@ -50,14 +51,6 @@ def input_name(observations: ObservationCodec, leaf: dict[str, Any]) -> str:
     return ".".join(
         map(str, leaf["path"] if observations.has_separate_mask else ["observation", *leaf["path"]])
     )
-
-
-def input_type(leaf: dict[str, Any]) -> type:
-    if "picture" in leaf and leaf["picture"]["bytes"]:
-        return np.uint8
-    if "offsets" in leaf:
-        return np.float64
-    return np.int64 if leaf["kind"] == "one_hot" else np.float32
 
 
 def _encoded(add: _Nodes, observations: ObservationCodec) -> str:

@@ -61,6 +61,17 @@ def load_library(name: str, inputs: object, build: Callable[[Path], Path]) -> ct
     # If there is no private cache that can be written and run from, the build serves this process alone.
     with suppress(OSError, KeyError, RuntimeError):
         return ctypes.CDLL(str(_cached(f"{name}-{key}", build)))
+    return load_uncached(build)
+
+
+def load_uncached(build: Callable[[Path], Path]) -> ctypes.CDLL:
+    """Build and load a library, and leave no file behind."""
+    # The system's temporary folder may not allow programs to run, so the cache's folder is tried first.
+    with (
+        suppress(OSError, KeyError, RuntimeError),
+        tempfile.TemporaryDirectory(dir=cache_folder(), ignore_cleanup_errors=True) as scratch,
+    ):
+        return ctypes.CDLL(str(build(Path(scratch))))
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             return ctypes.CDLL(str(build(Path(scratch))))
