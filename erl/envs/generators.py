@@ -4,12 +4,14 @@ import contextlib
 import pickle
 import random
 import sys
+import traceback
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.vector.utils import batch_space
 
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
@@ -104,7 +106,12 @@ def _seeded_by_entropy() -> Iterator[None]:
     def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
         _SEED(generator, ENTROPY.getrandbits(128) if a is None else a, version)
 
-    sources = [(np.random.bit_generator, "randbits", ENTROPY.getrandbits), (random.Random, "seed", seed)]
+    def randbits(count: int) -> int:
+        # Stacking frames gives a space a generator only to copy it, which does not make the task random.
+        callers = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+        return (random.SystemRandom() if batch_space.__module__ in callers else ENTROPY).getrandbits(count)
+
+    sources = [(np.random.bit_generator, "randbits", randbits), (random.Random, "seed", seed)]
     with contextlib.ExitStack() as undo:
         for namespace, name, replacement in sources:
             undo.callback(setattr, namespace, name, getattr(namespace, name))

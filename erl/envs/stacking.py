@@ -17,18 +17,24 @@ def stacked(env: gymnasium.Env[Any, Any], count: int) -> FrameStackObservation[A
     if isinstance(env.observation_space, spaces.Graph):
         raise InputError("Graph observations cannot be stacked. Leave --frame-stack out.")
     size = ObservationCodec.of(env.observation_space).size
-    if size * count <= MAX_SIZE_WITH_PICTURES:
-        try:
-            ObservationCodec.of(stacked_space(env.observation_space, count))
-        except InputError:
-            pass
-        else:
-            return FrameStackObservation(env, count)
+    if size * count <= MAX_OBSERVATION_SIZE or (
+        size * count <= MAX_SIZE_WITH_PICTURES
+        and _is_within_limit(stacked_space(env.observation_space, count))
+    ):
+        return FrameStackObservation(env, count)
     raise InputError(
         f"--frame-stack {count} makes {size * count:,} entries of an observation of {size:,}. The limit is "
         f"{MAX_OBSERVATION_SIZE:,}, or {MAX_SIZE_WITH_PICTURES:,} with an image. Stack fewer frames, or "
         "reduce the observation with a --wrapper."
     )
+
+
+def _is_within_limit(space: spaces.Space[Any]) -> bool:
+    try:
+        ObservationCodec.of(space)
+    except InputError:
+        return False
+    return True
 
 
 def stacked_space(space: spaces.Space[Any], count: int) -> spaces.Space[Any]:

@@ -66,7 +66,11 @@ class WrapperConfig:
         if self.frame_stack > 1:
             env = stacked(env, self.frame_stack)
         for layer in layers(env):
-            if isinstance(layer, FrameStackObservation) and layer.observation_space is env.observation_space:
+            if (
+                isinstance(layer, FrameStackObservation)
+                and layer.observation_space is env.observation_space
+                and not isinstance(layer.env.observation_space, gymnasium.spaces.Box)
+            ):
                 layer.observation_space = stacked_space(layer.env.observation_space, layer.stack_size)
         if reader and (reader.entry is None or self.frame_stack > 1):
             env = AddMaskToObservation(env, reader)

@@ -49,7 +49,7 @@ class ChampionKeeper:
             return
         candidates = [*self.candidates(), *self.best_action.take(self.normaliser.scaling)]
         evaluator.is_wary, evaluator.step_cap = bool(self.sampler.counters.faults), step_cap.steps
-        evaluator.longest = step_cap.longest_test()
+        evaluator.longest = step_cap.longest_test(last)
         before = evaluator.frames
         record.evaluation = evaluator.evaluate(
             runner,

@@ -133,9 +133,11 @@ class Evaluator:
         return len(self._tests) < len(self._test_seeds)
 
     def _needs_test(self, info: dict[str, Any]) -> bool:
-        """Its test was brief, or it was faulty and the environment may have been mended since."""
+        """Its test was brief or cut at a guessed cap, or was faulty and the environment may be fixed now."""
+        is_guessed = self._tasks.get(TEST, self._tasks[TRAIN]).cap_is_guessed
+        was_cut = is_guessed and self.longest > 0 and "longest_episode" not in info
         was_brief = len(info["test_seeds"]) < len(self._test_seeds)
-        return (was_brief and not self._is_brief()) or not math.isfinite(info["test_return"])
+        return ((was_brief or was_cut) and not self._is_brief()) or not math.isfinite(info["test_return"])
 
     def set_tasks(self, tasks: Mapping[str, Task], info: dict[str, Any]) -> None:
         self._tasks, self._info = tasks, info

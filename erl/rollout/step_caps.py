@@ -65,12 +65,13 @@ class StepCap:
             self._has_ended, self._last_end = True, uncapped.length
         return uncapped.length
 
-    def longest_test(self) -> int:
+    def longest_test(self, is_last: bool) -> int:
         """For how many steps a capped test episode is followed.
 
-        0 if no episode of the task has ever ended.
+        Once an episode was seen to be endless, this would mostly be wasted on stuck policies. Then only the
+        run's last test is followed, and only if some episode has ever ended.
         """
-        return 0 if self.is_endless and not self._has_ended else self._longest
+        return 0 if self.is_endless and not (self._has_ended and is_last) else self._longest
 
     def state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_longest"}

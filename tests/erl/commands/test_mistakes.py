@@ -54,13 +54,18 @@ def test_a_reward_in_an_array_of_one_counts_as_that_number(tmp_path, frame_skip)
         ("old step", {"frame_skip": 2}, "not 4 values"),
         ("pair", {}, "The reward must be one number, not array"),
         ("none", {}, "The reward must be one number, not None"),
-        ("", {"track_info": "phase"}, r"info\['phase'\] must be one number, not 'early'"),
     ],
 )
 def test_a_broken_api_gets_the_cause_and_no_traceback(tmp_path, how, changes, message):
     with pytest.raises(erl.RunError, match=message) as caught:
         erl.train(bent(tmp_path, how, **UNPROBED, **changes))
     assert "playing member 0" in str(caught.value) and "\n" not in str(caught.value)
+
+
+def test_a_tracked_entry_that_is_text_is_refused_before_training(tmp_path):
+    with pytest.raises(erl.InputError, match=r"info\['phase'\] must be one number, not 'early'") as caught:
+        erl.train(bent(tmp_path / "run", "", **UNPROBED, track_info="phase"))
+    assert "\n" not in str(caught.value) and not (tmp_path / "run").exists()
 
 
 def test_a_tracked_key_that_never_appears_gets_one_warning(tmp_path, caplog):

@@ -1,4 +1,4 @@
-"""Discrete spaces, the flags that shape an environment, and short runs that must learn."""
+"""Discrete spaces, the flags that wrap an environment, and short runs that must learn."""
 
 from dataclasses import replace
 from importlib.util import find_spec
@@ -101,7 +101,8 @@ def test_exploration_picks_its_share_of_choices_and_holds_them_as_told(learner, 
     assert again == pytest.approx(correlation + (1 - correlation) * share, abs=0.03)
 
 
-def test_a_task_that_never_ends_is_cut_at_a_stated_cap_that_still_bootstraps(tmp_path, caplog):
+def test_a_task_that_never_ends_is_cut_at_a_stated_cap_that_still_bootstraps(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("erl.rollout.step_caps._ENDLESS_MILLISECONDS", 0)  # 5,000 steps count as endless
     settings = {
         "env": next(name for name in gymnasium.registry if name.startswith("CliffWalking-")),
         "max_episode_steps": "auto",
@@ -141,6 +142,7 @@ def test_frame_skip_repeats_actions_and_reward_scale_reaches_only_the_learners()
     engine = assemble(
         tiny(None, env=lambda: two_choices(seen=seen, bonus=3), **UNPROBED, eval_every=1000, **settings)
     )
+    seen.clear()  # the probes have tried the tracked entry
     (episode,) = engine.generation(LocalRunner(engine.tasks)).episodes
     assert engine.budget.frames == 3 and episode.info == {"tick": 10}
     assert seen == episode.steps.actions.repeat(4)[:10].tolist()

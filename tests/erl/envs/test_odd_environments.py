@@ -1,4 +1,4 @@
-"""Observations, rewards and habits that real environments have, and what is said when one cannot be made."""
+"""Unusual observations, rewards and behaviour of real environments, and the errors that they get."""
 
 import os
 import subprocess
@@ -56,7 +56,7 @@ def test_rare_faults_never_cost_the_policy(tmp_path):
         spaces.Box(0, 1, (200, 30)),
     ],
 )
-def test_boards_and_tables_are_no_images(space):
+def test_boards_and_tables_are_not_images(space):
     assert open_task(lambda: Sampled(space), {}).observations.size == space.low.size
 
 
@@ -121,30 +121,36 @@ def test_hindsight_asks_row_by_row_where_a_batch_gets_one_answer():
     assert goals.terminated(np.eye(2), np.float32([[1, 0], [1, 0]])).tolist() == [True, False]
 
 
-class Unruly(Copy):
-    def __init__(self, habit, notes=""):
-        self.habit = habit
-        assert habit != "asserts"
-        if habit == "moves":
+class Misbehaving(Copy):
+    def __init__(self, behaviour, notes=""):
+        self.behaviour = behaviour
+        assert behaviour != "asserts"
+        if behaviour == "moves":
             os.chdir(tempfile.gettempdir())
-        if habit == "launches":
+        if behaviour == "launches":
             self.simulator = subprocess.Popen(["sleep", "600"])
             Path(notes, f"simulator-{self.simulator.pid}").touch()
 
     def step(self, action):
-        if self.habit == "exits":
+        if self.behaviour == "exits":
             sys.exit(0)
         observation, reward, *rest = super().step(action)
-        return observation, {"vector": np.ones(2), "huge": 1e39}.get(self.habit, reward), *rest
+        return observation, {"vector": np.ones(2), "huge": 1e39}.get(self.behaviour, reward), *rest
 
     def close(self):
-        if self.habit == "launches":
+        if self.behaviour == "launches":
             self.simulator.kill()
             self.simulator.wait()
 
 
-def unruly(habit, *flags):
-    return ["--env", f"{__file__}:Unruly", "--env-kwargs", f'{{"habit": "{habit}"}}', *map(str, flags)]
+def misbehaving(behaviour, *flags):
+    return [
+        "--env",
+        f"{__file__}:Misbehaving",
+        "--env-kwargs",
+        f'{{"behaviour": "{behaviour}"}}',
+        *map(str, flags),
+    ]
 
 
 NO_PROBES = ("--play", "together", "--frame-cost", 0.1)
@@ -153,12 +159,12 @@ NO_PROBES = ("--play", "together", "--frame-cost", 0.1)
 @pytest.mark.parametrize(
     ("words", "code", "message"),
     [
-        (unruly("exits"), 1, "called sys.exit(0)"),
-        (unruly("exits", *NO_PROBES), 1, "called sys.exit(0) at step 1"),
-        (unruly("exits", *NO_PROBES, "--workers", 1), 1, "called sys.exit(0) at step 1"),
-        (unruly("vector"), 1, "Scalarise it"),
-        (unruly("huge"), 1, "a reward of 1e+39 is too large for float32"),
-        (unruly("asserts"), 2, 'with AssertionError: assert habit != "asserts"'),
+        (misbehaving("exits"), 1, "called sys.exit(0)"),
+        (misbehaving("exits", *NO_PROBES), 1, "called sys.exit(0) at step 1"),
+        (misbehaving("exits", *NO_PROBES, "--workers", 1), 1, "called sys.exit(0) at step 1"),
+        (misbehaving("vector"), 1, "Scalarise it"),
+        (misbehaving("huge"), 1, "a reward of 1e+39 is too large for float32"),
+        (misbehaving("asserts"), 2, 'with AssertionError: assert behaviour != "asserts"'),
         (
             ["--env", "FetchReach-v4"],
             2,
@@ -184,19 +190,19 @@ def test_an_id_with_ram_in_it_is_not_taken_for_atari(monkeypatch):
 
 def test_paths_are_fixed_before_the_environment_changes_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert main(unruly("moves", "--out", "here", "--frames", 50, "--workers", 0)) == 0
+    assert main(misbehaving("moves", "--out", "here", "--frames", 50, "--workers", 0)) == 0
     assert erl.resume("here", frames=100).finished and erl.evaluate("here")["episodes"] == 10
     assert Path.cwd() == tmp_path and (tmp_path / "here/policy.safetensors").is_file()
 
 
 @linux_only
 def test_no_simulator_outlives_a_run_that_is_killed(tmp_path):
-    keywords = f'{{"habit": "launches", "notes": "{tmp_path}"}}'
+    keywords = f'{{"behaviour": "launches", "notes": "{tmp_path}"}}'
     flags = ["--env-kwargs", keywords, "--workers", 2, "--reuse-envs", "--out", tmp_path / "run"]
 
     def living():
         return [note for note in tmp_path.glob("simulator-*") if is_running(note.name.partition("-")[2])]
 
-    with command(*unruly("launches", *flags)):
+    with command(*misbehaving("launches", *flags)):
         wait_for(lambda: (tmp_path / "run/policy.safetensors").exists() and len(living()) >= 2)
     wait_for(lambda: not living())

@@ -1,4 +1,4 @@
-"""The placement task: workloads, cost model, repair, environment and yardsticks."""
+"""The placement task: workloads, cost model, repair, environment and baselines."""
 
 import csv
 import itertools

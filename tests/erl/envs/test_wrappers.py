@@ -1,4 +1,4 @@
-"""Wrappers and stacked frames reach everything that plays, and tracked entries read as they are asked to."""
+"""Wrappers and stacked frames apply wherever episodes are played, and running normalisers are removed."""
 
 import gymnasium
 import numpy as np
@@ -28,7 +28,7 @@ class Paid(gymnasium.RewardWrapper):
 
 # Innermost first, so each step pays 2 * (0 * reward + 3).
 WRAPPERS = [f"{__file__}:Paid,times=0,plus=3", f"{__file__}:Paid,times=2", "TimeLimit,max_episode_steps=4"]
-SHAPED = {
+WRAPPED = {
     "env": "tests.faulty_envs:Drift",
     "wrapper": WRAPPERS,
     "frame_stack": 3,
@@ -38,7 +38,7 @@ SHAPED = {
 
 def test_wrappers_reach_workers_resume_evaluation_video_and_the_saved_policy(tmp_path):
     flags = [word for each in WRAPPERS for word in ("--wrapper", each)]
-    flags += ["--env", SHAPED["env"], "--frame-stack", "3", "--workers", "1", "--frames", "60"]
+    flags += ["--env", WRAPPED["env"], "--frame-stack", "3", "--workers", "1", "--frames", "60"]
     assert main([*flags, "--out", str(tmp_path)]) == 0
     run = erl.resume(tmp_path, frames=200, workers=0)
     assert run.test_return == 24 and set(run.log("population").fitness.dropna()) == {24}
@@ -55,14 +55,14 @@ def test_wrappers_reach_workers_resume_evaluation_video_and_the_saved_policy(tmp
 
 def test_wrappers_reach_a_study(tmp_path):
     variants = {"wrapped": {}, "halved": {"wrapper": [WRAPPERS[0], WRAPPERS[2]]}}
-    result = compare(**TINY | SHAPED | {"frames": 60}, variants=variants, seeds=1, jobs=1, out=tmp_path)
+    result = compare(**TINY | WRAPPED | {"frames": 60}, variants=variants, seeds=1, jobs=1, out=tmp_path)
     assert result.runs.set_index("variant").test_return.to_dict() == {"wrapped": 24, "halved": 12}
 
 
 def test_options_may_be_written_as_python_writes_them(tmp_path):
     plain = erl.train(tiny(tmp_path / "plain", frames=100))
-    shaped = erl.train(tiny(tmp_path / "shaped", frames=100, wrapper="ReshapeObservation,shape=(3, 1)"))
-    assert shaped.policy.act(np.ones((3, 1))) == plain.policy.act(np.ones(3))
+    reshaped = erl.train(tiny(tmp_path / "reshaped", frames=100, wrapper="ReshapeObservation,shape=(3, 1)"))
+    assert reshaped.policy.act(np.ones((3, 1))) == plain.policy.act(np.ones(3))
 
 
 class Glimpse(Copy):
@@ -146,10 +146,10 @@ def test_stacked_choices_and_bits_are_coded_as_single_ones_are(space, wrapper_co
     assert set(both.ravel()) <= {0, 1} and both.sum() == 2 * one.sum()
 
 
-def test_a_policy_that_reads_stacked_choices_as_amounts_still_does():
-    amounts = open_task(lambda: Sampled(spaces.Box(-1, 5, (2, 2), np.int64)), {})
+def test_a_policy_that_reads_stacked_choices_as_a_box_still_does():
+    box = open_task(lambda: Sampled(spaces.Box(-1, 5, (2, 2), np.int64)), {})
     task = open_task(lambda: Sampled(CARDS), {}, WrapperConfig(frame_stack=2))
-    seen = task.as_seen_by(amounts.observations, amounts.actions).observations
+    seen = task.as_seen_by(box.observations, box.actions).observations
     assert seen.encode([[5, -1], [2, 0]], batched=False).tolist() == [[5, -1, 2, 0]]
 
 
@@ -165,13 +165,6 @@ def test_a_vector_of_environments_is_refused_with_the_remedy():
         open_task(lambda: gymnasium.make_vec("Pendulum-v1", 2), {})
 
 
-def test_an_array_in_a_tracked_entry_is_refused_before_a_folder_is_made(tmp_path):
-    (taxi,) = (name for name in gymnasium.registry if name.startswith("Taxi"))
-    with pytest.raises(erl.InputError, match="Leave it out of --track-info"):
-        erl.train(tiny(tmp_path / "run", env=taxi, track_info=["action_mask"]))
-    assert not (tmp_path / "run").exists()
-
-
 @pytest.mark.parametrize("steps", [30, 500])
 def test_a_cap_replaces_a_limit_inside_a_factory(tmp_path, steps):
     def make():
@@ -179,20 +172,6 @@ def test_a_cap_replaces_a_limit_inside_a_factory(tmp_path, steps):
 
     run = erl.train(tiny(tmp_path, env=make, max_episode_steps=steps, frames=500, learners="none"))
     assert run.log("population").episode_length.iloc[0] == steps
-
-
-class Succeeding(Copy):
-    def step(self, action):
-        return *super().step(action)[:4], {"is_success": None if self.steps == 1 else self.steps > 3}
-
-
-@pytest.mark.parametrize("frame_skip", [1, 3])
-def test_a_tracked_entry_reads_as_its_sum_last_value_mean_or_peak(tmp_path, frame_skip):
-    keys = [f"is_success{how}" for how in ("", ":last", ":mean", ":max")]
-    run = erl.train(tiny(tmp_path, env=Succeeding, track_info=keys, frames=50, frame_skip=frame_skip))
-    expected = {"is_success": 2, "is_success_last": 1, "is_success_mean": 0.5, "is_success_max": 1}
-    assert {name: run.log()[f"info_{name}"].iloc[-1] for name in expected} == expected
-    assert erl.evaluate(tmp_path)["info"] == expected
 
 
 def halved_cheetah():

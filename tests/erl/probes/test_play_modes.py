@@ -1,4 +1,4 @@
-"""However an environment is written, a run learns the task that a plain loop on one instance meets."""
+"""However an environment is written, a run learns the same task as a plain loop on one instance."""
 
 import json
 import random
@@ -83,7 +83,7 @@ def test_a_task_that_the_constructor_draws_repeats_in_runs_and_evaluations(tmp_p
     assert np.random.bit_generator.randbits.__self__.__class__ is random.SystemRandom
 
 
-def test_the_choice_is_told_with_its_cost_stored_and_can_be_overridden(tmp_path, caplog):
+def test_the_choice_is_reported_with_its_limitations_stored_and_can_be_overridden(tmp_path, caplog):
     settings = QUICK | {"env": named("NextLevel"), "frames": 100}
     run = erl.train(erl.Config(**settings | {"workers": 2}, out=tmp_path / "probed"))
     (line, workers) = caplog.messages
@@ -97,7 +97,7 @@ def test_the_choice_is_told_with_its_cost_stored_and_can_be_overridden(tmp_path,
 
 
 @pytest.mark.parametrize(("frames", "workers"), [(600, 0), (1500, 1)])
-def test_history_that_only_a_good_policy_reaches_changes_the_play(tmp_path, frames, workers):
+def test_history_that_only_a_good_policy_reaches_changes_the_play_mode(tmp_path, frames, workers):
     settings = QUICK | {"env": named("Promoted"), "frames": frames, "workers": workers}
     run = erl.train(erl.Config(out=tmp_path, **settings))
     assert run.config.play == "together" and run.policy.info["play"] == "sequence"

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from erl.envs.task import open_task
+from erl.envs.wrappers import WrapperConfig
 from erl.probes import execution
 from erl.probes.settings import settings_for
 from erl.rollout.jobs import TRAIN
@@ -15,7 +16,7 @@ from tests import quirky_envs as quirky
 from tests.stopped_runs import linux_only
 
 
-def settled(env, **keywords):
+def probed(env, **keywords):
     task = open_task(env, keywords)
     return settings_for({TRAIN: execution.probe_environment(task, 600)}, {TRAIN: task})
 
@@ -43,8 +44,8 @@ def settled(env, **keywords):
         (quirky.OneConnection, {}, "single"),
     ],
 )
-def test_each_kind_gets_its_play(env, keywords, play):
-    assert settled(env, **keywords) == {"play": play}
+def test_each_kind_gets_its_play_mode(env, keywords, play):
+    assert probed(env, **keywords) == {"play": play}
 
 
 @linux_only
@@ -62,16 +63,16 @@ def test_what_is_held_or_shared_outside_the_process_allows_one_instance(
     tmp_path, monkeypatch, env, keywords, play
 ):
     monkeypatch.setattr(execution, "_LEAST_HANG_SECONDS", 1)
-    assert settled(env, path=tmp_path / "device", **keywords)["play"] == play
+    assert probed(env, path=tmp_path / "device", **keywords)["play"] == play
 
 
 def test_a_port_that_only_the_garbage_collector_frees_allows_one_instance():
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    assert settled(quirky.Listening, port=port) == {"play": "single"}
+    assert probed(quirky.Listening, port=port) == {"play": "single"}
 
 
-def test_the_probes_leave_the_scripts_generators_and_counters_sound():
+def test_the_probes_leave_the_scripts_generators_and_counters_intact():
     before = np.random.get_state()[1].tolist(), random.getstate(), quirky.WORLD["episodes"]  # noqa: NPY002
     for env in (quirky.InAModuleAndDrawing, quirky.Curriculum):
         execution.probe_environment(open_task(env, {}), 600)
@@ -84,38 +85,46 @@ def test_the_probes_leave_the_scripts_generators_and_counters_sound():
 )
 def test_a_wrapped_task_of_gymnasiums_plays_side_by_side(name, package, is_reused):
     pytest.importorskip(package)
-    settings = settled(lambda: gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make(name)))
+    settings = probed(lambda: gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make(name)))
     assert settings["play"] == "together" and settings.get("reuse_envs", False) == is_reused
 
 
 @pytest.mark.parametrize("pauses", [{"step": 0.005}, {"reset": 0.025}, {"step": 0.025, "every": 5}])
 def test_a_slow_simulator_is_noticed_wherever_it_spends_its_time(pauses):
     expected = {"play": "together", "frame_cost": 5, "evaluation_share": 0.18, "test_episodes": 10}
-    assert settled(quirky.Sluggish, **pauses) == expected
+    assert probed(quirky.Sluggish, **pauses) == expected
 
 
 def test_an_instance_that_is_slow_to_make_is_reused():
-    assert settled(quirky.Sluggish, make=0.05) == {"play": "together", "reuse_envs": True}
+    assert probed(quirky.Sluggish, make=0.05) == {"play": "together", "reuse_envs": True}
 
 
 class Table(quirky.Copy):
     """An episode is a whole table, which a helper holds. A large error ends it early."""
 
-    def __init__(self, rows, patience):
-        self.loader, self.patience = quirky.Loader(), patience
+    def __init__(self, rows, tolerance):
+        self.loader, self.tolerance = quirky.Loader(), tolerance
         self.loader.rows = np.zeros(rows)
 
     def step(self, action):
         self.length = len(self.loader.rows)
         observation, reward, _, ended, info = super().step(action)
-        return observation, reward, ended or reward < -self.patience, False, info
+        return observation, reward, ended or reward < -self.tolerance, False, info
 
 
-@pytest.mark.parametrize(("rows", "patience"), [(2500, 9), (2500, 1), (10_500, 9)])
-def test_an_episode_that_ends_by_itself_gets_room(rows, patience):
-    assert settled(Table, rows=rows, patience=patience)["endless_cap"] >= rows
+@pytest.mark.parametrize(("rows", "tolerance"), [(2500, 9), (2500, 1), (10_500, 9)])
+def test_an_episode_that_ends_by_itself_gets_a_high_enough_cap(rows, tolerance):
+    assert probed(Table, rows=rows, tolerance=tolerance)["endless_cap"] >= rows
 
 
 def test_atari_keeps_its_own_limit():
     pytest.importorskip("ale_py")
     assert settings_for({}, {TRAIN: open_task("ALE/Pong-v5", {"obs_type": "ram"})})["endless_cap"] == 27_000
+
+
+def test_stacking_frames_does_not_make_a_task_random():
+    task = open_task("CartPole-v1", {}, WrapperConfig(frame_stack=2))
+    assert task.is_standard and task.reusable
+    stacked = gymnasium.wrappers.FrameStackObservation
+    for name in ("Pendulum-v1", "Blackjack-v1"):
+        assert probed(lambda name=name: stacked(gymnasium.make(name), 2)) == {"play": "together"}

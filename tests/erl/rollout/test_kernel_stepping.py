@@ -34,8 +34,8 @@ SPACES = [
 class Scripted(gymnasium.Env):
     """Its observations ignore the actions, so that a rounding cannot grow. It keeps the actions it got."""
 
-    def __init__(self, action_space, got, masked=False, spoil=None, at=None):
-        self.action_space, self.got, self.spoil, self.at = action_space, got(), spoil, at
+    def __init__(self, action_space, got, masked=False, corrupt=None, at=None):
+        self.action_space, self.got, self.corrupt, self.at = action_space, got(), corrupt, at
         self.observation_space = spaces.Box(-9, 9, (5,))
         if masked:
             mask = spaces.MultiBinary(spaces.flatdim(action_space))
@@ -47,8 +47,8 @@ class Scripted(gymnasium.Env):
         return self.observe(), {}
 
     def observe(self):
-        is_spoilt = self.spoil == "observation" and self.steps == self.at
-        observation = np.full(5, np.nan, np.float32) if is_spoilt else self.observation_space.sample()
+        is_corrupt = self.corrupt == "observation" and self.steps == self.at
+        observation = np.full(5, np.nan, np.float32) if is_corrupt else self.observation_space.sample()
         if isinstance(observation, dict):
             counts = np.ravel(getattr(self.action_space, "nvec", 3))
             observation["action_mask"][np.cumsum(counts) - 1 - self.steps % counts] = 1
@@ -58,7 +58,7 @@ class Scripted(gymnasium.Env):
         assert self.action_space.contains(action)
         self.got.append(action)
         self.steps += 1
-        reward = np.inf if self.spoil == "reward" and self.steps == self.at else float(self.steps)
+        reward = np.inf if self.corrupt == "reward" and self.steps == self.at else float(self.steps)
         return self.observe(), reward, self.steps == STEPS, False, {"steps": 1}
 
 
@@ -134,11 +134,11 @@ def test_a_cap_at_the_edge_of_a_block(cap):
     assert_alike(results)
 
 
-@pytest.mark.parametrize("spoil", ["observation", "reward"])
+@pytest.mark.parametrize("corrupt", ["observation", "reward"])
 @pytest.mark.parametrize("at", [1, 64, 65, STEPS])
-def test_faults_are_reported_in_the_same_words(spoil, at):
-    results = both_ways(SPACES[0], spoil=spoil, at=at)
-    assert (f"at step {at} " in results[0][0].fault) != ((spoil, at) == ("observation", STEPS))
+def test_faults_are_reported_in_the_same_words(corrupt, at):
+    results = both_ways(SPACES[0], corrupt=corrupt, at=at)
+    assert (f"at step {at} " in results[0][0].fault) != ((corrupt, at) == ("observation", STEPS))
     assert_alike(results)
 
 

@@ -1,4 +1,4 @@
-"""A guessed step cap gives way to episodes that end by themselves."""
+"""A guessed step cap is raised for episodes that end by themselves."""
 
 import pytest
 
@@ -56,6 +56,33 @@ def test_evaluate_plays_episodes_that_are_longer_than_any_tested_one_to_their_en
     late = erl.evaluate(policy, episodes=3, env_kwargs={"ending": "late", "length": 400})
     assert late["returns"] == [400 + int(50 * abs(Copy().reset(seed=seed)[0][0])) for seed in late["seeds"]]
     assert erl.evaluate(policy, episodes=1, env=lambda: Lasting("truncated", 1200))["mean"] == 1200
+
+
+class StuckOnce(Lasting):
+    """The first episode that is followed past the cap never ends, as if that policy were stuck."""
+
+    stuck_seed = None
+
+    def reset(self, *, seed=None, options=None):
+        self.seed = seed
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        if self.steps == 20 and StuckOnce.stuck_seed is None:
+            StuckOnce.stuck_seed = self.seed
+        observation, reward, terminated, *rest = super().step(action)
+        falls_early = self.seed % 2 and self.steps == 5
+        return observation, reward, falls_early or (terminated and self.seed != self.stuck_seed), *rest
+
+
+def test_after_an_endless_episode_only_the_last_test_is_followed_past_the_cap(tmp_path):
+    changes = {"env": StuckOnce, "eval_every": 300, "test_episodes": 6, "frames": 1000}
+    run = erl.train(tiny(**settings(tmp_path, "terminated") | changes))
+    seeds, scores = run.policy.info["test_seeds"], run.log().test_return.dropna()
+    assert scores.iloc[-2] == pytest.approx(sum(5 if seed % 2 else 20 for seed in seeds) / 6)
+    assert (
+        scores.iloc[-1] == pytest.approx(sum(5 if seed % 2 else 70 for seed in seeds) / 6) != scores.iloc[-2]
+    )
 
 
 def test_an_endless_task_keeps_the_cap_and_says_so(tmp_path, caplog):

@@ -1,3 +1,5 @@
+"""Worker processes: how jobs are shared out, and what happens when a worker or the run dies."""
+
 import os
 import signal
 import subprocess
@@ -12,7 +14,7 @@ import pytest
 import erl
 from erl.envs.task import open_task
 from erl.policies.kinds import policy_network
-from erl.rollout import runners as choice
+from erl.rollout import runners
 from erl.rollout.jobs import TRAIN, Job
 from erl.rollout.local import LocalRunner
 from erl.rollout.pool import ATTEMPTS, ProcessRunner, split_into_batches
@@ -41,7 +43,7 @@ def task_and_jobs(**keywords):
 
 @pytest.mark.parametrize("count", [0, 1, 7, 40])
 @pytest.mark.parametrize("fine", [False, True])
-def test_shares_deal_each_job_once_and_keep_batches(count, fine):
+def test_each_job_is_in_one_batch_and_batches_stay_large(count, fine):
     batches = split_into_batches(count, 3, fine)
     assert sorted(index for batch in batches for index in batch) == list(range(count))
     assert count < 40 or len(batches[0]) >= 10
@@ -56,7 +58,7 @@ def test_jobs_are_held_back_only_once_the_simulator_has_proved_slow(flag):
         assert [len(batch) for batch in runner.allocate(10)] == [4, 4, 1, 1]
 
 
-def test_episodes_that_play_alone_are_dealt_singly_unless_they_are_short():
+def test_episodes_that_act_in_the_kernel_are_sent_singly_unless_they_are_short():
     with closing(ProcessRunner(task_and_jobs()[0], 2, timeout=600)) as runner:
         for seconds, sizes in [(1, [1] * 7), (1.5e-3, [3, 3, 1]), (1e-4, [4, 3])]:
             runner._episode_seconds = seconds
@@ -79,8 +81,8 @@ def test_a_worker_plays_as_this_process_does_whatever_happens_once(flag, fault, 
     assert not any(is_running(file.name.partition("-")[2]) for file in flag.parent.glob("hanging-*"))
 
 
-def test_this_process_stands_in_for_a_worker_on_gymnasiums_own_tasks_only(tmp_path, monkeypatch):
-    monkeypatch.setattr(choice, "usable_cores", lambda: 2)
+def test_this_process_replaces_a_worker_on_gymnasiums_own_tasks_only(tmp_path, monkeypatch):
+    monkeypatch.setattr(runners, "usable_cores", lambda: 2)
     here, away = [], []
     for name, calls in (("_play_here", here), ("_play", away)):
         method = getattr(ProcessRunner, name)
@@ -113,11 +115,11 @@ def test_a_killed_worker_changes_nothing_in_a_run(tmp_path, flag, caplog):
     keywords = {"fault": "die", "flag": str(flag), "every": 9, "once": True}
     erl.train(erl.Config(**drift(tmp_path / "run", env_kwargs=keywords, workers=2)))
     assert "died from signal 9" in caplog.text
-    erl.train(erl.Config(**drift(tmp_path / "calm", env_kwargs=keywords)))
-    assert_same_run(tmp_path / "calm", tmp_path / "run")
+    erl.train(erl.Config(**drift(tmp_path / "undisturbed", env_kwargs=keywords)))
+    assert_same_run(tmp_path / "undisturbed", tmp_path / "run")
 
 
-def test_a_lasting_crash_names_the_episode_after_bounded_retries(flag, caplog):
+def test_a_repeated_crash_names_the_episode_after_bounded_retries(flag, caplog):
     tasks, jobs = task_and_jobs(fault="leave", flag=str(flag), every=13)
     expected = f"Drift failed {ATTEMPTS} times, playing member 2 with seed 13: .*exited with code 7"
     with closing(ProcessRunner(tasks, 1, 600)) as runner, pytest.raises(erl.RunError, match=expected):
@@ -190,7 +192,7 @@ def test_a_script_without_a_main_guard_runs_once_and_without_torch(tmp_path):
     assert (result.stdout, result.stderr) == (b"started\nFalse\n", b"")
 
 
-def test_an_environment_that_cannot_travel_is_refused_before_the_folder_is_made(tmp_path):
+def test_an_environment_that_cannot_be_pickled_is_refused_before_the_folder_is_made(tmp_path):
     unpicklable = (each for each in ())
     with pytest.raises(erl.InputError, match="--workers 0"):
         erl.train(erl.Config(**drift(tmp_path / "run", env=lambda: unpicklable and Drift(), workers=1)))
@@ -199,9 +201,9 @@ def test_an_environment_that_cannot_travel_is_refused_before_the_folder_is_made(
 
 @pytest.mark.parametrize(("cores", "population", "workers"), [(1, 40, 0), (4, 40, 4), (64, 10, 5)])
 def test_the_default_worker_count_follows_cores_and_work(monkeypatch, cores, population, workers):
-    monkeypatch.setattr(choice, "usable_cores", lambda: cores)
+    monkeypatch.setattr(runners, "usable_cores", lambda: cores)
     config = erl.Config(env="Hopper-v5", population=population, fitness_episodes=1, learners="none")
-    assert choice.automatic_workers(config) == workers
+    assert runners.automatic_workers(config) == workers
 
 
 class SlowToClose(Drift):

@@ -27,8 +27,8 @@ from tests.runs import ROOT, TINY, assert_same_run, log
 pytestmark = pytest.mark.skipif(not is_isolated(), reason="test_ray.py runs these, without a network")
 
 PATIENCE = 300
-# It reads a module, a file beside it and a file in its keywords. Through `desk`, which every node sees,
-# it tells where it played, and takes orders.
+# It reads a module, a file beside it and a file in its keywords. Through `shared`, which every node sees,
+# it reports where it played, and can be told to pause.
 SIMULATOR = """
 import os, sys, time
 from pathlib import Path
@@ -47,13 +47,13 @@ class Drift(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (2,))
     action_space = gymnasium.spaces.Box(-1, 1, (2,))
 
-    def __init__(self, desk, goal):
-        self.desk, self.goal = Path(desk), float(Path(goal).read_text())
+    def __init__(self, shared, goal):
+        self.shared, self.goal = Path(shared), float(Path(goal).read_text())
         self.gain = float((Path(__file__).parent / "gain.txt").read_text())
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        with open(self.desk / "played", "a") as file:
+        with open(self.shared / "played", "a") as file:
             file.write(f"{node()} {seed}\\n")
         self.seed, self.position = seed, self.np_random.normal(size=2)
         return self.position, {}
@@ -61,9 +61,9 @@ class Drift(gymnasium.Env):
     def step(self, action):
         from drift_physics import moved
 
-        hold = self.desk / f"hold-{node()}"
-        if hold.exists() and (self.desk / "played").read_text().count(node()) > int(hold.read_text()):
-            (self.desk / "held").touch()
+        hold = self.shared / f"hold-{node()}"
+        if hold.exists() and (self.shared / "played").read_text().count(node()) > int(hold.read_text()):
+            (self.shared / "held").touch()
             while hold.exists():
                 time.sleep(0.05)
         if self.seed == 1001:
@@ -138,7 +138,7 @@ def settings(project, tmp_path, monkeypatch):
     monkeypatch.chdir(project)
     return TINY | {
         "env": "sim/drift.py:Drift",
-        "env_kwargs": {"desk": str(tmp_path), "goal": "data/goal.txt"},
+        "env_kwargs": {"shared": str(tmp_path), "goal": "data/goal.txt"},
         "selection": "ops.py:pick",
         "hidden": (32, 32),
         "split": "fixed",
@@ -156,25 +156,25 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
-def played(desk):
+def played(shared):
     """The (node, seed) of each episode since the last call."""
-    lines = (desk / "played").read_text().splitlines()
-    (desk / "played").unlink()
+    lines = (shared / "played").read_text().splitlines()
+    (shared / "played").unlink()
     return [tuple(line.split()) for line in lines]
 
 
 @contextlib.contextmanager
-def losing(cluster, node, desk, after_episodes, also=lambda: True):
+def losing(cluster, node, shared, after_episodes, also=lambda: True):
     """Kill the node in the middle of an episode."""
 
     def lose():
         try:
-            wait_for(lambda: ended or ((desk / "held").exists() and also()))
+            wait_for(lambda: ended or ((shared / "held").exists() and also()))
         finally:
             cluster.lose(node)
 
     ended = False
-    (desk / f"hold-{node.node_id}").write_text(str(after_episodes))
+    (shared / f"hold-{node.node_id}").write_text(str(after_episodes))
     with ThreadPoolExecutor(1) as thread:
         outcome = thread.submit(lose)
         try:
@@ -182,7 +182,7 @@ def losing(cluster, node, desk, after_episodes, also=lambda: True):
         finally:
             ended = True
         outcome.result()
-    assert (desk / "held").exists()
+    assert (shared / "held").exists()
 
 
 def test_a_run_begun_on_ray_stops_on_sigterm_and_resumes_locally(cluster, second_node, settings, tmp_path):
@@ -225,17 +225,17 @@ def test_a_lost_node_changes_no_result(cluster, second_node, settings, tmp_path,
     assert not ray.is_initialized()
 
 
-def test_a_study_of_a_function_comes_home(cluster, project, monkeypatch):
+def test_a_study_of_a_function_is_copied_back(cluster, project, monkeypatch):
     monkeypatch.chdir(project)
     (project / "hill.py").write_text("def f(genomes, rng):\n    return -abs(genomes).sum(axis=1)\n")
     study = {"objective": "hill.py:f,genes=3", "selection": ["rank"], "seeds": 2, "frames": 300}
-    local, spread = compare(**study, out="near", jobs=1), compare(**study, out="far", ray=cluster.address)
-    assert spread.failures.empty
+    local, remote = compare(**study, out="near", jobs=1), compare(**study, out="far", ray=cluster.address)
+    assert remote.failures.empty
     for folder in local.runs["folder"]:
         assert_same_run(project / "near" / folder, project / "far" / folder)
 
 
-def test_a_study_comes_home_and_a_lost_run_goes_on_from_its_checkpoint(
+def test_a_study_is_copied_back_and_a_lost_run_goes_on_from_its_checkpoint(
     cluster, second_node, settings, project, tmp_path
 ):
     erl.train(erl.Config(**settings | {"frames": 100, "out": "start"}))
@@ -245,28 +245,28 @@ def test_a_study_comes_home_and_a_lost_run_goes_on_from_its_checkpoint(
     locally = [seed for _, seed in played(tmp_path)]
 
     def both_have_checkpoints():
-        return len({path.parent for path in project.glob("spread/**/generation-*.safetensors")}) == 2
+        return len({path.parent for path in project.glob("remote/**/generation-*.safetensors")}) == 2
 
     with losing(cluster, second_node, tmp_path, after_episodes=45, also=both_have_checkpoints):
-        spread = compare(**study, out="spread", ray=cluster.address)
-    assert not len(spread.failures)
-    assert spread.runs["test_return"].tolist() == local.runs["test_return"].tolist()
+        remote = compare(**study, out="remote", ray=cluster.address)
+    assert not len(remote.failures)
+    assert remote.runs["test_return"].tolist() == local.runs["test_return"].tolist()
     folders = [path.parent for path in project.glob("local/**/config.toml")]
     assert len(folders) == 2
     for folder in folders:
-        twin = project / "spread" / folder.relative_to(project / "local")
-        assert_same_run(folder, twin)
+        copy = project / "remote" / folder.relative_to(project / "local")
+        assert_same_run(folder, copy)
         for name in ("config.toml", "started-in.txt", "code/drift.py", "code/ops.py"):
-            assert (twin / name).read_bytes() == (folder / name).read_bytes()
+            assert (copy / name).read_bytes() == (folder / name).read_bytes()
 
     episodes = played(tmp_path)
     first_on_lost_node = next(seed for node, seed in episodes if node == second_node.node_id)
     assert [seed for _, seed in episodes].count(first_on_lost_node) == locally.count(first_on_lost_node)
     assert len(episodes) > len(locally)
-    assert erl.resume(twin, frames=settings["frames"] + 200).finished
+    assert erl.resume(copy, frames=settings["frames"] + 200).finished
 
 
-def test_an_environment_from_the_users_script_travels(cluster, project):
+def test_an_environment_from_the_users_script_reaches_the_nodes(cluster, project):
     subprocess.run([sys.executable, "sim/script.py", cluster.address], cwd=project, check=True)
     assert_same_run(project / "script-local", project / "script-ray")
 

@@ -53,7 +53,7 @@ def test_a_file_brings_what_it_imports_and_names_and_nothing_else(project):
     assert sent(["sim/world.py:make,size=3"], project) == needed
 
 
-def test_data_travels_by_a_relative_path_only(project):
+def test_data_is_sent_by_a_relative_path_only(project):
     assert sent({"start": "data/start.npy"}, project) == {"data/start.npy"}
     assert sent("Some-v0,start=data/start.npy", project) == {"data/start.npy"}
     assert sent({"start": str(project / "data/start.npy"), "note": "x." * 400}, project) == set()
@@ -63,7 +63,7 @@ def test_an_object_brings_its_module(project):
     assert sent(load_object("named_part:Thing")(), project) == {"named_part.py"}
 
 
-def test_what_cannot_travel_is_refused(project, monkeypatch):
+def test_what_cannot_be_sent_is_refused(project, monkeypatch):
     with pytest.raises(erl.InputError, match="cannot be sent to the cluster"):
         pack(threading.Lock())
     monkeypatch.setattr(code_bundle, "MAX_BYTES", 2000)
@@ -81,9 +81,9 @@ def test_a_copy_that_breaks_off_after_any_file_resumes_to_the_same_run(tmp_path)
 
     first = next(index for index, step in enumerate(steps) if getattr(step, "name", "") == "config.toml")
     for count in range(first + 1, len(steps) + 1):
-        home = tmp_path / f"home-{count}"
+        local = tmp_path / f"local-{count}"
         for step in steps[:count]:
-            step.apply(home)
-        erl.resume(home)
-        assert_same_run(home, tmp_path / "node")
-    assert len(list(home.glob("checkpoints/generation-*"))) == 1
+            step.apply(local)
+        erl.resume(local)
+        assert_same_run(local, tmp_path / "node")
+    assert len(list(local.glob("checkpoints/generation-*"))) == 1
