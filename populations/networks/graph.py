@@ -132,7 +132,7 @@ class GraphNetwork(ArrayNetwork):
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         genome = initial_weights(self.layout, rng)
-        # Each founder leans to one choice across the whole graph, so that simple rules are tried first.
+        # Each initial member favours one choice at every node, so that simple rules are tried first.
         preference = self.layout.views(genome)[-1]
         preference[:] = rng.standard_normal(preference.shape)
         return genome

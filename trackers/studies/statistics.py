@@ -181,7 +181,8 @@ def _pessimistic_bound(strata: Sequence[Floats], rng: np.random.Generator) -> fl
 def _share_of_wins(ours: Floats, theirs: Floats, seeds: NDArray[np.int64]) -> Floats:
     """For each row of `seeds`, the share of all its pairings that `ours` wins, counted by rank."""
     order = np.argsort(theirs)
-    drawn = np.stack([np.bincount(row, minlength=len(ours)) for row in seeds])
+    cells = seeds + len(ours) * np.arange(len(seeds))[:, None]
+    drawn = np.bincount(cells.ravel(), minlength=len(seeds) * len(ours)).reshape(len(seeds), -1)
     among_lowest = np.pad(drawn[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
     below = np.searchsorted(theirs[order], ours, side="left")
     not_above = np.searchsorted(theirs[order], ours, side="right")

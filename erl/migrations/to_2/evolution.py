@@ -4,22 +4,17 @@ from typing import Any
 
 
 def migrate(kind: str, tree: Any) -> Any:
-    if kind == "settings":
-        return _settings(tree)
-    if kind == "study":
-        runs = {name: run | {"settings": _settings(run["settings"])} for name, run in tree["runs"].items()}
-        return tree | {"runs": runs}
     if kind == "checkpoint" and (population := tree["engine"].get("population")):
         # The earliest members had no record of their founder or their age.
         population["members"] = [
             {"founder": each["number"], "age": 0} | each for each in population["members"]
         ]
-    if kind in ("checkpoint", "population"):
-        return tree | {"settings": _settings(tree["settings"])}
+    if kind == "population":
+        return tree | {"settings": evolution_settings(tree["settings"])}
     return tree
 
 
-def _settings(stored: dict[str, Any]) -> dict[str, Any]:
+def evolution_settings(stored: dict[str, Any]) -> dict[str, Any]:
     """sparse_scaling is now always on. Operators for cem, which format 1 ignored, are now refused."""
     settings = {name: value for name, value in stored.items() if name != "sparse_scaling"}
     if _name(settings.get("evolution")) != "cem":

@@ -8,6 +8,8 @@ import json
 import re
 from typing import Any
 
+from erl.migrations.to_2.evolution import evolution_settings
+
 # Format 1 grew. Settings and options that a file lacks get the values that its run implied.
 _IMPLIED: dict[str, Any] = {
     "objective": "",
@@ -72,6 +74,7 @@ def _study_run(run: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:
+    stored = evolution_settings(stored)
     settings = stored if stored.get("objective") else _IMPLIED | stored
     if isinstance(mutation := settings.get("mutation"), str):
         settings = settings | {"mutation": _completed(mutation, _MUTATIONS.get(_name(mutation), {}))}

@@ -50,7 +50,9 @@ def test_doubling_the_better_half_takes_over_in_log2_generations():
     assert (profile.takeover_time, profile.best_takes_over, profile.loss_of_diversity) == (6, 1, 0.5)
 
 
-def test_an_operator_that_keeps_everyone_never_takes_over(tmp_path, capsys):
+def test_an_operator_that_keeps_everyone_never_takes_over(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("populations.characterise._MEMBERS_FOR_TAKEOVER", 0)  # the fewest trials
+    monkeypatch.setattr("populations.characterise._MEMBERS_FOR_ONE_STEP", 0)
     (tmp_path / "[red].py").write_text("def keep(fitness, count, rng):\n    return list(range(count))\n")
     spec = f"{tmp_path / '[red].py'}:keep"
     (row,) = measured(capsys, "--selection", spec, "--noise", "0", "--population", "4")

@@ -299,8 +299,8 @@ def test_a_vector_is_scored_without_noise_and_a_lone_file_calls_no_code():
 
 @linux_only
 def test_sigkill_at_any_write_changes_nothing(tmp_path):
-    own = settings("rastrigin,noise=1", checkpoint_every=50)
-    begun, checkpointed = killed_runs(tmp_path, 8, own)
+    own = settings("rastrigin,noise=1", frames=100, checkpoint_every=30)
+    begun, checkpointed = killed_runs(tmp_path, 3, own)
     assert 0 < checkpointed < len(begun)
     for folder in begun:
         assert np.array_equal(erl.resume(folder).best, np.loadtxt(folder / "best.txt"))

@@ -1,4 +1,4 @@
-"""Operators and functions that remember resume exactly, with no state() of their own."""
+"""Operators and functions that keep state resume exactly, with no state() of their own."""
 
 import itertools
 import random

@@ -8,9 +8,10 @@ import pytest
 
 import erl
 from erl.cli import main
+from populations import characterise
 from tests.own_evolution import Impatient, where_it_ended
-from tests.runs import ROOT, TINY, assert_same_run, log, tiny
-from tests.stopped_runs import killed_runs, linux_only
+from tests.runs import ROOT, TINY, UNPROBED, assert_same_run, log, tiny
+from tests.stopped_runs import checkpoints, crashed, killed_runs, linux_only
 
 OWN = f"{ROOT}/tests/own_evolution.py"
 MAZE = {"env": "erl/Maze-v0", "learners": "none", "frames": 400}
@@ -53,26 +54,35 @@ def test_every_way_to_name_a_behaviour_gives_the_same_one(tmp_path):
     assert not [name for name in log(tmp_path / "0", "population") if "position" in name]
 
 
-@linux_only
 @pytest.mark.parametrize(
     "changes",
     [
         {"selection": f"{OWN}:Impatient,patience=3"},
         {"selection": "novelty,share=0.5"},
         {"evolution": "es,linear=true"},
-        {"evolution": "map-elites", "behaviour": "position"},
     ],
-    ids=["own", "novelty", "es", "map-elites"],
+    ids=["own", "novelty", "es"],
 )
-def test_kills_change_no_byte(tmp_path, changes):
-    settings = TINY | MAZE | {"frames": 650, "checkpoint_every": 100} | changes
-    begun, checkpointed = killed_runs(tmp_path, 3, settings)
+def test_crashes_change_no_byte(tmp_path, changes):
+    settings = TINY | MAZE | UNPROBED | {"frames": 650, "checkpoint_every": 200, "population": 4} | changes
+    erl.train(erl.Config(**settings, out=tmp_path / "unbroken"))
+    for frames in (240, 350, 560):
+        folder = crashed(settings | {"out": tmp_path / str(frames)}, frames)
+        assert checkpoints(folder)
+        erl.resume(folder)
+        assert_same_run(tmp_path / "unbroken", folder)
+
+
+@linux_only
+def test_kills_change_no_byte_of_an_archive(tmp_path):
+    own = {"frames": 450, "checkpoint_every": 100, "evolution": "map-elites", "behaviour": "position"}
+    begun, checkpointed = killed_runs(tmp_path, 3, TINY | MAZE | UNPROBED | own)
     assert checkpointed > 2
+    archive = tmp_path / "unbroken" / "archive.safetensors"
     for folder in begun:
         erl.resume(folder)
         assert_same_run(tmp_path / "unbroken", folder)
-        for archive in (tmp_path / "unbroken").glob("archive.safetensors"):
-            assert archive.read_bytes() == (folder / archive.name).read_bytes()
+        assert archive.read_bytes() == (folder / archive.name).read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -139,7 +149,7 @@ def test_a_linear_policy_is_exported_and_trained_on(tmp_path):
         erl.train(tiny(tmp_path / "narrow", init_policy=first.folder, hidden=(8, 3), **MAZE))
 
 
-class Hoarder:
+class Recording:
     def __init__(self):
         self.seen = []
 
@@ -148,7 +158,7 @@ class Hoarder:
         return np.zeros(count, int)
 
 
-class Unstorable(Hoarder):
+class Unstorable(Recording):
     def state(self):
         return self.seen
 
@@ -156,12 +166,12 @@ class Unstorable(Hoarder):
         self.seen = state
 
 
-class Forgetful(Hoarder):
+class WithoutRestore(Recording):
     def state(self):
         return []
 
 
-class Barren:
+class TooFewChildren:
     def breed(self, context, count, rng):
         return context.genomes[:1]
 
@@ -170,10 +180,13 @@ class Barren:
     ("changes", "message"),
     [
         ({"selection": Unstorable}, r"state\(\)\[0\]\['best'\] is a range"),
-        ({"selection": Forgetful}, "needs both state"),
+        ({"selection": WithoutRestore}, "needs both state"),
         ({"selection": "novelty,neighbours=0"}, "neighbours must be a whole number"),
         ({"selection": "lexicase,epsilon=-1"}, "epsilon must be 0 or more"),
-        ({"evolution": Barren}, r"returned the shape \(1, 114\) from breed; it must return \(5, 114\)"),
+        (
+            {"evolution": TooFewChildren},
+            r"returned the shape \(1, 114\) from breed; it must return \(5, 114\)",
+        ),
         ({"evolution": where_it_ended}, "must be a class with a method breed"),
         ({"evolution": "es", "selection": "tournament"}, "uses no selection operator"),
         ({"evolution": "map-elites", "selection": "novelty"}, "uses no selection operator"),
@@ -185,7 +198,7 @@ class Barren:
         ({"behaviour": "observation[2]"}, "observation's 2 entries"),
         ({"behaviour": "positon"}, "No episode has had the behaviour 'positon'"),
         ({"behaviour": lambda episode: None}, "must return a number"),
-        ({"allocator": Barren, "learners": "td3"}, r"class with shares\(standing\)"),
+        ({"allocator": TooFewChildren, "learners": "td3"}, r"class with shares\(standing\)"),
     ],
 )
 def test_a_mistake_is_named_before_any_generation_is_logged(tmp_path, changes, message):
@@ -195,7 +208,8 @@ def test_a_mistake_is_named_before_any_generation_is_logged(tmp_path, changes, m
     assert not rows
 
 
-def test_the_operators_command_takes_the_new_kinds(capsys):
+def test_the_operators_command_takes_operators_with_a_context(capsys, monkeypatch):
+    monkeypatch.setattr(characterise, "_MEMBERS_FOR_TAKEOVER", 0)  # only the intensity is checked
     specs = ["lexicase", "novelty", "sharing", "nsga2", f"{OWN}:Impatient"]
     assert main(["operators", "--selection", *specs, "--population", "20", "--noise", "0", "--json"]) == 0
     intensity = {row["operator"]: row["intensity"] for row in json.loads(capsys.readouterr().out)}
