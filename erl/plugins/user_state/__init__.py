@@ -99,6 +99,6 @@ class UserState:
             value = serialiser.decode(node)
             variable = variables.get(key) or self._reachable.new_attribute(key)
             if variable and variable.get() is not value:
-                with suppress(AttributeError):  # a partial's arguments, which were filled in place
+                with suppress(AttributeError):  # a partial's arguments or a method's object, filled in place
                     variable.set(value)
             self._changed.add(key)

@@ -80,9 +80,12 @@ class ReachableVariables:
             items = value.values() if isinstance(value, dict) else value
             if len(value) <= _MOST_ITEMS:
                 yield from ((f"{key}[{index}]", item) for index, item in enumerate(items))
-        elif isinstance(value, types.MethodType | staticmethod | classmethod | property):
-            parts = ("__self__", "__func__", "fget")
-            yield from ((f"{key}.{name}", getattr(value, name, None)) for name in parts)
+        elif isinstance(value, types.MethodType | types.BuiltinMethodType | types.MethodWrapperType):
+            # The method's object may be reachable in no other way, as with `draw = Random(1).random`.
+            yield from self._add({f"{key}.__self__": Variable(value, "__self__")})
+            yield f"{key}.__func__", getattr(value, "__func__", None)
+        elif isinstance(value, staticmethod | classmethod | property):
+            yield from ((f"{key}.{name}", getattr(value, name, None)) for name in ("__func__", "fget"))
         elif isinstance(value, functools.partial):
             yield from self._add({f"{key}.{name}": Variable(value, name) for name in ("args", "keywords")})
             yield f"{key}.func", value.func

@@ -115,13 +115,14 @@ class Tangled:
     def __init__(self):
         self.rule, self.helper, self.dice = double, Record(1.0), random.Random(1)
         self.first = self.second = np.zeros(2)
+        self.draws = [random.Random(2).random, random.Random(3).gauss, np.random.default_rng(4).random]
         self.large, self.constant = np.zeros(10_000), np.ones(10_000)
         self.lists, self.counts, self.recent = defaultdict(list), Counter(), deque(maxlen=2)
 
     def __call__(self):
         self.rule = halve if self.rule is double else double
         self.helper.value += self.rule(self.dice.random())
-        self.first = self.first + self.second + 1
+        self.first = self.first + self.second + sum(draw() for draw in self.draws)
         self.large[len(self.lists)] = self.helper.value
         self.best = Record(self.helper.value)
         self.recent.append(self.best)
