@@ -66,7 +66,7 @@ def test_an_object_that_no_file_can_hold_trains_and_is_asked_for_again(tmp_path,
     assert erl.train(tiny(tmp_path, frames=20, workers="auto", **given)).test_return == 5
     with pytest.raises(erl.InputError, match=r"env=\.\.\., env_kwargs=\.\.\."):
         erl.resume(tmp_path, frames=40)
-    with pytest.raises(erl.InputError, match="Name it with --env"):
+    with pytest.raises(erl.InputError, match="environment and that keyword again"):
         erl.evaluate(tmp_path)
     assert (
         erl.resume(tmp_path, frames=40, **given).test_return == erl.evaluate(tmp_path, **given)["mean"] == 5
