@@ -69,7 +69,7 @@ class Advice:
         ):
             return
         info, mean = record.evaluation.champion.info, np.mean(self._noisy)
-        # The deviation of a few tests says little, so they are credited with that of the noisy episodes.
+        # The deviation of a few tests says little, so it is raised to that of the noisy episodes.
         noisy, tests = np.var(self._noisy), len(info["test_seeds"])
         tested = info["test_std"] ** 2 if tests >= _FEWEST_EPISODES else max(info["test_std"] ** 2, noisy)
         error = np.sqrt(noisy / len(self._noisy) + tested / tests)
@@ -78,7 +78,7 @@ class Advice:
                 "chance",
                 (
                     f"Episodes with exploration noise average {mean:.4g}, and the saved policy, which is "
-                    f"greedy, scores {info['test_return']:.4g}. The task may need chance, or memory: try "
+                    f"greedy, scores {info['test_return']:.4g}. The task may need random actions, or memory: try "
                     "--frame-stack, or predict(deterministic=False) with a sac learner."
                 ),
             )

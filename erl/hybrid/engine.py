@@ -92,7 +92,7 @@ class Engine:
             learners.record(step, shared_episodes, learner_results)
 
         learners.finish(record)
-        sampler.check_faults(record)
+        self.evaluator.frames += sampler.check_faults(runner, record)
         record.compute_fitness(self.config.fitness_episodes)
         self.champion.update(runner, record, scheduler.cost())
         scheduler.record(record)

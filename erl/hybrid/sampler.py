@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from erl.errors import RunError
@@ -15,6 +15,7 @@ from erl.seeds import Seeds
 from populations.networks.acting import Actor
 
 FAULTY_GENERATIONS = 3
+_OTHER_STARTS = 10
 _log = logging.getLogger("erl")
 
 # Waits for a step's episodes, and returns the members' results and the learners'.
@@ -28,6 +29,7 @@ class Sampler:
     cap: StepCap
     outliers: RewardOutliers
     counters: Counters
+    _last_job: Job = field(init=False)
 
     def job(self, policy: str, actor: Actor, start: tuple[Any, ...], member: int = 0) -> Job:
         """Jobs with the same `start` begin in the same state. Each member has its own noise."""
@@ -37,6 +39,8 @@ class Sampler:
     def start(self, runner: Runner, member_jobs: list[Job], learner_jobs: list[Job]) -> Pending:
         """Jobs that the frame limit does not let begin get no result."""
         jobs = member_jobs + learner_jobs
+        if jobs:
+            self._last_job = jobs[0]
         collect = self.budget.start(runner, jobs)
 
         def wait() -> tuple[list[Result], list[Result]]:
@@ -53,12 +57,20 @@ class Sampler:
             _log.warning("An episode was faulty: %s. The column faults counts such episodes.", faults[0])
         self.counters.faults += len(faults)
 
-    def check_faults(self, record: GenerationRecord) -> None:
-        """Stop a run in which nothing but faults has been seen for some generations."""
+    def check_faults(self, runner: Runner, record: GenerationRecord) -> int:
+        """Stop the run if the environment gives nothing but faults. Returns the steps taken to make sure."""
         is_all_faults = all(episode.fault for episode in record.episodes)
         self.counters.faulty_generations = self.counters.faulty_generations + 1 if is_all_faults else 0
-        if self.counters.faulty_generations >= FAULTY_GENERATIONS:
+        if self.counters.faulty_generations < FAULTY_GENERATIONS:
+            return 0
+        # Members share their starts, so a few unlucky starts can make all episodes of risky policies faulty.
+        seeds = [self.seeds.episode("outage", record.generation, index) for index in range(_OTHER_STARTS)]
+        jobs = [replace(self._last_job, seed=seed, record=False, stream="validation") for seed in seeds]
+        episodes = runner.start(jobs)()
+        if all(episode.fault for episode in episodes):
             raise RunError(
                 f"Every episode of {FAULTY_GENERATIONS} generations in a row was faulty: "
                 f"{record.episodes[0].fault}. Fix the environment, then resume."
             )
+        self.counters.faulty_generations = 0
+        return sum(episode.length for episode in episodes)

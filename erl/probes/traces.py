@@ -127,7 +127,7 @@ class Tracer:
     def _policy(self) -> Callable[[np.ndarray], np.ndarray]:
         if self.actor:
             batch = ActorBatch([self.actor], [0])
-            return lambda observation: batch.act(np.nan_to_num(observation))[0]
+            return lambda observation: batch.act(np.nan_to_num(observation, posinf=0, neginf=0))[0]
         rng, head = np.random.default_rng(0), self.task.actions.head
         return lambda seen: greedy_actions(head, rng.standard_normal((1, head.outputs), np.float32), seen)
 

@@ -1,4 +1,4 @@
-"""A reading reaches the network alike whatever its unit or offset, and beside a code for no reading."""
+"""A reading looks the same to the network whatever its unit, its offset or its code for no reading."""
 
 import numpy as np
 import pytest

@@ -96,6 +96,22 @@ def test_lasting_nans_stop_the_run_with_the_cause_until_they_are_mended(tmp_path
     assert_same_run(erl.resume(tmp_path / "run").folder, whole.folder)
 
 
+class UnluckyStarts(Copy):
+    """Most starts lead to a fault, whatever the policy does."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, np.nan if self.target > -0.4 else reward, *rest
+
+
+def test_unlucky_starts_that_all_members_share_do_not_stop_the_run():
+    _, records = engine_after(
+        25, env=UnluckyStarts, env_kwargs={}, learners="none", fitness_episodes=1, eval_every=10**6
+    )
+    all_faulty = "".join("x" if all(each.fault for each in record.episodes) else "." for record in records)
+    assert "x" * FAULTY_GENERATIONS in all_faulty and "." in all_faulty
+
+
 class Daring(Copy):
     """The action 1 pays ten times as much, and in the last step it may blow the simulator up."""
 
