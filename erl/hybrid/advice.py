@@ -78,7 +78,7 @@ class Advice:
                 "chance",
                 (
                     f"Episodes with exploration noise average {mean:.4g}, and the saved policy, which is "
-                    f"greedy, scores {info['test_return']:.4g}. The task may need random actions, or memory: try "
-                    "--frame-stack, or predict(deterministic=False) with a sac learner."
+                    f"greedy, scores {info['test_return']:.4g}. The task may need random actions, or "
+                    "memory: try --frame-stack, or predict(deterministic=False) with a sac learner."
                 ),
             )

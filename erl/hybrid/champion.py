@@ -15,9 +15,11 @@ from erl.hybrid.sampler import Sampler
 from erl.rollout.jobs import Episode, Runner
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser
+from populations.population import rank
 
 # A greedy policy may last this long, however short the episodes of the noisy ones have been.
 _LEAST_EXPECTED_LENGTH = 500
+_MOST_FALLBACKS = 10
 
 
 @dataclass
@@ -50,6 +52,8 @@ class ChampionKeeper:
         candidates = [*self.candidates(), *self.best_action.take(self.normaliser.scaling)]
         evaluator.is_wary, evaluator.step_cap = bool(self.sampler.counters.faults), step_cap.steps
         evaluator.longest = step_cap.longest_test(last)
+        others = rank(record.fitness)[1:].tolist()
+        evaluator.fallbacks = [*map(record.candidate, others[:: len(others) // _MOST_FALLBACKS + 1])]
         before = evaluator.frames
         record.evaluation = evaluator.evaluate(
             runner,

@@ -85,6 +85,9 @@ class Evaluator:
         self._last_fault = ""
         # Whether training has met a fault, so that a winner must show that it causes none.
         self.is_wary = False
+        # Other members, best first. One of them becomes the champion if all candidates cause faults and it
+        # does not.
+        self.fallbacks: Sequence[Candidate] = ()
         # Where success changes an instance, each candidate must earn its own, as it will in its test.
         self.races_apart = False
         # Training's cap, and how far a test that a guessed cap cuts is followed to see whether it ends.
@@ -115,7 +118,7 @@ class Evaluator:
                 candidates, key=lambda each: -np.nan_to_num(each.training_return, nan=-np.inf)
             )
             entrants = [best, *reigning, *others]
-        winner, means = self._race(runner, entrants, allowance, budget)
+        winner, means = self._race(runner, entrants, allowance, budget, () if budget else self.fallbacks)
         self.count += 1
         if winner and winner.name != _REIGNING:
             self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
@@ -174,6 +177,7 @@ class Evaluator:
         candidates: Sequence[Candidate],
         allowance: float,
         budget: tuple[float, int] | None = None,
+        fallbacks: Sequence[Candidate] = (),
     ) -> tuple[Candidate | None, dict[str, float]]:
         """The seeds are new at each evaluation, so a champion cannot stay on by one lucky score."""
 
@@ -199,7 +203,7 @@ class Evaluator:
         winner, means = race(candidates, play, self._most, allowance, budget, self._is_brief())
         if winner and (self.is_wary or self.faults):
             others = sorted(candidates, key=lambda each: -np.nan_to_num(means[each.name], nan=-np.inf))
-            ranked = [winner, *(each for each in others if each is not winner)]
+            ranked = [winner, *(each for each in others if each is not winner), *fallbacks]
             paid = (
                 int((budget[0] - (self.frames - before)) // budget[1]) // len(ranked)
                 if budget

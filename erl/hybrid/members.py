@@ -88,10 +88,7 @@ class Members:
             chosen.append(0)  # the last winner stands in for the members that the limit cut off
         if wants_portable:
             chosen += [index for index in ranking if record.members[index].species == NETWORK][:1]
-        for index in dict.fromkeys(chosen):
-            member, actor = record.members[index], record.actors[index]
-            origin = f"{member.species} from {member.ancestor}" if member.ancestor else member.species
-            yield Candidate(f"member {member.number}", origin, actor.greedy(), actor, record.fitness[index])
+        yield from map(record.candidate, dict.fromkeys(chosen))
         if self.islands:
             yield from self.islands.candidates()
 

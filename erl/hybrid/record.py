@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from erl.champion.racing import Candidate
 from erl.hybrid.behaviour import Behaviour
 from erl.hybrid.evaluator import Evaluation
 from erl.rollout.jobs import Episode, Job
@@ -107,6 +108,11 @@ class GenerationRecord:
                 for name in names
             },
         )
+
+    def candidate(self, index: int) -> Candidate:
+        member, actor = self.members[index], self.actors[index]
+        origin = f"{member.species} from {member.ancestor}" if member.ancestor else member.species
+        return Candidate(f"member {member.number}", origin, actor.greedy(), actor, self.fitness[index])
 
     def gradient_cost(self, frame_cost: float) -> float:
         learner_frames = sum(episode.length for episode in self.episodes) - self.member_frames

@@ -116,7 +116,7 @@ class FakePopulation:
     def scaling(self, shared):
         return shared
 
-    def level(self, fitness):
+    def current_score(self, fitness):
         return float(fitness[0])
 
     def conclude(self, scores, surroundings):

@@ -156,6 +156,13 @@ def test_a_policy_that_crashes_loses_to_one_that_does_not():
         assert evaluator.evaluate(LocalRunner(tasks), candidates, 1, 0).champion.info["origin"] == "safe"
 
 
+def test_a_safe_member_is_the_champion_if_every_candidate_crashes():
+    settings = {"env": Daring, "env_kwargs": {"fault": "reward"}, "learners": "none", "population": 8}
+    engine, (record,) = engine_after(1, **settings, eval_every=1, validation_episodes=40, seed=1)
+    assert np.nanmax(record.fitness) == 20
+    assert engine.evaluator.champions[-1].info["test_return"] == 2
+
+
 def test_a_policy_that_falls_before_a_fault_has_not_avoided_it():
     faulty = Episode(np.nan, 50, fault="NaN")
     assert was_avoidable(faulty, Episode(1.0, 50)) and not was_avoidable(faulty, Episode(1.0, 9))
