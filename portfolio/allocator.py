@@ -14,12 +14,12 @@ _RECENT_RETURNS = 40
 class Ucb:
     """Upper confidence bounds (Khadka et al. 2019), with three corrections.
 
-    Untried learners go first; values are normalised by the spread of recent returns, so that a
-    tiny lead is a tiny advantage; and visits fade as values do. `exploration` weighs the bonus for
-    few visits and `recency` is the weight of the newest return. A learner's share of the updates
-    falls by a factor e for each `temperature` of normalised value that it trails by, down to
-    `floor` times an equal share. A learner that has stopped gaining counts as trailing by up to
-    `stall`, so that a leader on a plateau hands its updates to those that may yet pass it.
+    Untried learners go first; values are normalised by the range of recent returns, so that a
+    tiny lead is a tiny advantage; and visit counts decay as the weights of old returns do. `exploration`
+    weighs the bonus for few visits and `recency` is the weight of the newest return. A learner's share of the
+    updates falls by a factor e for each `temperature` of normalised value that it trails by, down to `floor`
+    times an equal share. A learner that has stopped improving counts as trailing by up to `stall`, so that a
+    leader on a plateau hands its updates to those that may yet pass it.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class Ucb:
         self._returns: deque[float] = deque(maxlen=_RECENT_RETURNS)
 
     def record(self, results: Sequence[tuple[int, float]]) -> None:
-        """Take in one round of (learner, return). A faulty episode counts as the worst return seen."""
+        """Record one round of (learner, return) pairs. A faulty episode counts as the worst return seen."""
         self._visits *= 1 - self._recency
         self._returns.extend(value for _, value in results if np.isfinite(value))
         for learner, value in results:
@@ -55,15 +55,15 @@ class Ucb:
                 # A learner that has not played for a while has changed, so its old value counts for less.
                 old, weight = self.values[learner], max(self._recency, 1 / self._visits[learner])
                 self.values[learner] = value if np.isnan(old) else old + weight * (value - old)
-                self._plateaus.note(learner, self.values[learner])
+                self._plateaus.record_value(learner, self.values[learner])
 
-    def charge(self, updates: np.ndarray) -> None:
-        """Take in the number of updates that each learner has been given."""
-        self._plateaus.charge(updates)
+    def record_updates(self, updates: np.ndarray) -> None:
+        """Record the number of updates that each learner has been given."""
+        self._plateaus.record_updates(updates)
 
-    def forget(self, learner: int) -> None:
+    def reset(self, learner: int) -> None:
         self.values[learner], self._visits[learner] = np.nan, 0
-        self._plateaus.forget(learner)
+        self._plateaus.reset(learner)
 
     def _normalised(self) -> np.ndarray:
         """Values from 0 to 1. An untried learner is taken to be as good as the best."""
@@ -83,27 +83,27 @@ class Ucb:
         return scores / scores.sum()
 
     def allocate(self, slots: int, reserved: Sequence[int] = ()) -> list[int]:
-        """A learner for each slot: the reserved, the untried, then in proportion to the scores.
+        """A learner for each rollout: the reserved ones, the untried ones, then in proportion to score.
 
-        What rounding owes a learner is carried over, so a small share is rare and never nothing.
+        Rounding remainders are carried over, so a learner with a small share plays rarely but does play.
         """
         untried = [
             int(learner) for learner in np.flatnonzero(np.isnan(self.values)) if learner not in reserved
         ]
-        dealt = [*reserved, *untried[: max(0, slots - len(reserved))]]
+        allocated = [*reserved, *untried[: max(0, slots - len(reserved))]]
         shares = self._rollout_shares()
-        while len(dealt) < slots:
+        while len(allocated) < slots:
             self._credit += shares
-            dealt.append(int(self._credit.argmax()))
-            self._credit[dealt[-1]] -= 1
-        return sorted(dealt)
+            allocated.append(int(self._credit.argmax()))
+            self._credit[allocated[-1]] -= 1
+        return sorted(allocated)
 
     def update_shares(self) -> np.ndarray:
         """Each learner's share of the gradient updates."""
-        promise = self._normalised() - self._stall * self._plateaus.fruitless_shares() ** 2
-        # The first few returns say little, however they are spread.
-        promise *= len(self._returns) / _RECENT_RETURNS
-        weights = np.exp((promise - promise.max()) / self._temperature)
+        priority = self._normalised() - self._stall * self._plateaus.stalled_shares() ** 2
+        # The first few returns say little, however much they differ.
+        priority *= len(self._returns) / _RECENT_RETURNS
+        weights = np.exp((priority - priority.max()) / self._temperature)
         return (1 - self._floor) * weights / weights.sum() + self._floor / len(weights)
 
     def state(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A running mean of a learner's policy, which lacks the jitter of its last few updates."""
+"""A running mean of a learner's policy, which smooths out the noise of its last few updates."""
 
 from typing import Any
 
@@ -6,18 +6,18 @@ import numpy as np
 
 
 class Average:
-    """It reaches back over about `share` of the updates so far, so it lags little while they are few."""
+    """The mean covers about the last `share` of the updates so far, so it lags little early in a run."""
 
     def __init__(self, share: float) -> None:
         self._share = share
-        self.forget()
+        self.reset()
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.genome: np.ndarray | None = None
         self._updates = 0
 
     def add(self, genome: np.ndarray, updates: int) -> None:
-        """Take in the policy as a burst of `updates` left it."""
+        """Add the policy as it is after `updates` more updates."""
         self._updates += updates
         weight = updates / (self._share * self._updates)
         if self.genome is None or weight >= 1:

@@ -1,10 +1,13 @@
-"""What an update is estimated to cost. Runs decide by these numbers, so a kernel's must never change."""
+"""The estimated cost of a gradient update.
+
+A run shares out its compute by these estimates and never by a clock, so that it repeats exactly.
+"""
 
 from typing import NamedTuple
 
 
 class Costs(NamedTuple):
-    """Milliseconds on one core: per update, and per multiplication in its passes."""
+    """Milliseconds on one core: a fixed part per update, and a part per multiplication in the networks."""
 
     per_update: float
     per_product: float
@@ -16,8 +19,7 @@ class Costs(NamedTuple):
         return self.per_update + self.of_sample(products) * batch
 
 
-NUMPY = Costs(0.1, 3.5e-8)
 COMPILED = Costs(0.012, 1.4e-8)
 TORCH = Costs(1.5, 3.5e-8)
-# A recurrent pass takes this much more for each step of its windows.
-TORCH_STEP = 0.04
+# A pass through a recurrent network takes this much longer for each step of its sequences.
+RECURRENT_STEP = 0.04

@@ -1,9 +1,9 @@
-"""What can be wrong with a user's torch code. A message goes on from the name of that code."""
+"""Errors in a user's torch code."""
 
 
 class ModuleFault(Exception):
-    """A network cannot work."""
+    """A network cannot be used. The message continues a sentence that begins with the network's name."""
 
 
 class LearnerFault(Exception):
-    """A learner broke its protocol, or raised. This message is a whole sentence."""
+    """A learner broke the protocol or raised an exception. The message is a whole sentence."""

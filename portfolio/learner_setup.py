@@ -1,49 +1,40 @@
 """What a run gives to each of its learners."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
-from populations.networks.protocol import ActionHead, Network
-from portfolio.learners.fast.blueprints import Blueprints
+from populations.networks.protocol import Network
+from portfolio.modules.constructor import ModuleConstructor
 from portfolio.replay.hindsight import Goals
 from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.store import Replay
 
 
-class Maker(Protocol):
-    """Makes a torch module. It is hashable, and can be sent to another process."""
-
-    @property
-    def takes_actions(self) -> bool:
-        """Whether it is a critic that gets an `action_size`, and the actions in its forward pass."""
-
-    def __call__(self, space: Any, outputs: int, **arguments: Any) -> Any: ...
-
-    def describe(self) -> dict[str, Any]: ...
-
-
 @dataclass(frozen=True)
-class ModuleBlueprints:
-    """For learners of which a network is a torch module. Without a `critic`, critics are plain."""
+class CriticSpec:
+    """The critics' hidden widths and, if they are torch modules, what makes them.
 
-    head: ActionHead
-    leaves: list[dict[str, Any]]
-    critic_hidden: tuple[int, ...]
-    critic: Maker | None
+    `leaves` describes the parts of an observation. It is given if the policy or the critics are modules.
+    """
+
+    hidden: tuple[int, ...]
+    module: ModuleConstructor | None = None
+    leaves: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`network` is the population's. `goals` and `tally` are there if a learner's options need them.
+    """`network` is the policy network, which the learners share with the population.
 
-    `device` is where torch learners live, if not with the replay buffer.
+    `goals` and `reward_statistics` are given if the options of any learner need them. `device` is for the
+    learners that name none of their own.
     """
 
     network: Network
-    blueprints: Blueprints | ModuleBlueprints
+    critics: CriticSpec
     replay: Replay
     batch: int
     goals: Goals | None = None
-    tally: RewardStatistics | None = None
-    device: str = ""
+    reward_statistics: RewardStatistics | None = None
+    device: str = "cpu"
     reward_scale: float = 1.0

@@ -1,10 +1,11 @@
-"""How long each learner has gone without getting better, counted in its own updates."""
+"""How long each learner has gone without improving, counted in its own updates."""
 
 from typing import Any
 
 import numpy as np
 
-# A record has to beat the last by this share of all that the learner has gained, or noise would set them.
+# A new best value must exceed the last by this share of the learner's total gain, so that noise does not
+# count.
 _MARGIN = 0.03
 # No learner is expected to show a gain in fewer updates than about this.
 _GRACE_UPDATES = 1500
@@ -15,22 +16,22 @@ class Plateaus:
         self._first, self._best = np.full(learners, np.nan), np.full(learners, np.nan)
         self._updates, self._updates_since = np.zeros(learners), np.zeros(learners)
 
-    def charge(self, updates: np.ndarray) -> None:
+    def record_updates(self, updates: np.ndarray) -> None:
         self._updates += updates
         self._updates_since += updates
 
-    def note(self, learner: int, value: float) -> None:
+    def record_value(self, learner: int, value: float) -> None:
         if np.isnan(self._first[learner]):
             self._first[learner] = self._best[learner] = value
         if value > self._best[learner] + _MARGIN * (self._best[learner] - self._first[learner]):
             self._best[learner], self._updates_since[learner] = value, 0
 
-    def forget(self, learner: int) -> None:
+    def reset(self, learner: int) -> None:
         self._first[learner] = np.nan
         self._updates[learner] = self._updates_since[learner] = 0
 
-    def fruitless_shares(self) -> np.ndarray:
-        """The share of each learner's updates that came after its last record, from 0 to 1."""
+    def stalled_shares(self) -> np.ndarray:
+        """The share of each learner's updates that came after its best value, from 0 to 1."""
         return self._updates_since / (self._updates + _GRACE_UPDATES)
 
     def state(self) -> dict[str, Any]:

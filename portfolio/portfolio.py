@@ -1,4 +1,4 @@
-"""The learners of a run, their replay buffer and their allocator, behind one face."""
+"""The learners of a run, with their shared replay buffer and their allocator."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,11 +10,11 @@ from populations.networks.acting import Actor
 from populations.networks.normaliser import Scaling
 from portfolio.allocator import Ucb
 from portfolio.averages import Average
-from portfolio.learner import Learner, Measurements, ReplaySettings
-from portfolio.learners.fast.stacked_learner import unstacked_states
-from portfolio.replay.rewards import AS_PAID, RewardStatistics, RewardView
+from portfolio.learner import Learner, Measurements
+from portfolio.options import ReplaySettings
+from portfolio.replay.rewards import RAW_REWARDS, RewardStatistics, RewardView
 from portfolio.replay.store import Replay, Trajectory
-from portfolio.threads import train_side_by_side
+from portfolio.threads import train_concurrently
 
 if TYPE_CHECKING:
     from portfolio.search.cost import SearchCost
@@ -26,7 +26,8 @@ Streams = Callable[[int], np.random.Generator]
 class Portfolio:
     """`threads` is how many learners may update at once. No result depends on it.
 
-    `for_endings` makes the learners as they should be if an episode of the warm-up ends by itself.
+    `with_layer_norm` makes the learners again with `layer_norm=auto` turned on. Those take over if an episode
+    of the warm-up reaches a terminal state.
     """
 
     def __init__(
@@ -35,15 +36,16 @@ class Portfolio:
         replay: Replay,
         allocator: Ucb,
         threads: int = 1,
-        tally: RewardStatistics | None = None,
-        for_endings: Callable[[], Sequence[Learner]] | None = None,
+        reward_statistics: RewardStatistics | None = None,
+        with_layer_norm: Callable[[], Sequence[Learner]] | None = None,
     ) -> None:
-        self._tally, self._for_endings = tally, for_endings
+        self._reward_statistics, self._with_layer_norm = reward_statistics, with_layer_norm
         self.learners, self.replay, self.allocator, self.threads = learners, replay, allocator, threads
         self._costs = np.array([learner.update_cost for learner in learners])
         self._on_policy = np.array([learner.on_policy for learner in learners])
-        self._on_policy_cost = 0.0
-        self._owed = np.zeros(len(learners))
+        # Estimated milliseconds that are not covered by the counts of updates at today's costs.
+        self._other_cost = 0.0
+        self._scheduled = np.zeros(len(learners))
         self.updates = np.zeros(len(learners), np.int64)
         self.resets = np.zeros(len(learners), np.int64)
         shares = [getattr(learner.settings, "average_share", 0) for learner in learners]
@@ -51,7 +53,7 @@ class Portfolio:
         self._averages = {index: Average(share) for index, share in enumerate(shares) if share}
 
     def actor(self, index: int, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
-        """A copy of the learner's policy, with its exploration noise. `rng` draws noise on the weights."""
+        """A copy of the policy, with its exploration noise. With `rng`, noisy weights are sampled."""
         return self.learners[index].actor(scaling, rng)
 
     def evaluation_actor(self, index: int, scaling: Scaling) -> Actor:
@@ -71,7 +73,7 @@ class Portfolio:
         return [int(index) for index in np.argsort(-values, kind="stable") if np.isfinite(values[index])]
 
     def allocate(self, slots: int) -> list[int]:
-        """The learner that plays each rollout. On-policy learners always play, and leave a slot to deal."""
+        """The learner for each rollout. On-policy learners always play, and leave the others one."""
         reserved = np.flatnonzero(self._on_policy).tolist()
         return self.allocator.allocate(max(slots, len(reserved) + (not self._on_policy.all())), reserved)
 
@@ -89,8 +91,8 @@ class Portfolio:
 
     def spent(self) -> float:
         """Estimated milliseconds of all updates and searches so far."""
-        searching = sum(each.spent() for each in self.searches.values())
-        return float(self.updates @ self._costs) + self._on_policy_cost + searching
+        search_cost = sum(each.spent() for each in self.searches.values())
+        return float(self.updates @ self._costs) + self._other_cost + search_cost
 
     def search_cost(self, rollouts: int) -> float:
         """Estimated milliseconds per frame of a round's rollouts, of which each planning learner has one."""
@@ -102,28 +104,28 @@ class Portfolio:
         )
 
     def scheduled_cost(self) -> float:
-        """Estimated milliseconds of the updates that are earned and not yet taken."""
-        return float(self._owed @ self._costs)
+        """Estimated milliseconds of the updates that are scheduled and not yet taken."""
+        return float(self._scheduled @ self._costs)
 
     def schedule_updates(self, updates: float) -> None:
         """Share out updates, to be taken by the next `train`."""
-        earned = updates * self.update_shares()
-        self._owed += earned
-        self.allocator.charge(earned)
+        shares = updates * self.update_shares()
+        self._scheduled += shares
+        self.allocator.record_updates(shares)
 
     def train(self, scaling: Scaling, streams: Streams) -> dict[int, Measurements]:
-        """Take the updates that are owed, and reset any learner that diverged."""
+        """Take the scheduled updates, and reset any learner that diverged."""
         cycles = np.array([learner.cycle for learner in self.learners])
-        counts = (self._owed + 1e-9).astype(np.int64) // cycles * cycles
+        counts = (self._scheduled + 1e-9).astype(np.int64) // cycles * cycles
         rngs = {index: streams(index) for index in np.flatnonzero(counts).tolist()}
-        if rngs and self._tally:
-            self._tally.settle()
-            self._adapt_learners()
+        if rngs and self._reward_statistics:
+            self._reward_statistics.freeze_shift()
+            self._resolve_layer_norm()
         for index, rng in rngs.items():
             self.learners[index].assign(int(counts[index]), scaling, rng)
         longest_first = sorted(rngs, key=lambda index: -counts[index] * self._costs[index])
-        results = train_side_by_side({index: self.learners[index] for index in longest_first}, self.threads)
-        self._owed -= counts
+        results = train_concurrently({index: self.learners[index] for index in longest_first}, self.threads)
+        self._scheduled -= counts
         self.updates += counts
         reports = {}
         for index, rng in rngs.items():
@@ -136,9 +138,14 @@ class Portfolio:
                     average.add(self.genome(index), int(counts[index]))
         return reports
 
-    def _adapt_learners(self) -> None:
-        if self._for_endings and self._tally and self._tally.is_settled and self._tally.ended_in_warm_up:
-            adapted, self._for_endings = self._for_endings(), None
+    def _resolve_layer_norm(self) -> None:
+        if (
+            self._with_layer_norm
+            and self._reward_statistics
+            and self._reward_statistics.is_settled
+            and self._reward_statistics.ended_in_warm_up
+        ):
+            adapted, self._with_layer_norm = self._with_layer_norm(), None
             for new, old in zip(adapted, self.learners, strict=True):
                 new.restore(old.state())
             self.learners, self._costs = adapted, np.array([learner.update_cost for learner in adapted])
@@ -152,15 +159,17 @@ class Portfolio:
             replay.add(
                 episode.observations, episode.actions, episode.rewards, episode.terminated, episode.producer
             )
-        if episodes and self._tally:
-            self._tally.add([each.rewards for each in episodes], any(each.terminated for each in episodes))
+        if episodes and self._reward_statistics:
+            self._reward_statistics.add(
+                [each.rewards for each in episodes], any(each.terminated for each in episodes)
+            )
         for index, learner in enumerate(self.learners):
             own = [episode for episode in episodes if episode.producer == index] if learner.observes else []
             if not own:
                 continue
             measured = learner.observe(own, scaling, streams(index))
             self.updates[index] += learner.on_policy and measured != {}
-            self._on_policy_cost += learner.sample_cost * sum(len(episode.rewards) for episode in own)
+            self._other_cost += learner.sample_cost * sum(len(episode.rewards) for episode in own)
             if measured is None:
                 self._reset(index, streams(index))
             elif measured:
@@ -171,19 +180,23 @@ class Portfolio:
 
     def _view(self, index: int) -> RewardView:
         settings = self.learners[index].settings
-        return self._tally.view(settings) if self._tally and isinstance(settings, ReplaySettings) else AS_PAID
+        return (
+            self._reward_statistics.view(settings)
+            if self._reward_statistics and isinstance(settings, ReplaySettings)
+            else RAW_REWARDS
+        )
 
     def _reset(self, index: int, rng: np.random.Generator) -> None:
         self.learners[index].reset(rng)
-        self.allocator.forget(index)
+        self.allocator.reset(index)
         self.resets[index] += 1
         if average := self._averages.get(index):
-            average.forget()
+            average.reset()
 
     def critic(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The best learner's values `[N]` for normalised states and actions."""
         best = next(iter(self.ranking()), 0)
-        values: np.ndarray = self._view(best).paid(self.learners[best].value(states, actions))
+        values: np.ndarray = self._view(best).in_raw_units(self.learners[best].value(states, actions))
         return values
 
     def state(self) -> dict[str, Any]:
@@ -191,26 +204,28 @@ class Portfolio:
         return {
             "learners": [learner.state() for learner in self.learners],
             "allocator": self.allocator.state(),
-            "owed": self._owed,
-            "on_policy_cost": self._on_policy_cost,
+            "owed": self._scheduled,
+            "on_policy_cost": self._other_cost,
+            "spent": self.spent(),
             "updates": self.updates,
             "resets": self.resets,
-            "tally": self._tally.state() if self._tally else None,
+            "tally": self._reward_statistics.state() if self._reward_statistics else None,
             "averages": [each.state() for each in self._averages.values()],
             "searches": [[each.frames, each.steps] for each in self.searches.values()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        states = state.get("learners") or unstacked_states(self.learners, state["stacks"])
-        for learner, saved in zip(self.learners, states, strict=True):
+        for learner, saved in zip(self.learners, state["learners"], strict=True):
             learner.restore(saved)
         self.allocator.restore(state["allocator"])
-        self._owed, self.updates, self.resets = state["owed"], state["updates"], state["resets"]
-        self._on_policy_cost = state["on_policy_cost"]
-        if self._tally:
-            self._tally.restore(state["tally"])
-            self._adapt_learners()
-        for average, saved in zip(self._averages.values(), state.get("averages", []), strict=True):
+        self._scheduled, self.updates, self.resets = state["owed"], state["updates"], state["resets"]
+        self._other_cost = state["on_policy_cost"]
+        if self._reward_statistics:
+            self._reward_statistics.restore(state["tally"])
+            self._resolve_layer_norm()
+        for average, saved in zip(self._averages.values(), state["averages"], strict=True):
             average.restore(saved)
-        for searches, counts in zip(self.searches.values(), state.get("searches", []), strict=True):
+        for searches, counts in zip(self.searches.values(), state["searches"], strict=True):
             searches.frames, searches.steps = counts
+        # An update's cost changes if the run resumes with another kernel or device. What was spent does not.
+        self._other_cost += state["spent"] - self.spent()

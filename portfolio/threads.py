@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from portfolio.learner import Learner, Measurements
 
 
-def train_side_by_side(learners: dict[int, Learner], threads: int) -> dict[int, Measurements | None]:
-    """Each learner's `train`, begun in the order given, on up to `threads` threads including this one."""
+def train_concurrently(learners: dict[int, Learner], threads: int) -> dict[int, Measurements | None]:
+    """Call each learner's `train`, starting in the order given, on up to `threads` threads in all."""
     threaded = [index for index, learner in learners.items() if learner.threaded]
     helper_count = min(threads - 1, len(threaded), len(learners) - 1)
     if helper_count < 1:

@@ -31,7 +31,6 @@ MORE_KINDS = {
     | {"critic_hidden": (4,), "buffer_size": 100, "warmup_frames": 50, "workers": 0},
     "continuous": _SMALL | {"learners": _CONTINUOUS, "rollouts": 5, "transfer_env": "Pendulum-v1,g=5"},
     "discrete": _SMALL | {"env": "CartPole-v1", "learners": _DISCRETE, "rollouts": 5},
-    "numpy-kernel": _SMALL | {"learners": ["sac", "td3", "td3,gamma=0.9"], "kernel": "numpy"},
     "torch-kernel": _SMALL | {"env": "CartPole-v1", "learners": ["sac", "dqn"], "kernel": "torch"},
     "table": _SMALL | {"env": "FrozenLake-v1", "evolution": "cem"},
     "graph": UNPROBED

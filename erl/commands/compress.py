@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from erl.commands.flags import add_trust_flag, user_path, whole
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,6 @@ def run(arguments: argparse.Namespace) -> int:
     sparsity = arguments.sparsity if arguments.sparsity is not None else 0.0 if arguments.binary else 0.8
     if not 0 <= sparsity < 1 or not (sparsity or arguments.binary):
         raise InputError(f"--sparsity cannot be {sparsity:g}. Give a share between 0 and 1, such as 0.8.")
-    require_extra("torch", "Compression", "torch")
     from erl.deploy.compression.stages import compress_in_stages, load_teacher
     from erl.deploy.targets import beside, prepare_target
     from trackers.model_plots import plot_compression

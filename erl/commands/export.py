@@ -19,7 +19,6 @@ def _onnx(source: Path, target: Path, env: str | None, trust: bool) -> str:
     from erl.policies.policy import load_policy
 
     if holds_model(source):
-        require_extra("torch", "Exporting a model", "torch")
         from erl.deploy.onnx_data_model import write_model_onnx
 
         return write_model_onnx(load_model(source, trust=trust), target)

@@ -15,6 +15,7 @@ from erl.settings.config import AUTO, Config
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.stored import with_data_file
 from erl.settings.subjects import subject_of
+from portfolio.devices import require_device
 
 _Options = TypeVar("_Options", bound=DataOptions)
 _log = logging.getLogger("erl")
@@ -30,13 +31,10 @@ def checked_options(config: Config, options_type: type[_Options]) -> _Options:
         require_extra("tensorboard", "--tensorboard", "tensorboard")
     if not config.population:
         raise InputError("With --population 0 nothing would train. Give 1 or more.")
-    if config.device != "cpu":
-        from portfolio.backend import TorchBackend
-
-        try:
-            TorchBackend(config.device)
-        except ValueError as error:
-            raise InputError(str(error)) from None
+    try:
+        require_device(config.device)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     return options_type.checked(parse_spec(str(with_data_file(config, Path.resolve).objective)).options)
 
 

@@ -17,22 +17,24 @@ from portfolio.learners.snapshots import unstorable
 from portfolio.portfolio import Portfolio
 
 _SMALL = {"population": 0, "rollouts": 1, "max_episode_steps": 50, "warmup_frames": 50, "batch_size": 32}
-_UNSCORED = {"updates_per_frame": 0.1, "frames": 10**9, "eval_every": 10**9, "test_episodes": 1}
-_PATIENCE, _TURNS = 20_000, 3
+_WITHOUT_EVALUATION = {"updates_per_frame": 0.1, "frames": 10**9, "eval_every": 10**9, "test_episodes": 1}
+_MOST_FRAMES, _GENERATIONS_WITH_UPDATES = 20_000, 3
 
 
 def check_learner(learner: Any, env: Any, **settings: Any) -> None:
     """Train a class or a SPEC briefly on `env`, and raise `InputError` if it breaks the protocol."""
-    config = Config(**_SMALL | _UNSCORED | {"validation_episodes": 1} | settings, env=env, learners=[learner])
+    config = Config(
+        **_SMALL | _WITHOUT_EVALUATION | {"validation_episodes": 1} | settings, env=env, learners=[learner]
+    )
     first = assemble(config)
-    config, (subject,) = first.config, _portfolio(first).learners
-    name, born = f"The learner {subject.algorithm_name}", subject.genome()
-    _take_turns(first, name)
-    if np.array_equal(subject.genome(), born):
+    config, (tested,) = first.config, _portfolio(first).learners
+    name, initial = f"The learner {tested.algorithm_name}", tested.genome()
+    _train_briefly(first, name)
+    if np.array_equal(tested.genome(), initial):
         raise InputError(f"{name} never changed its actor. Give its optimiser self.actor.parameters().")
 
     again = assemble(config)
-    _take_turns(again, name)
+    _train_briefly(again, name)
     if _stored(again) != _stored(first):
         raise InputError(
             f"{name} did otherwise in a second run with the same seed. Keep no state in globals or on the "
@@ -41,10 +43,10 @@ def check_learner(learner: Any, env: Any, **settings: Any) -> None:
 
     resumed = _resumed(first)
     for engine in (first, resumed):
-        _take_turns(engine, name)
+        _train_briefly(engine, name)
     if _stored(resumed) != _stored(first):
         suspects = (
-            ", ".join(unstorable(getattr(subject, "agent", None)))
+            ", ".join(unstorable(getattr(tested, "agent", None)))
             or "a closure, or a plain attribute of a module"
         )
         raise InputError(
@@ -59,11 +61,11 @@ def _portfolio(engine: Engine) -> Portfolio:
     return engine.portfolio
 
 
-def _take_turns(engine: Engine, name: str) -> None:
+def _train_briefly(engine: Engine, name: str) -> None:
     """Play until it has learned a few times."""
-    portfolio, turns, limit = _portfolio(engine), 0, engine.budget.frames + _PATIENCE
+    portfolio, trained, limit = _portfolio(engine), 0, engine.budget.frames + _MOST_FRAMES
     with closing(LocalRunner(engine.tasks)) as runner:
-        while turns < _TURNS and engine.budget.frames < limit:
+        while trained < _GENERATIONS_WITH_UPDATES and engine.budget.frames < limit:
             before = portfolio.genome(0), portfolio.updates[0]
             try:
                 engine.generation(runner)
@@ -73,7 +75,7 @@ def _take_turns(engine: Engine, name: str) -> None:
                 raise InputError(
                     f"{name} made a weight NaN or infinite. Look at its losses and its step size."
                 )
-            turns += portfolio.updates[0] > before[1] or not np.array_equal(portfolio.genome(0), before[0])
+            trained += portfolio.updates[0] > before[1] or not np.array_equal(portfolio.genome(0), before[0])
 
 
 def _stored(engine: Engine) -> bytes:

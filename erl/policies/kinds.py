@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from erl.envs.graphs import GraphCodec
@@ -15,19 +15,9 @@ from populations.networks.protocol import ActionHead, Network
 from populations.networks.table import Table
 from populations.species import BOLTZMANN, Species
 from portfolio.faults import ModuleFault
-from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
-from portfolio.learners.fast.graph_blueprints import GraphBlueprints
 
 if TYPE_CHECKING:
     from portfolio.modules.network import ModuleNetwork
-
-
-@dataclass(frozen=True)
-class Kind:
-    """`build` is the reverse of `Network.describe`. `blueprints` gives a network's trainable counterparts."""
-
-    build: Callable[[dict[str, Any], Any, ActionHead], Network]
-    blueprints: Callable[[Any, tuple[int, ...]], Blueprints] | None = None
 
 
 def _mlp(description: dict[str, Any], observations: ObservationCodec, head: ActionHead) -> Network:
@@ -90,11 +80,12 @@ def require_same_frozen(network: Any, recorded: dict[str, Any]) -> None:
         )
 
 
-KINDS = {
-    "module": Kind(_module),
-    "mlp": Kind(_mlp, MlpBlueprints),
-    "graph": Kind(_graph, GraphBlueprints),
-    "table": Kind(lambda description, _, head: Table(description["rows"], head)),
+# For each kind, the reverse of `Network.describe`.
+KINDS: dict[str, Callable[[dict[str, Any], Any, ActionHead], Network]] = {
+    "module": _module,
+    "mlp": _mlp,
+    "graph": _graph,
+    "table": lambda description, _, head: Table(description["rows"], head),
 }
 
 
@@ -105,18 +96,12 @@ def described_network(
         raise InputError(
             f"This erl-engine does not know the network kind {description['kind']!r}. Upgrade it."
         )
-    return KINDS[description["kind"]].build(description, observations, head)
+    return KINDS[description["kind"]](description, observations, head)
 
 
 def policy_network(observations: ObservationCodec, head: ActionHead, hidden: tuple[int, ...]) -> Network:
     """The network that members and learners share."""
     return described_network({"kind": observations.network_kind, "hidden": hidden}, observations, head)
-
-
-def learner_blueprints(network: Network, critic_hidden: tuple[int, ...]) -> Blueprints:
-    blueprints = KINDS[network.describe()["kind"]].blueprints
-    assert blueprints is not None
-    return blueprints(network, critic_hidden)
 
 
 def boltzmann_species(observations: ObservationCodec, network: Network) -> Species:

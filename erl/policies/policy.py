@@ -16,7 +16,7 @@ from erl.envs.recognition import found_environment
 from erl.envs.spaces import MASK, OBSERVATION, ObservationCodec
 from erl.envs.task import Task
 from erl.envs.wrappers import Env, WrapperConfig
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 from erl.plugins.trust import NO_RUN, StoredCode
 from erl.plugins.user_code import is_placeholder, load_object, located
 from erl.policies.kinds import described_network
@@ -84,7 +84,6 @@ class Policy:
 
     def to_torch(self) -> Any:
         """A new `nn.Module`, from raw observations to the environment's actions."""
-        require_extra("torch", "to_torch()", "torch")
         from erl.policies.torch_policy import TorchPolicy
 
         return TorchPolicy(self._actor, self._observations, self._actions).eval()

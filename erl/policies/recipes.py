@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 from erl.masking import is_secret
 from erl.plugins.trust import StoredCode
 from erl.plugins.user_code import (
@@ -52,7 +52,6 @@ class Recipe:
             choose(kind, spec.name, {PLAIN: ""} | BUILT_IN)
             if spec.name == PLAIN:
                 raise InputError(f"The {kind} plain has no options. Set its layers with --hidden.")
-        require_extra("torch", f"The {kind} {spec.name}", "torch")
         if is_built_in:
             target = resolve_name(BUILT_IN[spec.name])
             return cls(target, spec.name, json.dumps(complete_options(kind, spec, target, 3)), hidden)
@@ -139,7 +138,6 @@ def _found(name: str, code: StoredCode) -> str:
     )
     if is_foreign(name, is_runs_own=has_copy):
         raise refusal
-    require_extra("torch", f"The network {name}", "torch")
     _log.info("Importing %s.", name.rpartition(":")[0])
     found = load_object(name)
     is_runs_own = has_copy and inspect.isfunction(found) and found.__module__ in SOURCES

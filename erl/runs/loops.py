@@ -2,11 +2,10 @@
 
 import importlib
 
-from erl.errors import require_extra
 from erl.loop import Loop
 from erl.probes.settings import ProbeFunction, probe_and_log
 from erl.settings.config import Config
-from erl.settings.subjects import ON_DATA, subject_of
+from erl.settings.subjects import subject_of
 
 # Each makes a `Loop` from a config and an `ProbeFunction`, which is for environments.
 LOOPS = {
@@ -19,8 +18,6 @@ LOOPS = {
 
 def make_loop(config: Config, probe: ProbeFunction = probe_and_log) -> Loop:
     """Whatever can be wrong with a config is found here, before any file is written."""
-    if subject_of(config.objective) in ON_DATA:
-        require_extra("torch", "Learning from data", "torch")
     module, _, name = LOOPS[subject_of(config.objective)].partition(":")
     loop: Loop = getattr(importlib.import_module(module), name)(config, probe)
     return loop

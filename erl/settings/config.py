@@ -233,8 +233,11 @@ class Config(BaseModel):
         0.1, "MS", "Milliseconds assumed for a frame. Raised for a slow simulator.", _PROBED, gt=0
     )
     overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
-    kernel: Literal["auto", "compiled", "numpy", "torch"] = _learners(
-        AUTO, "KIND", "What acts and updates: compiled, numpy or torch. auto: the fastest that fits."
+    kernel: Literal["auto", "compiled", "torch"] = _learners(
+        AUTO,
+        "KIND",
+        "compiled: act and update in C where it can. torch: never. auto: compiled if it builds.",
+        Trait.ADJUSTABLE,
     )
     warmup_frames: Whole = _learners(1000, "N", "Steps in replay before the first update.", ge=0)
     critic_network: Named = _learners(
@@ -291,7 +294,7 @@ class Config(BaseModel):
         120.0, "TIME", "How long to wait for the cluster, or for a slot.", _TRANSIENT | _ANY
     )
     device: str = _machine(
-        "cpu", "D", "Where learners and replay live: cpu, cuda, cuda:1.", Trait.ADJUSTABLE | _DATA
+        "cpu", "D", "Where the learners train: cpu, cuda, cuda:1.", Trait.ADJUSTABLE | _DATA
     )
     acting_device: str = _machine(
         "cpu", "D", "Where a torch --network chooses its actions, tests aside.", Trait.ADJUSTABLE

@@ -63,16 +63,11 @@ class Topology:
     @cached_property
     def gather(self) -> SparseMatrix:
         """From a row per node to MESSAGES rows per node: its own, and the means over either side."""
-        messages, senders, shares = self._entries()
+        messages, senders, shares = self.messages()
         return SparseMatrix.from_entries(messages, senders, shares, MESSAGES * self.nodes)
 
-    @cached_property
-    def scatter(self) -> SparseMatrix:
-        """The transpose of `gather`, for backward passes."""
-        messages, senders, shares = self._entries()
-        return SparseMatrix.from_entries(senders, messages, shares, self.nodes)
-
-    def _entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def messages(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows, the columns and the values of the entries of `gather`."""
         own, (sources, targets) = np.arange(self.nodes), np.array(self.links, np.int64).reshape(-1, 2).T
         messages = np.concatenate([MESSAGES * own, MESSAGES * targets + 1, MESSAGES * sources + 2])
         return messages, np.concatenate([own, sources, targets]), 1 / np.bincount(messages)[messages]

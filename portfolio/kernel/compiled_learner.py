@@ -1,87 +1,122 @@
-"""A learner whose updates run in the kernel. All else is as for a stack of one, including its checkpoint."""
+"""A learner whose updates run in the kernel. Its checkpoint has the layout of the torch form's."""
 
 import ctypes
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
+from populations.networks.acting import Actor, Exploration
 from populations.networks.normaliser import Scaling
 from portfolio import costs
 from portfolio.kernel import structures
 from portfolio.kernel.library import load_kernel
+from portfolio.kernel.parts import NetworkSpec, Part
 from portfolio.kernel.structures import PANEL, aligned_zeros
 from portfolio.learner import LearnerSpec, Measurements
 from portfolio.learner_setup import Setup
-from portfolio.learners.fast.algorithm import Part
-from portfolio.learners.fast.batches import draw
-from portfolio.learners.fast.blueprints import MlpBlueprint
-from portfolio.learners.fast.stack import Stack
-from portfolio.learners.fast.stacked_learner import SharedStack, StackedLearner
+from portfolio.replay.sampling import Sampler
+from portfolio.replay.store import Trajectory
 
-# Python cannot handle a signal during a call, so a long burst is cut into calls. That changes no result.
+# Python cannot handle a signal during a call, so many updates are split into calls of about this length.
+# That changes no result.
 _CALL_MS = 250
-_SUFFIXES = {"weights": "", "target": "_target", "mean": "_mean", "square": "_square"}
-_RATE_OPTIONS = {"actor": "actor_learning_rate", "log_alpha": "alpha_learning_rate"}
+# Batches that NumPy prepares come in chunks: long enough to make the calls cheap, small enough for the cache.
+_CHUNK_UPDATES, _CHUNK_FLOATS = 64, 200_000
 
 
-class CompiledLearner(StackedLearner):
-    def __init__(self, spec: LearnerSpec, function: str, stack: Stack, setup: Setup) -> None:
-        super().__init__(spec, SharedStack(stack), 0, setup, costs.COMPILED)
-        self._sampler = stack.samplers[0]
-        settings = self._sampler.settings
+class CompiledLearner(ABC):
+    """A subclass is one algorithm. It names the kernel's `function`, and makes the parts that it trains."""
+
+    function: ClassVar[str]
+    columns: tuple[str, ...] = ()
+    observes = on_policy = False
+    sample_cost = 0.0
+
+    @staticmethod
+    def supports(settings: Any) -> bool:
+        """Whether the kernel implements these options."""
+        return True
+
+    @abstractmethod
+    def make_parts(self) -> dict[str, Part]:
+        """The `actor`, and any `critic` and `log_alpha`."""
+
+    @abstractmethod
+    def exploration(self) -> Exploration:
+        """The noise for this learner's rollouts."""
+
+    @abstractmethod
+    def value(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray: ...
+
+    def __init__(self, spec: LearnerSpec, producer: int, setup: Setup, rng: np.random.Generator) -> None:
+        self.name, self.algorithm_name, self.head = spec.name, spec.algorithm_name, setup.network.head
+        settings: Any = spec.settings
+        self.settings = settings
+        self._setup, self._replay = setup, setup.replay
+        self._sampler = Sampler(setup.replay, self.settings, setup.goals, producer, setup.reward_statistics)
         # Hindsight calls the environment, which need not be safe on two threads.
-        self.threaded = not settings.hindsight_share
-        # Every array that the kernel has the address of. From here on they change in place only.
+        self.threaded = not self.settings.hindsight_share
+        self.cycle = getattr(self.settings, "policy_delay", 1)
+        self.parts = self.make_parts()
+        self.reset(rng)
+
+        passes = zip(self.settings.passes_per_update(), self.parts.values(), strict=False)
+        products = sum(count * part.spec.products for count, part in passes)
+        self.update_cost = costs.COMPILED.of_update(products, setup.batch)
+        self._measured = ["critic_loss", "policy_q"] + (["entropy"] if "log_alpha" in self.parts else [])
+
+        # The kernel has the addresses of these arrays, so they must stay alive and change only in place.
         self._held: list[np.ndarray] = []
         self._scaling = np.zeros((3, setup.replay.observation_size), np.float32)
-
-        parts = stack.algorithm.parts(settings, stack.blueprints)
-        self._measured = ["critic_loss", "policy_q"] + (["entropy"] if "log_alpha" in parts else [])
-        head = stack.blueprints.head
-        mask_at = -1 if head.mask_at is None else head.mask_at
-        if mask_at >= 0 and mask_at + sum(head.choices) > setup.replay.observation_size:
-            raise ValueError(f"A mask that starts at entry {mask_at} does not fit in the observation.")
-        options = [getattr(settings, field[0], 0) for field in structures.Options._fields_]
-        self._burst = structures.Burst(
-            **{name: self._describe_part(name, part) for name, part in parts.items()},
-            sizes=structures.Sizes(setup.replay.observation_size, head.size, setup.batch),
-            head=structures.Head(self._hold(np.array(head.choices, np.int64)), head.widest, mask_at),
-            options=structures.Options(*options),
-            replay=self._describe_replay(),
-        )
+        self._training = self._training_structure()
         kernel = load_kernel()
-        self._function = kernel[function]
+        self._update = kernel[self.function]
         kernel.scratch_rows.restype = ctypes.c_int64
-        scratch = aligned_zeros(PANEL * kernel.scratch_rows(ctypes.byref(self._burst)))
-        self._burst.arena = structures.Arena(self._hold(scratch), scratch.ctypes.data + scratch.nbytes)
+        scratch = aligned_zeros(PANEL * kernel.scratch_rows(ctypes.byref(self._training)))
+        self._training.arena = structures.Arena(self._hold(scratch), scratch.ctypes.data + scratch.nbytes)
+
+    def make_actor(
+        self,
+        learning_rate: float,
+        extra_outputs: int = 0,
+        has_target: bool = False,
+        optimiser: str = "actor_optimiser",
+    ) -> Part:
+        """The population's network, with more outputs after its own."""
+        hidden = self._setup.network.describe()["hidden"]
+        spec = NetworkSpec((self._replay.observation_size, *hidden, self.head.outputs + extra_outputs))
+        return Part(spec, ["actor"], optimiser, learning_rate, has_target)
+
+    def make_critics(
+        self, count: int, outputs: int = 1, action_inputs: int = 0, layer_norm: bool = False
+    ) -> Part:
+        widths = (self._replay.observation_size + action_inputs, *self._setup.critics.hidden, outputs)
+        names = [f"critics.heads.{index}" for index in range(count)]
+        spec = NetworkSpec(widths, layer_norm)
+        return Part(spec, names, "critic_optimiser", self.settings.learning_rate, has_target=True)
 
     def _hold(self, array: np.ndarray) -> int:
         self._held.append(array)
         return array.ctypes.data
 
-    def _describe_part(self, name: str, part: Part) -> structures.Part:
-        arrays, settings = self.stack.arrays, self._sampler.settings
-        addresses: dict[str, Any] = {"steps": self._hold(arrays[f"{name}_steps"])}
-        for field, suffix in _SUFFIXES.items():
-            if (values := arrays.get(name + suffix)) is not None:
-                arrays[name + suffix] = aligned = aligned_zeros(values.size).reshape(values.shape)
-                aligned[:] = values
-                addresses[field] = self._hold(aligned)
-        widths = part.shape.widths if isinstance(part.shape, MlpBlueprint) else (0,)
-        return structures.Part(
-            layers=len(widths) - 1,
-            widths=self._hold(np.array(widths, np.int64)),
-            size=part.shape.size,
-            copies=part.copies,
-            normalised=isinstance(part.shape, MlpBlueprint) and part.shape.normalised,
-            gradient=self._hold(aligned_zeros(arrays[name].size + PANEL)),
-            rate=getattr(settings, _RATE_OPTIONS.get(name, "learning_rate"), settings.learning_rate),
-            max_norm=settings.max_grad_norm,
-            **addresses,
+    def _training_structure(self) -> structures.Training:
+        head, settings, observation_size = self.head, self.settings, self._replay.observation_size
+        mask_at = -1 if head.mask_at is None else head.mask_at
+        if mask_at >= 0 and mask_at + sum(head.choices) > observation_size:
+            raise ValueError(f"A mask that starts at entry {mask_at} does not fit in the observation.")
+        options = [getattr(settings, field[0], 0) for field in structures.Options._fields_]
+        return structures.Training(
+            **{name: part.structure(settings.max_grad_norm) for name, part in self.parts.items()},
+            sizes=structures.Sizes(observation_size, head.size, self._setup.batch),
+            head=structures.Head(self._hold(np.array(head.choices, np.int64)), head.widest, mask_at),
+            options=structures.Options(*options),
+            replay=self._replay_structure(),
         )
 
-    def _describe_replay(self) -> structures.Replay:
-        replay, settings = self._setup.replay, self._sampler.settings
+    def _replay_structure(self) -> structures.Replay:
+        replay, settings = self._replay, self.settings
         columns = ("steps", "steps_left", "terminal", "producer")
         recent_steps = min(settings.recent_steps, replay.capacity)
         return structures.Replay(
@@ -98,39 +133,100 @@ class CompiledLearner(StackedLearner):
             own_rows=self._hold(np.zeros(recent_steps, np.int32)) if settings.recent_own else None,
         )
 
+    def actor(self, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
+        return Actor(self._setup.network, self.genome(), scaling, self.exploration())
+
+    def _genome_views(self, weights: np.ndarray) -> list[np.ndarray]:
+        """Views of the actor's weights in the order of a genome, which leaves out the extra outputs."""
+        matrices = self.parts["actor"].spec.matrices(weights[0])
+        matrices[-1] = matrices[-1][: self.head.outputs]
+        return [view for matrix in matrices for view in (matrix[:, 1:].T, matrix[:, 0])]
+
+    def genome(self) -> np.ndarray:
+        return np.concatenate([view.ravel() for view in self._genome_views(self.parts["actor"].weights)])
+
+    def load(self, genome: np.ndarray) -> None:
+        actor, values = self.parts["actor"], self._setup.network.layout.views(genome)
+        for weights in [actor.weights] if actor.target is None else [actor.weights, actor.target]:
+            for view, new in zip(self._genome_views(weights), values, strict=True):
+                view[:] = new.reshape(view.shape)
+
+    def observe(
+        self, episodes: Sequence[Trajectory], scaling: Scaling, rng: np.random.Generator
+    ) -> Measurements | None:
+        """The compiled algorithms learn from replay alone."""
+        return {}
+
     def assign(self, updates: int, scaling: Scaling, rng: np.random.Generator) -> None:
-        if not len(self._setup.replay):
+        if not len(self._replay):
             raise ValueError("The replay buffer is empty. Add steps to it before training.")
         self._work = updates, scaling, rng
         self._scaling[:] = scaling.shift, scaling.scale, scaling.limit
-        self._burst.seed = rng.bit_generator.random_raw()
-        drawn, view = self._burst.replay, self._sampler.view
-        drawn.written = self._setup.replay.written
-        drawn.rewards = getattr(self._setup.replay, view.column).ctypes.data
-        drawn.reward_shift, drawn.reward_scale, drawn.ending = view.shift, view.scale, view.ending
+        self._training.seed = rng.bit_generator.random_raw()
+        replay, view = self._training.replay, self._sampler.view
+        replay.written = self._replay.written
+        replay.rewards = getattr(self._replay, view.column).ctypes.data
+        replay.reward_shift, replay.reward_scale = view.shift, view.scale
+        replay.terminal_reward = view.terminal_value
 
     def train(self) -> Measurements | None:
-        updates, scaling, rng = self._work
-        burst = self._burst
-        prepared = self._sampler.priorities or self._sampler.goals
-        chunk = self.stack.chunk(1) if prepared else 1 + int(_CALL_MS / self.update_cost)
+        (updates, scaling, rng), training = self._work, self._training
+        is_prepared = self._sampler.priorities or self._sampler.goals
+        chunk = self._prepared_chunk() if is_prepared else 1 + int(_CALL_MS / self.update_cost)
         for start in range(0, updates, chunk):
-            burst.start, burst.stop = start, min(start + chunk, updates)
-            finite = self._run_prepared(scaling, rng) if prepared else self._function(ctypes.byref(burst))
-            if not finite:
+            training.start, training.stop = start, min(start + chunk, updates)
+            is_finite = (
+                self._update_on_prepared(scaling, rng)
+                if is_prepared
+                else self._update(ctypes.byref(training))
+            )
+            if not is_finite:
                 return None
-        return {name: getattr(burst, name) for name in self._measured}
+        return {name: getattr(training, name) for name in self._measured}
 
-    def _run_prepared(self, scaling: Scaling, rng: np.random.Generator) -> bool:
-        """Priorities and hindsight draw their batches in NumPy."""
-        burst, priorities = self._burst, self._sampler.priorities
-        updates, batch = burst.stop - burst.start, self._setup.batch
-        with np.errstate(all="ignore"):
-            drawn = draw(self._setup.replay, [self._sampler], [rng], scaling, updates, batch)
-        arrays = [np.ascontiguousarray(array, np.float32) for array in drawn.packed[:-1]]
+    def _prepared_chunk(self) -> int:
+        """The number of updates whose batches are prepared together."""
+        fitting = _CHUNK_FLOATS // (self._setup.batch * self._replay.steps.shape[1])
+        return int(max(1, min(_CHUNK_UPDATES, fitting) // self.cycle) * self.cycle)
+
+    def _update_on_prepared(self, scaling: Scaling, rng: np.random.Generator) -> bool:
+        """The kernel cannot sample by priority or relabel goals, so NumPy prepares those batches."""
+        training, replay, size = self._training, self._replay, self._replay.observation_size
+        updates, batch = training.stop - training.start, self._setup.batch
+        # For the current and the next step: a constant 1 for the bias, the observation, and the action.
+        inputs = np.zeros((2, updates, 1 + size + replay.action_size, batch), np.float32)
+        inputs[:, :, 0] = 1
+        with np.errstate(all="ignore"):  # the kernel reports values that are not finite
+            samples, observations = self._sampler.sample_with_observations(updates, batch, rng)
+            for side, parts in zip(inputs, observations, strict=True):
+                side[:, 1 : 1 + size] = scaling(parts[0]).mT
+        inputs[0, :, 1 + size :] = replay.actions(samples.rows).mT
+        columns = (samples.returns, samples.discounts, samples.weights)
         losses = np.zeros((updates, batch), np.float32)
-        burst.prepared = structures.Prepared(*(array.ctypes.data for array in [*arrays, losses]))
-        finite = self._function(ctypes.byref(burst))
-        if finite and priorities:
-            priorities.record(drawn.rows, np.sqrt(losses))
-        return bool(finite)
+        arrays = [*inputs, *(np.ascontiguousarray(column, np.float32) for column in columns), losses]
+        training.prepared = structures.Prepared(*(array.ctypes.data for array in arrays))
+        is_finite = bool(self._update(ctypes.byref(training)))
+        if is_finite and self._sampler.priorities:
+            self._sampler.priorities.record(samples.rows, np.sqrt(losses))
+        return is_finite
+
+    def reset(self, rng: np.random.Generator) -> None:
+        for part in self.parts.values():
+            part.reset(rng)
+        self._sampler.reset_priorities()
+
+    def state(self) -> dict[str, Any]:
+        parts, priorities = self.parts.values(), self._sampler.priorities
+        return {
+            "weights": {name: view for part in parts for name, view in part.named_weights().items()},
+            "attributes": {part.optimiser: part.optimiser_state() for part in parts},
+            "priorities": priorities.state() if priorities else None,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for part in self.parts.values():
+            for name, view in part.named_weights().items():
+                view[...] = state["weights"][name]
+            part.restore_optimiser(state["attributes"][part.optimiser])
+        if self._sampler.priorities:
+            self._sampler.priorities.restore(state["priorities"])

@@ -16,11 +16,11 @@ BAD_OBSERVATION, BAD_ACTION = -1, -2
 
 
 class Player:
-    """Plays any actor of one network, in blocks of `block` steps.
+    """Chooses the actions of any actor with the given network, in blocks of `block` steps.
 
     `act` reads the block's next row of `observations` and fills that row of `actions`. It returns the first
-    factor's choice, or a negative number that says what was not finite. Given a `box` of (middle, half, low,
-    high), it also puts the action in those units into `decoded`.
+    factor's choice, or a negative number that says what was not finite. Given a `box` of (middle, half range,
+    low, high), it also writes the action in the environment's units to `decoded`.
     """
 
     def __init__(self, network: Mlp, box: Sequence[np.ndarray] = ()) -> None:
@@ -31,7 +31,7 @@ class Player:
         self.actions = np.zeros((self.block, head.size), np.float32)
         self.decoded = np.zeros(head.size, np.float32)
         self._weights = aligned_zeros(network.layout.size + PANEL)
-        self._spread = aligned_zeros((widths[-2] + 1) * head.size + PANEL)
+        self._log_std = aligned_zeros((widths[-2] + 1) * head.size + PANEL)
         self._scaling = np.zeros((3, network.inputs), np.float32)
         self._noise = np.zeros((2, self.block, head.outputs), np.float32)
         self._stream: NoiseStream | None = None
@@ -44,14 +44,14 @@ class Player:
             "actions": self.actions,
             "decoded": self.decoded,
             **dict(zip(("shift", "scale", "limit"), self._scaling, strict=True)),
-            **dict(zip(("inner", "outer"), self._noise, strict=True)),
-            **dict(zip(("middle", "half", "low", "high"), np.array(box, np.float64), strict=False)),
+            **dict(zip(("std_noise", "action_noise"), self._noise, strict=True)),
+            **dict(zip(("middle", "half_range", "low", "high"), np.array(box, np.float64), strict=False)),
         }
         self._held = arrays, choices, units
-        self._spread_address = self._spread.ctypes.data
+        self._log_std_address = self._log_std.ctypes.data
         self._state = structures.Player(
             layers=len(widths) - 1,
-            acted=head.size,
+            action_size=head.size,
             head=structures.Head(
                 choices.ctypes.data if head.discrete else None,
                 head.widest,
@@ -67,13 +67,13 @@ class Player:
         self._weights[:-PANEL] = actor.weights
         self._scaling[:] = actor.scaling.shift, actor.scaling.scale, actor.scaling.limit
         self._stream = NoiseStream(self._head, noise, noise_seed) if noise else None
-        state.adds_noise, state.spread = bool(noise and noise.action_noise), None
+        state.adds_noise, state.log_std = bool(noise and noise.action_noise), None
         if noise and noise.log_spread is not None:
             matrix = noise.log_spread[None]
             if noise.spread_weights is not None:
                 matrix = np.concatenate([noise.spread_weights, matrix])
-            self._spread[: matrix.size] = matrix.ravel()
-            state.spread, state.spread_inputs = self._spread_address, len(matrix) - 1
+            self._log_std[: matrix.size] = matrix.ravel()
+            state.log_std, state.log_std_inputs = self._log_std_address, len(matrix) - 1
 
     def next_block(self) -> None:
         self._state.step = 0

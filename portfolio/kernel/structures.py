@@ -1,10 +1,11 @@
-"""The kernel's C structures, field for field. Their meanings are beside them in `source/`."""
+"""The kernel's C structures, field for field. The C source in `source/` explains each field."""
 
 from ctypes import Structure, c_double, c_int64, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
 
+# The number of samples that the kernel processes together.
 PANEL = 64
 _CACHE_LINE_FLOATS = 16
 
@@ -18,34 +19,36 @@ class Part(Structure):
         (c_int64, "layers"),
         (c_void_p, "widths"),
         (c_int64, "size copies normalised"),
-        (c_void_p, "weights target mean square gradient steps"),
-        (c_double, "rate max_norm"),
+        (c_void_p, "weights target first_moment second_moment gradient steps"),
+        (c_double, "learning_rate max_norm"),
     )
 
 
 class Sizes(Structure):
-    _fields_ = _fields((c_int64, "observed acted batch"))
+    _fields_ = _fields((c_int64, "observation_size action_size batch"))
 
 
 class Head(Structure):
-    _fields_ = _fields((c_void_p, "choices"), (c_int64, "widest mask_at"))
+    _fields_ = _fields((c_void_p, "choices"), (c_int64, "max_choices mask_at"))
 
 
 class Player(Structure):
     _fields_ = _fields(
         (c_int64, "layers"),
         (c_void_p, "widths"),
-        (c_int64, "acted"),
+        (c_int64, "action_size"),
         (Head, "head"),
-        (c_void_p, "weights shift scale limit spread"),
-        (c_int64, "spread_inputs adds_noise"),
-        (c_void_p, "inner outer observations actions middle half low high decoded"),
+        (c_void_p, "weights shift scale limit log_std"),
+        (c_int64, "log_std_inputs adds_noise"),
+        (c_void_p, "std_noise action_noise observations actions middle half_range low high decoded"),
         (c_void_p * 3, "units"),
         (c_int64, "step"),
     )
 
 
 class Options(Structure):
+    """The fields are named after the learners' options."""
+
     _fields_ = _fields(
         (c_double, "tau target_entropy entropy_share target_noise target_noise_clip"),
         (c_int64, "policy_delay double dueling"),
@@ -57,7 +60,7 @@ class Replay(Structure):
         (c_void_p, "steps rewards steps_left terminal producer"),
         (c_int64, "capacity written"),
         (c_void_p, "shift scale limit"),
-        (c_double, "reward_shift reward_scale ending"),
+        (c_double, "reward_shift reward_scale terminal_reward"),
         (c_int64, "n_step"),
         (c_void_p, "powers"),
         (c_int64, "recent recent_steps own_producer"),
@@ -74,7 +77,7 @@ class Arena(Structure):
     _fields_ = _fields((c_void_p, "next end"))
 
 
-class Burst(Structure):
+class Training(Structure):
     _fields_ = _fields(
         (Part, "actor critic log_alpha"),
         (Sizes, "sizes"),
@@ -91,7 +94,7 @@ class Burst(Structure):
 
 
 def aligned_zeros(count: int) -> np.ndarray:
-    """`count` floats that start on a cache line, as the kernel's Rows must."""
+    """`count` floats that start on a cache line, as the kernel's vector instructions require."""
     floats = np.zeros(count + _CACHE_LINE_FLOATS, np.float32)
     start = -floats.ctypes.data // floats.itemsize % _CACHE_LINE_FLOATS
     return floats[start : start + count]

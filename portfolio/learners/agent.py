@@ -1,4 +1,4 @@
-"""What a learner in plain torch is, built in or the user's own, and the steps that most of them take."""
+"""The base class of a learner in plain torch, built in or the user's own, and the steps that most take."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from populations.networks.acting import Exploration
 from portfolio.learners.networks import Observations, Trainable
 
-# Gives standard normal draws in the shape of the tensor that it is handed.
+# Returns standard normal noise in the shape of its argument.
 Noise = Callable[[Tensor], Tensor]
 # The mean of each entry is logged.
 Report = Mapping[str, Tensor | float]
@@ -19,7 +19,7 @@ class Batch(NamedTuple):
     """Observations are flat and scaled. An n-step target is `returns + discounts * value(next_observations)`.
 
     A loss is the sum of its terms times `weights`, which are 1 / B each for uniform samples. `step` counts
-    the updates of this burst.
+    the updates since the learner's turn began.
     """
 
     observations: Observations  # [B, observation]
@@ -40,7 +40,7 @@ class Episode(NamedTuple):
     rewards: Tensor  # [T]
     terminated: bool
     notes: dict[str, Tensor]  # each [T, ...]: a reward_map, or a search's policy and value
-    scaling: Tensor  # [2, observation]: the shift that was taken off, and the factor after that
+    scaling: Tensor  # [2, observation]: the shift that was subtracted, and the factor that followed
 
 
 class Agent(nn.Module):
@@ -51,12 +51,12 @@ class Agent(nn.Module):
     """
 
     actor: Trainable
-    # What it reports besides `critic_loss`, `policy_q` and `entropy`.
+    # The names of what it reports besides `critic_loss`, `policy_q` and `entropy`.
     columns: tuple[str, ...] = ()
     # For its estimated cost: passes per update through the actor and a critic. A backward pass counts as two.
     actor_passes: float = 4
     critic_passes: float = 4
-    # Also for that: the batches that `observe` takes for each step that it is given, times their size.
+    # Also for its cost: how many samples `observe` trains on for each step that it is given.
     reuse: float = 1
     # `batch.step` starts again at 0 only after a multiple of this number.
     cycle: int = 1
@@ -66,16 +66,20 @@ class Agent(nn.Module):
         raise NotImplementedError
 
     def observe(self, episodes: list[Episode]) -> Report | None:
-        """Learn from episodes that its own policy has just played. No report means that it is waiting."""
+        """Learn from episodes that its own policy has just played. None means that it waits for more."""
         raise NotImplementedError
 
     def value(self, observations: Observations, actions: Tensor) -> Tensor:
-        """The critic's opinion, `[B]`, for operators that ask for one."""
+        """The critic's values `[B]`, for evolutionary operators that use a critic."""
         raise NotImplementedError("it has no value(observations, actions), which this operator needs")
 
     def planner(self) -> Any:
         """A search from the kit, if that is to choose the actions in this learner's rollouts."""
         return None
+
+    def rollout_actor(self, noise: Noise) -> Trainable:
+        """The network that plays one rollout. A learner with noisy weights samples them here."""
+        return self.actor
 
     def exploration(self) -> Exploration:
         """The noise for this learner's rollouts."""
@@ -97,7 +101,7 @@ def gradient_step(optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: floa
 
 @torch.no_grad()
 def polyak_update(target: nn.Module, source: nn.Module, tau: float) -> None:
-    """Buffers, such as a batch norm's statistics, are running means already, and are copied."""
+    """Move the target's weights toward the source's. Buffers, such as batch statistics, are copied."""
     torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), tau)
-    for trailing, leading in zip(target.buffers(), source.buffers(), strict=True):
-        trailing.copy_(leading)
+    for target_buffer, buffer in zip(target.buffers(), source.buffers(), strict=True):
+        target_buffer.copy_(buffer)

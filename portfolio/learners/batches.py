@@ -1,90 +1,89 @@
-"""An agent's batches: rows or windows from replay, scaled, and on the learner's device."""
+"""An agent's batches: steps or sequences from replay, scaled, and on the learner's device."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from populations.networks.normaliser import Scaling
-from portfolio.backend import TorchBackend
 from portfolio.learners.agent import Batch, Episode
 from portfolio.learners.networks import Windows
-from portfolio.replay.sampling import Sampler
+from portfolio.replay.sampling import Sampler, Samples
 from portfolio.replay.store import Replay, Trajectory
-from portfolio.replay.windows import sample_runs
+from portfolio.replay.windows import sample_sequences
 
-# Updates whose rows are chosen at a time. A device is waited for once per chunk, and only for priorities.
-_CHUNK, _CHUNK_ENTRIES = 64, 1 << 20
+# The batches of many updates are sampled and copied to the device together. Priorities are written back after
+# each such chunk, which is the only time that the host waits for the device.
+_CHUNK_UPDATES, _CHUNK_ENTRIES = 64, 1 << 20
+
+
+def to_device(values: np.ndarray, device: str) -> Tensor:
+    """A copy. float64 becomes float32, which learners work in, and beyond which Apple's GPUs do not go."""
+    dtype = np.float32 if values.dtype == np.float64 else None
+    tensor = torch.from_numpy(np.array(values, dtype, order="C"))
+    if not device.startswith("cuda"):
+        return tensor.to(device)
+    # From pinned memory, the copy is queued behind the updates instead of waiting for them.
+    return tensor.pin_memory().to(device, non_blocking=True)
 
 
 class Batches:
-    def __init__(self, replay: Replay, xp: TorchBackend, scaling: Scaling) -> None:
-        self._replay, self._xp = replay, xp
+    def __init__(self, replay: Replay, device: str, scaling: Scaling) -> None:
+        self._replay, self._device = replay, device
         self._shift, self._scale, self._limit = map(
             self.floats, (scaling.shift, scaling.scale, scaling.limit)
         )
         self._is_scaled_only = not scaling.shift.any() and scaling.limit.min() == np.finfo(np.float32).max
 
-    def _tensor(self, values: Any) -> Tensor:
-        return values.to(self._xp.name) if isinstance(values, Tensor) else self._xp.array(values)
+    def floats(self, values: np.ndarray) -> Tensor:
+        return to_device(np.asarray(values), self._device).float()
 
-    def floats(self, values: Any) -> Tensor:
-        return self._tensor(values).float()
-
-    def _observations(self, rows: np.ndarray, after: bool = False) -> Tensor:
-        parts = [self.floats(part) for part in self._replay.observations(rows, after)]
-        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
-
-    def _scaled(self, observations: Tensor) -> Tensor:
-        """In place."""
-        if self._is_scaled_only:  # as pictures are, on which each pass counts
+    def _observations(self, parts: list[np.ndarray]) -> Tensor:
+        """Concatenated and scaled. The bytes of pictures become floats only on the device."""
+        tensors = [self.floats(part) for part in parts]
+        observations = torch.cat(tensors, dim=-1) if len(tensors) > 1 else tensors[0]
+        if self._is_scaled_only:  # as pictures are, where each pass over the memory takes time
             return observations.mul_(self._scale)
         return observations.sub_(self._shift).mul_(self._scale).clamp_(-self._limit, self._limit)
 
-    def of_rows(
+    def _columns(self, samples: Samples) -> Iterator[Tensor]:
+        actions = self._replay.actions(samples.rows)
+        return map(self.floats, (actions, samples.returns, samples.discounts, samples.weights))
+
+    def of_steps(
         self, sampler: Sampler, updates: int, size: int, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, list[Batch]]]:
-        """Chunks of batches, each with the rows behind it."""
-        chunk = min(_CHUNK, max(1, _CHUNK_ENTRIES // (size * len(self._shift))))
+        """Chunks of batches, each with the rows of replay that it was sampled from."""
+        chunk = min(_CHUNK_UPDATES, max(1, _CHUNK_ENTRIES // (size * len(self._shift))))
         for start in range(0, updates, chunk):
-            samples, new_goals = sampler.sample(min(chunk, updates - start), size, rng)
-            now, later = self._observations(samples.rows), self._observations(samples.last_rows, after=True)
-            for observations in (now, later):
-                if new_goals:
-                    update, sample = map(self._tensor, new_goals.places)
-                    observations[update, sample, new_goals.desired] = self.floats(new_goals.goals)
-                self._scaled(observations)
-            columns = self._replay.actions(samples.rows), samples.returns, samples.discounts, samples.weights
-            actions, returns, discounts, weights = map(self.floats, columns)
-            fields = zip(now, actions, returns, discounts, later, weights, strict=True)
+            samples, parts = sampler.sample_with_observations(min(chunk, updates - start), size, rng)
+            observations, next_observations = map(self._observations, parts)
+            actions, returns, discounts, weights = self._columns(samples)
+            fields = zip(observations, actions, returns, discounts, next_observations, weights, strict=True)
             yield samples.rows, [Batch(*each) for each in fields]
 
-    def of_windows(
+    def of_sequences(
         self, sampler: Sampler, updates: int, size: int, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, list[Batch]]]:
+        """As `of_steps`, for recurrent networks. Each chunk is one batch."""
         for _ in range(updates):
-            rows, samples, *indices = sample_runs(self._replay, sampler, size, rng)
-            steps = torch.cat([self._observations(rows[:, :1]), self._observations(rows, after=True)], dim=1)
-            run, place, next_place = map(self._tensor, indices)
-            # What only the targets look at is left out of the pass that is trained.
-            now = Windows(self._scaled(steps)[:, : indices[1].max() + 1], run, place)
-            columns = self._replay.actions(samples.rows), samples.returns, samples.discounts, samples.weights
-            actions, returns, discounts, weights = map(self.floats, columns)
-            yield (
-                samples.rows,
-                [Batch(now, actions, returns, discounts, Windows(steps, run, next_place), weights)],
-            )
+            rows, samples, *indices = sample_sequences(self._replay, sampler, size, rng)
+            first, later = self._replay.observations(rows[:, :1]), self._replay.observations(rows, after=True)
+            steps = torch.cat([self._observations(first), self._observations(later)], dim=1)
+            sequence, position, next_position = (to_device(each, self._device) for each in indices)
+            # The steps that only the targets need are left out of the pass that is trained.
+            observations = Windows(steps[:, : indices[1].max() + 1], sequence, position)
+            next_observations = Windows(steps, sequence, next_position)
+            actions, returns, discounts, weights = self._columns(samples)
+            yield samples.rows, [Batch(observations, actions, returns, discounts, next_observations, weights)]
 
-    def episode(self, played: Trajectory) -> Episode:
-        observations, actions, rewards = map(self.floats, played[:3])
-        notes = {name: self.floats(each) for name, each in played.notes.items()}
+    def episode(self, trajectory: Trajectory) -> Episode:
         return Episode(
-            self._scaled(observations),
-            actions,
-            rewards,
-            bool(played.terminated),
-            notes,
+            self._observations([trajectory.observations]),
+            self.floats(trajectory.actions),
+            self.floats(trajectory.rewards),
+            bool(trajectory.terminated),
+            {name: self.floats(each) for name, each in trajectory.notes.items()},
             torch.stack([self._shift, self._scale]),
         )

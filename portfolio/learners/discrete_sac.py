@@ -1,4 +1,8 @@
-"""Soft actor-critic for discrete actions, with exact expectations (Christodoulou 2019)."""
+"""Soft actor-critic for discrete actions, with exact expectations (Christodoulou 2019).
+
+Departures: each factor of an action has its own head, and an action's value is the mean of its factors'
+values. The actor, the temperature and the targets are updated at every `policy_delay`-th step.
+"""
 
 import math
 from copy import deepcopy
@@ -6,11 +10,10 @@ from copy import deepcopy
 import numpy as np
 import torch
 from torch import Tensor
-from torch.distributions import Categorical
 
 from populations.networks.acting import Exploration
 from portfolio.learners.agent import Agent, Batch, Report, adam, gradient_step, polyak_update
-from portfolio.learners.choices import allowed_choices, by_factor, value_of
+from portfolio.learners.choices import allowed_choices, by_factor, log_softmax_of_allowed, value_of
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations
 from portfolio.options import DiscreteSacSettings
@@ -28,14 +31,15 @@ class DiscreteSac(Agent):
         self.actor_optimiser = adam(self.actor.parameters(), settings.learning_rate)
         self.critic_optimiser = adam(self.critics.parameters(), settings.learning_rate)
         self.alpha_optimiser = adam([self.log_alpha], settings.alpha_learning_rate)
-        self.actor_passes, self.critic_passes = 1 + 3 / self.cycle, 8
+        self.actor_passes, self.critic_passes = settings.passes_per_update()
 
     def expectations(self, observations: Observations, values: Tensor) -> tuple[Tensor, Tensor]:
         """The policy's expected value and its entropy, each as a mean over the factors."""
-        logits = by_factor(self.head, self.actor(observations))
-        logits = logits.masked_fill(~allowed_choices(self.head, observations), -math.inf)
-        policy = Categorical(logits=logits, validate_args=False)
-        return (policy.probs * values).sum(2).mean(1), policy.entropy().mean(1)
+        log_pi = log_softmax_of_allowed(
+            self.head, by_factor(self.head, self.actor(observations)), observations
+        )
+        pi = log_pi.exp()
+        return (pi * values).sum((1, 2)) / self.head.size, (pi * log_pi).sum((1, 2)) / -self.head.size
 
     def update(self, batch: Batch) -> Report:
         settings, alpha = self.settings, self.log_alpha.detach().exp()
@@ -50,12 +54,12 @@ class DiscreteSac(Agent):
         if (batch.step + 1) % settings.policy_delay:
             return {"critic_loss": losses.mean(0)}
 
-        # The actor is judged by the values from before the critics' step, which saves a pass.
+        # The actor uses the values from before the critics' step, which saves a pass.
         policy_q, entropy = self.expectations(batch.observations, values.detach().amin(0))
         gradient_step(self.actor_optimiser, -(policy_q + alpha * entropy).mean(), settings.max_grad_norm)
 
-        most_entropy = allowed_choices(self.head, batch.observations).sum(2).log().mean()
-        surplus = entropy.detach().mean() - settings.entropy_share * most_entropy
+        max_entropy = allowed_choices(self.head, batch.observations).sum(2).log().mean()
+        surplus = entropy.detach().mean() - settings.entropy_share * max_entropy
         gradient_step(self.alpha_optimiser, self.log_alpha * surplus, settings.max_grad_norm)
 
         polyak_update(self.target_critics, self.critics, settings.tau)

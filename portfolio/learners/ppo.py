@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017), with GAE (Schulman et al. 2016).
 
-Departures: it waits for whole episodes. Continuous actions are a squashed Gaussian, whose deviation ignores
-the state. Rewards are divided by the deviation of the discounted returns so far.
+Departures: it waits for whole episodes. Continuous actions are a squashed Gaussian, whose standard deviation
+does not depend on the state. Rewards are divided by the standard deviation of the discounted returns so far.
 """
 
 import math
@@ -9,23 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.signal import lfilter
 from torch import Tensor, nn
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
 from portfolio.faults import LearnerFault
 from portfolio.learners.agent import Agent, Episode, Report, adam, gradient_step
-from portfolio.learners.choices import allowed_choices, by_factor
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations, Windows
+from portfolio.learners.on_policy import (
+    categorical_policy,
+    discounted_sums,
+    gaussian_policy,
+    generalised_advantages,
+)
 
-# tanh rounds to 1 in float32, from where its argument cannot be recovered.
-_LARGEST_ACTION = 1 - 1e-6
 _MOST_WAITING_ENTRIES = 16_000_000
 
 
 class Steps(NamedTuple):
-    """A row for each observation, as the policy that played saw it."""
+    """A row for each observation. `log_pi` is that of the policy that collected the steps."""
 
     observations: Tensor
     actions: Tensor
@@ -34,13 +36,8 @@ class Steps(NamedTuple):
     targets: Tensor
 
 
-def discounted(values: np.ndarray, factor: float) -> np.ndarray:
-    """`sums[t] = values[t] + factor * sums[t + 1]`."""
-    return np.asarray(lfilter([1], [1, -factor], values[::-1])[::-1])
-
-
 class Ppo(Agent):
-    """A module that would be the critic's too is used once, with the value as an extra output."""
+    """If the critic would be the same module as the actor, the value is an extra output of the actor."""
 
     columns = ("approx_kl", "clip_share")
 
@@ -63,32 +60,25 @@ class Ppo(Agent):
         self.return_moments = np.zeros(3)  # their count, sum, and sum of squares
         self.actor_passes, self.critic_passes, self.reuse = 3, 3 * bool(self.critics), self.settings.epochs
 
-    def judged(
+    def evaluate_actions(
         self, observations: Observations, outputs: Tensor, actions: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For the actor's outputs: the actions' log-probabilities, the entropies, and the states' values."""
         values = self.critics(observations)[0, :, 0] if self.critics else outputs[:, -1]
         if self.head.discrete:
-            logits = by_factor(self.head, outputs)
-            if self.head.mask_at is not None or len(set(self.head.choices)) > 1:
-                logits = logits.masked_fill(~allowed_choices(self.head, observations), -1e9)
-            log_pi = logits.log_softmax(2)
-            entropy = -(log_pi.exp() * log_pi).sum(2).mean(1)
-            return log_pi.gather(2, actions.long()[..., None]).sum((1, 2)), entropy, values
-        log_spread = self.log_spread.clamp(LOG_SPREAD_LOW, LOG_SPREAD_HIGH)
-        unsquashed = actions.clamp(-_LARGEST_ACTION, _LARGEST_ACTION).atanh()
-        draws = (unsquashed - outputs[:, : self.head.size]) / log_spread.exp()
-        entropy = (log_spread + math.log(2 * math.pi * math.e) / 2).sum()
-        return -(draws**2 / 2 + log_spread).sum(1), entropy, values
+            log_pi, entropy = categorical_policy(self.head, outputs, observations, actions)
+            return log_pi, entropy / self.head.size, values
+        log_std = self.log_spread.clamp(LOG_SPREAD_LOW, LOG_SPREAD_HIGH)
+        return *gaussian_policy(outputs[:, : self.head.size], log_std, actions), values
 
     def observe(self, episodes: list[Episode]) -> Report | None:
         self.waiting += episodes
         if sum(len(each.rewards) for each in self.waiting) < self.steps_wanted:
             return None
         episodes, self.waiting = self.waiting, []
-        steps, windows, states = self.as_played(episodes)
+        steps, windows, states = self.prepare_steps(episodes)
         for _ in range(self.settings.epochs):
-            # A step that only fills a window is -1.
+            # In `windows`, -1 marks padding.
             count = max(1, round(len(steps.actions) / self.batch_size))
             for chosen in (
                 torch.randperm(len(windows)).to(windows.device).tensor_split(min(count, len(windows)))
@@ -97,13 +87,15 @@ class Ppo(Agent):
                     rows = windows[chosen, 0]
                     observations: Observations = steps.observations[rows]
                 else:
-                    run, place = torch.nonzero(windows[chosen] >= 0, as_tuple=True)
-                    rows = windows[chosen][run, place]
-                    observations = Windows(steps.observations[windows[chosen]], run, place, states[chosen])
-                report = self.improve(observations, *(column[rows] for column in steps[1:]))
+                    sequence, position = torch.nonzero(windows[chosen] >= 0, as_tuple=True)
+                    rows = windows[chosen][sequence, position]
+                    observations = Windows(
+                        steps.observations[windows[chosen]], sequence, position, states[chosen]
+                    )
+                report = self.minibatch_update(observations, *(column[rows] for column in steps[1:]))
         return report
 
-    def improve(
+    def minibatch_update(
         self,
         observations: Observations,
         actions: Tensor,
@@ -112,33 +104,34 @@ class Ppo(Agent):
         targets: Tensor,
     ) -> Report:
         settings = self.settings
-        log_pi, entropy, values = self.judged(observations, self.actor(observations), actions)
+        log_pi, entropy, values = self.evaluate_actions(observations, self.actor(observations), actions)
         ratios = (log_pi - old_log_pi).exp()
         clipped = ratios.clamp(1 - settings.clip, 1 + settings.clip)
-        gains = torch.minimum(ratios * advantages, clipped * advantages)
+        surrogate = torch.minimum(ratios * advantages, clipped * advantages)
         errors = (values - targets) ** 2
-        loss = settings.value_weight * errors - gains - settings.entropy_bonus * entropy
+        loss = settings.value_weight * errors - surrogate - settings.entropy_bonus * entropy
         gradient_step(self.optimiser, loss.mean(), settings.max_grad_norm)
         with torch.no_grad():
-            drift = {"approx_kl": ratios - 1 - ratios.log(), "clip_share": ratios != clipped}
+            divergence = {"approx_kl": ratios - 1 - ratios.log(), "clip_share": ratios != clipped}
             return {
                 "critic_loss": errors,
-                "policy_q": values * self.return_unit(),
+                "policy_q": values * self.return_std(),
                 "entropy": entropy,
-            } | drift
+            } | divergence
 
-    def return_unit(self) -> float:
+    def return_std(self) -> float:
         count, total, squares = self.return_moments
         mean = total / max(count, 1)
-        # The mean counts a little, for where the returns hardly vary.
+        # A small share of the mean is left in, so that returns that hardly vary are not scaled up without
+        # bound.
         return math.sqrt(max(squares / max(count, 1) - 0.99 * mean**2, 0)) or 1.0
 
     @torch.no_grad()
-    def as_played(self, episodes: list[Episode]) -> tuple[Steps, Tensor, Tensor | None]:
+    def prepare_steps(self, episodes: list[Episode]) -> tuple[Steps, Tensor, Tensor | None]:
         """The steps; the rows of each window, `[windows, steps]`; and with memory, the state before each."""
         settings, was_training = self.settings, self.actor.training
         rewards = [each.rewards.numpy(force=True).astype(float) for each in episodes]
-        returns = np.concatenate([discounted(each[::-1], settings.gamma) for each in rewards])
+        returns = np.concatenate([discounted_sums(each[::-1], settings.gamma) for each in rewards])
         self.return_moments = self.return_moments + np.array([len(returns), returns.sum(), returns @ returns])
 
         self.eval()
@@ -147,24 +140,24 @@ class Ppo(Agent):
         actions = torch.cat([part for each in episodes for part in (each.actions, each.actions[-1:])])
         lengths = np.array([len(each) for each in rewards])
         starts = np.cumsum(lengths + 1) - lengths - 1
-        outputs, windows, states = self.replayed(observations, starts, lengths)
-        log_pi, _, values = self.judged(observations, outputs, actions)
+        outputs, windows, states = self.outputs_and_windows(observations, starts, lengths)
+        log_pi, _, values = self.evaluate_actions(observations, outputs, actions)
         self.train(was_training)
 
-        estimates, gains = values.numpy(force=True).astype(float), np.zeros(len(values))
-        for episode, paid, start in zip(episodes, rewards, starts, strict=True):
-            own = estimates[start : start + len(paid) + 1]
-            own[-1] *= not episode.terminated
-            errors = paid / self.return_unit() + settings.gamma * own[1:] - own[:-1]
-            gains[start : start + len(paid)] = discounted(errors, settings.gamma * settings.gae_lambda)
-        acted = gains[windows[windows >= 0]]
-        advantages, targets = (gains - acted.mean()) / (acted.std() + 1e-8), gains + estimates
+        estimates, gae = values.numpy(force=True).astype(float), np.zeros(len(values))
+        for episode, own_rewards, start in zip(episodes, rewards, starts, strict=True):
+            stop, scaled = start + len(own_rewards), own_rewards / self.return_std()
+            gae[start:stop] = generalised_advantages(
+                scaled, estimates[start : stop + 1], episode.terminated, settings.gamma, settings.gae_lambda
+            )
+        of_steps = gae[windows[windows >= 0]]
+        advantages, targets = (gae - of_steps.mean()) / (of_steps.std() + 1e-8), gae + estimates
         steps = Steps(
             observations, actions, log_pi, values.new_tensor(advantages), values.new_tensor(targets)
         )
         return steps, torch.as_tensor(windows, device=values.device), states
 
-    def replayed(
+    def outputs_and_windows(
         self, observations: Tensor, starts: np.ndarray, lengths: np.ndarray
     ) -> tuple[Tensor, np.ndarray, Tensor | None]:
         """The actor's outputs for all rows, the windows, and any states."""
@@ -174,20 +167,20 @@ class Ppo(Agent):
         outputs, windows, states = observations.new_zeros(len(observations), self.actor.outputs), [], []
         state = observations.new_zeros(len(starts), self.actor.memory)
         for first in range(0, lengths.max() + 1, self.settings.window):
-            going, places = np.flatnonzero(lengths >= first), first + np.arange(self.settings.window)
-            rows = starts[going, None] + np.minimum(places, lengths[going, None])
-            seen, acted = places <= lengths[going, None], places < lengths[going, None]
+            ongoing, positions = np.flatnonzero(lengths >= first), first + np.arange(self.settings.window)
+            rows = starts[ongoing, None] + np.minimum(positions, lengths[ongoing, None])
+            seen, acted = positions <= lengths[ongoing, None], positions < lengths[ongoing, None]
             windows.append(np.where(acted, rows, -1)[acted[:, 0]])
-            states.append(state[going[acted[:, 0]].tolist()])
-            part, state[going.tolist()] = self.actor.unroll(
-                observations[torch.as_tensor(rows)], state[going.tolist()]
+            states.append(state[ongoing[acted[:, 0]].tolist()])
+            part, state[ongoing.tolist()] = self.actor.unroll(
+                observations[torch.as_tensor(rows)], state[ongoing.tolist()]
             )
             outputs[torch.as_tensor(rows[seen])] = part[torch.as_tensor(seen)]
         return outputs, np.concatenate(windows), torch.cat(states)
 
     def value(self, observations: Observations, actions: Tensor) -> Tensor:
         """The critic knows states only, so the action's log-probability stands in for its advantage."""
-        log_pi, _, values = self.judged(observations, self.actor(observations), actions)
+        log_pi, _, values = self.evaluate_actions(observations, self.actor(observations), actions)
         return values + log_pi
 
     def exploration(self) -> Exploration:

@@ -1,4 +1,8 @@
-"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018), for continuous actions."""
+"""Soft actor-critic with a learned temperature (Haarnoja et al. 2018), for continuous actions.
+
+Departures: the actor, the temperature and the targets are updated at every `policy_delay`-th step. An n-step
+target adds the entropy bonus of its last state only. Exploration noise may be correlated in time.
+"""
 
 import math
 from copy import deepcopy
@@ -26,7 +30,7 @@ class Sac(Agent):
         self.actor_optimiser = adam(self.actor.parameters(), settings.learning_rate)
         self.critic_optimiser = adam(self.critics.parameters(), settings.learning_rate)
         self.alpha_optimiser = adam([self.log_alpha], settings.alpha_learning_rate)
-        self.actor_passes, self.critic_passes = 1 + 3 / self.cycle, 8 + 4 / self.cycle
+        self.actor_passes, self.critic_passes = settings.passes_per_update()
 
     def sample(self, observations: Observations, noise: Noise) -> tuple[Tensor, Tensor]:
         """Actions from a squashed Gaussian, and their log-probabilities."""
@@ -53,9 +57,9 @@ class Sac(Agent):
         policy_q = self.value(batch.observations, actions)
         gradient_step(self.actor_optimiser, (alpha * log_pi - policy_q).mean(), settings.max_grad_norm)
 
-        entropy, wanted = -log_pi.detach(), settings.target_entropy * self.action_size
+        entropy, target_entropy = -log_pi.detach(), settings.target_entropy * self.action_size
         gradient_step(
-            self.alpha_optimiser, self.log_alpha * (entropy.mean() - wanted), settings.max_grad_norm
+            self.alpha_optimiser, self.log_alpha * (entropy.mean() - target_entropy), settings.max_grad_norm
         )
 
         polyak_update(self.target_critics, self.critics, settings.tau)
@@ -65,4 +69,4 @@ class Sac(Agent):
         return self.critics(observations, actions).amin(0).squeeze(-1)
 
     def exploration(self) -> Exploration:
-        return self.kit.spreads_of(self.actor, self.settings.correlation)
+        return self.kit.gaussian_exploration(self.actor, self.settings.correlation)

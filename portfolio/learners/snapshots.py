@@ -7,16 +7,16 @@ from torch import Tensor, nn
 
 from populations.networks.protocol import ActionHead
 from populations.serialisation import StateSerialiser, Tag
-from portfolio.learner import Settings
 from portfolio.learners.agent import Episode
 from portfolio.learners.kit import Kit
+from portfolio.options import Settings
 
-_BOOKKEEPING = frozenset(vars(nn.Module()))
+_MODULE_ATTRIBUTES = frozenset(vars(nn.Module()))
 
 
 def attributes(agent: nn.Module) -> dict[str, Any]:
-    """Besides its modules, parameters and buffers."""
-    return {name: value for name, value in vars(agent).items() if name not in _BOOKKEEPING}
+    """The agent's attributes other than its modules, parameters and buffers."""
+    return {name: value for name, value in vars(agent).items() if name not in _MODULE_ATTRIBUTES}
 
 
 def snapshot(agent: nn.Module) -> dict[str, Any]:
@@ -58,7 +58,9 @@ class _Saved:
 def _merged(present: Any, saved: Any) -> Any:
     """Optimisers, and the tensors that they step, must stay the objects that they are."""
     if isinstance(saved, _Saved):
-        present.load_state_dict(saved.state_dict)
+        # The kernel stores only an optimiser's moments, so the rest stays as the agent made it.
+        is_partial = isinstance(saved.state_dict, dict) and saved.state_dict.keys() == {"state"}
+        present.load_state_dict(present.state_dict() | saved.state_dict if is_partial else saved.state_dict)
         return present
     if isinstance(present, Tensor) and present.requires_grad and present.is_leaf:
         present.detach().copy_(saved)

@@ -1,4 +1,7 @@
-"""TD3 (Fujimoto et al. 2018). DDPG is TD3 with one critic, no delay and no target noise."""
+"""TD3 (Fujimoto et al. 2018). DDPG is TD3 with one critic, no delay and no target noise.
+
+Departures: it offers n-step targets, and exploration noise that is correlated in time.
+"""
 
 from copy import deepcopy
 
@@ -24,7 +27,7 @@ class Td3(Agent):
         self.target_actor, self.target_critics = deepcopy(self.actor), deepcopy(self.critics)
         self.actor_optimiser = adam(self.actor.parameters(), settings.actor_learning_rate)
         self.critic_optimiser = adam(self.critics.parameters(), settings.learning_rate)
-        self.actor_passes, self.critic_passes = 1 + 3 / self.cycle, 4 * settings.critics + 2 / self.cycle
+        self.actor_passes, self.critic_passes = settings.passes_per_update()
 
     def update(self, batch: Batch) -> Report:
         settings = self.settings
@@ -52,6 +55,5 @@ class Td3(Agent):
         return self.critics(observations, actions).amin(0).squeeze(-1)
 
     def exploration(self) -> Exploration:
-        # Until its first update it tries all actions; a critic that has seen few drives the actor to a bound.
-        noise = self.settings.noise if self.critic_optimiser.state else max(self.settings.noise, 1.0)
+        noise = self.settings.exploration_noise(has_trained=bool(self.critic_optimiser.state))
         return Exploration(action_noise=noise, correlation=self.settings.correlation)

@@ -1,4 +1,4 @@
-"""An agent in plain torch as a `Learner`: its turns, its genome and its checkpoint."""
+"""Runs an agent in plain torch as a `Learner`: feeds it batches, and reads its genome and its checkpoint."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,16 +11,16 @@ from torch import Tensor
 from populations.networks.acting import Actor, Exploration
 from populations.networks.normaliser import Scaling
 from portfolio import costs
-from portfolio.backend import TorchBackend
 from portfolio.faults import LearnerFault
-from portfolio.learner import COMMON_COLUMNS, LearnerSpec, Measurements, ReplaySettings
+from portfolio.learner import COMMON_COLUMNS, LearnerSpec, Measurements
 from portfolio.learner_setup import Setup
 from portfolio.learners import snapshots
-from portfolio.learners.agent import Agent, Report
-from portfolio.learners.batches import Batches
+from portfolio.learners.agent import Agent, Noise, Report
+from portfolio.learners.batches import Batches, to_device
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Trainable
 from portfolio.modules.isolation import deterministic, one_thread, seeded
+from portfolio.options import ReplaySettings
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Trajectory
 
@@ -42,10 +42,12 @@ class TorchLearner:
     ) -> None:
         self.name, self.algorithm_name, self.settings = spec.name, spec.algorithm_name, spec.settings
         self._make_agent, self._setup = make_agent, setup
-        self._xp = TorchBackend(spec.settings.device or setup.device or setup.replay.xp.name)
+        self._device = spec.settings.device or setup.device
         self._sampler = None
         if isinstance(spec.settings, ReplaySettings):
-            self._sampler = Sampler(setup.replay, spec.settings, setup.goals, producer, setup.tally)
+            self._sampler = Sampler(
+                setup.replay, spec.settings, setup.goals, producer, setup.reward_statistics
+            )
         self.reset(rng)
         agent, kit = self.agent, self._kit
         self.on_policy, self.observes = not defines(type(agent), "update"), defines(type(agent), "observe")
@@ -59,11 +61,11 @@ class TorchLearner:
         self.update_cost = costs.TORCH.of_update(products, setup.batch)
         if self._has_memory:
             steps = spec.settings.window + getattr(spec.settings, "burn_in", 0)
-            self.update_cost += costs.TORCH_STEP * steps * (agent.actor_passes + agent.critic_passes / 2)
+            self.update_cost += costs.RECURRENT_STEP * steps * (agent.actor_passes + agent.critic_passes / 2)
         self.sample_cost = self.update_cost * agent.reuse / setup.batch
 
     @contextmanager
-    def _blamed(self, doing: str) -> Iterator[None]:
+    def _errors_explained(self, doing: str) -> Iterator[None]:
         try:
             yield
         except LearnerFault:
@@ -77,27 +79,34 @@ class TorchLearner:
     def _learning(self, doing: str, rng: np.random.Generator) -> Iterator[None]:
         for name, module in self.agent.named_children():
             module.train(not name.startswith("target"))
-        with self._blamed(doing), seeded(rng, self._xp.name), torch.enable_grad():
+        with self._errors_explained(doing), seeded(rng, self._device), torch.enable_grad():
             yield
 
     def reset(self, rng: np.random.Generator) -> None:
-        self._kit = Kit(self.settings, self._setup, self._xp.name, rng)
-        with self._blamed("when it was made"), seeded(rng, self._xp.name):
+        self._kit = Kit(self.settings, self._setup, self._device, rng)
+        with self._errors_explained("when it was made"), seeded(rng, self._device):
             self.agent = self._make_agent(self._kit)
         if not isinstance(getattr(self.agent, "actor", None), Trainable):
             raise LearnerFault(f"The learner {self.name} has no policy. Set self.actor = kit.actor().")
         if self._sampler:
-            self._sampler.forget()
+            self._sampler.reset_priorities()
 
     def actor(self, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
-        with self._blamed("in exploration()"):
+        with self._errors_explained("in exploration()"):
             exploration = self.agent.exploration()
             if not isinstance(exploration, Exploration):
                 raise TypeError("it must return an erl.learners.Exploration")
-        with self._blamed("in planner()"):
+        with self._errors_explained("in planner()"):
             if planner := self.agent.planner():
                 return Actor(self._setup.network, self.genome(), scaling, planner=planner)
-        return Actor(self._setup.network, self.genome(), scaling, _on_host(exploration, self._kit.head.size))
+        with self._errors_explained("in rollout_actor()"):
+            network = self.agent.actor if rng is None else self.agent.rollout_actor(self._noise(rng))
+            genome = self._kit.genome_of(network)
+        return Actor(self._setup.network, genome, scaling, _on_host(exploration, self._kit.head.size))
+
+    def _noise(self, rng: np.random.Generator) -> Noise:
+        # Drawn with the batch axis last, as the kernel does, so that a test can give both the same noise.
+        return lambda like: to_device(rng.standard_normal(like.shape[::-1], np.float32).T, self._device)
 
     def genome(self) -> np.ndarray:
         return self._kit.genome_of(self.agent.actor)
@@ -108,14 +117,14 @@ class TorchLearner:
             self._kit.load_genome(self.agent.target_actor, genome)
 
     def value(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        with self._blamed("in value()"), one_thread(), deterministic(self._xp.name), torch.no_grad():
-            inputs = (self._xp.array(each).float() for each in (states, actions))
+        with self._errors_explained("in value()"), one_thread(), deterministic(self._device), torch.no_grad():
+            inputs = (to_device(each, self._device).float() for each in (states, actions))
             return self.agent.eval().value(*inputs).numpy(force=True)
 
     def observe(
         self, episodes: Sequence[Trajectory], scaling: Scaling, rng: np.random.Generator
     ) -> Measurements | None:
-        batches = Batches(self._setup.replay, self._xp, scaling)
+        batches = Batches(self._setup.replay, self._device, scaling)
         with self._learning("in observe()", rng):
             return self._means(_report(self.agent.observe([batches.episode(each) for each in episodes])))
 
@@ -125,13 +134,9 @@ class TorchLearner:
     def train(self) -> Measurements | None:
         (updates, scaling, rng), sampler = self._work, self._sampler
         assert sampler
-        batches, step, report = Batches(self._setup.replay, self._xp, scaling), 0, dict[str, Any]()
+        batches, step, report = Batches(self._setup.replay, self._device, scaling), 0, dict[str, Any]()
 
-        def noise(like: Tensor) -> Tensor:
-            # In the order of the NumPy form's draws, so that one generator gives both the same noise.
-            return batches.floats(rng.standard_normal(like.shape[::-1], np.float32).T)
-
-        draw = batches.of_windows if self._has_memory else batches.of_rows
+        noise, draw = self._noise(rng), batches.of_sequences if self._has_memory else batches.of_steps
         with self._learning("in update()", rng):
             for rows, chunk in draw(sampler, updates, self._setup.batch, rng):
                 losses = []
@@ -158,7 +163,7 @@ class TorchLearner:
             if isinstance(each, torch.optim.Optimizer):
                 moments = (value for state in each.state.values() for value in state.values())
                 tensors += [value for value in moments if isinstance(value, Tensor) and value.ndim]
-        peaks = [each.detach().abs().max().to(self._xp.name) for each in tensors if each.numel()]
+        peaks = [each.detach().abs().max().to(self._device) for each in tensors if each.numel()]
         return bool(torch.stack(peaks).isfinite().all())
 
     def state(self) -> dict[str, Any]:
@@ -166,8 +171,8 @@ class TorchLearner:
         return snapshots.snapshot(self.agent) | {"priorities": priorities.state() if priorities else None}
 
     def restore(self, state: dict[str, Any]) -> None:
-        with self._blamed("when its checkpoint was loaded, so its code may have changed"):
-            snapshots.restore(self.agent, state, self._xp.name)
+        with self._errors_explained("when its checkpoint was loaded, so its code may have changed"):
+            snapshots.restore(self.agent, state, self._device)
         if self._sampler and self._sampler.priorities:
             self._sampler.priorities.restore(state["priorities"])
 
@@ -186,10 +191,10 @@ def _sample_losses(report: Report, count: int) -> Tensor:
 
 
 def _on_host(exploration: Exploration, size: int) -> Exploration:
-    """An agent may give its log-spreads as a number, or as a tensor that it goes on training."""
-    spread = exploration.log_spread
-    if spread is not None:
-        spread = np.broadcast_to(torch.as_tensor(spread).numpy(force=True).ravel(), size).astype(np.float32)
+    """An agent may give its `log_spread` as a number, or as a tensor that it goes on training."""
+    log_std = exploration.log_spread
+    if log_std is not None:
+        log_std = np.broadcast_to(torch.as_tensor(log_std).numpy(force=True).ravel(), size).astype(np.float32)
     return Exploration(
-        spread, exploration.spread_weights, float(exploration.action_noise), float(exploration.correlation)
+        log_std, exploration.spread_weights, float(exploration.action_noise), float(exploration.correlation)
     )

@@ -15,7 +15,7 @@ import torch
 
 from populations.networks.layout import Layout
 from populations.networks.protocol import ActionHead
-from portfolio.learner_setup import Maker
+from portfolio.modules.constructor import ModuleConstructor
 from portfolio.modules.frozen import read_frozen, write_frozen
 from portfolio.modules.genes import Genes
 from portfolio.modules.inputs import Inputs
@@ -31,7 +31,7 @@ class ModuleNetwork:
     members and learners have one shape, and migration is a copy.
     """
 
-    maker: Maker
+    maker: ModuleConstructor
     leaves: str
     head: ActionHead
     is_policy: bool = True

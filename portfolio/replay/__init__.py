@@ -1,1 +1,1 @@
-"""The shared store of steps, and the ways to draw from it."""
+"""The shared replay buffer, and the ways to sample from it."""

@@ -1,15 +1,14 @@
-"""A replay buffer for pictures: each part of the observation in its own type, and each frame once."""
+"""A replay buffer for pictures. It stores each frame once, and each part in its own dtype."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from portfolio.backend import Array, Backend
 from portfolio.replay.store import Replay
 
 
 class Column(NamedTuple):
-    """Entries of an observation that hold its last `depth` frames of one part, oldest first."""
+    """The entries of an observation that hold the last `depth` frames of one of its parts, oldest first."""
 
     entries: slice
     depth: int
@@ -21,20 +20,21 @@ class Column(NamedTuple):
 
 
 class FrameReplay(Replay):
-    """It stays on the host, and `steps` holds the actions alone.
+    """Here `steps` holds only the actions.
 
-    A step keeps the newest frame of the observation that it acted on. Older frames are those of the steps
-    before, or the episode's first again. The frame that an episode ends on is kept apart, by its last step.
+    A step stores the newest frame of its observation. The older frames of a stack come from the earlier
+    steps, and at an episode's start they repeat its first frame. An episode's final frame is stored
+    separately.
     """
 
     def __init__(self, capacity: int, columns: list[Column], action_size: int) -> None:
-        super().__init__(Backend(), capacity, 0, action_size)
-        self._columns, self._lead = columns, max(each.depth for each in columns) - 1
-        # Longer than the buffer, since its oldest steps look back too.
-        self._slots = capacity + self._lead
+        super().__init__(capacity, 0, action_size)
+        self._columns, self._history = columns, max(each.depth for each in columns) - 1
+        # There are more frames than steps, since the oldest steps need their earlier frames too.
+        self._slots = capacity + self._history
         self._frames: list[np.ndarray] = [np.zeros((self._slots, each.width), each.dtype) for each in columns]
         self._earlier_steps = np.zeros(capacity, np.int16)
-        self._endings: dict[int, list[np.ndarray]] = {}
+        self._final_frames: dict[int, list[np.ndarray]] = {}
         self.step_bytes = self.bytes_of(columns, action_size)
 
     @staticmethod
@@ -54,7 +54,7 @@ class FrameReplay(Replay):
         pictures = {
             "frames": [each[:-1] for each in newest],
             "endings": [each[-1:] for each in newest],
-            "earlier_steps": np.minimum(np.arange(len(rewards)), self._lead),
+            "earlier_steps": np.minimum(np.arange(len(rewards)), self._history),
         }
         self.extend(self._columns_of(actions, rewards, terminated, producer) | pictures)
 
@@ -69,11 +69,11 @@ class FrameReplay(Replay):
             ring[np.arange(self.written - len(values), self.written) % len(ring)] = values
         for index, step in enumerate(last_steps.tolist()):
             pairs = zip(endings, self._columns, strict=True)
-            self._endings[step] = [values[index].astype(column.dtype) for values, column in pairs]
-        while self._endings and (oldest := next(iter(self._endings))) < self.written - len(self):
-            del self._endings[oldest]
+            self._final_frames[step] = [values[index].astype(column.dtype) for values, column in pairs]
+        while self._final_frames and (oldest := next(iter(self._final_frames))) < self.written - len(self):
+            del self._final_frames[oldest]
 
-    def observations(self, rows: np.ndarray, after: bool = False) -> list[Array]:
+    def observations(self, rows: np.ndarray, after: bool = False) -> list[np.ndarray]:
         shape, rows = rows.shape, rows.ravel()
         steps = self.written - 1 - (self.written - 1 - rows) % self.capacity
         firsts = steps - self._earlier_steps[rows]
@@ -83,7 +83,7 @@ class FrameReplay(Replay):
             wanted = np.maximum(steps[:, None] + after + np.arange(1 - column.depth, 1), firsts[:, None])
             frames = ring.take(wanted % self._slots, axis=0)
             for sample in ending:
-                frames[sample, -1] = self._endings[steps[sample]][index]
+                frames[sample, -1] = self._final_frames[steps[sample]][index]
             parts.append(frames.reshape(*shape, -1))
         return parts
 
@@ -94,7 +94,7 @@ class FrameReplay(Replay):
         )
         slots = np.arange(start - int(earlier[0]), stop) % self._slots
         endings = [
-            self._endings[step] for step in (start + np.flatnonzero(columns["steps_left"] == 1)).tolist()
+            self._final_frames[step] for step in (start + np.flatnonzero(columns["steps_left"] == 1)).tolist()
         ]
         return columns | {
             "frames": [ring[slots] for ring in self._frames],

@@ -6,32 +6,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from portfolio.backend import Array
-from portfolio.replay.rewards import AS_PAID, RewardView
+from portfolio.replay.rewards import RAW_REWARDS, RewardView
 from portfolio.replay.store import Replay
 
 # Maps encoded achieved and desired goals, `[N, size]` each, to N values.
-Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
+GoalFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Goals:
-    """Where an observation holds its goals, and what reaching one is worth.
+    """Where an observation holds its goals, and the functions that give a goal's reward and termination.
 
     Without `terminated`, a relabelled episode ends where and how the real one did.
     """
 
     achieved: slice
     desired: slice
-    reward: Judge
-    terminated: Judge | None = None
+    reward: GoalFunction
+    terminated: GoalFunction | None = None
     reached_reward: float = 0.0
 
 
 class Relabelled(NamedTuple):
-    """New goals `[N, size]` on the buffer's device, and the n-step sums that hold under them."""
+    """New goals `[N, size]`, and the n-step returns for those goals."""
 
-    goals: Array
+    goals: np.ndarray
     returns: np.ndarray
     discounts: np.ndarray
     last_rows: np.ndarray
@@ -44,16 +43,15 @@ def relabel(
     n_step: int,
     gamma: float,
     rng: np.random.Generator,
-    view: RewardView = AS_PAID,
+    view: RewardView = RAW_REWARDS,
 ) -> Relabelled:
-    """Pretend that each of the N rows aimed for what its own step, or a later one, achieved."""
-    xp, left = replay.xp, replay.steps_left.take(rows)
+    """Give each of the N rows a goal that its own step, or a later one in its episode, achieved."""
+    left = replay.steps_left.take(rows)
     ahead = np.arange(n_step)[:, None]
     visited = rows + np.vstack([rng.integers(left), np.minimum(ahead, left - 1)])
     next_observations = replay.steps[:, replay.observation_size + replay.action_size :]
-    reached = next_observations[:, goals.achieved][xp.array(visited % replay.capacity)]
-    on_host = xp.numpy(reached)
-    pairs = on_host[1:].reshape(n_step * len(rows), -1), np.tile(on_host[0], (n_step, 1))
+    reached = next_observations[:, goals.achieved][visited % replay.capacity]
+    pairs = reached[1:].reshape(n_step * len(rows), -1), np.tile(reached[0], (n_step, 1))
 
     if goals.terminated:
         terminal = goals.terminated(*pairs).reshape(n_step, -1)

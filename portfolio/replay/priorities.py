@@ -1,4 +1,4 @@
-"""Proportional priorities (Schaul et al. 2016): one learner's, over the rows of the shared store."""
+"""Proportional prioritised replay (Schaul et al. 2016). Each learner has its own priorities."""
 
 from typing import Any
 
@@ -79,7 +79,7 @@ class Priorities:
         return rows, weights / weights.mean(axis=1, keepdims=True)
 
     def record(self, rows: np.ndarray, errors: np.ndarray) -> None:
-        """Take in the sizes of these rows' errors. Those of a diverged learner are ignored."""
+        """Set these rows' priorities from their absolute errors, unless the learner has diverged."""
         # In float32, so that a checkpoint can hold them exactly in that type.
         priorities = (errors.ravel().astype(np.float32) + _LEAST_ERROR) ** self._exponent
         if np.isfinite(priorities).all():

@@ -1,27 +1,18 @@
-"""Choosing a learner's rows, and summing their rewards."""
+"""Sampling a learner's batches from replay, with their n-step returns."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from portfolio.backend import Array
-from portfolio.learner import ReplaySettings
+from portfolio.options import ReplaySettings
 from portfolio.replay.hindsight import Goals, relabel
 from portfolio.replay.priorities import Priorities
-from portfolio.replay.rewards import AS_PAID, RewardStatistics, RewardView
+from portfolio.replay.rewards import RAW_REWARDS, RewardStatistics, RewardView
 from portfolio.replay.store import Replay
 
 
-class NewGoals(NamedTuple):
-    """The samples at `places` hold `goals` in the entries `desired` of both their observations."""
-
-    places: tuple[np.ndarray, ...]
-    desired: slice
-    goals: Array
-
-
 class Samples(NamedTuple):
-    """One learner's samples, each field `[updates, batch]`. A sample's target follows its `last_rows`."""
+    """Each field is `[updates, batch]`. A target bootstraps from the state after its `last_rows`."""
 
     rows: np.ndarray
     returns: np.ndarray
@@ -31,7 +22,7 @@ class Samples(NamedTuple):
 
 
 class Sampler:
-    """One learner's way of choosing rows. A hindsight share needs `goals`; `producer` marks its own steps."""
+    """Samples by one learner's options. Hindsight needs `goals`, and `producer` marks its own steps."""
 
     def __init__(
         self,
@@ -39,20 +30,19 @@ class Sampler:
         settings: ReplaySettings,
         goals: Goals | None = None,
         producer: int = 0,
-        tally: RewardStatistics | None = None,
+        reward_statistics: RewardStatistics | None = None,
     ) -> None:
         self._replay, self.settings, self.producer = replay, settings, producer
         self._newest, self._newest_at = np.zeros(0, np.intp), -1
         self.goals = goals if settings.hindsight_share else None
-        self._tally = tally
-        self.forget()
+        self._reward_statistics = reward_statistics
+        self.reset_priorities()
 
     @property
     def view(self) -> RewardView:
-        return self._tally.view(self.settings) if self._tally else AS_PAID
+        return self._reward_statistics.view(self.settings) if self._reward_statistics else RAW_REWARDS
 
-    def forget(self) -> None:
-        """Drop what this learner's errors said about the rows."""
+    def reset_priorities(self) -> None:
         exponents = self.settings.priority_exponent, self.settings.importance_exponent
         self.priorities = Priorities(self._replay, *exponents) if exponents[0] else None
 
@@ -69,21 +59,23 @@ class Sampler:
             weights[:, recent:] *= importance
         return rows, weights
 
-    def sample(self, updates: int, batch: int, rng: np.random.Generator) -> tuple[Samples, NewGoals | None]:
-        """Chosen rows with their n-step sums, and the goals that hindsight gave to some of them."""
-        replay, n_step, gamma = self._replay, self.settings.n_step, self.settings.gamma
+    def sample_with_observations(
+        self, updates: int, batch: int, rng: np.random.Generator
+    ) -> tuple[Samples, tuple[list[np.ndarray], list[np.ndarray]]]:
+        """Samples, and the unscaled parts of their observations and of those that they bootstrap from."""
+        replay, n_step, gamma, view = self._replay, self.settings.n_step, self.settings.gamma, self.view
         rows, weights = self.choose(updates, batch, rng)
-        view = self.view
         samples = Samples(rows, *n_step_returns(replay, rows, n_step, gamma, view), weights)
-        if not self.goals:
-            return samples, None
-        places = np.nonzero(rng.random(rows.shape) < self.settings.hindsight_share)
-        if not len(places[0]):
-            return samples, None
-        new = relabel(replay, self.goals, rows[places], n_step, gamma, rng, view)
-        samples.returns[places], samples.discounts[places] = new.returns, new.discounts
-        samples.last_rows[places] = new.last_rows
-        return samples, NewGoals(places, self.goals.desired, new.goals)
+        new = None
+        if self.goals and (is_relabelled := rng.random(rows.shape) < self.settings.hindsight_share).any():
+            new = relabel(replay, self.goals, rows[is_relabelled], n_step, gamma, rng, view)
+            samples.returns[is_relabelled], samples.discounts[is_relabelled] = new.returns, new.discounts
+            samples.last_rows[is_relabelled] = new.last_rows
+        observations = replay.observations(rows), replay.observations(samples.last_rows, after=True)
+        if self.goals and new:
+            for (whole,) in observations:  # only pictures come in several parts, and they have no goals
+                whole[is_relabelled, self.goals.desired] = new.goals
+        return samples, observations
 
     def _newest_rows(self) -> np.ndarray:
         """Newest first. A learner that has no steps of its own takes everyone's."""
@@ -98,9 +90,9 @@ class Sampler:
 
 
 def n_step_returns(
-    replay: Replay, rows: np.ndarray, n_step: int, gamma: float, view: RewardView = AS_PAID
+    replay: Replay, rows: np.ndarray, n_step: int, gamma: float, view: RewardView = RAW_REWARDS
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Discounted reward sums, the discounts of what follows, and the last row of each sum.
+    """Discounted sums of rewards, the discount of the value that follows each, and the last row of each sum.
 
     A sum stops at its episode's end. Only a terminal state, never a time limit, stops bootstrapping.
     """

@@ -1,4 +1,4 @@
-"""One ring of raw steps that all learners share."""
+"""The replay buffer that all learners share: a ring of steps, with unscaled observations."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from portfolio.backend import Array, Backend
-
 POPULATION = -1
 _SEARCH_ROWS = 32_768
 
 
 class Trajectory(NamedTuple):
-    """An episode. Replay keeps all but its `notes`, which only its producer gets."""
+    """An episode. Replay stores all but its `notes`, which go only to the learner that played it."""
 
     observations: np.ndarray
     actions: np.ndarray
@@ -30,18 +28,21 @@ def redistributed_rewards(rewards: np.ndarray) -> np.ndarray:
 
 
 class Replay:
-    """Whole episodes go in, so the steps that follow a row in its episode are always still there.
+    """Episodes are added whole and the oldest steps go first, so a step's successors are always present.
 
-    Observations and actions live on the backend's device. What index arithmetic needs stays on the
-    host: `rewards`, `spread_rewards`, `steps_left` (this one included), `terminal` (the episode ends
-    in a true terminal state) and `producer` (a learner's index, or POPULATION).
+    Beside `steps` and `rewards`, it has these columns:
+
+    - `spread_rewards`: the episode's return, redistributed evenly over its steps.
+    - `steps_left`: the steps to the end of the episode, this one included.
+    - `terminal`: whether the episode ends in a terminal state, and not by a time limit.
+    - `producer`: the index of the learner that played the episode, or POPULATION.
     """
 
-    def __init__(self, xp: Backend, capacity: int, observation_size: int, action_size: int) -> None:
-        self.xp, self.capacity, self.written = xp, capacity, 0
+    def __init__(self, capacity: int, observation_size: int, action_size: int) -> None:
+        self.capacity, self.written = capacity, 0
         self.observation_size, self.action_size = observation_size, action_size
         # Observation, action and next observation side by side: one cache miss fetches a step.
-        self.steps: Array = xp.zeros(capacity, 2 * observation_size + action_size)
+        self.steps = np.zeros((capacity, 2 * observation_size + action_size), np.float32)
         self.rewards = np.zeros(capacity, np.float32)
         self.spread_rewards = np.zeros(capacity, np.float32)
         self.steps_left = np.zeros(capacity, np.int32)
@@ -74,8 +75,8 @@ class Replay:
     ) -> dict[str, Any]:
         length = len(rewards)
         labels = {"terminal": np.full(length, terminated), "producer": np.full(length, producer)}
-        pay = {"rewards": rewards, "spread_rewards": redistributed_rewards(np.asarray(rewards))}
-        return {"steps": steps, "steps_left": np.arange(length, 0, -1), **pay, **labels}
+        both_rewards = {"rewards": rewards, "spread_rewards": redistributed_rewards(np.asarray(rewards))}
+        return {"steps": steps, "steps_left": np.arange(length, 0, -1), **both_rewards, **labels}
 
     def extend(self, columns: dict[str, Any]) -> None:
         length = len(columns["rewards"])
@@ -84,22 +85,17 @@ class Replay:
             start = (self.written + done) % self.capacity
             count = min(length - done, self.capacity - start)
             for name, values in columns.items():
-                piece = values[done : done + count]
-                getattr(self, name)[start : start + count] = (
-                    self.xp.array(piece) if name == "steps" else piece
-                )
+                getattr(self, name)[start : start + count] = values[done : done + count]
             done += count
         self.written += length
 
-    def observations(self, rows: np.ndarray, after: bool = False) -> list[Array]:
-        """Copies of what these steps acted on, or led to, as parts to be laid side by side."""
+    def observations(self, rows: np.ndarray, after: bool = False) -> list[np.ndarray]:
+        """Copies of the observations before these steps, or `after` them, as parts to be concatenated."""
         start = (self.observation_size + self.action_size) * after
-        return [self.steps[self.xp.array(rows), start : start + self.observation_size]]
+        return [self.steps[rows, start : start + self.observation_size]]
 
-    def actions(self, rows: np.ndarray) -> Array:
-        return self.steps[
-            self.xp.array(rows), self.observation_size : self.observation_size + self.action_size
-        ]
+    def actions(self, rows: np.ndarray) -> np.ndarray:
+        return self.steps[rows, self.observation_size : self.observation_size + self.action_size]
 
     def newest_rows(self, count: int, producer: int | None = None) -> np.ndarray:
         """The rows of up to `count` steps, newest first: of one producer, or of all."""
@@ -122,8 +118,7 @@ class Replay:
         return values.take(rows[..., None] + np.arange(width), mode="wrap")
 
     def read(self, start: int, stop: int) -> dict[str, Any]:
-        """Copies of the steps numbered `start` to `stop` since the run began, in `extend`'s form."""
+        """Copies of the steps numbered `start` to `stop` since the run began, as `extend` takes them."""
         rows = np.arange(start, stop) % self.capacity
-        names = ("rewards", "spread_rewards", "steps_left", "terminal", "producer")
-        columns = {name: getattr(self, name)[rows] for name in names}
-        return {"steps": self.xp.numpy(self.xp.take(self.steps, self.xp.array(rows))), **columns}
+        names = ("steps", "rewards", "spread_rewards", "steps_left", "terminal", "producer")
+        return {name: getattr(self, name)[rows] for name in names}

@@ -1,4 +1,4 @@
-"""Runs of steps from one episode, for networks with memory (Kapturowski et al. 2019)."""
+"""Sequences of steps from one episode, for recurrent networks (Kapturowski et al. 2019)."""
 
 from typing import NamedTuple
 
@@ -8,22 +8,22 @@ from portfolio.replay.sampling import Sampler, Samples, n_step_returns
 from portfolio.replay.store import Replay
 
 
-class Runs(NamedTuple):
-    """`rows` is `[runs, steps]`, and a short run repeats its last row.
+class Sequences(NamedTuple):
+    """`rows` is `[sequences, steps]`, and a short sequence repeats its last row.
 
-    Each of the `samples` is in the run `run`. Its observation is at `place`, and its target's at
-    `next_place`, where place 0 is before the run's first step.
+    Each of the `samples` is in the row `sequence` of `rows`. Its observation is at `position`, and its
+    target's at `next_position`, where position 0 is before the sequence's first step.
     """
 
     rows: np.ndarray
     samples: Samples
-    run: np.ndarray
-    place: np.ndarray
-    next_place: np.ndarray
+    sequence: np.ndarray
+    position: np.ndarray
+    next_position: np.ndarray
 
 
-def sample_runs(replay: Replay, sampler: Sampler, batch: int, rng: np.random.Generator) -> Runs:
-    """Windows round chosen rows, each after its burn-in, and with what its n-step targets need."""
+def sample_sequences(replay: Replay, sampler: Sampler, batch: int, rng: np.random.Generator) -> Sequences:
+    """A window around each chosen row, with its burn-in and the later steps that its targets need."""
     settings = sampler.settings
     window, burn_in = settings.window, settings.burn_in
     (anchors,), (weights,) = sampler.choose(1, max(1, batch // window), rng)
@@ -32,21 +32,23 @@ def sample_runs(replay: Replay, sampler: Sampler, batch: int, rng: np.random.Gen
         np.asarray(replay.steps_left.take(anchors)),
     )
     # From here on, steps are counted from the anchor.
-    lead = rng.integers(window, size=len(anchors))
+    offset = rng.integers(window, size=len(anchors))
     start, first, stop = (
-        -np.minimum(lead + burn_in, behind),
-        -np.minimum(lead, behind),
-        np.minimum(window - lead, left),
+        -np.minimum(offset + burn_in, behind),
+        -np.minimum(offset, behind),
+        np.minimum(window - offset, left),
     )
     length = (np.minimum(stop - 1 + settings.n_step, left) - start).max()
     steps = start[:, None] + np.arange(length)
     rows = (anchors[:, None] + np.minimum(steps, left[:, None] - 1)) % replay.capacity
 
-    run, place = np.nonzero((steps >= first[:, None]) & (steps < stop[:, None]))
-    trained = rows[run, place]
+    sequence, position = np.nonzero((steps >= first[:, None]) & (steps < stop[:, None]))
+    trained = rows[sequence, position]
     sums = n_step_returns(replay, trained, settings.n_step, settings.gamma, sampler.view)
-    samples = Samples(trained, *sums, weights[run] / weights[run].sum())
-    return Runs(rows, samples, run, place, place + 1 + (samples.last_rows - trained) % replay.capacity)
+    samples = Samples(trained, *sums, weights[sequence] / weights[sequence].sum())
+    return Sequences(
+        rows, samples, sequence, position, position + 1 + (samples.last_rows - trained) % replay.capacity
+    )
 
 
 def _steps_behind(replay: Replay, rows: np.ndarray, most: int) -> np.ndarray:

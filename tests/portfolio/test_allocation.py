@@ -13,12 +13,12 @@ from tests.runs import log, tiny
 
 
 def slot_shares(allocator, means, deviation, rounds=200):
-    rng, dealt = np.random.default_rng(0), Counter()
+    rng, allocated = np.random.default_rng(0), Counter()
     for _ in range(rounds):
         learners = allocator.allocate(10)
-        dealt.update(learners)
+        allocated.update(learners)
         allocator.record([(each, rng.normal(means[each], deviation)) for each in learners])
-    return [dealt[each] / (10 * rounds) for each in range(len(means))]
+    return [allocated[each] / (10 * rounds) for each in range(len(means))]
 
 
 def test_slots_and_updates_move_to_the_better_learner_and_back():
@@ -102,7 +102,7 @@ def shares_after(allocator, returns):
     """Each round, every learner earns its entry of `returns` and 1000 updates are shared out."""
     for each in returns:
         allocator.record(list(enumerate(each)))
-        allocator.charge(1000 * allocator.update_shares())
+        allocator.record_updates(1000 * allocator.update_shares())
     return allocator.update_shares()
 
 
@@ -120,7 +120,7 @@ def test_the_first_returns_hardly_move_the_updates():
 def test_a_reset_learner_is_not_charged_with_its_former_plateau():
     allocator = Ucb(2)
     shares_after(allocator, [(100, 100)] * 40)
-    allocator.forget(0)
+    allocator.reset(0)
     assert shares_after(allocator, [(100, 100)])[0] > 0.8
 
 

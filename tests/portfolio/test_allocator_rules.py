@@ -46,7 +46,7 @@ def test_a_faulty_episode_counts_as_the_worst_return_once_there_is_one():
 def test_a_reset_learners_value_is_the_plain_mean_of_its_new_returns():
     allocator = Ucb(1)
     allocator.record([(0, 100.0)] * 10)
-    allocator.forget(0)
+    allocator.reset(0)
     allocator.record([(0, 10.0), (0, 20.0)])
     assert allocator.values[0] == 15
 
@@ -70,7 +70,7 @@ def test_an_untried_learner_gets_as_many_updates_as_the_best():
 def test_a_stall_costs_twice_the_square_of_the_fruitless_share():
     allocator = Ucb(2, temperature=1, floor=0)
     allocator.record([(0, 1.0), (1, 1.0)] * 20)
-    allocator.charge(np.array([1500, 0]))  # half of these and the 1500 of grace
+    allocator.record_updates(np.array([1500, 0]))  # half of these and the 1500 of grace
     assert allocator.update_shares() == proportions(e ** (-2 * 0.5**2), 1)
 
 
@@ -84,23 +84,23 @@ def test_a_restored_allocator_still_forgets_all_but_the_last_40_returns():
 
 def fruitless_after(plateaus, *values):
     for value in values:
-        plateaus.note(0, value)
-    return plateaus.fruitless_shares()[0]
+        plateaus.record_value(0, value)
+    return plateaus.stalled_shares()[0]
 
 
 def test_a_record_has_to_pass_the_last_by_three_percent_of_the_whole_gain():
     plateaus = Plateaus(1)
     assert fruitless_after(plateaus, 100, 200) == 0
-    plateaus.charge(np.array([500]))
+    plateaus.record_updates(np.array([500]))
     assert fruitless_after(plateaus, 202.9) == 500 / (500 + 1500)
     assert fruitless_after(plateaus, 203.1) == 0
 
 
 def test_a_reset_learner_need_not_pass_its_former_record():
     plateaus = Plateaus(1)
-    plateaus.note(0, 1000)
-    plateaus.charge(np.array([9000]))
-    plateaus.forget(0)
-    plateaus.charge(np.array([500]))
+    plateaus.record_value(0, 1000)
+    plateaus.record_updates(np.array([9000]))
+    plateaus.reset(0)
+    plateaus.record_updates(np.array([500]))
     assert fruitless_after(plateaus, 5) == 0.25
     assert fruitless_after(plateaus, 6) == 0

@@ -19,7 +19,7 @@ def test_it_lags_a_steady_drift_by_its_share_and_smooths_jitter(burst):
 def test_after_forgetting_it_starts_from_the_next_policy():
     average = Average(0.5)
     average.add(np.full(2, np.nan), 100)
-    average.forget()
+    average.reset()
     average.add(np.ones(2), 1)
     assert average.genome.tolist() == [1, 1]
 

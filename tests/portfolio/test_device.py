@@ -1,7 +1,6 @@
 """Learners on a torch device. `cpu:0` takes the path that a GPU takes; the CUDA cases need a real one."""
 
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -13,12 +12,11 @@ from erl.cli import main
 from erl.hybrid.build.engine import assemble
 from portfolio.table import CONTINUOUS, DISCRETE
 from tests.own_torch import Busy, Reinforce
-from tests.portfolio.oracles import unscaled
+from tests.portfolio.learners import unscaled
 from tests.runs import assert_same_run, log, tiny
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 on_each_device = pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
-on_each_kernel = pytest.mark.parametrize("kernel", ["numpy", "torch"])
 LEARNERS = [("Pendulum-v1", name) for name in CONTINUOUS] + [("CartPole-v1", name) for name in DISCRETE]
 OFF_POLICY = [
     (env, name) for env, name in LEARNERS if "tau" in (CONTINUOUS | DISCRETE)[name].settings_type.model_fields
@@ -28,7 +26,7 @@ READS = {"cpu", "item", "tolist", "__bool__", "__float__", "__int__", "__index__
 CONVERSIONS = {"tensor", "as_tensor", "new_tensor"}
 
 
-class Watch(TorchFunctionMode):
+class DeviceUse(TorchFunctionMode):
     """Counts reads of the device, and notes NumPy operands, which only a tensor on the CPU would accept."""
 
     def __init__(self):
@@ -60,7 +58,6 @@ def small(out, **changes):
 
 
 @on_each_device
-@on_each_kernel
 @pytest.mark.parametrize(
     "settings",
     [
@@ -75,9 +72,8 @@ def small(out, **changes):
     ],
     ids=["continuous", "discrete", "hindsight"],
 )
-def test_every_learner_trains_with_no_host_array_among_its_tensors(tmp_path, device, kernel, settings):
-    settings = settings | {"kernel": kernel}
-    with Watch() as watch:
+def test_every_learner_trains_with_no_host_array_among_its_tensors(tmp_path, device, settings):
+    with DeviceUse() as watch:
         run = erl.train(small(tmp_path, device=device, allocator="uniform", rollouts=5, **settings))
     assert watch.calls and not watch.mixed
     learners = log(tmp_path, "learners").groupby("learner")
@@ -107,7 +103,7 @@ def test_more_updates_wait_for_the_device_no_more_often(device, env, name):
     for priorities in (0, 1):
         update = filled_portfolio(env, f"{name},priority_exponent={priorities}", device)
         for count in (16, 96):
-            with Watch() as watch:
+            with DeviceUse() as watch:
                 update(count)
             reads[priorities, count] = watch.reads
     assert reads[0, 96] == reads[0, 16] > 0
@@ -116,10 +112,9 @@ def test_more_updates_wait_for_the_device_no_more_often(device, env, name):
 
 
 @on_each_device
-@on_each_kernel
-def test_a_stopped_run_resumes_to_the_same_bytes(tmp_path, device, kernel):
-    erl.train(small(tmp_path / "whole", device=device, kernel=kernel))
-    assert not erl.train(small(tmp_path / "broken", device=device, kernel=kernel, time_limit=1e-9)).finished
+def test_a_stopped_run_resumes_to_the_same_bytes(tmp_path, device):
+    erl.train(small(tmp_path / "whole", device=device))
+    assert not erl.train(small(tmp_path / "broken", device=device, time_limit=1e-9)).finished
     assert not erl.resume(tmp_path / "broken", time_limit=1e-9).finished
     erl.resume(tmp_path / "broken")
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
@@ -127,11 +122,10 @@ def test_a_stopped_run_resumes_to_the_same_bytes(tmp_path, device, kernel):
 
 @on_each_device
 @pytest.mark.parametrize("direction", [1, -1], ids=["to the device", "from the device"])
-@on_each_kernel
-def test_a_checkpoint_moves_between_devices(tmp_path, device, kernel, direction):
+def test_a_checkpoint_moves_between_devices(tmp_path, device, direction):
     first, second = ("cpu", device)[::direction]
     stays, moves = tmp_path / "stays", tmp_path / "moves"
-    settings = {"learners": ["sac", "td3"], "allocator": "uniform", "kernel": kernel}
+    settings = {"learners": ["sac", "td3"], "allocator": "uniform", "kernel": "torch"}
     erl.train(small(stays, device=first, time_limit=1e-9, **settings))
     assert not erl.resume(stays, time_limit=1e-9).finished
     assert log(stays)["updates"].iloc[-1] > 0
@@ -160,8 +154,17 @@ def test_a_compiled_run_moves_to_a_device_and_back_with_all_its_state(tmp_path, 
     assert len(here.train(unscaled(3), np.random.default_rng)) == 3
     there.restore(here.state())
     back.restore(there.state())
-    np.testing.assert_equal(back.state(), here.state())
-    assert there.update_cost() == here.update_cost()
+    for restored, original in zip(back.learners, here.learners, strict=True):
+        for name, part in original.parts.items():
+            other = restored.parts[name]
+            np.testing.assert_equal(
+                (other.weights, other.target, other.steps), (part.weights, part.target, part.steps)
+            )
+            # torch holds the moments with a factor, which rounds them.
+            np.testing.assert_allclose(other.first_moment, part.first_moment, rtol=2e-7)
+            np.testing.assert_allclose(other.second_moment, part.second_moment, rtol=2e-7)
+    np.testing.assert_equal(back.learners[1].state()["priorities"], here.learners[1].state()["priorities"])
+    assert there.spent() == pytest.approx(here.spent())
 
     assert erl.resume(tmp_path, device=device, time_limit=1e-9).config.kernel == "compiled"
     assert erl.resume(tmp_path, device="cpu").finished
@@ -173,14 +176,6 @@ def test_a_device_that_is_not_there_is_refused(tmp_path, capsys, device):
     message = capsys.readouterr().err
     assert f"{device!r} is not available" in message and "--device cpu" in message
     assert not (tmp_path / "run").exists()
-
-
-def test_without_torch_the_extra_is_named_and_a_run_still_moves_to_the_cpu(tmp_path, monkeypatch):
-    erl.train(small(tmp_path, device="cpu:0", time_limit=1e-9))
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(erl.InputError, match=r"needs torch.*\[torch\]"):
-        erl.resume(tmp_path)
-    assert erl.resume(tmp_path, device="cpu").finished
 
 
 @on_each_device
@@ -196,14 +191,23 @@ def test_without_torch_the_extra_is_named_and_a_run_still_moves_to_the_cpu(tmp_p
             "network": "gru",
             "learners": ["sac,priority_exponent=1", "td3,precision=bf16", "ppo,steps=20,epochs=1"],
         },
+        {"env": "erl/Catch-v0", "learners": ["rainbow,atoms=5", "a2c,critic_steps=1"]},
+        {"network": "gru", "learners": ["d4pg,atoms=5", "a2c,critic_steps=1"]},
         {"network": Busy, "learners": ["sac"]},
         {"env": "CartPole-v1", "network": "lstm", "learners": [Reinforce, "dqn"]},
     ],
-    ids=["pictures", "memory", "dropout", "own learner"],
+    ids=[
+        "pictures",
+        "memory",
+        "rainbow and a2c on pictures",
+        "d4pg and a2c with memory",
+        "dropout",
+        "own learner",
+    ],
 )
 def test_modules_learn_and_act_on_a_device_and_the_run_moves_to_the_cpu(tmp_path, device, settings):
     config = small(tmp_path, device=device, acting_device=device, frames=300, allocator="uniform", **settings)
-    with Watch() as watch:
+    with DeviceUse() as watch:
         run = erl.train(config)
     assert not watch.mixed and log(tmp_path, "learners").groupby("learner")["updates"].max().all()
     assert not log(tmp_path, "learners").resets.any()
@@ -214,13 +218,18 @@ def test_modules_learn_and_act_on_a_device_and_the_run_moves_to_the_cpu(tmp_path
 
 @on_each_device
 @pytest.mark.parametrize("network", ["plain", "gru"])
-@pytest.mark.parametrize("direction", [1, -1], ids=["replay on the host", "replay on the device"])
+@pytest.mark.parametrize("direction", [1, -1], ids=["the others on the host", "the others on the device"])
 def test_a_learner_lives_on_its_own_device_until_a_resume_names_one_for_all(
     tmp_path, device, network, direction
 ):
     shared, own = ("cpu", device)[::direction]
     config = small(
-        tmp_path, device=shared, network=network, learners=[f"sac,device={own}", "td3"], frames=300
+        tmp_path,
+        device=shared,
+        network=network,
+        kernel="torch",
+        learners=[f"sac,device={own}", "td3"],
+        frames=300,
     )
     learner = assemble(config).portfolio.learners[0]
     assert {each.device.type for each in learner.agent.parameters()} == {torch.device(own).type}

@@ -1,5 +1,6 @@
-"""Compiled equals plain, and NumPy equals plain: whole bursts, from the buffer to Adam's moments."""
+"""The kernel equals the torch form over several updates, from sampling the buffer to Adam's moments."""
 
+import copy
 from dataclasses import replace
 from itertools import count
 
@@ -8,48 +9,56 @@ import pytest
 
 from populations.networks.normaliser import Scaling
 from populations.networks.protocol import ActionHead
+from portfolio.kernel.compiled_learner import CompiledLearner
 from portfolio.replay.hindsight import Goals
-from tests.portfolio.oracles import DEVICES, flat, learners_of, make_setup, observed, random_observations
+from tests.portfolio.learners import (
+    DEVICES,
+    adam_states,
+    learners_of,
+    make_setup,
+    observed,
+    random_observations,
+)
 
 UPDATES = 6
 BOX, SINGLE, FACTORED = ActionHead(3), ActionHead(1, (4,)), ActionHead(3, (2, 4, 3))
 MASKED = ActionHead(3, (2, 4, 3), mask_at=2)
-BOLD = {"learning_rate": 3e-3, "tau": 0.3, "max_grad_norm": 0.05}
+LARGE_STEPS = {"learning_rate": 3e-3, "tau": 0.3, "max_grad_norm": 0.05}
 RECENT = {"n_step": 7, "gamma": 0.9, "recent_share": 0.4, "recent_steps": 45}
 # Widths and batches on both sides of a register's and a panel's size. A capacity of 130 makes the ring wrap.
 ODD = {"hidden": (67, 5, 17), "critic_hidden": (131,), "batch": 70, "capacity": 130}
 LARGE = {"hidden": (64, 64), "critic_hidden": (64, 33, 48), "batch": 128}
-LEAST = {"hidden": (1,), "critic_hidden": (3,), "batch": 1}
+SMALLEST = {"hidden": (1,), "critic_hidden": (3,), "batch": 1}
 LINEAR = {"hidden": (), "critic_hidden": (), "batch": 65}
-UNITLESS = {"normalize_rewards": True, "gamma": 0.9}
+NORMALISED = {"normalize_rewards": True, "gamma": 0.9}
 CASES = {
     "td3": ("td3", BOX, {}, {}),
-    "td3 bold": ("td3", BOX, BOLD | {"target_noise": 1.0, "target_noise_clip": 0.9}, LARGE),
+    "td3 large steps": ("td3", BOX, LARGE_STEPS | {"target_noise": 1.0, "target_noise_clip": 0.9}, LARGE),
     "td3 three critics": ("td3", ActionHead(7), RECENT | {"critics": 3, "policy_delay": 3}, ODD),
     "td3 own steps": ("td3", BOX, RECENT | {"recent_own": True, "actor_learning_rate": 1e-4}, ODD),
     "td3 priorities": ("td3", BOX, RECENT | {"priority_exponent": 1}, ODD),
-    "td3 spread": ("td3", BOX, RECENT | UNITLESS | {"spread": "on"}, ODD),
-    "td3 layer norm": ("td3", BOX, BOLD | {"layer_norm": True}, LARGE),
+    "td3 redistributed": ("td3", BOX, RECENT | NORMALISED | {"spread": "on"}, ODD),
+    "td3 layer norm": ("td3", BOX, LARGE_STEPS | {"layer_norm": True}, LARGE),
     "sac layer norm": ("sac", BOX, {"layer_norm": True}, LARGE),
     "sac odd layer norm": ("sac", ActionHead(9), {"layer_norm": True, "policy_delay": 1}, ODD),
     "ddpg": ("ddpg", ActionHead(1), {}, LINEAR),
     "sac": ("sac", BOX, {}, LARGE),
-    "sac bold": ("sac", BOX, BOLD | {"alpha": 2.0, "target_entropy": 1.0}, {}),
+    "sac large steps": ("sac", BOX, LARGE_STEPS | {"alpha": 2.0, "target_entropy": 1.0}, {}),
     "sac undelayed": ("sac", ActionHead(9), RECENT | {"policy_delay": 1, "alpha_learning_rate": 0.1}, ODD),
-    "sac least": ("sac", ActionHead(1), {}, LEAST),
+    "sac least": ("sac", ActionHead(1), {}, SMALLEST),
     "sac hindsight": ("sac", BOX, {"hindsight_share": 0.6, "n_step": 2}, ODD),
-    "sac unitless": ("sac", BOX, UNITLESS | {"n_step": 3}, {}),
-    "sac unitless hindsight": ("sac", BOX, UNITLESS | {"hindsight_share": 0.6}, {}),
+    "sac normalised": ("sac", BOX, NORMALISED | {"n_step": 3}, {}),
+    "sac normalised hindsight": ("sac", BOX, NORMALISED | {"hindsight_share": 0.6}, {}),
     "discrete sac": ("sac", SINGLE, {"policy_delay": 1, "alpha": 2.0}, LARGE),
-    "discrete sac factored": ("sac", FACTORED, BOLD | RECENT | {"entropy_share": 0.999}, ODD),
+    "discrete sac factored": ("sac", FACTORED, LARGE_STEPS | RECENT | {"entropy_share": 0.999}, ODD),
     "discrete sac masked": ("sac", MASKED, {"alpha_learning_rate": 0.1, "priority_exponent": 0.5}, ODD),
     "discrete sac wide": ("sac", ActionHead(1, (70,), mask_at=0), {}, {}),
-    "dqn": ("dqn", SINGLE, {"tau": 0.5}, LEAST),
-    "dqn unitless": ("dqn", SINGLE, UNITLESS, {}),
-    "dqn double": ("dqn", FACTORED, BOLD | {"double": True}, LARGE),
+    "dqn": ("dqn", SINGLE, {"tau": 0.5}, SMALLEST),
+    "dqn normalised": ("dqn", SINGLE, NORMALISED, {}),
+    "dqn double": ("dqn", FACTORED, LARGE_STEPS | {"double": True}, LARGE),
     "dqn dueling": ("dqn", FACTORED, RECENT | {"dueling": True, "tau": 1.0}, LINEAR),
     "dqn masked": ("dqn", MASKED, {"n_step": 2}, {}),
-    "dqn masked double dueling": ("dqn", MASKED, BOLD | {"double": True, "dueling": True}, ODD),
+    "dqn masked double dueling": ("dqn", MASKED, LARGE_STEPS | {"double": True, "dueling": True}, ODD),
     "dqn hindsight": ("dqn", SINGLE, {"hindsight_share": 0.8, "priority_exponent": 0.6}, {}),
 }
 GOALS = Goals(slice(0, 2), slice(3, 5), lambda achieved, desired: -np.abs(achieved - desired).sum(1))
@@ -63,7 +72,7 @@ def split_mix(key, index):
 
 
 class KernelDraws:
-    """A generator that gives a plain learner the rows and the noise that `random.h` gives the kernel."""
+    """A generator that gives a torch learner the rows and the noise that `random.h` gives the kernel."""
 
     ROWS, TARGET, ACTOR = range(3)
 
@@ -104,88 +113,91 @@ def scaling_for(head):
     return Scaling(*columns)
 
 
-def arrays_of(agent):
-    """A plain agent's weights and moments, in the names and the units of the other forms."""
-    moments = {}
-    for member in vars(agent).values():
-        moments |= getattr(member, "state", {})
-    readers = {
-        "": lambda parameter: parameter,
-        "_mean": lambda parameter: moments[parameter]["exp_avg"] / 0.1,
-        "_square": lambda parameter: moments[parameter]["exp_avg_sq"] / 0.001,
-    }
-    arrays = {}
-    for suffix, read in readers.items():
-        arrays[f"actor{suffix}"] = [flat(agent.actor.inner, read)]
-        if hasattr(agent, "critics"):
-            arrays[f"critic{suffix}"] = [flat(critic.inner, read) for critic in agent.critics.heads]
-        if hasattr(agent, "log_alpha"):
-            arrays[f"log_alpha{suffix}"] = [[read(agent.log_alpha).item()]]
-    if hasattr(agent, "target_actor"):
-        arrays["actor_target"] = [flat(agent.target_actor.inner)]
-    if hasattr(agent, "target_critics"):
-        arrays["critic_target"] = [flat(critic.inner) for critic in agent.target_critics.heads]
-    return arrays
-
-
-def assert_agree(fast, plain, measured, expected, setup, learning_rate):
+def assert_agree(compiled, in_torch, measured, expected, setup, learning_rate):
     assert measured == pytest.approx(expected, rel=1e-3, abs=1e-5)
-    state, arrays = fast.state(), arrays_of(plain.agent)
-    assert set(arrays) == {name for name in state["arrays"] if not name.endswith(("_steps", "_range"))}
-    for name, values in arrays.items():
+    state, weights = compiled.state(), in_torch.state()["weights"]
+    assert state["weights"].keys() == weights.keys()
+    for name, values in weights.items():
         # Adam turns the rounding of a tiny gradient into a share of its step, so that sets the scale.
-        is_moment = name.endswith(("_mean", "_square"))
-        tolerance = 1e-3 * np.abs(values).max() if is_moment else 0.005 * learning_rate
-        np.testing.assert_allclose(state["arrays"][name], values, rtol=1e-6, atol=tolerance, err_msg=name)
+        np.testing.assert_allclose(state["weights"][name], values, 1e-6, 0.005 * learning_rate, err_msg=name)
+    moments, expected_moments = adam_states(compiled), adam_states(in_torch)
+    assert moments.keys() == expected_moments.keys() != set()
+    for key, values in expected_moments.items():
+        largest = max(
+            np.abs(each).max() for other, each in expected_moments.items() if other[::2] == key[::2]
+        )
+        np.testing.assert_allclose(moments[key], values, rtol=1e-6, atol=1e-3 * largest, err_msg=str(key))
     if state["priorities"]:
-        leaves = plain.state()["priorities"]["leaves"]
+        leaves = in_torch.state()["priorities"]["leaves"]
         np.testing.assert_allclose(state["priorities"]["leaves"], leaves, rtol=1e-3, atol=1e-3)
 
     head, rng = setup.network.head, np.random.default_rng(0)
     actions = setup.replay.read(192, 200)["steps"][:, observed(head) :][:, : head.size]
     states = random_observations(head, rng, actions)
-    np.testing.assert_allclose(fast.value(states, actions), plain.value(states, actions), atol=1e-4)
-    np.testing.assert_allclose(fast.genome(), plain.genome(), atol=0.005 * learning_rate)
-    noise, plain_noise = (vars(each.actor(None).exploration) for each in (fast, plain))
-    for name, value in plain_noise.items():
+    np.testing.assert_allclose(compiled.value(states, actions), in_torch.value(states, actions), atol=1e-4)
+    np.testing.assert_allclose(compiled.genome(), in_torch.genome(), atol=0.005 * learning_rate)
+    noise, torch_noise = (vars(each.actor(None).exploration) for each in (compiled, in_torch))
+    for name, value in torch_noise.items():
         assert noise[name] == (None if value is None else pytest.approx(value, abs=1e-4))
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize(("kernel", "device"), [("compiled", "cpu"), *(("numpy", each) for each in DEVICES)])
-def test_a_fast_form_equals_the_plain_one(kernel, device, case):
+def both_forms(case, device="cpu"):
     name, head, options, sizes = CASES[case]
-    setup, scaling = replace(make_setup(head, device, **sizes), goals=GOALS), scaling_for(head)
-    # The second learner has other options, which a stack must keep apart.
-    rows = [options, options | {"learning_rate": 1e-4, "tau": 0.001, "gamma": 0.5}]
-    fast, plain = (learners_of(name, rows, setup, each) for each in (kernel, "torch"))
-    first = fast[0].genome()
-    for row, settings in enumerate(rows):
-        fast[row].assign(UPDATES, scaling, np.random.default_rng(row))
-        rng = np.random.default_rng(row)
-        plain[row].assign(UPDATES, scaling, KernelDraws(rng, name, settings) if kernel == "compiled" else rng)
-    for row, settings in enumerate(rows):
-        rate = max(settings.get("learning_rate", 1e-3), 1e-3)
-        assert_agree(fast[row], plain[row], fast[row].train(), plain[row].train(), setup, rate)
-    assert np.abs(fast[0].genome() - first).max() > 1e-4
+    setup = replace(make_setup(head, **sizes), goals=GOALS)
+    (compiled,) = learners_of(name, [options], setup, "compiled")
+    (in_torch,) = learners_of(name, [options], replace(setup, device=device), "torch")
+    assert isinstance(compiled, CompiledLearner) and not isinstance(in_torch, CompiledLearner)
+    return compiled, in_torch, setup
 
 
-@pytest.mark.parametrize("kernel", ["compiled", "numpy"])
-def test_they_agree_where_the_spread_is_clipped_and_actions_saturate(kernel):
-    setup, scaling = make_setup(BOX), scaling_for(BOX)
-    (fast,), (plain,) = (learners_of("sac", [{}], setup, each) for each in (kernel, "torch"))
-    biases = np.float32([20, 0, -1, -1, -9, 4])
-    setup.blueprints.policy(3).matrices(fast.stack.arrays["actor"][0, 0])[-1][:, 0] = biases
-    plain.agent.actor.inner[-1].bias.detach().numpy()[:] = biases
-    fast.assign(UPDATES, scaling, np.random.default_rng(0))
-    rng = np.random.default_rng(0)
-    plain.assign(UPDATES, scaling, KernelDraws(rng, "sac", {}) if kernel == "compiled" else rng)
-    assert fast.train() == pytest.approx(plain.train(), rel=0.01)
+def train_on_the_same_draws(compiled, in_torch, name, options, seed=0):
+    scaling = scaling_for(compiled.head)
+    compiled.assign(UPDATES, scaling, np.random.default_rng(seed))
+    in_torch.assign(UPDATES, scaling, KernelDraws(np.random.default_rng(seed), name, options))
+    return compiled.train(), in_torch.train()
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_kernel_equals_the_torch_form(device, case):
+    (name, _, options, _), (compiled, in_torch, setup) = CASES[case], both_forms(case, device)
+    initial = compiled.genome()
+    measured = train_on_the_same_draws(compiled, in_torch, name, options)
+    assert_agree(compiled, in_torch, *measured, setup, options.get("learning_rate", 1e-3))
+    assert np.abs(compiled.genome() - initial).max() > 1e-4
+
+
+@pytest.mark.parametrize("case", ["td3 priorities", "sac large steps", "discrete sac masked", "dqn dueling"])
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_each_form_continues_from_the_checkpoint_of_the_other(case, is_trained):
+    (name, _, options, _), (compiled, in_torch, setup) = CASES[case], both_forms(case)
+    for learner in (compiled, in_torch):
+        learner.reset(np.random.default_rng(5))
+    if is_trained:
+        train_on_the_same_draws(compiled, in_torch, name, options)
+    from_torch, from_kernel, _ = both_forms(case)
+    from_torch.restore(copy.deepcopy(in_torch.state()))
+    from_kernel.restore(copy.deepcopy(compiled.state()))
+    for pair in ((compiled, from_kernel), (from_torch, in_torch)):
+        assert pair[0].actor(None).exploration.action_noise == pair[1].actor(None).exploration.action_noise
+        measured = train_on_the_same_draws(*pair, name, options, seed=1)
+        assert_agree(*pair, *measured, setup, options.get("learning_rate", 1e-3))
+
+
+def test_they_agree_where_the_log_std_is_clipped_and_actions_saturate():
+    setup = make_setup(BOX)
+    (compiled,), (in_torch,) = (learners_of("sac", [{}], setup, each) for each in ("compiled", "torch"))
+    for learner in (compiled, in_torch):
+        learner.state()["weights"]["actor.inner.4.bias"][:] = [20, 0, -1, -1, -9, 4]
+    measured, expected = train_on_the_same_draws(compiled, in_torch, "sac", {})
+    assert measured == pytest.approx(expected, rel=0.01)
+    gradients, expected = (
+        np.concatenate([adam_states(each)["actor_optimiser", index, "exp_avg"].ravel() for index in range(6)])
+        for each in (compiled, in_torch)
+    )
     # Near a bound, 1 - action ** 2 has only a few bits, and the forms round it differently.
-    slopes, expected = fast.state()["arrays"]["actor_mean"][0], arrays_of(plain.agent)["actor_mean"][0]
-    np.testing.assert_allclose(slopes, expected, atol=0.03 * np.abs(expected).max())
-    stuck = setup.blueprints.policy(3).matrices(slopes)[-1][:, 0] == 0
-    assert stuck.tolist() == [True, False, False, False, True, True]
+    np.testing.assert_allclose(gradients, expected, atol=0.03 * np.abs(expected).max())
+    assert (gradients[-6:] == 0).tolist() == [True, False, False, False, True, True]
 
 
 def test_the_kernels_draws_are_standard_normal_and_independent():

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from portfolio.backend import Backend
-from portfolio.learner import ReplaySettings
+from portfolio.options import ReplaySettings
 from portfolio.replay.frames import Column, FrameReplay
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Replay
-from portfolio.replay.windows import sample_runs
+from portfolio.replay.windows import sample_sequences
 
 COLUMNS = [
     Column(slice(0, 8), 4, np.uint8),
@@ -38,7 +37,7 @@ def assert_same_steps(frames, plain):
 @pytest.mark.parametrize("capacity", [1, 2, 7, 40])
 def test_it_holds_what_the_plain_buffer_does_as_it_wraps_and_after_a_checkpoint(capacity):
     rng = np.random.default_rng(capacity)
-    frames, plain, pieces = FrameReplay(capacity, COLUMNS, 1), Replay(Backend(), capacity, 14, 1), []
+    frames, plain, pieces = FrameReplay(capacity, COLUMNS, 1), Replay(capacity, 14, 1), []
     for length in rng.integers(1, 12, 25):
         episode = stacked_episode(rng, length)
         for replay in (frames, plain):
@@ -52,7 +51,7 @@ def test_it_holds_what_the_plain_buffer_does_as_it_wraps_and_after_a_checkpoint(
         for restored.written, _, piece in pieces:
             restored.extend(piece)
         assert_same_steps(restored, plain)
-    assert len(frames._endings) <= capacity
+    assert len(frames._final_frames) <= capacity
 
 
 def test_a_step_of_stacked_atari_frames_takes_under_8_kilobytes():
@@ -65,7 +64,7 @@ def test_a_step_of_stacked_atari_frames_takes_under_8_kilobytes():
 @pytest.mark.parametrize(("window", "burn_in", "n_step"), [(1, 0, 1), (4, 3, 1), (5, 2, 3), (30, 30, 2)])
 def test_a_run_stays_in_its_episode_and_has_its_burn_in(window, burn_in, n_step):
     """An observation is its episode's number and its place in it."""
-    rng, replay, lengths = np.random.default_rng(0), Replay(Backend(), 60, 2, 1), [9, 25, 1, 14, 2, 30, 3]
+    rng, replay, lengths = np.random.default_rng(0), Replay(60, 2, 1), [9, 25, 1, 14, 2, 30, 3]
     for number, length in enumerate(lengths):
         observations = np.stack([np.full(length + 1, number), np.arange(length + 1)], axis=1)
         replay.add(observations, np.zeros((length, 1)), np.ones(length), True, 0)
@@ -74,7 +73,7 @@ def test_a_run_stays_in_its_episode_and_has_its_burn_in(window, burn_in, n_step)
         set(),
     )
     for _ in range(60):
-        rows, samples, run, place, next_place = sample_runs(replay, sampler, 8 * window, rng)
+        rows, samples, run, place, next_place = sample_sequences(replay, sampler, 8 * window, rng)
         steps = np.hstack([*replay.observations(rows[:, :1]), *replay.observations(rows, after=True)])
         (now,), (later,) = (
             replay.observations(samples.rows),

@@ -1,13 +1,15 @@
-"""The message-passing network against a dense autograd oracle, acting and in a stack."""
+"""The message-passing network in NumPy and in torch, against a reference with adjacency matrices."""
 
 import numpy as np
 import pytest
 import torch
 
+import erl
 from populations.networks.graph import GraphNetwork, Topology
 from populations.networks.protocol import ActionHead
-from portfolio.backend import backend_for
-from portfolio.learners.fast.graph_blueprints import GraphBlueprints
+from portfolio.learners.graph_module import GraphModule
+from tests.portfolio.learners import DEVICES
+from tests.runs import UNPROBED, log, tiny
 
 # A hub, a cycle, a self-loop and an isolated node.
 LINKS = ((0, 1), (0, 2), (0, 3), (1, 3), (2, 3), (3, 0), (2, 2))
@@ -19,7 +21,7 @@ def network_on(nodes=NODES, links=LINKS):
     return GraphNetwork(Topology(nodes, links), (0.5, 0.0, -1.0), (2.0, 1.0, 0.5), (6, 5, 4), head)
 
 
-def oracle(weights, observations):
+def reference(weights, observations):
     """Outputs `[B, outputs]` for observations `[B, inputs]`, with adjacency matrices."""
     adjacency = torch.zeros(NODES, NODES)
     for source, target in LINKS:
@@ -35,30 +37,67 @@ def oracle(weights, observations):
     return (values @ parts[6] + parts[7]).flatten(1)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cpu:0"])
+def flat(tensors):
+    """Each layer's weight and bias, in the order of a genome."""
+    return torch.cat([each.t().flatten() for each in tensors]).detach().cpu()
+
+
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("distinct", [1, 4])
-def test_a_stacked_pass_matches_autograd_and_its_genome_acts_alike(device, distinct):
-    rng, xp, network = np.random.default_rng(0), backend_for(device), network_on()
-    blueprint = GraphBlueprints(network, (4,)).policy()
-    weights = 0.5 * rng.standard_normal((3, 2, blueprint.size), np.float32)
-    inputs = np.tile(rng.standard_normal((3, 1, 1 + NODES * FEATURES, distinct), np.float32), 4 // distinct)
-    slope = rng.standard_normal((3, 2, network.head.outputs, 4), np.float32)
-    gradient = xp.zeros(*weights.shape) + 7
-    stacked = blueprint.bind(xp, xp.array(weights), gradient, 4)
-    outputs = xp.numpy(stacked.forward(xp.array(inputs)))
-    stacked.backward(xp.array(slope))
+def test_the_module_has_the_outputs_and_gradients_of_the_reference_and_its_genome_acts_alike(
+    device, distinct
+):
+    rng, network = np.random.default_rng(0), network_on()
+    module = GraphModule(network, network.hidden, network.head.outputs, rng).to(device)
+    for layer in module.layers:
+        layer.bias.detach().copy_(torch.tensor(rng.normal(0, 0.3, len(layer.bias))))
+    observations = torch.tensor(rng.standard_normal((distinct, NODES * FEATURES), np.float32)).repeat(
+        4 // distinct, 1
+    )
+    output_gradient = torch.tensor(rng.standard_normal((4, network.head.outputs), np.float32))
+    outputs = module(observations.to(device)).cpu()
+    outputs.backward(output_gradient)
 
-    for place in np.ndindex(3, 2):
-        leaf, observations = torch.tensor(weights[place], requires_grad=True), inputs[place[0], 0, 1:].T
-        expected = oracle(leaf, torch.tensor(observations)).T
-        expected.backward(torch.tensor(slope[place]))
-        np.testing.assert_allclose(outputs[place], expected.detach().numpy(), rtol=1e-4, atol=1e-4)
-        np.testing.assert_allclose(xp.numpy(gradient)[place], leaf.grad.numpy(), rtol=1e-4, atol=1e-4)
-        acted = network.outputs_on(blueprint.genome(weights[place]), observations)
-        np.testing.assert_allclose(acted.T, outputs[place], rtol=1e-4, atol=1e-4)
+    genome = flat(module.parameters()).requires_grad_()
+    expected = reference(genome, observations)
+    expected.backward(output_gradient)
+    torch.testing.assert_close(outputs, expected)
+    torch.testing.assert_close(flat(each.grad for each in module.parameters()), genome.grad)
+    acted = network.outputs_on(genome.detach().numpy(), observations.numpy())
+    np.testing.assert_allclose(acted, expected.detach(), rtol=1e-4, atol=1e-5)
 
 
-def test_a_members_outputs_do_not_depend_on_its_company():
+@pytest.mark.parametrize("node_outputs", [0, 6 * NODES])
+def test_outputs_for_the_whole_graph_do_not_depend_on_how_its_nodes_are_numbered(node_outputs):
+    features = torch.tensor(np.random.default_rng(0).standard_normal((2, NODES, FEATURES), np.float32))
+    backwards = tuple((NODES - 1 - source, NODES - 1 - target) for source, target in LINKS)
+    first, second = (
+        GraphModule(network_on(links=links), (6, 5), node_outputs + 2, np.random.default_rng(0))(
+            each.flatten(1)
+        )
+        for links, each in ((LINKS, features), (backwards, features.flip(1)))
+    )
+    assert first.shape == (2, node_outputs + 2) and not torch.allclose(first[0, -2:], first[1, -2:])
+    torch.testing.assert_close(first[:, -2:], second[:, -2:])
+
+
+def test_every_discrete_learner_trains_on_a_graph(tmp_path):
+    learners = ["sac", "dqn,dueling=true", "rainbow,atoms=5", "a2c,critic_steps=1", "ppo,steps=2,epochs=1"]
+    settings = {
+        "learners": learners,
+        "allocator": "uniform",
+        "rollouts": 5,
+        "population": 2,
+        "warmup_frames": 5,
+    }
+    erl.train(
+        tiny(tmp_path, env="erl/MemoryPlacement-v0", frames=60, updates_per_frame=0.5, **settings | UNPROBED)
+    )
+    rows = log(tmp_path, "learners").groupby("learner")
+    assert len(rows) == 5 and rows.critic_loss.count().all() and not rows.resets.max().any()
+
+
+def test_a_members_outputs_do_not_depend_on_the_other_members():
     rng, network = np.random.default_rng(1), network_on()
     genomes = np.stack([network.initial(rng) for _ in range(7)])
     observations = rng.standard_normal((7, 1, NODES * FEATURES), np.float32)

@@ -4,11 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
-torch = pytest.importorskip("torch")
-
-from portfolio.backend import TorchBackend  # noqa: E402
-from portfolio.modules.isolation import seeded  # noqa: E402
+from portfolio.learners.batches import to_device
+from portfolio.modules.isolation import seeded
 
 
 @pytest.mark.parametrize("device", ["cuda", "cuda:1", "mps"])
@@ -26,5 +25,7 @@ def test_the_named_device_is_seeded_and_deterministic_and_then_as_it_was(monkeyp
 
 
 def test_no_float64_goes_to_a_device():
-    backend = TorchBackend("cpu:0")
-    assert [backend.array(each).dtype for each in (np.ones(2), np.arange(2))] == [torch.float32, torch.int64]
+    assert [to_device(each, "cpu:0").dtype for each in (np.ones(2), np.arange(2))] == [
+        torch.float32,
+        torch.int64,
+    ]

@@ -1,6 +1,7 @@
 """The compiled kernel as a program: its memory, its threads and its bits on each instruction set."""
 
 import ctypes
+import shutil
 import threading
 
 import numpy as np
@@ -9,10 +10,10 @@ import pytest
 import erl
 from erl.hybrid.build.engine import assemble
 from populations.networks.protocol import ActionHead
-from portfolio.kernel import compiled_learner, library
+from portfolio.kernel import compiled_learner, library, parts
 from portfolio.kernel.structures import aligned_zeros
-from tests.portfolio.oracles import OBSERVED, assert_same_state, learners_of, make_setup, train, unscaled
-from tests.runs import tiny
+from tests.portfolio.learners import OBSERVED, assert_same_state, learners_of, make_setup, train, unscaled
+from tests.runs import UNPROBED, log, tiny
 
 MASKED = ActionHead(2, (9, 4), mask_at=OBSERVED)
 ALGORITHMS = [
@@ -47,7 +48,8 @@ def test_poisoned_data_is_reported_and_nothing_is_written_out_of_bounds(
         margins.extend([floats[:128], floats[-128:]])
         return floats[128:-128]
 
-    monkeypatch.setattr(compiled_learner, "aligned_zeros", fenced)
+    for module in (compiled_learner, parts):
+        monkeypatch.setattr(module, "aligned_zeros", fenced)
     setup = make_setup(head, **sizes)
     learners = learners_of(name, [options | SAMPLING | {"max_grad_norm": 0}], setup, "compiled")
     assert train(learners, setup, 2) != [None]
@@ -57,7 +59,7 @@ def test_poisoned_data_is_reported_and_nothing_is_written_out_of_bounds(
 
 
 @every_algorithm
-def test_cutting_a_burst_into_calls_changes_nothing(monkeypatch, name, head, options):
+def test_splitting_the_updates_into_calls_changes_nothing(monkeypatch, name, head, options):
     whole = trained(name, head, options)
     monkeypatch.setattr(compiled_learner, "_CALL_MS", 0)
     assert_same_state(trained(name, head, options), whole)
@@ -80,9 +82,9 @@ def test_denormal_numbers_are_flushed_within_a_call_only():
     setup = make_setup(ActionHead(1, (3,)))
     setup.replay.steps[:, 0] = 0  # so that the weights of that input get no gradient
     (learner,) = learners_of("dqn", [{}], setup, "compiled")
-    learner.stack.arrays["actor_mean"][0, 0, 1] = 1e-37
+    learner.parts["actor"].first_moment[0, 1] = 1e-37
     train([learner], setup, 30)
-    assert learner.stack.arrays["actor_mean"][0, 0, 1] == 0
+    assert learner.parts["actor"].first_moment[0, 1] == 0
     assert 0 < np.float32(1e-37) * np.float32(0.9**30) < np.finfo(np.float32).tiny
 
 
@@ -93,7 +95,7 @@ def test_python_runs_during_a_call(monkeypatch):
     thread, seen = threading.Thread(target=train, args=([learner], setup, 30_000)), set()
     thread.start()
     while thread.is_alive():
-        seen.add(int(learner.stack.arrays["actor_steps"][0]))
+        seen.add(int(learner.parts["actor"].steps))
     assert seen - {0, 30_000}
 
 
@@ -127,7 +129,7 @@ def test_results_do_not_depend_on_the_number_of_threads():
     np.testing.assert_equal(outcomes[1:], [outcomes[0]] * 2)
 
 
-def test_learners_update_side_by_side_and_an_error_on_a_thread_is_raised(monkeypatch):
+def test_learners_update_concurrently_and_an_error_on_a_thread_is_raised(monkeypatch):
     all_inside, caller = threading.Barrier(4, timeout=20), threading.current_thread()
 
     def meet(learner):
@@ -143,17 +145,35 @@ def test_learners_update_side_by_side_and_an_error_on_a_thread_is_raised(monkeyp
 @pytest.mark.parametrize(
     ("settings", "kernel", "forms"),
     [
-        ({"learners": ["sac", "d4pg"]}, "compiled", ["Compiled", "Stacked"]),
-        ({"learners": ["sac", "a2c"], "kernel": "torch"}, "torch", ["Torch", "Stacked"]),
-        ({"learners": ["sac"], "kernel": "numpy"}, "numpy", ["Stacked"]),
-        ({"learners": ["sac"], "device": "cpu:0"}, "numpy", ["Stacked"]),
-        ({"env": "CartPole-v1", "learners": ["rainbow", "dqn,atoms=3"]}, "compiled", ["Stacked"] * 2),
-        ({"env": "CartPole-v1", "learners": ["rainbow,noisy=false,atoms=1"]}, "compiled", ["Compiled"]),
-        ({"env": "erl/MemoryPlacement-v0", "learners": ["sac"]}, "numpy", ["Stacked"]),
+        ({"learners": ["sac", "d4pg"]}, "compiled", ["CompiledSac", "Torch"]),
+        ({"learners": ["sac", "a2c"], "kernel": "torch"}, "torch", ["Torch", "Torch"]),
+        ({"learners": ["sac", "td3,device=cpu"], "device": "cpu:0"}, "compiled", ["Torch", "CompiledTd3"]),
+        ({"learners": ["sac,precision=bf16"]}, "compiled", ["Torch"]),
+        ({"learners": ["sac"], "critic_network": "gru"}, "compiled", ["Torch"]),
+        ({"env": "CartPole-v1", "learners": ["rainbow", "dqn,atoms=3"]}, "compiled", ["Torch"] * 2),
+        ({"env": "CartPole-v1", "learners": ["rainbow,noisy=false,atoms=1"]}, "compiled", ["CompiledDqn"]),
+        ({"env": "erl/MemoryPlacement-v0", "learners": ["sac"]}, "torch", ["Torch"]),
     ],
 )
-def test_the_kernel_is_settled_from_the_settings(tmp_path, settings, kernel, forms):
-    config = erl.train(tiny(tmp_path, frames=1, **settings)).config
-    assert f'kernel = "{kernel}"' in (tmp_path / "config.toml").read_text()
-    learners = assemble(config).portfolio.learners
+def test_the_kernel_follows_from_the_settings(tmp_path, settings, kernel, forms):
+    engine = assemble(tiny(tmp_path, **UNPROBED | settings))
+    assert engine.config.kernel == kernel
+    learners = engine.portfolio.learners
     assert [type(learner).__name__.removesuffix("Learner") for learner in learners] == forms
+
+
+@pytest.mark.parametrize(("first", "second"), [("compiled", "torch"), ("torch", "compiled")])
+def test_a_run_resumes_with_the_other_kernel_and_keeps_what_it_had_spent(tmp_path, first, second):
+    stays, changes = tmp_path / "stays", tmp_path / "changes"
+    erl.train(tiny(stays, learners=["sac", "td3"], kernel=first, frames=300, split="fixed", **UNPROBED))
+    assert f'kernel = "{first}"' in (stays / "config.toml").read_text()
+    shutil.copytree(stays, changes)
+    before = log(stays)["updates"].iloc[-1]
+    run = erl.resume(changes, frames=400, kernel=second)
+    assert run.finished and log(changes)["updates"].iloc[-1] > before > 0
+    assert f'kernel = "{second}"' in (changes / "config.toml").read_text()
+
+    old, new = (assemble(run.config.replace(kernel=each)).portfolio for each in (first, second))
+    old.updates += 1000
+    new.restore(old.state())
+    assert new.update_cost() != old.update_cost() and new.spent() == pytest.approx(old.spent())

@@ -12,7 +12,7 @@ import pytest
 
 import erl
 from portfolio.kernel import compiler, library
-from tests.runs import ROOT, tiny
+from tests.runs import ROOT, UNPROBED, tiny
 
 
 @pytest.fixture
@@ -81,15 +81,19 @@ def test_many_processes_build_at_once(source, tmp_path):
 
 
 @pytest.mark.parametrize("cause", ["pip install ziglang", "undeclared identifier 'ANSWER'"])
-def test_a_kernel_that_cannot_be_built_is_refused_with_the_remedy(source, tmp_path, monkeypatch, cause):
+def test_a_kernel_that_cannot_be_built_gives_way_to_torch_unless_it_was_asked_for(
+    source, tmp_path, monkeypatch, caplog, cause
+):
     (source / "part.h").write_text("")
     if "ziglang" in cause:
         version = importlib.metadata.version
         monkeypatch.setattr(importlib.metadata, "version", lambda name: version(name.replace("zig", "no-")))
-    with pytest.raises(erl.InputError, match=f"(?s){cause}.*--kernel numpy"):
-        erl.train(tiny(tmp_path / "run"))
+    with pytest.raises(erl.InputError, match=f"(?s){cause}.*--kernel torch"):
+        erl.train(tiny(tmp_path / "run", kernel="compiled"))
     assert not (tmp_path / "run").exists()
-    assert erl.train(tiny(tmp_path / "run", kernel="numpy", frames=10)).finished
+    run = erl.train(tiny(tmp_path / "run", frames=200, **UNPROBED))
+    assert run.finished and run.config.kernel == "torch" and run.log()["updates"].iloc[-1] > 0
+    assert "uses --kernel torch" in caplog.text and cause in caplog.text
 
 
 def loaded():

@@ -4,15 +4,17 @@ import copy
 
 import numpy as np
 import pytest
+import torch
 
 import erl
 from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
 from populations.networks.acting import greedy_actions
 from populations.networks.protocol import ActionHead
-from portfolio.learner import LearnerSpec, ReplaySettings
-from portfolio.table import CONTINUOUS, DISCRETE, Entry, form_of
-from tests.portfolio.oracles import (
+from portfolio.learner import LearnerSpec
+from portfolio.options import ReplaySettings
+from portfolio.table import CONTINUOUS, DISCRETE, Entry, compiled_form
+from tests.portfolio.learners import (
     BATCH,
     OBSERVED,
     assert_same_state,
@@ -26,7 +28,7 @@ from tests.portfolio.oracles import (
 )
 from tests.runs import assert_same_run, log, tiny
 
-KERNELS = ["numpy", "compiled", "torch"]
+KERNELS = ["compiled", "torch"]
 HEADS = {"Pendulum-v1": ActionHead(2), "CartPole-v1": ActionHead(2, (2, 3))}
 ENTRIES = [*(("Pendulum-v1", name) for name in CONTINUOUS), *(("CartPole-v1", name) for name in DISCRETE)]
 
@@ -34,42 +36,43 @@ ENTRIES = [*(("Pendulum-v1", name) for name in CONTINUOUS), *(("CartPole-v1", na
 def kernels_of(env, name):
     """Those that give this learner a form of their own."""
     spec = LearnerSpec(name, name, entry_of(name, HEADS[env]).settings_type())
-    blueprints = make_setup(HEADS[env]).blueprints
-    return [kernel for kernel in KERNELS if form_of(spec, blueprints, kernel) == kernel]
+    return KERNELS if compiled_form(spec, make_setup(HEADS[env]), "compiled") else ["torch"]
 
 
 FORMS = [(env, name, kernel) for env, name in ENTRIES for kernel in kernels_of(env, name)]
 every_learner = pytest.mark.parametrize(("env", "name", "kernel"), FORMS)
 
 
-def is_replayed(env, name):
+def is_off_policy(env, name):
     return issubclass(entry_of(name, HEADS[env]).settings_type, ReplaySettings)
 
 
-def trained(env, name, kernel, options, device="cpu", spoil=False):
-    setup = make_setup(HEADS[env], device)
+def trained(env, name, kernel, options, poison=False):
+    setup = make_setup(HEADS[env])
     learners = learners_of(name, options, setup, kernel)
-    if spoil:
+    if poison:
         learners[1].load(learners[1].genome() * np.nan)
     return learners, setup, train(learners, setup, 12)
 
 
 @every_learner
-@pytest.mark.parametrize("spoil", [False, True])
-def test_changing_or_poisoning_one_learner_leaves_the_others_identical(env, name, kernel, spoil):
-    options = {"max_grad_norm": 0.1} | ({"priority_exponent": 1} if is_replayed(env, name) else {})
+@pytest.mark.parametrize("poison", [False, True])
+def test_changing_or_poisoning_one_learner_leaves_the_others_identical(env, name, kernel, poison):
+    options = {"max_grad_norm": 0.1} | ({"priority_exponent": 1} if is_off_policy(env, name) else {})
     clean, _, _ = trained(env, name, kernel, [options] * 3)
-    other, _, measured = trained(env, name, kernel, [options, options | {"gamma": 0.5}, options], spoil=spoil)
+    other, _, measured = trained(
+        env, name, kernel, [options, options | {"gamma": 0.5}, options], poison=poison
+    )
     for row in (0, 2):
         assert_same_state(clean[row], other[row])
     assert not np.array_equal(clean[1].genome(), other[1].genome())
-    assert [each is None for each in measured] == [False, spoil, False]
+    assert [each is None for each in measured] == [False, poison, False]
 
 
 @every_learner
 def test_after_diverging_and_a_reset_it_is_as_good_as_new(env, name, kernel):
     options = [{"max_grad_norm": 0.1}] * 2
-    (_, used), setup, _ = trained(env, name, kernel, options, spoil=True)
+    (_, used), setup, _ = trained(env, name, kernel, options, poison=True)
     _, new = learners_of(name, options, setup, kernel)
     used.reset(np.random.default_rng(1))
     assert train([used], setup, 4) == train([new], setup, 4) != [None]
@@ -78,7 +81,7 @@ def test_after_diverging_and_a_reset_it_is_as_good_as_new(env, name, kernel):
 
 @every_learner
 def test_a_restored_learner_goes_on_as_the_stored_one(env, name, kernel):
-    options = [{"priority_exponent": 1} if is_replayed(env, name) else {}]
+    options = [{"priority_exponent": 1} if is_off_policy(env, name) else {}]
     (stored,), setup, _ = trained(env, name, kernel, options)
     (restored,) = learners_of(name, options, setup, kernel)
     restored.restore(copy.deepcopy(stored.state()))
@@ -86,13 +89,14 @@ def test_a_restored_learner_goes_on_as_the_stored_one(env, name, kernel):
     assert_same_state(stored, restored)
 
 
-@pytest.mark.parametrize(("env", "name"), [form[:2] for form in FORMS if form[2] == "numpy"])
-def test_the_hand_written_form_learns_on_a_device_what_it_learns_in_numpy(env, name):
-    on_host, on_device = (
-        trained(env, name, "numpy", [{}, {"gamma": 0.5}], each)[0][1].state() for each in ("cpu", "cpu:0")
-    )
-    for part, values in on_host["arrays"].items():
-        np.testing.assert_allclose(on_device["arrays"][part], values, rtol=0.01, atol=2e-4, err_msg=part)
+@every_learner
+def test_a_migrant_acts_as_its_learner(env, name, kernel):
+    (learner,), setup, _ = trained(env, name, kernel, [{}])
+    (in_torch,) = learners_of(name, [{}], setup, "torch")
+    in_torch.restore(learner.state())
+    states = np.random.default_rng(0).standard_normal((BATCH, OBSERVED), np.float32)
+    expected = in_torch.agent.actor(torch.tensor(states))[:, : setup.network.head.outputs].detach()
+    np.testing.assert_allclose(setup.network.outputs_on(learner.genome(), states), expected, atol=1e-6)
 
 
 @every_learner
@@ -145,7 +149,7 @@ def test_the_temperature_rests_where_a_mask_leaves_no_choice(kernel):
     setup.replay.add(observations, actions[:-1], rng.normal(size=50), False, -1)
     (learner,) = learners_of("sac", [{"alpha": 1, "alpha_learning_rate": 0.1}], setup, kernel)
     assert train([learner], setup, 20)[0]["entropy"] == 0
-    assert learner.state()["weights" if kernel == "torch" else "arrays"]["log_alpha"] == 0
+    assert learner.state()["weights"]["log_alpha"] == 0
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -168,7 +172,7 @@ def test_it_plays_learns_migrates_and_resumes_exactly(tmp_path, env, name, kerne
     name += ",steps=20,epochs=1" * (name == "ppo")
     second = (
         f"{name},gamma=0.9"
-        + ("," not in name and is_replayed(env, name)) * ",priority_exponent=0.7,recent_share=0.2,n_step=2"
+        + ("," not in name and is_off_policy(env, name)) * ",priority_exponent=0.7,recent_share=0.2,n_step=2"
     )
     settings = {"env": env, "learners": (name, second), "buffer_size": 300, "split": "fixed", "frames": 800}
     settings["kernel"] = kernel
@@ -209,19 +213,15 @@ def test_impossible_options_are_refused(tmp_path, spec, message):
         erl.train(tiny(tmp_path, env="CartPole-v1", learners=spec))
 
 
-def test_a_new_algorithm_needs_only_its_plain_form(tmp_path, monkeypatch):
-    monkeypatch.setitem(DISCRETE, "new", Entry(DISCRETE["dqn"].settings_type, plain=DISCRETE["dqn"].plain))
+def test_a_new_algorithm_needs_only_its_torch_form(tmp_path, monkeypatch):
+    monkeypatch.setitem(DISCRETE, "new", Entry(DISCRETE["dqn"].settings_type, "dqn:Dqn"))
     run = erl.train(tiny(tmp_path / "run", env="CartPole-v1", learners=["sac", "new"], frames=400))
     assert run.config.kernel == "compiled"
     assert log(tmp_path / "run", "learners").groupby("learner").critic_loss.count().all()
-    with pytest.raises(erl.InputError, match="takes no graphs"):
-        erl.train(tiny(tmp_path / "graph", env="erl/MemoryPlacement-v0", learners="new"))
 
 
-@pytest.mark.parametrize(
-    ("kernel", "cost"), [("numpy", 0.10113904), ("compiled", 0.012455616), ("torch", 1.50113904)]
-)
-def test_the_costs_by_which_stored_runs_decide_stay_as_they_are(kernel, cost):
+@pytest.mark.parametrize(("kernel", "cost"), [("compiled", 0.012455616), ("torch", 1.50113904)])
+def test_an_update_costs_what_the_formula_says(kernel, cost):
     (learner,) = learners_of("td3", [{}], make_setup(ActionHead(2), "cpu", (20,), (20,), batch=16), kernel)
     assert learner.update_cost == pytest.approx(cost, rel=1e-9)
 
@@ -262,7 +262,7 @@ def test_a_diverged_on_policy_learner_is_reset(caplog):
     assert engine.portfolio.resets[0] and "a2c-0 diverged" in caplog.text
 
 
-def test_each_noisy_rollout_has_its_own_weights_round_the_genome():
+def test_each_noisy_rollout_has_its_own_weights_around_the_genome():
     engine, _, jobs = generations(1, learners="dqn,noisy=true", rollouts=200)
     weights = np.array([job.actor.weights for job in jobs])
     first_layer = (weights - engine.portfolio.genome(0))[:, :32]

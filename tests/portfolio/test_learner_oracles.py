@@ -1,4 +1,4 @@
-"""The algorithms that are only written by hand (Rainbow's options, D4PG and A2C) against autograd."""
+"""Rainbow's options, D4PG and A2C against independent references, written step by step."""
 
 import copy
 
@@ -9,17 +9,52 @@ from torch import nn
 from torch.distributions import Categorical, Normal
 from torch.optim import Adam
 
+from populations.networks.acting import allowed_choices
 from populations.networks.protocol import ActionHead
-from portfolio.learners.agent import gradient_step, polyak_update
-from portfolio.learners.choices import allowed_choices
-from portfolio.learners.fast.dqn import TILT_SPAN
-from tests.portfolio.oracles import BATCH, DEVICES, flat, make_stack, module, random_batch
+from portfolio.learners.agent import Batch, Episode
+from portfolio.learners.c51 import TILT_SPAN
+from tests.portfolio.learners import (
+    BATCH,
+    DEVICES,
+    learners_of,
+    make_setup,
+    random_actions,
+    random_observations,
+)
 
 STEPS = 6
 SINGLE, FACTORED, BOX = ActionHead(1, (4,)), ActionHead(3, (2, 4, 3)), ActionHead(3)
 MASKED = ActionHead(3, (2, 4, 3), mask_at=2)
-ROWS = [{}, {"learning_rate": 0.01, "max_grad_norm": 0.05}]
-CONTINUES = torch.tensor([1, 1, 1, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 0.0])
+# The length of each episode in an on-policy batch, and whether it ends in a terminal state.
+EPISODES = [(4, True), (1, False), (8, False), (3, True)]
+
+
+def gradient_step(optimiser, loss, max_norm):
+    optimiser.zero_grad()
+    loss.backward()
+    if max_norm:
+        nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], max_norm)
+    optimiser.step()
+
+
+def polyak_update(target, source, tau):
+    for old, new in zip(target.parameters(), source.parameters(), strict=True):
+        old.data = (1 - tau) * old.data + tau * new.data
+
+
+def module(weights, prefix, suffix=""):
+    """An nn.Sequential with copies of the layers that a learner's checkpoint has under this prefix."""
+    layers = []
+    while (name := f"{prefix}.inner.{len(layers)}") + ".weight" in weights:
+        weight, bias = (torch.tensor(weights[f"{name}.{part}{suffix}"]) for part in ("weight", "bias"))
+        layers += [nn.Linear(*weight.shape[::-1]), nn.ReLU()]
+        layers[-2].load_state_dict({"weight": weight, "bias": bias})
+    return nn.Sequential(*layers[:-1])
+
+
+def named(network, prefix, suffix=""):
+    """The reverse of `module`."""
+    return {f"{prefix}.inner.{name}{suffix}": values for name, values in network.state_dict().items()}
 
 
 def factors(head, outputs):
@@ -28,7 +63,9 @@ def factors(head, outputs):
 
 
 def allowed(head, observations):
-    return factors(head, allowed_choices(head, observations).flatten(1))
+    if head.mask_at is None:
+        return [torch.ones(len(observations), count, dtype=bool) for count in head.choices]
+    return factors(head, torch.tensor(allowed_choices(head, observations.numpy())).flatten(1))
 
 
 def picked(parts, actions):
@@ -64,12 +101,12 @@ def divergence(target, logits):
 
 
 class DqnOracle:
-    """The network is a list of the means and, if it is noisy, the deviations."""
+    """The network is a list of the means and, if it is noisy, the standard deviations."""
 
-    def __init__(self, settings, blueprints, row):
-        self.settings, self.head, self.atoms = settings, blueprints.head, Atoms(settings)
-        shape = blueprints.policy(settings.atoms if settings.atoms > 1 else int(settings.dueling))
-        self.online = nn.ModuleList(module(shape, each) for each in row["actor"])
+    def __init__(self, settings, head, weights):
+        self.settings, self.head, self.atoms = settings, head, Atoms(settings)
+        self.suffixes = ("", "_std") if settings.noisy else ("",)
+        self.online = nn.ModuleList(module(weights, "actor", suffix) for suffix in self.suffixes)
         self.target = copy.deepcopy(self.online)
         self.adam = Adam(self.online.parameters(), settings.learning_rate)
 
@@ -112,7 +149,7 @@ class DqnOracle:
             values[~mask.T[joint[:, index]]] = -torch.inf
         return joint[values.argmax(0)]
 
-    def update(self, data, rng, step):
+    def update(self, data, rng):
         (now, actions, returns, discounts, later, weights), settings = data, self.settings
         online, target = self.sampled(self.online, rng), self.sampled(self.target, rng)
         with torch.no_grad():
@@ -130,23 +167,22 @@ class DqnOracle:
         return losses
 
     def weights(self):
-        return {
-            "actor": [flat(each) for each in self.online],
-            "actor_target": [flat(each) for each in self.target],
-            "value_range": [self.atoms.low, self.atoms.high],
-        }
+        weights = {"support.ends": [self.atoms.low, self.atoms.high]} if self.settings.atoms > 1 else {}
+        for online, target, suffix in zip(self.online, self.target, self.suffixes, strict=True):
+            weights |= named(online, "actor", suffix) | named(target, "target_actor", suffix)
+        return weights
 
 
 class D4pgOracle:
-    def __init__(self, settings, blueprints, row):
+    def __init__(self, settings, head, weights):
         self.settings, self.atoms = settings, Atoms(settings)
-        self.actor = module(blueprints.policy(), row["actor"][0])
-        self.critic = module(blueprints.critic(settings.atoms, BOX.size), row["critic"][0])
+        self.actor = module(weights, "actor")
+        self.critic = module(weights, "critics.heads.0")
         self.actor_target, self.critic_target = copy.deepcopy((self.actor, self.critic))
         self.actor_adam = Adam(self.actor.parameters(), settings.learning_rate)
         self.critic_adam = Adam(self.critic.parameters(), settings.learning_rate)
 
-    def update(self, data, rng, step):
+    def update(self, data, rng):
         (now, actions, returns, discounts, later, weights), settings = data, self.settings
         with torch.no_grad():
             masses = self.critic_target(torch.hstack([later, self.actor_target(later).tanh()])).softmax(1)
@@ -162,58 +198,57 @@ class D4pgOracle:
         return losses
 
     def weights(self):
-        names = ("actor", "critic", "actor_target", "critic_target")
-        ends = [self.atoms.low, self.atoms.high]
-        return {name: [flat(getattr(self, name))] for name in names} | {"value_range": ends}
+        online = named(self.actor, "actor") | named(self.critic, "critics.heads.0")
+        targets = named(self.actor_target, "target_actor") | named(
+            self.critic_target, "target_critics.heads.0"
+        )
+        return online | targets | {"support.ends": [self.atoms.low, self.atoms.high]}
 
 
 class A2cOracle:
-    def __init__(self, settings, blueprints, row):
-        self.settings, self.head = settings, blueprints.head
-        self.actor = module(blueprints.policy(), row["actor"][0])
-        self.critic = module(blueprints.critic(1), row["critic"][0])
-        self.log_spread = torch.tensor(row.get("log_spread", 0.0), requires_grad=True)
-        self.adams = [
-            Adam(each, settings.learning_rate)
-            for each in (self.critic.parameters(), self.actor.parameters(), [self.log_spread])
-        ]
+    def __init__(self, settings, head, weights):
+        self.settings, self.head = settings, head
+        self.actor = module(weights, "actor")
+        self.critic = module(weights, "critics.heads.0")
+        self.log_std = torch.tensor(weights.get("log_std", 0.0), requires_grad=True)
+        self.actor_adam = Adam([*self.actor.parameters(), self.log_std], settings.learning_rate)
+        self.critic_adam = Adam(self.critic.parameters(), settings.learning_rate)
 
-    def objective(self, now, actions, advantages, weights):
+    def objective(self, now, actions, advantages):
         if self.head.discrete:
             pairs = zip(factors(self.head, self.actor(now)), allowed(self.head, now), strict=True)
             policies = [Categorical(logits=each.where(mask, -torch.inf)) for each, mask in pairs]
             likelihood = sum(policy.log_prob(actions[:, index]) for index, policy in enumerate(policies))
             entropy = sum(policy.entropy() for policy in policies)
         else:
-            policy = Normal(self.actor(now), self.log_spread.exp())
+            policy = Normal(self.actor(now), self.log_std.exp())
             likelihood, entropy = policy.log_prob(actions.atanh()).sum(1), policy.entropy().sum(1)
-        return (weights * (advantages * likelihood + self.settings.entropy_bonus * entropy)).sum()
+        return (advantages * likelihood + self.settings.entropy_bonus * entropy).mean()
 
-    def update(self, data, rng, step):
-        now, actions, later, settings = data[0], data[1], data[4], self.settings
-        returns, discounts, weights = (data[index][:, 0] for index in (2, 3, 5))
-        with torch.no_grad():
-            values = self.critic(now)[:, 0]
-            gains = returns + discounts * self.critic(later)[:, 0] - values
-        for index in reversed(range(BATCH - 1)):
-            gains[index] += CONTINUES[index] * discounts[index] * settings.gae_lambda * gains[index + 1]
+    def update(self, episodes, rng):
+        settings, advantages = self.settings, []
+        for observations, _, rewards, terminated, _, _ in episodes:
+            values, advantage, own = self.critic(observations)[:, 0].tolist(), 0.0, []
+            values[-1] *= not terminated
+            for step in reversed(range(len(rewards))):
+                error = rewards[step].item() + settings.gamma * values[step + 1] - values[step]
+                advantage = error + settings.gamma * settings.gae_lambda * advantage
+                own.insert(0, advantage)
+            advantages += own
+        now = torch.cat([each.observations[:-1] for each in episodes])
+        actions, advantages = torch.cat([each.actions for each in episodes]), torch.tensor(advantages)
+        targets = self.critic(now)[:, 0].detach() + advantages
         for _ in range(settings.critic_steps):
-            loss = (weights * (self.critic(now)[:, 0] - values - gains) ** 2).sum() / 2
-            gradient_step(self.adams[0], loss, settings.max_grad_norm)
-        centred = gains - weights @ gains
-        advantages = centred / (weights @ centred**2).sqrt()
-        loss = -self.objective(now, actions, advantages, weights)
-        if not self.head.discrete:
-            (self.log_spread.grad,) = torch.autograd.grad(loss, self.log_spread, retain_graph=True)
-        gradient_step(self.adams[1], loss, settings.max_grad_norm)
-        if settings.max_grad_norm and not self.head.discrete:
-            nn.utils.clip_grad_norm_([self.log_spread], settings.max_grad_norm)
-        self.adams[2].step()
-        return gains**2
+            loss = nn.functional.mse_loss(self.critic(now)[:, 0], targets) / 2
+            gradient_step(self.critic_adam, loss, settings.max_grad_norm)
+        centred = advantages - advantages.mean()
+        objective = self.objective(now, actions, centred / centred.square().mean().sqrt())
+        gradient_step(self.actor_adam, -objective, settings.max_grad_norm)
+        return advantages**2
 
     def weights(self):
-        spread = {} if self.head.discrete else {"log_spread": self.log_spread.detach()}
-        return {"actor": [flat(self.actor)], "critic": [flat(self.critic)], **spread}
+        log_std = {} if self.head.discrete else {"log_std": self.log_std.detach()}
+        return named(self.actor, "actor") | named(self.critic, "critics.heads.0") | log_std
 
 
 CASES = {
@@ -234,29 +269,59 @@ CASES = {
 }
 
 
+def floats(values):
+    return torch.tensor(values, dtype=torch.float32)
+
+
+def random_steps(head, rng, count):
+    actions = random_actions(head, rng, count)
+    return floats(random_observations(head, rng, actions)), floats(actions)
+
+
+def update_both(agent, oracle, head, device, rng):
+    """On the same random data and noise. Returns the losses of each."""
+    if isinstance(oracle, A2cOracle):
+        episodes, on_device = [], []
+        for length, terminated in EPISODES:
+            observations, actions = random_steps(head, rng, length + 1)
+            tensors = observations, actions[:-1], floats(rng.normal(size=length))
+            episodes.append(Episode(*tensors, terminated, {}, None))
+            on_device.append(Episode(*(each.to(device) for each in tensors), terminated, {}, None))
+        return agent.observe(on_device)["critic_loss"], oracle.update(episodes, rng)
+
+    (now, actions), (later, _) = random_steps(head, rng, BATCH), random_steps(head, rng, BATCH)
+    returns, weights = floats(rng.normal(size=(BATCH, 1))), floats(rng.uniform(0.5, 1.5, (BATCH, 1)) / BATCH)
+    discounts, own_rng = floats(rng.choice([0, 0.9, 0.99], (BATCH, 1))), copy.deepcopy(rng)
+    batch = Batch(
+        *(each.to(device) for each in (now, actions, returns[:, 0], discounts[:, 0], later, weights[:, 0])),
+        noise=lambda like: torch.tensor(own_rng.standard_normal(like.shape, np.float32), device=device),
+    )
+    return agent.update(batch)["critic_loss"], oracle.update(
+        (now, actions, returns, discounts, later, weights), rng
+    )
+
+
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("variant", ["defaults", "clipped", "other options"])
 @pytest.mark.parametrize("case", CASES)
-def test_stacked_update_equals_its_oracle(case, device):
-    algorithm, oracle_type, head, shared, last = CASES[case]
-    stack, blueprints, xp = make_stack(algorithm, [row | shared for row in [*ROWS, last]], head, device)
-    rows = range(len(stack.settings))
-    first = [copy.deepcopy(stack.row(row)) for row in rows]
-    oracles = [oracle_type(stack.settings[row], blueprints, first[row]) for row in rows]
-    learners, rng = stack.view(slice(None)), np.random.default_rng(9)
-    own_rngs, oracle_rngs = ([np.random.default_rng(row) for row in rows] for _ in range(2))
-    for step, noise in enumerate(learners.noise(STEPS, own_rngs)):
-        batch, data = random_batch(xp, head, rng, len(rows))
-        report = learners.update(batch._replace(continues=xp.array(CONTINUES.numpy())), noise, step)
-        for row in rows:
-            losses = oracles[row].update(data[row], oracle_rngs[row], step).detach().flatten()
-            np.testing.assert_allclose(
-                xp.numpy(report["critic_loss"][row]).ravel(), losses, rtol=0.01, atol=1e-3
-            )
-    for row in rows:
+def test_the_updates_equal_those_of_the_reference(case, variant, device):
+    algorithm, oracle_type, head, options, other_options = CASES[case]
+    variants = {"clipped": {"learning_rate": 0.01, "max_grad_norm": 0.05}, "other options": other_options}
+    (learner,) = learners_of(
+        algorithm, [options | variants.get(variant, {})], make_setup(head, device), "torch"
+    )
+    initial, rng = learner.genome(), np.random.default_rng(9)
+    oracle = oracle_type(learner.settings, head, learner.state()["weights"])
+    for _ in range(STEPS):
+        losses, expected = update_both(learner.agent, oracle, head, device, rng)
+        np.testing.assert_allclose(
+            losses.numpy(force=True), expected.detach().flatten(), rtol=0.01, atol=1e-3
+        )
+    weights = learner.state()["weights"]
+    assert weights.keys() == oracle.weights().keys()
+    for name, expected in oracle.weights().items():
         # Adam turns the rounding of a tiny gradient into a share of its step, so that sets the scale.
-        tolerance = 0.02 * stack.settings[row].learning_rate
-        for name, expected in oracles[row].weights().items():
-            np.testing.assert_allclose(
-                stack.row(row)[name], expected, atol=tolerance, err_msg=f"{name} {row}"
-            )
-        assert np.abs(stack.row(row)["actor"] - first[row]["actor"]).max() > 1e-4
+        np.testing.assert_allclose(
+            weights[name], expected, atol=0.02 * learner.settings.learning_rate, err_msg=name
+        )
+    assert np.abs(learner.genome() - initial).max() > 1e-4

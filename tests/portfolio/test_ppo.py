@@ -33,15 +33,15 @@ def test_advantages_and_targets_are_those_of_a_plain_loop(network):
         )
         for n, ends in ((7, True), (3, False), (1, False))
     ]
-    steps, windows, _ = agent.as_played(episodes)
+    steps, windows, _ = agent.prepare_steps(episodes)
     gains, targets = [], []
     for observations, actions, rewards, ends, _, _ in episodes:
         padded = torch.cat([actions, actions[:1]])
-        values = agent.judged(observations, agent.actor(observations), padded)[2].tolist()
+        values = agent.evaluate_actions(observations, agent.actor(observations), padded)[2].tolist()
         gain, own = 0.0, []
         for t in reversed(range(len(rewards))):
             following = 0 if ends and t == len(rewards) - 1 else values[t + 1]
-            gain = rewards[t].item() / agent.return_unit() + 0.9 * following - values[t] + 0.72 * gain
+            gain = rewards[t].item() / agent.return_std() + 0.9 * following - values[t] + 0.72 * gain
             own.insert(0, gain)
         gains, targets = gains + own, [*targets, *np.add(own, values[:-1])]
     rows = windows[windows >= 0].sort().values
@@ -71,7 +71,7 @@ def test_before_a_step_every_ratio_is_one_and_after_steps_it_is_not(settings):
 def test_its_log_probabilities_are_those_of_the_rollouts():
     engine = engine_with("steps=99999", rollouts=60, normalize_observations=False)
     engine.generation(LocalRunner(engine.tasks))
-    steps, windows, _ = (agent := agent_of(engine)).as_played(agent.waiting)
+    steps, windows, _ = (agent := agent_of(engine)).prepare_steps(agent.waiting)
     # Without the constant, a Gaussian's mean log-density is -1/2 less its log-deviation.
     assert steps.log_pi[windows[:, 0]].mean().item() == pytest.approx(
         -0.5 - agent.log_spread.item(), abs=0.08
@@ -86,8 +86,10 @@ def test_a_ratio_past_the_clip_gains_nothing_more(log_ratio, advantage, moves):
     observations, actions = torch.ones(1, 4), torch.ones(1, 1)
 
     def log_pi():
-        return agent.judged(observations, agent.actor(observations), actions)[0].detach()
+        return agent.evaluate_actions(observations, agent.actor(observations), actions)[0].detach()
 
     before = log_pi()
-    agent.improve(observations, actions, before - log_ratio, torch.tensor([advantage]), torch.zeros(1))
+    agent.minibatch_update(
+        observations, actions, before - log_ratio, torch.tensor([advantage]), torch.zeros(1)
+    )
     assert (log_pi() - before).sign() == moves

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from populations.networks.normaliser import Normaliser, Scaling
-from portfolio.backend import Backend
 from portfolio.replay.sampling import n_step_returns
 from portfolio.replay.store import Replay
 
@@ -14,7 +13,7 @@ def add_counting(replay, first, length, terminated):
 
 
 def test_sums_stop_at_episode_ends_and_only_terminals_stop_bootstrapping():
-    replay = Replay(Backend(), 10, 1, 1)
+    replay = Replay(10, 1, 1)
     add_counting(replay, 1, 4, terminated=False)
     add_counting(replay, 10, 3, terminated=True)
     returns, discounts, last = n_step_returns(replay, np.arange(7), 3, 0.5)
@@ -24,7 +23,7 @@ def test_sums_stop_at_episode_ends_and_only_terminals_stop_bootstrapping():
 
 
 def test_sums_follow_an_episode_round_the_end_of_the_ring():
-    replay = Replay(Backend(), 5, 1, 1)
+    replay = Replay(5, 1, 1)
     add_counting(replay, 1, 4, terminated=False)
     add_counting(replay, 10, 3, terminated=False)
     assert replay.steps[:, 0].tolist() == [11, 12, 3, 4, 10]
@@ -34,14 +33,14 @@ def test_sums_follow_an_episode_round_the_end_of_the_ring():
 
 
 def test_an_episode_longer_than_the_buffer_leaves_its_end():
-    replay = Replay(Backend(), 3, 1, 1)
+    replay = Replay(3, 1, 1)
     add_counting(replay, 0, 8, terminated=True)
     assert (len(replay), replay.written) == (3, 8)
     assert replay.read(5, 8)["rewards"].tolist() == [5, 6, 7]
 
 
 def test_the_size_estimate_is_the_arrays_size():
-    replay = Replay(Backend(), 100, 17, 6)
+    replay = Replay(100, 17, 6)
     arrays = [value for value in vars(replay).values() if isinstance(value, np.ndarray)]
     assert sum(array.nbytes for array in arrays) == 100 * Replay.bytes_per_step(17, 6)
 
@@ -66,7 +65,7 @@ def test_a_frozen_normaliser_does_not_move():
 
 @pytest.mark.parametrize("capacity", [7, 30, 100])
 def test_long_sums_equal_a_plain_loop(capacity):
-    replay, ends = Replay(Backend(), capacity, 1, 1), {}
+    replay, ends = Replay(capacity, 1, 1), {}
     for first, length in ((1, 12), (100, 3), (200, 25)):
         add_counting(replay, first, length, terminated=False)
         ends |= dict.fromkeys(range(first, first + length), first + length)
@@ -79,7 +78,7 @@ def test_long_sums_equal_a_plain_loop(capacity):
 @pytest.mark.parametrize("piece", [1, 7, 1000])
 def test_a_producers_newest_rows_are_found_across_pieces_and_wraps(piece, monkeypatch):
     monkeypatch.setattr("portfolio.replay.store._SEARCH_ROWS", piece)
-    replay, rng, producers = Replay(Backend(), 50, 1, 1), np.random.default_rng(0), []
+    replay, rng, producers = Replay(50, 1, 1), np.random.default_rng(0), []
     assert replay.newest_rows(5, 0).tolist() == []
     for length, producer in rng.integers((1, 0), (9, 3), (40, 2)).tolist():
         replay.add(np.zeros((length + 1, 1)), np.zeros((length, 1)), np.zeros(length), False, producer)

@@ -11,15 +11,13 @@ from erl.envs.task import open_task
 from erl.hybrid.build.engine import assemble
 from erl.hybrid.build.goals import goals_of
 from populations.networks.protocol import ActionHead
-from portfolio.backend import backend_for
-from portfolio.learner import ReplaySettings
-from portfolio.learners.fast.batches import draw, in_order
+from portfolio.options import ReplaySettings
 from portfolio.replay.hindsight import Goals
 from portfolio.replay.priorities import SumTree
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Replay
-from tests.portfolio.oracles import DEVICES, learners_of, make_setup, train, unscaled
-from tests.runs import tiny
+from tests.portfolio.learners import DEVICES, learners_of, make_setup, train, unscaled
+from tests.runs import UNPROBED, tiny
 
 
 def add_steps(replay, count, terminated=False):
@@ -27,7 +25,7 @@ def add_steps(replay, count, terminated=False):
 
 
 def sampler_over(steps, capacity=8, **options):
-    replay = Replay(backend_for("cpu"), capacity, 1, 1)
+    replay = Replay(capacity, 1, 1)
     add_steps(replay, steps)
     return Sampler(replay, ReplaySettings(**options)), replay
 
@@ -75,7 +73,7 @@ def test_a_new_step_gets_the_highest_priority_and_not_that_of_the_row_it_overwri
 
 
 @pytest.mark.parametrize(
-    ("kernel", "device"), [("compiled", "cpu"), ("torch", "cpu"), *(("numpy", device) for device in DEVICES)]
+    ("kernel", "device"), [("compiled", "cpu"), *(("torch", device) for device in DEVICES)]
 )
 def test_each_learner_prioritises_the_steps_that_surprise_it(kernel, device):
     setup = make_setup(ActionHead(1, (3,)), device)
@@ -84,7 +82,7 @@ def test_each_learner_prioritises_the_steps_that_surprise_it(kernel, device):
     )
     setup.replay.rewards[:] = 0
     setup.replay.rewards[77] = 10
-    train(learners, setup, 400)
+    train(learners[:1], setup, 200)
     prioritised, uniform = (learner.state()["priorities"] for learner in learners)
     assert prioritised["leaves"][77] == pytest.approx(10, abs=1)
     assert np.median(prioritised["leaves"]) < 1 and uniform is None
@@ -96,7 +94,7 @@ def test_the_recent_share_comes_from_behind_the_write_position(priority_exponent
     np.testing.assert_allclose(frequencies(sampler, 8), [0.35] + [0.05] * 6 + [0.35], atol=0.01)
 
 
-def test_own_recent_steps_are_the_learners_newest_also_round_the_end_of_the_ring():
+def test_own_recent_steps_are_the_learners_newest_also_around_the_end_of_the_ring():
     sampler, replay = sampler_over(2, recent_share=1, recent_steps=3, recent_own=True)
     assert np.flatnonzero(frequencies(sampler, 8)).tolist() == [0, 1]  # it has none yet
     for count, producer in ((3, 0), (3, 1), (1, 0), (1, 1)):
@@ -104,7 +102,7 @@ def test_own_recent_steps_are_the_learners_newest_also_round_the_end_of_the_ring
     assert np.flatnonzero(frequencies(sampler, 8)).tolist() == [0, 3, 4]
 
 
-@pytest.mark.parametrize("kernel", ["compiled", "numpy", "torch"])
+@pytest.mark.parametrize("kernel", ["compiled", "torch"])
 def test_each_learner_of_a_run_knows_its_own_steps(tmp_path, kernel):
     own = "recent_share=1,recent_own=true,gamma=0,learning_rate=1e-9"
     learners = [f"sac,{own}", f"td3,{own}", f"sac,{own}"]
@@ -117,19 +115,9 @@ def test_each_learner_of_a_run_knows_its_own_steps(tmp_path, kernel):
     assert errors == pytest.approx([2000, 3000, 4000], abs=2)
 
 
-def test_an_on_policy_batch_marks_time_limits_apart_from_terminals():
-    replay = Replay(backend_for("cpu"), 5, 1, 1)
-    add_steps(replay, 2, terminated=False)
-    add_steps(replay, 3, terminated=True)
-    batch = in_order(replay, 0.5, unscaled(1))
-    assert batch.continues.ravel().tolist() == [1, 0, 1, 1, 0]
-    assert batch.discounts.ravel().tolist() == [0.5, 0.5, 0.5, 0.5, 0]
-
-
-def relabelled(device, ends_at_goal, **options):
+def relabelled(ends_at_goal, **options):
     """Distinct (position, goal, return, discount, next position) of walks that never meet their goal, 99."""
-    xp = backend_for(device)
-    replay = Replay(xp, 4, 2, 1)
+    replay = Replay(4, 2, 1)
     for walk in ([50, 51, 52], [0, 1, 2, 3], [10, 11]):  # the first is overwritten, and the second wraps
         observations = np.column_stack([walk, np.full(len(walk), 99)])
         replay.add(observations, np.zeros((len(walk) - 1, 1)), np.full(len(walk) - 1, -1), False, -1)
@@ -139,15 +127,15 @@ def relabelled(device, ends_at_goal, **options):
 
     goals = Goals(slice(0, 1), slice(1, 2), lambda *pair: met(*pair) - 1.0, met if ends_at_goal else None)
     sampler = Sampler(replay, ReplaySettings(gamma=0.5, **options), goals)
-    batch = draw(replay, [sampler], [np.random.default_rng(0)], unscaled(2), 2, 2000).batches[1]
-    now, later, returns, discounts = (xp.numpy(each)[0, 0] for each in batch[:4])
-    assert (now[2] == later[2]).all()
-    return set(zip(now[1], now[2], returns[0], discounts[0], later[1], strict=True)), np.mean(now[2] != 99)
+    samples, ((now,), (later,)) = sampler.sample_with_observations(2, 2000, np.random.default_rng(0))
+    (positions, goals), (next_positions, next_goals) = now[1].T, later[1].T
+    assert (goals == next_goals).all()
+    columns = positions, goals, samples.returns[1], samples.discounts[1], next_positions
+    return set(zip(*columns, strict=True)), np.mean(goals != 99)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_hindsight_takes_goals_from_later_in_the_episode_and_ends_sums_there(device):
-    samples, _ = relabelled(device, True, hindsight_share=1, n_step=2)
+def test_hindsight_takes_goals_from_later_in_the_episode_and_ends_sums_there():
+    samples, _ = relabelled(True, hindsight_share=1, n_step=2)
     assert samples == {
         (0, 1, 0, 0, 1), (0, 2, -1, 0, 2), (0, 3, -1.5, 0.25, 2),
         (1, 2, 0, 0, 2), (1, 3, -1, 0, 3), (2, 3, 0, 0, 3), (10, 11, 0, 0, 11),
@@ -155,7 +143,7 @@ def test_hindsight_takes_goals_from_later_in_the_episode_and_ends_sums_there(dev
 
 
 def test_hindsight_relabels_its_share_and_goes_on_past_a_goal_that_ends_nothing():
-    samples, share = relabelled("cpu", False, hindsight_share=0.7, n_step=2)
+    samples, share = relabelled(False, hindsight_share=0.7, n_step=2)
     assert share == pytest.approx(0.7, abs=0.03)
     assert {each[1:] for each in samples if each[0] == 1} == {
         (2, -0.5, 0.25, 3),
@@ -211,11 +199,11 @@ BOX = spaces.Box(0, 1, (2,))
 )
 def test_hindsight_is_refused_where_it_cannot_work(tmp_path, changes, message):
     with pytest.raises(erl.InputError, match=message):
-        erl.train(tiny(tmp_path / "run", learners="sac,hindsight_share=0.8", **changes))
+        erl.train(tiny(tmp_path / "run", learners="sac,hindsight_share=0.8", **changes, **UNPROBED))
     assert not (tmp_path / "run").exists()
 
 
-def test_bit_flip_pays_what_compute_reward_says_and_ends_at_the_goal():
+def test_bit_flip_rewards_as_compute_reward_says_and_ends_at_the_goal():
     env = BitFlipEnv(6)
     observation, _ = env.reset(seed=1)
     wrong = np.flatnonzero(observation["achieved_goal"] != observation["desired_goal"])

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from portfolio.backend import Backend
-from portfolio.learner import ReplaySettings
+from portfolio.options import ReplaySettings
 from portfolio.replay.hindsight import Goals, relabel
 from portfolio.replay.priorities import Priorities
 from portfolio.replay.sampling import Sampler
@@ -17,7 +16,7 @@ def add(replay, length, terminated=False, producer=POPULATION):
 
 
 def filled(length, capacity=8, **episode):
-    return add(Replay(Backend(), capacity, 1, 1), length, **episode)
+    return add(Replay(capacity, 1, 1), length, **episode)
 
 
 def drawn(source):
@@ -34,7 +33,7 @@ def prioritised(replay, errors):
 
 
 def test_a_copy_made_by_reading_and_extending_keeps_every_label():
-    replay, copy = add(filled(2, producer=3), 1, terminated=True), Replay(Backend(), 3, 1, 1)
+    replay, copy = add(filled(2, producer=3), 1, terminated=True), Replay(3, 1, 1)
     copy.extend(replay.read(0, 3))
     assert copy.producer.tolist() == [3, 3, POPULATION]
     assert copy.steps_left.tolist() == [2, 1, 1]

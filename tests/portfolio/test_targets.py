@@ -1,22 +1,16 @@
-"""The categorical projection, its growing range and generalised advantages, on cases worked out by hand."""
+"""The categorical projection, its growing support and generalised advantages, on cases worked out by hand."""
 
 import numpy as np
 import pytest
+import torch
 
-from portfolio.backend import backend_for
-from portfolio.learners.fast.a2c import advantages
-from portfolio.learners.fast.algorithm import Batch
-from portfolio.learners.fast.categorical import Categorical, project
-from tests.portfolio.oracles import DEVICES
-
-
-@pytest.fixture(params=DEVICES)
-def xp(request):
-    return backend_for(request.param)
+from portfolio.learners.agent import Batch
+from portfolio.learners.categorical import Support, project
+from portfolio.learners.on_policy import discounted_sums, generalised_advantages
 
 
-def column(xp, values):
-    return xp.array(np.array(values, np.float32).reshape(1, 1, -1, 1))
+def row(values):
+    return torch.tensor([values], dtype=torch.float32)
 
 
 @pytest.mark.parametrize(
@@ -30,18 +24,18 @@ def column(xp, values):
     ],
     ids=["between", "on each atom", "on one atom", "on the ends", "beyond the ends"],
 )
-def test_projection_of_three_masses(xp, positions, expected):
-    projected = project(xp, column(xp, [0.2, 0.3, 0.5]), column(xp, positions))
-    np.testing.assert_allclose(xp.numpy(projected).ravel(), expected, atol=1e-7)
+def test_projection_of_three_masses(positions, expected):
+    projected = project(row([0.2, 0.3, 0.5]), row(positions))
+    np.testing.assert_allclose(projected[0], expected, atol=1e-7)
 
 
-def test_projection_keeps_each_samples_mass_and_mean(xp):
+def test_projection_keeps_each_samples_mass_and_mean():
     rng = np.random.default_rng(0)
-    masses = rng.dirichlet(np.ones(11), (3, 1, 40)).mT.astype(np.float32)
+    masses = rng.dirichlet(np.ones(11), 120).astype(np.float32)
     positions = (rng.integers(0, 41, masses.shape) / 4).astype(np.float32)
-    projected = xp.numpy(project(xp, xp.array(masses), xp.array(positions)))
-    np.testing.assert_allclose(projected.sum(2), 1, atol=1e-6)
-    np.testing.assert_allclose(np.arange(11) @ projected, (masses * positions).sum(2), atol=1e-5)
+    projected = project(torch.tensor(masses), torch.tensor(positions)).numpy()
+    np.testing.assert_allclose(projected.sum(1), 1, atol=1e-6)
+    np.testing.assert_allclose(projected @ np.arange(11), (masses * positions).sum(1), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -52,20 +46,19 @@ def test_projection_keeps_each_samples_mass_and_mean(xp):
         (-7, 0, [-7, 1], [1, 0, 0]),
     ],
 )
-def test_the_range_grows_only_toward_targets_beyond_it(xp, reward, discount, ends, expected):
-    state = xp.array(np.array([[-1, 1]], np.float32))
-    batch = Batch(None, None, column(xp, reward), column(xp, discount), column(xp, 1))
-    target = Categorical(xp, 3, state).target(column(xp, [0, 0.5, 0.5]), batch)
-    np.testing.assert_allclose(xp.numpy(state)[0], ends)
-    np.testing.assert_allclose(xp.numpy(target).ravel(), expected, atol=1e-6)
+def test_the_support_grows_only_toward_targets_beyond_it(reward, discount, ends, expected):
+    support = Support(3, -1, 1)
+    target = support.target(row([0, 0.5, 0.5]), Batch(None, None, row(reward), row(discount), None, row(1)))
+    np.testing.assert_allclose(support.ends, ends)
+    np.testing.assert_allclose(target[0], expected, atol=1e-6)
 
 
-def test_advantages_stop_at_the_end_of_an_episode(xp):
-    errors, carries = np.float32([1, 2, 4, 8, 16]), np.float32([0.5, 0.5, 0, 0.25, 0])
-    result = advantages(xp.array(errors), xp.array(carries))
-    assert xp.numpy(result).tolist() == [1 + 2 / 2 + 4 / 4, 2 + 4 / 2, 4, 8 + 16 / 4, 16]
+@pytest.mark.parametrize(("terminated", "last_error"), [(True, 4 - 30), (False, 4 + 40 / 2 - 30)])
+def test_advantages_bootstrap_from_a_time_limit_and_not_from_a_terminal_state(terminated, last_error):
+    advantages = generalised_advantages(np.array([1, 2, 4]), np.array([10, 20, 30, 40]), terminated, 0.5, 0.5)
+    first, second = 1 + 20 / 2 - 10, 2 + 30 / 2 - 20
+    assert advantages.tolist() == [first + second / 4 + last_error / 16, second + last_error / 4, last_error]
 
 
-def test_undiscounted_advantages_reach_across_a_long_episode(xp):
-    ones = xp.zeros(1000) + 1
-    assert xp.numpy(advantages(ones, ones)).tolist() == list(range(1000, 0, -1))
+def test_undiscounted_advantages_reach_across_a_long_episode():
+    assert discounted_sums(np.ones(1000), 1).tolist() == list(range(1000, 0, -1))

@@ -52,8 +52,9 @@ def test_a_stored_run_is_extended_from_its_checkpoint(project, name):
     assert rows[0]["generation"] == len(before) > 1
     assert rows[-1]["updates"] > before["updates"].iloc[-1] > 0
     for table in ("progress", "learners", "population"):
-        old = log(STORED / name, table).query(f"generation < {len(before)}")
-        pd.testing.assert_frame_equal(log(name, table).iloc[: len(old)], old, check_dtype=False)
+        count = len(log(STORED / name, table).query(f"generation < {len(before)}"))
+        old, new = (pd.read_csv(each / f"{table}.csv", nrows=count) for each in (STORED / name, Path(name)))
+        pd.testing.assert_frame_equal(new, old, check_dtype=False)
 
 
 def test_a_lone_policy_starts_a_run(project):

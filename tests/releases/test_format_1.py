@@ -23,7 +23,6 @@ SCORES = {
     for release in RELEASES
     for name, score in json.loads((STORED / release / "scores.json").read_text()).items()
 }
-WITHOUT_TORCH = ("islands", "map-elites", "function", "default", "table", "masked", "cem-function")
 # This score changes on purpose. The wrapper's `on=no` was read as true, and paid 1 in each of the 20 steps.
 SCORES["commit-2260831", "own-env"] -= 20
 # CHANGELOG.md has the upgrade step for each.
@@ -58,8 +57,6 @@ def enter(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("release", "name"), SCORES)
 def test_a_stored_result_scores_as_it_did_and_its_run_is_extended(enter, release, name):
     enter(release, name)
-    if name not in WITHOUT_TORCH:
-        pytest.importorskip("torch")
     score = erl.evaluate(name, data=DATA.get(name), trust=True)["mean"]
     assert score == pytest.approx(SCORES[release, name], rel=1e-3)
     if not Path(name).is_dir():
@@ -115,7 +112,6 @@ def test_a_stored_study_keeps_its_runs_and_takes_another_seed(enter, capsys, fol
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_flag_and_public_name_is_still_there(release):
-    pytest.importorskip("torch")
     now = interface()
     for part, lists in json.loads((STORED / release / "interface.json").read_text()).items():
         missing = {name for key, names in lists.items() for name in names if name not in now[part][key]}

@@ -58,7 +58,7 @@ EDITS = {
         ),
         ("    children = genomes.copy()", "    children = genomes + drift"),
     ],
-    "portfolio/learner.py": [
+    "portfolio/options.py": [
         ("    gamma: float =", "    whim: int = 1\n    gamma: float ="),
     ],
 }

@@ -1,4 +1,4 @@
-"""The allocator: built in, or the user's class behind the built-in bookkeeping."""
+"""Makes the allocator: a built-in one, or a user's class that is given the built-in statistics."""
 
 import inspect
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from portfolio.allocator import ALLOCATORS, Ucb
 
 @dataclass(frozen=True)
 class Standing:
-    """An entry per learner: its running mean return (NaN if untried), its faded count of rollouts, its upper
-    confidence bound, the updates that it has been given, and the returns of the round just played.
+    """An entry per learner: its running mean return (NaN if untried), its decayed count of rollouts, its
+    upper confidence bound, the updates that it has been given, and the returns of the round just played.
     """
 
     values: np.ndarray
@@ -26,10 +26,10 @@ class Standing:
     returns: list[list[float]]
 
 
-def make_allocator(choice: Choice, learners: int, settled: dict[str, Any]) -> Ucb:
+def make_allocator(choice: Choice, learners: int, resolved: dict[str, Any]) -> Ucb:
     spec, maker = look_up("allocator", choice, ALLOCATORS)
     if isinstance(choice, str) and spec.name in ALLOCATORS:
-        return build("allocator", choice, ALLOCATORS, settled, learners)
+        return build("allocator", choice, ALLOCATORS, resolved, learners)
     if not (inspect.isclass(maker) and hasattr(maker, "shares")):
         raise InputError(
             f"The allocator {spec.name} must be a class with shares(standing). See docs/evolution.md."
@@ -38,7 +38,7 @@ def make_allocator(choice: Choice, learners: int, settled: dict[str, Any]) -> Uc
 
 
 class _OwnAllocator(Ucb):
-    """It asks once after each round. Until then the shares are equal."""
+    """Asks the user's class for the shares after each round. Before the first round they are equal."""
 
     def __init__(self, plugin: Plugin, learners: int) -> None:
         super().__init__(learners)
@@ -55,15 +55,15 @@ class _OwnAllocator(Ucb):
         found = plugin.call_stateful(plugin.target.shares, standing)
         plugin.check_state()
         weights = plugin.call(np.array, found, float)
-        is_sound = weights.shape in ((count,), (2, count)) and ((weights >= 0) & (weights < np.inf)).all()
-        if not (is_sound and weights.any(axis=-1).all()):
+        is_valid = weights.shape in ((count,), (2, count)) and ((weights >= 0) & (weights < np.inf)).all()
+        if not (is_valid and weights.any(axis=-1).all()):
             raise plugin.error(
                 f"returned {found!r:.60}; it must return {count} finite weights of 0 or more, not all 0, "
                 "or a pair of such lists. An untried learner's value is NaN"
             )
         self._shares = np.broadcast_to(weights / weights.sum(axis=-1, keepdims=True), (2, count)).copy()
 
-    def charge(self, updates: np.ndarray) -> None:
+    def record_updates(self, updates: np.ndarray) -> None:
         self._updates = self._updates + updates
 
     def _rollout_shares(self) -> np.ndarray:

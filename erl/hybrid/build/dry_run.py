@@ -1,4 +1,4 @@
-"""A first update on made-up steps, so that a learner or a critic that cannot work stops no run later."""
+"""A dry run: one update on random steps, which finds a faulty learner or critic before the run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,16 +20,16 @@ from portfolio.table import make_learners
 _STEPS = 8
 
 
-def try_learners(specs: Sequence[LearnerSpec], setup: Setup, codec: ObservationCodec) -> None:
-    """On copies, which are thrown away."""
+def dry_run_learners(specs: Sequence[LearnerSpec], setup: Setup, codec: ObservationCodec) -> None:
+    """It trains new instances, which are then thrown away."""
     rng, head = np.random.default_rng(0), setup.network.head
     actions, scaling = np.zeros((_STEPS, head.size), np.float32), Normaliser(codec.continuous()).scaling
     steps = rng.random((_STEPS + 1, codec.size), np.float32), actions, rng.random(_STEPS), True, 0
     maps = {REWARD_MAP: rng.random(actions.shape, np.float32)} if head.grid else {}
     searched = {"policy": np.full((_STEPS, head.outputs), 1 / head.outputs), "value": np.zeros(_STEPS)}
-    replay = Replay(setup.replay.xp, _STEPS, codec.size, head.size)
+    replay = Replay(_STEPS, codec.size, head.size)
     replay.add(*steps)
-    scratch = replace(setup, replay=replay, goals=None, tally=None)
+    scratch = replace(setup, replay=replay, goals=None, reward_statistics=None)
     try:
         for learner in make_learners(specs, scratch, "torch", [rng] * len(specs)):
             if taken := set(learner.columns) & (set(LEARNER_COLUMNS) - set(COMMON_COLUMNS)):

@@ -9,7 +9,7 @@ import numpy as np
 from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError
-from portfolio.replay.hindsight import Goals, Judge
+from portfolio.replay.hindsight import GoalFunction, Goals
 
 _NEEDS = (
     "Hindsight needs a Dict observation with achieved_goal and desired_goal from one space, and a "
@@ -37,9 +37,11 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
         env.close()
         raise InputError(f"{_NEEDS}. {name} has no such method. Add it, or leave hindsight_share out.")
 
-    reward = _judge(env, name, "compute_reward", leaf)
+    reward = _goal_function(env, name, "compute_reward", leaf)
     ends = (
-        _judge(env, name, "compute_terminated", leaf) if env.has_wrapper_attr("compute_terminated") else None
+        _goal_function(env, name, "compute_terminated", leaf)
+        if env.has_wrapper_attr("compute_terminated")
+        else None
     )
     goals = Goals(
         codec.slices[achieved],
@@ -48,27 +50,27 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
         (lambda reached, wanted: ends(reached, wanted) != 0) if ends else None,
     )
     close = weakref.finalize(reward, env.close)
-    trial = codec.encode(env.reset(seed=0)[0], batched=False).repeat(3, axis=0)
+    observations = codec.encode(env.reset(seed=0)[0], batched=False).repeat(3, axis=0)
     if task.play in ("serial", "single", "plain"):
-        close()  # it may hold what the playing instance needs, and judging goals seldom needs a simulator
+        close()  # it may hold a resource that the training instance needs, and goal rewards seldom need it
     try:
-        for judge in filter(None, (reward, ends)):
-            judge(trial[:, goals.achieved], trial[:, goals.desired])
-        reached = float(goals.reward(trial[:, goals.desired], trial[:, goals.desired])[0])
+        for function_of_goals in filter(None, (reward, ends)):
+            function_of_goals(observations[:, goals.achieved], observations[:, goals.desired])
+        reached = float(goals.reward(observations[:, goals.desired], observations[:, goals.desired])[0])
     except RunError as error:
         raise InputError(str(error)) from error
     return replace(goals, reached_reward=reached)
 
 
-def _judge(env: Env, name: str, method: str, leaf: dict[str, Any]) -> Judge:
+def _goal_function(env: Env, name: str, method: str, leaf: dict[str, Any]) -> GoalFunction:
     function, dtype = env.get_wrapper_attr(method), env.observation_space["achieved_goal"].dtype  # type: ignore[index]
 
-    def judge(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+    def function_of_goals(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         count = len(achieved)
         arguments = [_decoded(goals, leaf).astype(dtype) for goals in (achieved, desired)]
         try:
             values = np.asarray(function(*arguments, [{}] * count), np.float32)
-            # One answer for a batch says nothing of its rows. One reward is a sum over them.
+            # A single flag for a whole batch is asked for again row by row. A single reward is refused below.
             if values.size == 1 != count and method == "compute_terminated":
                 values = np.array([function(*pair, {}) for pair in zip(*arguments, strict=True)], np.float32)
             if values.size != count:
@@ -82,7 +84,7 @@ def _judge(env: Env, name: str, method: str, leaf: dict[str, Any]) -> Judge:
             ) from error
         return values.ravel()
 
-    return judge
+    return function_of_goals
 
 
 def _decoded(encoded: np.ndarray, leaf: dict[str, Any]) -> np.ndarray:

@@ -7,17 +7,18 @@ from typing import Any
 from pydantic import Field, ValidationError, create_model
 
 from erl.envs.task import Task
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 from erl.plugins.user_code import load_object
 from erl.settings.config import Config
 from erl.settings.refusals import explain
 from erl.settings.specs import Spec, choose, parse_spec, with_switches
-from portfolio.learner import LearnerSpec, ReplaySettings, Settings
+from portfolio.learner import LearnerSpec
+from portfolio.options import ReplaySettings, Settings
 from portfolio.table import CONTINUOUS, DISCRETE, PER_PIXEL, PLANNING, table_for
 
 
-def learner_specs(config: Config, task: Task, settled: dict[str, Any]) -> list[LearnerSpec]:
-    learners, settled["learners"] = [], []
+def learner_specs(config: Config, task: Task, resolved: dict[str, Any]) -> list[LearnerSpec]:
+    learners, resolved["learners"] = [], []
     for index, choice in enumerate(config.learners):
         spec = parse_spec(choice) if isinstance(choice, str) else Spec("")
         if spec.name and ":" not in spec.name:
@@ -25,9 +26,8 @@ def learner_specs(config: Config, task: Task, settled: dict[str, Any]) -> list[L
             learners.append(LearnerSpec(f"{spec.name}-{index}", spec.name, settings))
             choice = str(Spec(spec.name, settings.model_dump()))
         else:
-            require_extra("torch", "A learner of your own", "torch")
             learners.append(_own(load_object(spec.name) if spec.name else choice, spec.options, index))
-        settled["learners"].append(choice)
+        resolved["learners"].append(choice)
     return learners
 
 
@@ -56,7 +56,7 @@ def _checked(settings_type: type[Settings], name: str, options: dict[str, Any]) 
 
 
 def _own(agent_type: Any, options: dict[str, Any], index: int) -> LearnerSpec:
-    """Its options are the engine's and its constructor's. A constructor's default replaces the engine's."""
+    """A user's class takes the engine's options and its constructor's. The constructor's defaults win."""
     from portfolio.learners.agent import Agent
     from portfolio.learners.torch_learner import defines
 

@@ -5,17 +5,16 @@ from typing import Any
 
 from erl.envs.maps import is_clearly_a_map
 from erl.envs.task import Task
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 from erl.plugins.trust import Untrusted
-from erl.policies.kinds import learner_blueprints, module_network, policy_network, recipe_of
+from erl.policies.kinds import module_network, policy_network, recipe_of
 from erl.policies.policy import Policy, load_policy, parts_of
 from erl.policies.recipes import BUILT_IN, PER_PIXEL, PLAIN, Recipe
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec
 from populations.networks.protocol import Network
-from portfolio.backend import TorchBackend
-from portfolio.learner_setup import ModuleBlueprints
-from portfolio.learners.fast.blueprints import Blueprints
+from portfolio.devices import require_device
+from portfolio.learner_setup import CriticSpec
 
 
 def initial_policy(config: Config) -> Policy:
@@ -46,7 +45,7 @@ def _short_name(recipe: Recipe | None) -> str:
 
 
 def as_seen_by_network(task: Task, config: Config) -> Task:
-    """To the plain network, a picture is a vector like any other. To a module, a small board is a picture."""
+    """The plain network takes a picture as a flat vector. A module takes a small board as a picture."""
     codec = task.observations
     if config.network == PLAIN:
         return replace(task, observations=codec.without_pictures())
@@ -73,7 +72,6 @@ def _require_no_graph(task: Task, flag: str) -> None:
 def resolve_network(config: Config, task: Task) -> Any:
     if config.network != AUTO or not task.observations.pictures:
         return PLAIN if config.network == AUTO else config.network
-    require_extra("torch", "The observation has an image, and learning from images", "torch")
     return PER_PIXEL if task.actions.head.grid else "cnn"
 
 
@@ -91,28 +89,22 @@ def require_acting_device(config: Config, network: Network) -> None:
     if config.ray:
         raise InputError("Ray's slots for rollouts have no GPU. Leave --acting-device out.")
     try:
-        TorchBackend(config.acting_device, "--acting-device cpu")
+        require_device(config.acting_device, "--acting-device cpu")
     except ValueError as error:
         raise InputError(str(error)) from None
 
 
-def make_blueprints(
-    config: Config, task: Task, network: Network, settled: dict[str, Any]
-) -> Blueprints | ModuleBlueprints:
-    own, choice, codec = recipe_of(network), config.critic_network, task.observations
+def critic_spec(config: Config, task: Task, network: Network, resolved: dict[str, Any]) -> CriticSpec:
+    policy_module, choice, codec = recipe_of(network), config.critic_network, task.observations
     if choice == AUTO:
         is_vector = not codec.pictures and all(len(leaf["shape"]) < 2 for leaf in codec.leaves)
-        choice = config.network if own and (network.memory or not is_vector) else PLAIN
-        choice = "cnn" if network.head.grid else choice  # a critic gives no map
-    settled["critic_network"] = choice
-    if choice == PLAIN and not own:
-        return learner_blueprints(network, config.critic_hidden)
+        choice = config.network if policy_module and (network.memory or not is_vector) else PLAIN
+        choice = "cnn" if network.head.grid else choice  # a critic's outputs are not per pixel
+    resolved["critic_network"] = choice
+    if choice == PLAIN:
+        return CriticSpec(config.critic_hidden, None, codec.leaves if policy_module else None)
     _require_no_graph(task, "--critic-network")
-    critic = (
-        None
-        if choice == PLAIN
-        else own
-        if choice == config.network
-        else Recipe.chosen(choice, config.hidden, "critic network")
+    module = (
+        policy_module if choice == config.network else Recipe.chosen(choice, config.hidden, "critic network")
     )
-    return ModuleBlueprints(network.head, codec.leaves, config.critic_hidden, critic)
+    return CriticSpec(config.critic_hidden, module, codec.leaves)

@@ -9,34 +9,38 @@ import numpy as np
 
 from erl.envs.spaces import fits_bytes
 from erl.envs.task import Task
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 from erl.hybrid.build.allocator import make_allocator
-from erl.hybrid.build.dry_run import require_copies, try_learners
+from erl.hybrid.build.dry_run import dry_run_learners, require_copies
 from erl.hybrid.build.goals import goals_of
 from erl.hybrid.build.learners import learner_specs
-from erl.hybrid.build.networks import make_blueprints
+from erl.hybrid.build.networks import critic_spec
 from erl.memory import require_memory
 from erl.rollout.child import usable_cores
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
 from populations.networks.acting import Actor
+from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import Network
-from portfolio.backend import TorchBackend, backend_for
-from portfolio.learner import Learner, LearnerSpec, ReplaySettings
-from portfolio.learner_setup import ModuleBlueprints, Setup
-from portfolio.learners.fast.blueprints import Blueprints, MlpBlueprints
+from portfolio.devices import require_device
+from portfolio.learner import Learner, LearnerSpec
+from portfolio.learner_setup import CriticSpec, Setup
+from portfolio.options import DqnSettings, ReplaySettings
 from portfolio.portfolio import Portfolio
 from portfolio.replay.frames import Column, FrameReplay
 from portfolio.replay.priorities import Priorities
 from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.store import Replay
-from portfolio.table import PLANNING, entry_of, form_of, has_plain_form, make_learners, table_for
+from portfolio.search.cost import SearchCost
+from portfolio.table import PLANNING, compiled_form, make_learners
 
 MAX_BUFFER_STEPS = 10**9
 _AUTO_BUFFER_STEPS, _AUTO_BUFFER_BYTES = 1_000_000, 2 * 10**9
 # No learner reads the buffer if all are on-policy.
 _IDLE_BUFFER_STEPS = 1000
+# A weight, its target, its gradient and its two moments, and the copies that a checkpoint makes.
+_BYTES_PER_WEIGHT = 40
 
 
 def _frame_columns(task: Task) -> list[Column]:
@@ -64,111 +68,110 @@ def _make_replay(config: Config, task: Task, learners: list[LearnerSpec]) -> Rep
     if capacity > MAX_BUFFER_STEPS:
         raise InputError(f"A replay buffer holds at most {MAX_BUFFER_STEPS:,} steps. Lower --buffer-size.")
     try:
-        xp = backend_for(config.device)
-        return FrameReplay(capacity, columns, sizes[1]) if columns else Replay(xp, capacity, *sizes)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    except (MemoryError, RuntimeError):
+        return FrameReplay(capacity, columns, sizes[1]) if columns else Replay(capacity, *sizes)
+    except MemoryError:
         raise InputError(
             f"A replay buffer of {capacity:,} steps does not fit in memory. Lower --buffer-size."
         ) from None
 
 
 def make_portfolio(
-    config: Config, task: Task, network: Network, seeds: Seeds, start: Actor | None, settled: dict[str, Any]
+    config: Config, task: Task, network: Network, seeds: Seeds, start: Actor | None, resolved: dict[str, Any]
 ) -> Portfolio:
-    learners = learner_specs(config, task, settled)
-    blueprints = make_blueprints(config, task, network, settled)
-    in_torch = [each for each in learners if form_of(each, blueprints, config.kernel) == "torch"]
-    for learner in in_torch:
-        _require_plain_form(learner, blueprints)
-    weights = sum(_weight_count(learner, blueprints, network) for learner in learners)
-    require_memory("The portfolio", 40 * weights, "--hidden, --critic-hidden or the number of learners")
-    replay = _make_replay(config, task, learners)
-    settled["buffer_size"] = replay.capacity
-    allocator = make_allocator(config.allocator, len(learners), settled)
-    hindsight = any(getattr(learner.settings, "hindsight_share", 0) for learner in learners)
-    if hindsight and task.observations.pictures:
-        raise InputError("Hindsight cannot relabel observations with pictures. Leave hindsight_share out.")
-    goals = goals_of(task, config.reward_scale) if hindsight else None
-    from_replay = [each.settings for each in learners if isinstance(each.settings, ReplaySettings)]
-    waits_for_endings = any(getattr(each, "layer_norm", False) == AUTO for each in from_replay)
-    is_tallied = waits_for_endings or any(
-        each.normalize_rewards or each.spread != "off" for each in from_replay
-    )
-    tally = RewardStatistics(goals.reached_reward if goals else 0.0) if is_tallied else None
-    setup = Setup(
-        network, blueprints, replay, config.batch_size, goals, tally, config.device, config.reward_scale
-    )
-    if untried := [
-        each
-        for each in in_torch
-        if each.own
-        or each.algorithm_name in PLANNING
-        or each.settings.precision != "float32"
-        or isinstance(blueprints, ModuleBlueprints)
-    ]:
-        try_learners(untried, setup, task.observations)
+    specs = learner_specs(config, task, resolved)
+    setup = _make_setup(config, task, network, specs, resolved)
+    allocator = make_allocator(config.allocator, len(specs), resolved)
+    in_torch = [spec for spec in specs if not compiled_form(spec, setup, config.kernel)]
+    if may_fail := [spec for spec in in_torch if _needs_dry_run(spec, setup)]:
+        dry_run_learners(may_fail, setup, task.observations)
 
-    def made(has_endings: bool) -> Sequence[Learner]:
-        rngs = [seeds.rng("learner", index) for index in range(len(learners))]
-        return make_learners([_for(has_endings, each) for each in learners], setup, config.kernel, rngs)
+    def make(layer_norm: bool) -> Sequence[Learner]:
+        rngs = [seeds.rng("learner", index) for index in range(len(specs))]
+        return make_learners(
+            [_with_layer_norm(spec, layer_norm) for spec in specs], setup, config.kernel, rngs
+        )
 
-    for_endings = partial(made, True) if waits_for_endings else None
-    portfolio = Portfolio(made(False), replay, allocator, tally=tally, for_endings=for_endings)
-    for index in (learners.index(each) for each in untried):
+    portfolio = Portfolio(
+        make(layer_norm=False),
+        setup.replay,
+        allocator,
+        reward_statistics=setup.reward_statistics,
+        with_layer_norm=partial(make, layer_norm=True)
+        if any(map(_has_automatic_layer_norm, specs))
+        else None,
+    )
+    for index in map(specs.index, may_fail):
         if planner := portfolio.actor(index, Normaliser(task.observations.continuous()).scaling).planner:
-            from portfolio.search.cost import SearchCost
-
             portfolio.searches[index] = SearchCost(planner, config.frame_cost)
             if planner.copies:
-                require_copies(task, learners[index].algorithm_name)
+                require_copies(task, specs[index].algorithm_name)
     # A torch learner seeds the global generators, which an environment on another thread may use.
     if not in_torch and any(learner.threaded for learner in portfolio.learners):
         portfolio.threads = usable_cores() if config.threads == AUTO else config.threads
     if start:
-        for index in range(len(learners)):
+        for index in range(len(specs)):
             portfolio.load(index, start.weights)
     return portfolio
 
 
-def _for(has_endings: bool, learner: LearnerSpec) -> LearnerSpec:
-    """Normalised critics pay where a fall makes values jump. Elsewhere they settle early on a poor gait."""
-    if getattr(learner.settings, "layer_norm", False) != AUTO:
-        return learner
-    return replace(learner, settings=learner.settings.model_copy(update={"layer_norm": has_endings}))
-
-
-def _require_plain_form(learner: LearnerSpec, blueprints: Blueprints | ModuleBlueprints) -> None:
-    name, head = learner.algorithm_name, blueprints.head
-    if not isinstance(blueprints, MlpBlueprints | ModuleBlueprints):
-        raise InputError(
-            f"The learner {name} does not fit this environment: in torch, it takes no graphs. Use sac or "
-            "dqn, without a device or a precision of its own."
-        )
-    if not has_plain_form(learner, head):
-        others = [key for key, entry in table_for(head).items() if entry.plain and key != "rainbow"]
-        raise InputError(
-            f"The learner {name} is written for the plain network alone, in float32 and on --device; so are "
-            f"the options noisy and atoms. Use one of: {', '.join(others)}."
-        )
-    require_extra("torch", f"The torch form of {name}", "torch")
+def _make_setup(
+    config: Config, task: Task, network: Network, specs: list[LearnerSpec], resolved: dict[str, Any]
+) -> Setup:
+    critics = critic_spec(config, task, network, resolved)
     try:
-        TorchBackend(learner.settings.device or "cpu", "device=cpu")
+        for spec in specs:
+            require_device(spec.settings.device or "cpu", "device=cpu")
+        require_device(config.device)
     except ValueError as error:
         raise InputError(str(error)) from None
+    weights = sum(_weight_count(spec, network, critics) for spec in specs)
+    require_memory(
+        "The portfolio", _BYTES_PER_WEIGHT * weights, "--hidden, --critic-hidden or the number of learners"
+    )
+    replay = _make_replay(config, task, specs)
+    resolved["buffer_size"] = replay.capacity
+
+    off_policy = [spec.settings for spec in specs if isinstance(spec.settings, ReplaySettings)]
+    goals = statistics = None
+    if any(each.hindsight_share for each in off_policy):
+        if task.observations.pictures:
+            raise InputError(
+                "Hindsight cannot relabel observations with pictures. Leave hindsight_share out."
+            )
+        goals = goals_of(task, config.reward_scale)
+    transforms_rewards = any(each.normalize_rewards or each.spread != "off" for each in off_policy)
+    if transforms_rewards or any(map(_has_automatic_layer_norm, specs)):
+        statistics = RewardStatistics(goals.reached_reward if goals else 0.0)
+    return Setup(
+        network, critics, replay, config.batch_size, goals, statistics, config.device, config.reward_scale
+    )
 
 
-def _weight_count(learner: LearnerSpec, blueprints: Blueprints | ModuleBlueprints, network: Network) -> int:
-    if isinstance(blueprints, ModuleBlueprints):
+def _needs_dry_run(spec: LearnerSpec, setup: Setup) -> bool:
+    """Whether it runs the user's code, plans, or needs a precision that the device may lack."""
+    has_modules = setup.critics.leaves is not None
+    return (
+        bool(spec.own)
+        or has_modules
+        or spec.algorithm_name in PLANNING
+        or spec.settings.precision != "float32"
+    )
+
+
+def _has_automatic_layer_norm(spec: LearnerSpec) -> bool:
+    return getattr(spec.settings, "layer_norm", False) == AUTO
+
+
+def _with_layer_norm(spec: LearnerSpec, layer_norm: bool) -> LearnerSpec:
+    """It helps where terminal states make values jump. Elsewhere it converges early on poor gaits."""
+    if not _has_automatic_layer_norm(spec):
+        return spec
+    return replace(spec, settings=spec.settings.model_copy(update={"layer_norm": layer_norm}))
+
+
+def _weight_count(spec: LearnerSpec, network: Network, critics: CriticSpec) -> int:
+    """An estimate for the memory check, made before any network exists."""
+    if not isinstance(network, Mlp) or critics.module:
         return 2 * network.layout.size
-    by_hand = entry_of(learner, blueprints.head).by_hand
-    if by_hand is None:
-        return blueprints.policy().size + 2 * blueprints.critic(blueprints.head.outputs).size
-    try:
-        parts = by_hand.parts(learner.settings, blueprints)
-    except ValueError as error:
-        raise InputError(
-            f"The learner {learner.algorithm_name} does not fit this environment: {error}."
-        ) from None
-    return sum(part.copies * part.shape.size for part in parts.values())
+    count = 0 if isinstance(spec.settings, DqnSettings) else getattr(spec.settings, "critics", 2)
+    return network.layout.size + count * replace(network, hidden=critics.hidden).layout.size

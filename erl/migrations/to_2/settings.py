@@ -24,7 +24,6 @@ _IMPLIED: dict[str, Any] = {
     "islands": [],
     "island_size": 16,
     "network": "plain",
-    "kernel": "numpy",
     "critic_network": "plain",
     "brief_evaluations": False,
     "evaluation_share": 0.0,

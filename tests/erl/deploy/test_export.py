@@ -3,6 +3,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 
@@ -18,7 +19,7 @@ from populations.networks.table import Table
 from tests.envs import Sampled
 from tests.runs import tiny
 
-onnxruntime, torch = map(pytest.importorskip, ("onnxruntime", "torch"))
+onnxruntime = pytest.importorskip("onnxruntime")
 
 VECTOR = spaces.Box(-50, 200, (4,), np.float64)
 LOPSIDED = spaces.Box(np.array([-1, 10, 3], np.float32), np.array([1, 20, 3], np.float32))

@@ -154,7 +154,6 @@ class Machine:
     def train(self, settings):
         if "network" in settings:
             pytest.importorskip("onnxruntime")
-            pytest.importorskip("torch")
         (self.root / "project").mkdir()
         self.patch.chdir(self.root / "project")
         Path("mine.py").write_text(MINE)

@@ -1,7 +1,6 @@
 """Discrete spaces, the flags that wrap an environment, and short runs that must learn."""
 
 from dataclasses import replace
-from importlib.util import find_spec
 
 import gymnasium
 import numpy as np
@@ -18,7 +17,7 @@ from portfolio import table
 from tests.runs import UNPROBED, log, tiny
 
 # `make oldest` has no torch.
-DISCRETE = [name for name in table.DISCRETE if name != "ppo" or find_spec("torch")]
+DISCRETE = list(table.DISCRETE)
 
 
 class Chooser(gymnasium.Env):

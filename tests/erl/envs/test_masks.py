@@ -63,7 +63,7 @@ def played(env, act):
     return total
 
 
-@pytest.mark.parametrize("kernel", ["compiled", "numpy"])
+@pytest.mark.parametrize("kernel", ["compiled", "torch"])
 @pytest.mark.parametrize("hands", [0, 2])
 def test_every_learner_and_member_keeps_to_the_mask(tmp_path, kernel, hands):
     learners = ["sac", "dqn", "dqn,double=true,correlation=0.9", "rainbow", "a2c"]

@@ -95,7 +95,6 @@ def test_a_huge_offset_is_learnt_through_and_resumes_and_exports_alike(tmp_path)
 
     batch = {"at": 1.7e9 + np.linspace(-1, 1, 9)[:, None], "side": np.zeros(9, np.int64)}
     actions = run.policy.predict(batch)[0]
-    pytest.importorskip("torch")
     np.testing.assert_allclose(run.policy.to_torch()(batch).detach(), actions, atol=1e-5)
     pytest.importorskip("onnxruntime")
     from erl.deploy.onnx_export import run_model, write_onnx

@@ -131,7 +131,7 @@ class Daring(Copy):
         return observation, 1 + 9 * action, *rest
 
 
-@pytest.mark.parametrize("kernel", ["compiled", "numpy"])
+@pytest.mark.parametrize("kernel", ["compiled", "torch"])
 @pytest.mark.parametrize("fault", ["reward", "observation"])
 def test_learners_meet_a_crash_that_a_policy_can_avoid_as_the_worst_of_endings(fault, kernel):
     settings = {"env": Daring, "env_kwargs": {"fault": fault}, "learners": "dqn", "kernel": kernel}

@@ -214,8 +214,8 @@ def test_a_policy_keeps_its_key_order_in_an_equal_dict_space(tmp_path):
 
 def test_one_environment_object_plays_all_episodes_in_turn(tmp_path):
     env = Recorder()
-    shared = erl.train(tiny(tmp_path / "shared", env=lambda: env, frames=300, kernel="numpy"))
-    fresh = erl.train(tiny(tmp_path / "fresh", env=Recorder, frames=300, kernel="numpy"))
+    shared = erl.train(tiny(tmp_path / "shared", env=lambda: env, frames=300, kernel="torch"))
+    fresh = erl.train(tiny(tmp_path / "fresh", env=Recorder, frames=300, kernel="torch"))
     assert shared.config.play == "single"
     assert shared.log("population").equals(fresh.log("population"))
 

@@ -56,7 +56,6 @@ def test_the_logged_score_holds_in_a_plain_loop(tmp_path, monkeypatch, env, keyw
 
 @pytest.mark.parametrize("source", ["numpy", "python", "module", "helper", "space", "torch", "unseeded"])
 def test_a_run_repeats_and_resumes_whichever_generator_it_draws_from(tmp_path, source):
-    pytest.importorskip("torch" if source == "torch" else "numpy")
     settings = QUICK | {"env": named("Drawing"), "env_kwargs": {"source": source}, "frames": 300}
     settings |= {"checkpoint_every": 50, "test_episodes": 4, "validation_episodes": 2}
     whole = erl.train(erl.Config(**settings, out=tmp_path / "whole"))

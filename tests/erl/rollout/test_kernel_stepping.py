@@ -149,7 +149,7 @@ def test_no_action_comes_from_weights_that_are_not_finite(space):
     assert_alike(results)
 
 
-@pytest.mark.parametrize(("kernel", "streams"), [("auto", {TRAIN, "validation"}), ("numpy", set())])
+@pytest.mark.parametrize(("kernel", "streams"), [("auto", {TRAIN, "validation"}), ("torch", set())])
 def test_the_kernel_acts_in_all_but_tests(tmp_path, monkeypatch, kernel, streams):
     seen, step = set(), KernelStepper.step
     monkeypatch.setattr(

@@ -160,8 +160,6 @@ def test_resuming_takes_no_other_keyword():
     ids=["wrapper", "selection", "network", "objective", "objective_kwargs"],
 )
 def test_a_secret_in_any_setting_comes_back_from_its_variable(monkeypatch, settings, variable):
-    if "network" in settings:
-        pytest.importorskip("torch")
     erl.train(
         erl.Config(**settings, frames=80, out="run")
         if "objective" in settings

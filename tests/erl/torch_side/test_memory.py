@@ -10,7 +10,6 @@ from erl.cli import main
 from erl.hybrid.build.engine import assemble
 from erl.policies.policy import parts_of
 from erl.rollout.local import LocalRunner
-from portfolio.backend import TorchBackend
 from portfolio.learners.batches import Batches
 from portfolio.replay.sampling import Sampler
 from tests.own_torch import Leaky
@@ -81,8 +80,8 @@ def test_a_window_whose_burn_in_reaches_the_start_shows_the_learner_what_the_rol
     replay, actor = engine.portfolio.replay, learner.agent.actor
     outputs = [actor(torch.tensor(each.steps.observations)) for each in record.episodes]
     before, after = (torch.cat([each[part] for each in outputs]) for part in (slice(-1), slice(1, None)))
-    batches = Batches(replay, TorchBackend("cpu"), engine.normaliser.scaling)
-    for rows, (batch,) in batches.of_windows(
+    batches = Batches(replay, "cpu", engine.normaliser.scaling)
+    for rows, (batch,) in batches.of_sequences(
         Sampler(replay, learner.settings), 5, 16, np.random.default_rng(0)
     ):
         torch.testing.assert_close(actor(batch.observations), before[rows])

@@ -1,8 +1,6 @@
 """A user's module is evolved, trained, saved and found again; one that cannot work is refused at once."""
 
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -228,17 +226,6 @@ def test_workers_change_no_byte_with_pictures_and_memory_in_the_users_module(tmp
     erl.train(tiny(tmp_path / "there", **settings | {"frames": 200}))
     erl.resume(tmp_path / "there", frames=300, workers=2)
     assert_same_run(tmp_path / "here", tmp_path / "there")
-
-
-def test_without_torch_the_message_names_the_extra(tmp_path):
-    script = (
-        "import sys; sys.modules['torch'] = None; from erl.cli import main\n"
-        "for more in (['erl/Catch-v0'], ['CartPole-v1', '--network', 'gru'],"
-        "['CartPole-v1', '--learners', 'ppo']):\n"
-        "    assert main(['--out', sys.argv[1], '--env', *more]) == 2"
-    )
-    done = subprocess.run([sys.executable, "-c", script, tmp_path], cwd=ROOT, capture_output=True, text=True)
-    assert not done.returncode and done.stderr.count("pip install '.[torch]'") == 3, done.stderr
 
 
 def test_check_tries_a_network(capsys):

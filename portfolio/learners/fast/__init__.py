@@ -1,1 +1,0 @@
-"""Learners with hand-written passes, several to a stack."""
