@@ -35,6 +35,7 @@ def race(
     allowance: float,
     budget: tuple[float, int] | None = None,
     is_brief: bool = False,
+    width: int = 0,
 ) -> tuple[Candidate | None, dict[str, float]]:
     """The winner (None if all were faulty), and each candidate's mean over the episodes that it played.
 
@@ -43,6 +44,7 @@ def race(
 
     A `budget` is a hard limit, given as (frames, the longest that an episode may be). Candidates that it does
     not cover are dropped from the end of the list. In a brief race, a round may be a single episode.
+    A round has about `width` episodes or more, for a simulator that plays that many for the price of one.
     """
     representatives = {each.name: _first_identical(each, candidates) for each in candidates}
     entrants = [each for each in candidates if representatives[each.name] is each]
@@ -50,9 +52,8 @@ def race(
     returns, frames = np.zeros((len(entrants), 0)), 0
     while entrants:
         played = returns.shape[1]
-        episode_numbers = range(
-            played, min(most_episodes, played + max(1 if is_brief else _FIRST_ROUND_EPISODES, played // 2))
-        )
+        count = max(1 if is_brief else _FIRST_ROUND_EPISODES, played // 2, width // len(entrants))
+        episode_numbers = range(played, min(most_episodes, played + count))
         if budget:
             affordable = int((budget[0] - frames) // budget[1])
             entrants, returns = entrants[: max(1, affordable)], returns[: max(1, affordable)]

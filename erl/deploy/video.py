@@ -112,7 +112,9 @@ def _drawing_env(task: Task, seed: int) -> Env:
     if task.play != "together":
         generators.seed_all(seed + 1)
     try:
-        return task.source.make(render_mode="rgb_array")
+        # A vector environment draws all its lanes, and only the first is filmed.
+        lanes = {"num_envs": 1} if task.lanes and "num_envs" in task.source.kwargs else {}
+        return task.source.make(render_mode="rgb_array", **lanes)
     except InputError:
         raise
     except Exception as error:

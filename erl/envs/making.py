@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -20,6 +20,9 @@ from erl.envs.wrappers import Env, WrapperConfig, layers
 from erl.errors import InputError
 from erl.plugins.user_code import file_of, load_object, located
 from erl.settings.specs import with_switches
+
+if TYPE_CHECKING:
+    from erl.envs.vector.simulator import VectorTraits
 
 _MUJOCO_LOG = Path("MUJOCO_LOG.TXT")
 
@@ -41,31 +44,46 @@ class EnvSource:
     modules: dict[Path, str] = field(default_factory=dict)
     working_folder: Path | None = None
     uses_mujoco: bool = False
+    vector: "VectorTraits | None" = None
 
     @property
     def name(self) -> str:
         return getattr(self.target, "__name__", str(self.target))
 
-    def make(self, **more: Any) -> Env:
-        kwargs = {name: _own_copy(value) for name, value in self.kwargs.items()} | more
+    def construct(self, **more: Any) -> Any:
+        """What the id, the class or the factory gives, unchecked and without the run's wrappers."""
+        kwargs = {name: _own_copy(value) for name, value in self.kwargs.items()}
+        kwargs |= (self.vector.keywords if self.vector else {}) | more
         if self.working_folder:
             os.chdir(located(self.working_folder))
         if self.uses_mujoco or "mujoco" in sys.modules:
             _redirect_mujoco_warnings()
-        if self.registered is not None:
-            env = gymnasium.make(self.registered, disable_env_checker=True, **kwargs)
-        else:
+        if self.registered is None:
             if not callable(maker := self.load(self.target)):
                 raise InputError(
                     f"{self.name} is an instance of {type(maker).__name__}. Episodes play side by side, "
                     "so give a class or a function that makes a new environment."
                 )
-            env = maker(**kwargs)
-        if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "step_async"):
+            return maker(**kwargs)
+        if "num_envs" in kwargs or self.registered.entry_point is None:
+            from erl.envs.vector.making import make_registered
+
+            return make_registered(self.registered, self._maker(), kwargs)
+        return gymnasium.make(self.registered, disable_env_checker=True, **kwargs)
+
+    def make(self, **more: Any) -> Env:
+        """An instance inside the run's wrappers. Of a vector environment, it is the first lane."""
+        env = self.construct(**more)
+        if isinstance(env, gymnasium.vector.VectorEnv):
+            from erl.envs.vector.first_lane import first_lane
+
+            return first_lane(self, env, more)
+        if hasattr(env, "step_async"):
             env.close()
             raise InputError(
-                f"{self.name} made a vector of environments, a {type(env).__name__}. Give the id or the "
-                "function that makes one of them: the engine plays many side by side, over --workers."
+                f"{self.name} made a {type(env).__name__}, which is a vector of environments but not a "
+                "gymnasium.vector.VectorEnv. Give one of those, or the id or the function that makes a "
+                "single environment."
             )
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"{self.name} made a {type(env).__name__}. It must make a gymnasium.Env.")
@@ -77,7 +95,7 @@ class EnvSource:
         """The class or function that gets the keywords."""
         if self.registered is None:
             return self.load(self.target)
-        entry_point = self.registered.entry_point
+        entry_point = self.registered.entry_point or self.registered.vector_entry_point
         return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
 
     def is_native(self, env: Env) -> bool:

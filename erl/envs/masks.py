@@ -30,7 +30,7 @@ def _can_have_mask(env: gymnasium.Env[Any, Any]) -> bool:
 
 
 def _usual_mask(env: gymnasium.Env[Any, Any]) -> str:
-    if entry := next((name for name in _USUAL_NAMES if _entry(env.observation_space, name)), None):
+    if entry := next((name for name in _USUAL_NAMES if entry_path(env.observation_space, name)), None):
         return entry
     try:
         keys = set(env.reset(seed=0)[1])
@@ -48,7 +48,7 @@ def offered_mask(env: gymnasium.Env[Any, Any], info_keys: Collection[str]) -> st
     return next(itertools.chain(keys, methods), "")
 
 
-def _entry(space: spaces.Space[Any], name: str) -> list[str] | None:
+def entry_path(space: spaces.Space[Any], name: str) -> list[str] | None:
     """The keys that lead to the entry, where dots may join nested ones."""
     path = [name] if isinstance(space, spaces.Dict) and name in space.spaces else name.split(".")
     for key in path:
@@ -63,7 +63,7 @@ class MaskReader(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
         super().__init__(env)
-        self.name, self.entry = name, _entry(env.observation_space, name)
+        self.name, self.entry = name, entry_path(env.observation_space, name)
         actions = ActionCodec.of(env.action_space)
         if not actions.head.discrete or isinstance(env.observation_space, spaces.Graph):
             raise InputError(

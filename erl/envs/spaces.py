@@ -194,7 +194,11 @@ class ObservationCodec:
 
     def encode(self, observations: Any, batched: bool, dtype: Any = np.float32) -> np.ndarray:
         """`[N, size]` for a batch as vector environments make it, or `[1, size]` for one observation."""
-        return self.encode_parts([_numbers(observations, leaf) for leaf in self.leaves], batched, dtype)
+        return self.encode_parts(self.parts(observations), batched, dtype)
+
+    def parts(self, observations: Any) -> list[np.ndarray]:
+        """An array for each leaf."""
+        return [_numbers(observations, leaf) for leaf in self.leaves]
 
     def encode_parts(self, parts: list[np.ndarray], batched: bool, dtype: Any = np.float32) -> np.ndarray:
         """The same, from one array per leaf."""

@@ -51,6 +51,8 @@ class Task:
     longest_episode: int = 0
     # It is written in C, and has no wrapper that needs Python.
     is_native: bool = False
+    # The number of sub-environments of a vector environment, and otherwise 0.
+    lanes: int = 0
     # A key of PLAY_MODES. If the user gave it, the probes only measure episodes.
     play: str = "together"
     play_is_given: bool = False
@@ -141,6 +143,10 @@ def _described(
     source, env = EnvSource(
         target, kwargs, replace(wrapper_config, lift_limits=False, raw_units=False)
     ).resolve_and_make()
+    if type(env.unwrapped).__module__.startswith("erl.envs.vector."):
+        from erl.envs.vector.task import vector_task
+
+        return vector_task(source, env, max_episode_steps, track_info)
     if raw := wrapper_config.raw_units and has_normaliser(env):
         env.close()
         source, env = replace(

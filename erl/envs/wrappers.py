@@ -54,7 +54,7 @@ class WrapperConfig:
                 if isinstance(layer, TimeLimit):
                     layer._max_episode_steps = sys.maxsize
         for wrapper, name in zip(self.wrappers, self.names(), strict=True):
-            env = _wrapped(
+            env = wrapped(
                 env, load(name), name, parse_spec(wrapper).options if isinstance(wrapper, str) else {}
             )
         if self.raw_units:
@@ -89,7 +89,7 @@ def wrapper_spec(text: str) -> Spec:
     return Spec(f"gymnasium.wrappers:{name}", spec.options)
 
 
-def _wrapped(env: Env, wrapper: Any, name: Any, options: dict[str, Any]) -> Env:
+def wrapped(env: Any, wrapper: Any, name: Any, options: dict[str, Any], kind: type = gymnasium.Env) -> Any:
     name = getattr(name, "__name__", name)
     try:
         result = wrapper(env, **with_switches(f"wrapper {name}", wrapper, options))
@@ -102,9 +102,10 @@ def _wrapped(env: Env, wrapper: Any, name: Any, options: dict[str, Any]) -> Env:
             f"{str(error).rstrip('.')}. "
             "It gets the environment, and its options as in --wrapper NAME,key=value."
         ) from error
-    if not isinstance(result, gymnasium.Env):
+    if not isinstance(result, kind):
         raise InputError(
-            f"The wrapper {name} made a {type(result).__name__}. It must return a gymnasium.Env."
+            f"The wrapper {name} made a {type(result).__name__}. It must return a "
+            f"{'gymnasium.Env' if kind is gymnasium.Env else kind.__name__}."
         )
     return result
 

@@ -200,7 +200,8 @@ class Evaluator:
             )
 
         before = self.frames
-        winner, means = race(candidates, play, self._most, allowance, budget, self._is_brief())
+        width = self._tasks[TRAIN].lanes
+        winner, means = race(candidates, play, self._most, allowance, budget, self._is_brief(), width)
         if winner and (self.is_wary or self.faults):
             others = sorted(candidates, key=lambda each: -np.nan_to_num(means[each.name], nan=-np.inf))
             ranked = [winner, *(each for each in others if each is not winner), *fallbacks]

@@ -11,7 +11,7 @@ from erl import storage
 from erl.errors import InputError, RunError
 from erl.hybrid.build.engine import assemble
 from erl.hybrid.engine import Engine
-from erl.rollout.local import LocalRunner
+from erl.rollout.runners import single_process_runner
 from erl.settings.config import Config
 from portfolio.learners.snapshots import unstorable
 from portfolio.portfolio import Portfolio
@@ -64,7 +64,7 @@ def _portfolio(engine: Engine) -> Portfolio:
 def _train_briefly(engine: Engine, name: str) -> None:
     """Play until it has learned a few times."""
     portfolio, trained, limit = _portfolio(engine), 0, engine.budget.frames + _MOST_FRAMES
-    with closing(LocalRunner(engine.tasks)) as runner:
+    with closing(single_process_runner(engine.tasks, engine.config.episode_timeout)) as runner:
         while trained < _GENERATIONS_WITH_UPDATES and engine.budget.frames < limit:
             before = portfolio.genome(0), portfolio.updates[0]
             try:

@@ -119,7 +119,7 @@ class HybridLoop(Loop):
         tracers = (
             Tracer(task, actor, int(_RECHECK_STEP_SHARE * self.frames))
             for name, task in engine.tasks.items()
-            if name in (TRAIN, TEST) and not task.is_standard
+            if name in (TRAIN, TEST) and not (task.is_standard or task.lanes)
         )
         plays = (recheck_play_mode(each, self.config.episode_timeout, self._has_workers) for each in tracers)
         if (play := most_cautious([before, *plays])) == before:
@@ -188,6 +188,7 @@ def _registered_threshold(engine: Engine) -> float | None:
     """Gymnasium's, for a task that is played as registered."""
     task = engine.tasks.get(TEST, engine.tasks[TRAIN])
     spec = task.source.registered
-    if spec and spec.max_episode_steps == task.step_cap and not (task.source.kwargs or engine.config.wrapper):
+    is_changed = task.source.kwargs.keys() - {"num_envs"} or engine.config.wrapper
+    if spec and spec.max_episode_steps == task.step_cap and not is_changed:
         return spec.reward_threshold
     return None

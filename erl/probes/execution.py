@@ -26,6 +26,10 @@ class _Hung(BaseException):
 
 def probe_environment(task: Task, timeout: float) -> Findings:
     """A script may have patched its modules, so its Python environments are probed in its own process."""
+    if task.lanes:
+        from erl.probes.lanes import probe_lanes
+
+        return probe_lanes(task)
     if not (is_command_line() or task.is_native):
         try:
             return [*_stages_within_timeouts(Tracer(task), timeout)][-1].found

@@ -37,15 +37,20 @@ def check_report(task: Task, config: Config, given: dict[str, Any]) -> Iterator[
     yield from _spaces(task)
     found = probe_environment(task, config.episode_timeout)
     settings = settings_for({} if task.is_standard else {TRAIN: found}, {TRAIN: task})
-    yield from _findings(
-        task, replace(Findings(), repeats=True, shares_state=False) if task.is_standard else found
-    )
+    if task.lanes:
+        yield "Lanes", found.describe("It")
+    else:
+        yield from _findings(
+            task, replace(Findings(), repeats=True, shares_state=False) if task.is_standard else found
+        )
+    unit = "step of one lane" if task.lanes else "step"
     yield (
         "Cost",
-        f"{found.step_ms:.3g} ms a step, {found.make_seconds * 1000:.3g} ms to make an instance",
+        f"{found.step_ms:.3g} ms a {unit}, {found.make_seconds * 1000:.3g} ms to make an instance",
     )
     if found.step_ms:
         yield from _episodes(task.with_settings(config.replace(**settings)), found, config.episode_timeout)
+    if found.step_ms and not task.lanes:
         if (
             task.actions.head.choices
             and task.actions.head.size == 1
@@ -105,12 +110,14 @@ def _findings(task: Task, found: Findings) -> Iterator[tuple[str, str]]:
 
 
 def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str, str]]:
-    cap = min(task.step_cap, max(2, int(1000 * _SECONDS / found.step_ms)))
+    width = max(task.lanes, 1)
+    cap = min(task.step_cap, max(2, int(1000 * _SECONDS / found.step_ms / width)))
     actor, deadline, played = random_actor(task), time.monotonic() + _SECONDS, list[Episode]()
     with contextlib.closing(single_process_runner({TRAIN: task}, timeout)) as runner:
         while len(played) < _EPISODES and time.monotonic() < deadline:
-            seed = len(played)
-            played += runner.start([Job("random actions", actor, seed, cap, noise_seed=seed, record=True)])()
+            seeds = range(len(played), len(played) + min(width, _EPISODES))
+            jobs = [Job("random actions", actor, seed, cap, noise_seed=seed, record=True) for seed in seeds]
+            played += runner.start(jobs)()
     lengths, cut = [each.length for each in played], sum(each.capped for each in played)
     limit = (
         f"{'no limit of its own, so the cap' if task.cap_is_guessed else 'the limit'} is {task.step_cap:,}"

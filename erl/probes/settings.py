@@ -78,7 +78,8 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
             f"cannot obey. To use it, {remedy}. To ignore it, add --action-mask none."
         )
     settings = settings_for(findings, tasks)
-    if findings and not is_given and settings["play"] not in PERSISTENT_MODES:
+    has_play_modes = any(not tasks[name].lanes for name in findings)
+    if has_play_modes and not is_given and settings["play"] not in PERSISTENT_MODES:
         settings["recheck_play"] = True
     if config.init_policy or not config.normalize_observations:
         settings.pop("observation_offsets", None)

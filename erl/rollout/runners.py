@@ -36,6 +36,10 @@ def single_process_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
     Some simulators start only once per process, and reading the spaces has used that start. They get one
     worker.
     """
+    if any(task.lanes for task in tasks.values()):
+        from erl.rollout.vector.runner import VectorRunner
+
+        return VectorRunner(tasks)
     for task in tasks.values():
         if task.play in ("single", "plain"):
             gc.collect()
@@ -47,6 +51,10 @@ def single_process_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
 
 
 def open_runner(config: Config, tasks: Mapping[str, Task]) -> Runner:
+    if any(task.lanes for task in tasks.values()):
+        if config.ray or config.workers not in (AUTO, 0):
+            _log.warning("A vector environment plays all episodes in this process, so no workers are used.")
+        return single_process_runner(tasks, config.episode_timeout)
     if config.play in SINGLE_PROCESS_MODES:
         if config.ray or config.workers not in (AUTO, 0):
             _log.warning("With --play %s, one process plays all episodes, so no more are used.", config.play)

@@ -6,13 +6,21 @@ from functools import partial
 
 import numpy as np
 
-from populations.networks.acting import Actor, NoiseStream, block_steps
+from populations.networks.acting import Actor, Exploration, NoiseStream, block_steps
 from populations.networks.mlp import Mlp
 from portfolio.kernel import structures
 from portfolio.kernel.library import load_kernel
 from portfolio.kernel.structures import PANEL, aligned_zeros
 
 BAD_OBSERVATION, BAD_ACTION = -1, -2
+
+
+def log_std_matrix(noise: Exploration | None) -> np.ndarray | None:
+    """The layer that gives the policy's log standard deviations, with its bias last."""
+    if noise is None or noise.log_spread is None:
+        return None
+    bias = noise.log_spread[None]
+    return bias if noise.spread_weights is None else np.concatenate([noise.spread_weights, bias])
 
 
 class Player:
@@ -60,6 +68,7 @@ class Player:
             units=tuple(row.ctypes.data for row in units),
             **{name: array.ctypes.data for name, array in arrays.items()},
         )
+        self.address = ctypes.addressof(self._state)
         self.act: Callable[[], int] = partial(load_kernel().act, ctypes.byref(self._state))
 
     def begin(self, actor: Actor, noise_seed: int) -> None:
@@ -68,10 +77,7 @@ class Player:
         self._scaling[:] = actor.scaling.shift, actor.scaling.scale, actor.scaling.limit
         self._stream = NoiseStream(self._head, noise, noise_seed) if noise else None
         state.adds_noise, state.log_std = bool(noise and noise.action_noise), None
-        if noise and noise.log_spread is not None:
-            matrix = noise.log_spread[None]
-            if noise.spread_weights is not None:
-                matrix = np.concatenate([noise.spread_weights, matrix])
+        if (matrix := log_std_matrix(noise)) is not None:
             self._log_std[: matrix.size] = matrix.ravel()
             state.log_std, state.log_std_inputs = self._log_std_address, len(matrix) - 1
 

@@ -116,7 +116,7 @@ def assemble(
         EvaluationSchedule(
             config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations
         ),
-        FrameBudget(config.frames, plays_ahead=task.plays_in_c),
+        FrameBudget(config.frames, plays_ahead=task.plays_in_c or bool(task.lanes)),
         BestAction(task),
         breeding.needs_states,
         behaviour,

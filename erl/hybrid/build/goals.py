@@ -20,6 +20,11 @@ _NEEDS = (
 def goals_of(task: Task, reward_scale: float) -> Goals:
     """The task's goals. They keep one instance of the environment, which is reset once and never stepped."""
     name, codec = task.source.name, task.observations
+    if task.lanes:
+        raise InputError(
+            f"{name} is a vector environment, for which hindsight cannot compute rewards. Give a single "
+            "environment, or leave hindsight_share out."
+        )
     places = {tuple(leaf["path"]): place for place, leaf in enumerate(codec.leaves)}
     achieved, desired = places.get(("achieved_goal",)), places.get(("desired_goal",))
     if achieved is None or desired is None:

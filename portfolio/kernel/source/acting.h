@@ -35,6 +35,25 @@ FUNCTION void apply_layer(const float *matrix, Int inputs, Int outputs, const fl
     }
 }
 
+// The same sums, without the inputs that are zero. After a ReLU, that leaves half of the matrix unread.
+FUNCTION void apply_sparse_layer(const float *matrix, Int inputs, Int outputs, const float *in, float *out,
+                                 int relu) {
+    typedef _Bool Flags __attribute__((ext_vector_type(PANEL)));
+    for (Int first = 0; first < outputs; first += PANEL) {
+        Row sums = *(const UnalignedRow *)(matrix + inputs * outputs + first);
+        for (Int start = 0; start < inputs; start += PANEL) {
+            Flags is_used = __builtin_convertvector(*(const UnalignedRow *)(in + start) != 0, Flags);
+            Bits used = __builtin_bit_cast(Bits, is_used);
+            if (inputs - start < PANEL) used &= (1ULL << (inputs - start)) - 1;
+            for (; used; used &= used - 1) {
+                Int i = start + __builtin_ctzll(used);
+                sums += in[i] * *(const UnalignedRow *)(matrix + i * outputs + first);
+            }
+        }
+        *(UnalignedRow *)(out + first) = relu ? maximum(sums, broadcast(0)) : sums;
+    }
+}
+
 INLINE double bounded(double x, double low, double high) { return x < low ? low : x > high ? high : x; }
 
 INLINE void add_policy_noise(const Player *player, const float *features, float *outputs) {
@@ -82,7 +101,7 @@ INLINE void continuous_action(const Player *player, float *outputs, float *actio
 
 // Acts on the block's next observation. Returns the first factor's choice, 0 for continuous actions, or
 // BAD_OBSERVATION or BAD_ACTION if a number was not finite.
-FUNCTION int take_action(Player *player) {
+FUNCTION int take_action(Player *player, int skips_zeros) {
     Int observation_size = player->widths[0];
     const float *observation = player->observations + player->step * observation_size,
                 *matrix = player->weights;
@@ -96,7 +115,9 @@ FUNCTION int take_action(Player *player) {
         float *spare = features;
         features = outputs, outputs = spare;
         Int inputs = player->widths[layer], units = player->widths[layer + 1];
-        apply_layer(matrix, inputs, units, features, outputs, layer + 1 < player->layers);
+        int relu = layer + 1 < player->layers;
+        if (skips_zeros && layer) apply_sparse_layer(matrix, inputs, units, features, outputs, relu);
+        else apply_layer(matrix, inputs, units, features, outputs, relu);
         matrix += (inputs + 1) * units;
     }
     if (player->log_std) add_policy_noise(player, features, outputs);

@@ -2,6 +2,7 @@
 #include "acting.h"
 #include "discrete_sac.h"
 #include "dqn.h"
+#include "lanes.h"
 #include "platform.h"
 #include "sac.h"
 #include "td3.h"
@@ -69,7 +70,15 @@ EXPORT int dqn(Burst *burst) { return run(burst, dqn_update); }
 EXPORT int act(Player *player) {
     Bits mode = float_mode();
     set_float_mode(mode | FLUSH_DENORMALS);
-    int result = take_action(player);
+    int result = take_action(player, 0);
     set_float_mode(mode);
     return result;
+}
+
+EXPORT int act_in_lanes(Lanes *lanes) {
+    Bits mode = float_mode();
+    set_float_mode(mode | FLUSH_DENORMALS);
+    int faults = take_actions(lanes);
+    set_float_mode(mode);
+    return faults;
 }

@@ -1,5 +1,7 @@
 """Wrappers and stacked frames apply wherever episodes are played, and running normalisers are removed."""
 
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -160,9 +162,9 @@ def test_too_large_a_stack_is_refused_before_it_is_allocated(monkeypatch, count)
         open_task(lambda: Sampled(spaces.Box(0, 1, (100_000,))), {}, WrapperConfig(frame_stack=count))
 
 
-def test_a_vector_of_environments_is_refused_with_the_remedy():
-    with pytest.raises(erl.InputError, match="makes one of them"):
-        open_task(lambda: gymnasium.make_vec("Pendulum-v1", 2), {})
+def test_another_librarys_vector_of_environments_is_refused_with_the_remedy():
+    with pytest.raises(erl.InputError, match="makes a single environment"):
+        open_task(lambda: SimpleNamespace(step_async=None, close=lambda: None), {})
 
 
 @pytest.mark.parametrize("steps", [30, 500])

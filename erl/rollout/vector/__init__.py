@@ -1,0 +1,1 @@
+"""Playing jobs in the lanes of a batched simulator."""
