@@ -74,12 +74,12 @@ def _imported(module: str) -> Any:
 
 
 def _makes_environments(found: Any, depth: int) -> bool:
-    """An Env or Wrapper class, or a function whose code leads to one, or to Gymnasium."""
-    if found is gymnasium or found is gymnasium.make or found is gymnasium.wrappers:
+    """An Env, VectorEnv or wrapper class, or a function whose code leads to one, or to Gymnasium."""
+    if any(found is each for each in (gymnasium, gymnasium.make, gymnasium.make_vec, gymnasium.wrappers)):
         return True
     found = inspect.unwrap(getattr(found, "func", found)) if callable(found) else found
     if isinstance(found, type):
-        return issubclass(found, gymnasium.Env)
+        return issubclass(found, gymnasium.Env | gymnasium.vector.VectorEnv)
     if not depth or not isinstance(found, types.FunctionType):
         return False
     names = found.__code__.co_names

@@ -73,6 +73,7 @@ MODULE_LEARNERS = {
     (False, True): (_MODULE_SAC, _MEMORY_PPO),
 }
 _MOST_MODULE_FRAME_COST = 1.5
+_MOST_MEMBERS = 4096
 # A frame holds a decision for each pixel, so an episode is a large batch, and its return is a steady mean.
 _FOR_MAPS = {name: FOCUSED[name] for name in ("rollouts", "split")}
 _FOR_MAPS |= {"hidden": (16, 16, 16), "population": 3, "boltzmann_share": 0.0}
@@ -102,6 +103,16 @@ def _focused(config: Config) -> dict[str, Any]:
 
 def defaults_for(task: Task, config: Config) -> dict[str, Any]:
     """Settings that replace `Config`'s own defaults. A preset or the user's word overrides them."""
+    defaults = _for_spaces(task, config)
+    if task.lanes:
+        # An idle lane costs as much as a playing one, so a generation has an episode for each.
+        members = min(task.lanes, _MOST_MEMBERS) // config.fitness_episodes
+        for name in ("population", "island_size"):
+            defaults[name] = max(defaults.get(name, getattr(config, name)), members)
+    return defaults
+
+
+def _for_spaces(task: Task, config: Config) -> dict[str, Any]:
     if own := BY_NETWORK_KIND.get(task.observations.network_kind):
         return own | (ONE_DECISION if task.is_one_decision else {})
     # Biases start at 0, and only migrants would bring others.

@@ -111,7 +111,7 @@ class LaneStepper:
 
         flat, are_finite = seen.ravel(), None
         if not (math.isfinite(flat.dot(flat)) and rewards.dot(rewards) < LARGEST_REWARD):
-            are_finite = np.isfinite(seen).all(axis=1)
+            are_finite = np.asarray(np.isfinite(seen).all(axis=1))
             seen[~are_finite] = 0
         self._log.add(self._playing_episodes, self._actions.take(playing, axis=0), rewards, seen)
         if are_finite is not None:
