@@ -102,6 +102,11 @@ def make_portfolio(
     )
     for index in map(specs.index, may_fail):
         if planner := portfolio.actor(index, Normaliser(task.observations.continuous()).scaling).planner:
+            if task.lanes:
+                raise InputError(
+                    f"{task.source.name} is a vector environment, in which {specs[index].algorithm_name} "
+                    "cannot search. Give a single environment."
+                )
             portfolio.searches[index] = SearchCost(planner, config.frame_cost)
             if planner.copies:
                 require_copies(task, specs[index].algorithm_name)
