@@ -67,7 +67,7 @@ class Topology:
         return SparseMatrix.from_entries(messages, senders, shares, MESSAGES * self.nodes)
 
     def messages(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows, the columns and the values of the entries of `gather`."""
+        """For each entry of `gather`: its message, the node that sends it, and its weight in the mean."""
         own, (sources, targets) = np.arange(self.nodes), np.array(self.links, np.int64).reshape(-1, 2).T
         messages = np.concatenate([MESSAGES * own, MESSAGES * targets + 1, MESSAGES * sources + 2])
         return messages, np.concatenate([own, sources, targets]), 1 / np.bincount(messages)[messages]

@@ -129,7 +129,7 @@ class Part:
         return [dict(zip(_MOMENT_FACTORS, pair, strict=True)) for pair in zip(first, second, strict=True)]
 
     def optimiser_state(self) -> dict[str, Any]:
-        """The optimiser as `portfolio.learners.snapshots` stores a torch Adam."""
+        """The optimiser as `portfolio.learners.snapshots` stores the torch form's."""
         states = []
         for moments in self._moments() if self.steps else []:
             # In float64, so that dividing by the factor gives the same float32 again.

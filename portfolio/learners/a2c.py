@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
-from portfolio.learners.agent import Agent, Episode, Report, adam, gradient_step
+from portfolio.learners.agent import Agent, Episode, Report
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations, concatenated
 from portfolio.learners.on_policy import categorical_policy, gaussian_policy, generalised_advantages
+from portfolio.learners.optimisation import Adam
 from portfolio.options import A2cSettings
 
 _INITIAL_LOG_STD = -0.5
@@ -29,8 +30,10 @@ class A2c(Agent):
         if not self.head.discrete:
             self.log_std = nn.Parameter(torch.full((self.head.size,), _INITIAL_LOG_STD, device=kit.device))
             policy_parameters.append(self.log_std)
-        self.actor_optimiser = adam(policy_parameters, settings.learning_rate)
-        self.critic_optimiser = adam(self.critics.parameters(), settings.learning_rate)
+        self.actor_optimiser = Adam(policy_parameters, settings.learning_rate, settings.max_grad_norm)
+        self.critic_optimiser = Adam(
+            self.critics.parameters(), settings.learning_rate, settings.max_grad_norm
+        )
         self.actor_passes, self.critic_passes = 3, 1 + 3 * settings.critic_steps
 
     def state_values(self, observations: Observations) -> Tensor:
@@ -64,12 +67,12 @@ class A2c(Agent):
 
         for _ in range(settings.critic_steps):
             errors = self.state_values(observations) - (values + advantages)
-            gradient_step(self.critic_optimiser, (errors**2).mean() / 2, settings.max_grad_norm)
+            self.critic_optimiser.minimise((errors**2).mean() / 2)
 
         standardised = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         log_pi, entropy = self.log_pi_and_entropy(observations, actions)
         objective = standardised * log_pi + settings.entropy_bonus * entropy
-        gradient_step(self.actor_optimiser, -objective.mean(), settings.max_grad_norm)
+        self.actor_optimiser.minimise(-objective.mean())
         if self.head.discrete:
             entropy = entropy / self.head.size  # the log has the entropy per factor
         else:

@@ -1,6 +1,6 @@
-"""The base class of a learner in plain torch, built in or the user's own, and the steps that most take."""
+"""The base class of a learner in plain torch, built in or the user's own."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -30,6 +30,7 @@ class Batch(NamedTuple):
     weights: Tensor  # [B]
     step: int = 0
     noise: Noise = torch.randn_like
+    all_terminal: bool = False  # every discount is 0, as in a task of one step, so no next value is needed
 
 
 class Episode(NamedTuple):
@@ -84,24 +85,3 @@ class Agent(nn.Module):
     def exploration(self) -> Exploration:
         """The noise for this learner's rollouts."""
         return Exploration(action_noise=0.1)
-
-
-def adam(parameters: Iterable[Tensor], learning_rate: float, eps: float = 1e-8) -> torch.optim.Adam:
-    return torch.optim.Adam(parameters, learning_rate, eps=eps, fused=True)
-
-
-def gradient_step(optimiser: torch.optim.Optimizer, loss: Tensor, max_norm: float) -> None:
-    parameters = [each for each in optimiser.param_groups[0]["params"] if each.requires_grad]
-    optimiser.zero_grad()
-    loss.backward(inputs=parameters)
-    if max_norm:
-        nn.utils.clip_grad_norm_(parameters, max_norm, foreach=True)
-    optimiser.step()
-
-
-@torch.no_grad()
-def polyak_update(target: nn.Module, source: nn.Module, tau: float) -> None:
-    """Move the target's weights toward the source's. Buffers, such as batch statistics, are copied."""
-    torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), tau)
-    for target_buffer, buffer in zip(target.buffers(), source.buffers(), strict=True):
-        target_buffer.copy_(buffer)

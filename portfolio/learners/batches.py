@@ -61,7 +61,8 @@ class Batches:
             observations, next_observations = map(self._observations, parts)
             actions, returns, discounts, weights = self._columns(samples)
             fields = zip(observations, actions, returns, discounts, next_observations, weights, strict=True)
-            yield samples.rows, [Batch(*each) for each in fields]
+            all_terminal = not samples.discounts.any()
+            yield samples.rows, [Batch(*each, all_terminal=all_terminal) for each in fields]
 
     def of_sequences(
         self, sampler: Sampler, updates: int, size: int, rng: np.random.Generator

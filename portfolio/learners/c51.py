@@ -11,11 +11,12 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
-from portfolio.learners.agent import Batch, Report, polyak_update
+from portfolio.learners.agent import Batch, Report
 from portfolio.learners.categorical import Support, kl_divergence
 from portfolio.learners.dqn import Dqn
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Critics, Observations
+from portfolio.learners.optimisation import polyak_update
 
 # The difference between the tilts of the highest and the lowest atom.
 TILT_SPAN = 20.0

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from populations.networks.acting import Exploration
-from portfolio.learners.agent import Agent, Batch, Report, adam, gradient_step, polyak_update
+from portfolio.learners.agent import Agent, Batch, Report
 from portfolio.learners.categorical import Support, kl_divergence
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations
+from portfolio.learners.optimisation import Adam, polyak_update
 from portfolio.options import D4pgSettings
 
 
@@ -29,8 +30,10 @@ class D4pg(Agent):
         self.critics = kit.critics(outputs=settings.atoms, takes_actions=True)
         self.target_actor, self.target_critics = deepcopy(self.actor), deepcopy(self.critics)
         self.support = Support(settings.atoms, settings.value_low, settings.value_high).to(kit.device)
-        self.actor_optimiser = adam(self.actor.parameters(), settings.learning_rate)
-        self.critic_optimiser = adam(self.critics.parameters(), settings.learning_rate)
+        self.actor_optimiser = Adam(self.actor.parameters(), settings.learning_rate, settings.max_grad_norm)
+        self.critic_optimiser = Adam(
+            self.critics.parameters(), settings.learning_rate, settings.max_grad_norm
+        )
 
     def update(self, batch: Batch) -> Report:
         settings = self.settings
@@ -40,12 +43,12 @@ class D4pg(Agent):
             target = self.support.target(next_logits.softmax(1), batch)
 
         losses = kl_divergence(target, self.critics(batch.observations, batch.actions)[0])
-        gradient_step(self.critic_optimiser, (batch.weights * losses).sum(), settings.max_grad_norm)
+        self.critic_optimiser.minimise((batch.weights * losses).sum())
 
         actions = self.actor(batch.observations).tanh()
         probabilities = self.critics(batch.observations, actions)[0].softmax(1)
         relative_value = probabilities @ self.support.fractions
-        gradient_step(self.actor_optimiser, -relative_value.mean(), settings.max_grad_norm)
+        self.actor_optimiser.minimise(-relative_value.mean())
 
         polyak_update(self.target_actor, self.actor, settings.tau)
         polyak_update(self.target_critics, self.critics, settings.tau)

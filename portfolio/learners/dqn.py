@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from populations.networks.acting import Exploration
-from portfolio.learners.agent import Agent, Batch, Noise, Report, adam, gradient_step, polyak_update
+from portfolio.learners.agent import Agent, Batch, Noise, Report
 from portfolio.learners.choices import allowed_choices, by_factor, value_of
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations, Trainable
 from portfolio.learners.noisy import make_noisy, sampled_copy, sampled_weights
+from portfolio.learners.optimisation import Adam, polyak_update
 from portfolio.options import DqnSettings
 
 
@@ -29,7 +30,7 @@ class Dqn(Agent):
         self.make_networks(kit)
         if settings.noisy:
             make_noisy(self.actor, settings.noise_scale)
-        self.optimiser = adam(self.parameters(), settings.learning_rate)
+        self.optimiser = Adam(self.parameters(), settings.learning_rate, settings.max_grad_norm)
         self.make_targets()
         self.actor_passes, self.critic_passes = settings.passes_per_update()
 
@@ -75,7 +76,7 @@ class Dqn(Agent):
                 loss, report = self.loss(batch)
         else:
             loss, report = self.loss(batch)
-        gradient_step(self.optimiser, loss, self.settings.max_grad_norm)
+        self.optimiser.minimise(loss)
         self.update_targets()
         return report
 

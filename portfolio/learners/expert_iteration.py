@@ -4,8 +4,9 @@ Departures: every move is searched and played by the expert. Leaves are judged b
 random playouts.
 """
 
-from portfolio.learners.agent import Episode, Report, adam, gradient_step
+from portfolio.learners.agent import Episode, Report
 from portfolio.learners.kit import Kit
+from portfolio.learners.optimisation import Adam
 from portfolio.learners.planning import Planning
 from portfolio.search.planner import Planner
 
@@ -17,7 +18,7 @@ class ExpertIteration(Planning):
 
     def __init__(self, kit: Kit) -> None:
         super().__init__(kit, extra_outputs=1)
-        self.optimiser = adam(self.parameters(), self.settings.learning_rate)
+        self.optimiser = Adam(self.parameters(), self.settings.learning_rate, self.settings.max_grad_norm)
 
     def planner(self) -> Planner:
         return self.kit.real_search(
@@ -29,9 +30,5 @@ class ExpertIteration(Planning):
             outputs = self.actor(observations := self.steps["observations"][rows])
             logits, values = self.allowed(outputs[:, :-1], observations), outputs[:, -1]
             errors, imitation = (values - targets[rows]) ** 2, self.imitation(logits, rows)
-            gradient_step(
-                self.optimiser,
-                (imitation + self.settings.value_weight * errors).mean(),
-                self.settings.max_grad_norm,
-            )
+            self.optimiser.minimise((imitation + self.settings.value_weight * errors).mean())
         return self.report(logits, values, errors, imitation)

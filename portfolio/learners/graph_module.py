@@ -31,30 +31,31 @@ class GraphModule(nn.Module):
         layers = zip(parts[::2], parts[1::2], strict=True)
         self.layers = nn.ModuleList(linear_from(weight.T, bias[0]) for weight, bias in layers)
 
-        messages, senders, shares = policy.topology.messages()
-        self.register_buffer("edges", torch.tensor(np.stack([messages, senders])), persistent=False)
-        self.register_buffer("shares", torch.tensor(shares[:, None], dtype=torch.float32), persistent=False)
-        self.register_buffer("standardisation", torch.tensor(policy.standardisation), persistent=False)
+        # Each message is the mean over a bag of senders: the node itself, its predecessors or its successors.
+        messages, senders, _ = policy.topology.messages()
+        order = np.argsort(messages, kind="stable")
+        bag_starts = np.searchsorted(messages[order], np.arange(MESSAGES * self.nodes))
+        constants = {"senders": senders[order], "bag_starts": bag_starts}
+        constants["shift"], constants["scale"] = np.tile(policy.standardisation, self.nodes)
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
 
-    def aggregate(self, values: Tensor) -> Tensor:
-        """Each node's values, and the means over its predecessors and successors."""
-        (messages, senders), (nodes, batch, width) = self.edges, values.shape
-        sent = values.flatten(1).index_select(0, senders) * self.shares
-        received = sent.new_zeros(MESSAGES * nodes, batch * width).index_add_(0, messages, sent)
-        return received.view(nodes, MESSAGES, batch, width).transpose(1, 2).flatten(2)
+    def aggregate(self, values: Tensor, batch: int) -> Tensor:
+        """From a row `[width]` for each node and sample to a row of its messages, `[MESSAGES * width]`."""
+        means = nn.functional.embedding_bag(self.senders, values.view(self.nodes, -1), self.bag_starts)
+        return means.view(self.nodes, MESSAGES, batch, -1).transpose(1, 2).reshape(len(values), -1)
 
     def forward(self, observations: Tensor) -> Tensor:
-        batch = len(observations)
         # Where the graph never changes, as in placement, one pass serves the whole batch.
-        if torch.equal(observations[1:], observations[:-1]):
-            observations = observations[:1]
-        (shift, scale), (first, *middle, last) = self.standardisation, self.layers
-        features = observations.unflatten(1, (self.nodes, -1)).transpose(0, 1)
-        values = first((features - shift) * scale).relu()
+        is_constant = torch.equal(observations[1:], observations[:-1])
+        features = ((observations[:1] if is_constant else observations) - self.shift) * self.scale
+        batch, (first, *middle, last) = len(features), self.layers
+        values = features.view(batch, self.nodes, -1).transpose(0, 1).flatten(0, 1)
+        values = first(values).relu_()
         for layer in middle:
-            values = layer(self.aggregate(values)).relu()
-        outputs = last(values).transpose(0, 1)
-        if not self.graph_outputs:
-            return outputs.flatten(1).expand(batch, -1)
-        per_node, per_graph = outputs.split([self.node_outputs, self.graph_outputs], dim=2)
-        return torch.cat([per_node.flatten(1), per_graph.mean(1)], dim=1).expand(batch, -1)
+            values = layer(self.aggregate(values, batch)).relu_()
+        outputs = last(values).view(self.nodes, batch, -1).transpose(0, 1)
+        if self.graph_outputs:
+            per_node, per_graph = outputs.split([self.node_outputs, self.graph_outputs], dim=2)
+            outputs = torch.cat([per_node.flatten(1), per_graph.mean(1)], dim=1)
+        return outputs.flatten(1).expand(len(observations), -1)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from portfolio.learners.agent import Episode, Report, adam, gradient_step
+from portfolio.learners.agent import Episode, Report
 from portfolio.learners.kit import Kit
+from portfolio.learners.optimisation import Adam
 from portfolio.learners.planning import Planning
 from portfolio.search.planner import Planner, squashed
 from portfolio.search.tree import Searcher
@@ -29,7 +30,7 @@ class MuZero(Planning):
         self.representation = kit.mlp(kit.observation_size, width, latent)
         self.dynamics = kit.mlp(latent + choices, width, 2 + latent)
         self.prediction = kit.mlp(latent, width, choices + 1)
-        self.optimiser = adam(self.parameters(), self.settings.learning_rate)
+        self.optimiser = Adam(self.parameters(), self.settings.learning_rate, self.settings.max_grad_norm)
         # Small passes cost by their number, so the model's count as the actor's do.
         self.actor_passes, self.critic_passes = 3 * (3 + 2 * self.settings.unroll), 0
 
@@ -94,5 +95,5 @@ class MuZero(Planning):
         logits = self.allowed(self.actor(observations[0]), observations[0])
         imitation = self.imitation(logits, first)
         loss = imitation + judging[0] + (judging[1:] + model).mean(0)
-        gradient_step(self.optimiser, loss.mean(), settings.max_grad_norm)
+        self.optimiser.minimise(loss.mean())
         return self.report(logits, judged[0, :, -1], errors[0], imitation) | {"model_loss": model.detach()}

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from populations.networks.acting import Exploration
-from portfolio.learners.agent import Agent, Episode, Report, adam, gradient_step
+from portfolio.learners.agent import Agent, Episode, Report
 from portfolio.learners.choices import by_factor
 from portfolio.learners.kit import Kit
+from portfolio.learners.optimisation import Adam
 
 _UNIT_MEMORY = 0.99
 
@@ -23,7 +24,7 @@ class PixelA2c(Agent):
         super().__init__()
         self.settings, self.head = kit.settings, kit.head
         self.actor = kit.actor(extra_outputs=kit.head.size)
-        self.optimiser = adam(self.parameters(), self.settings.learning_rate)
+        self.optimiser = Adam(self.parameters(), self.settings.learning_rate, self.settings.max_grad_norm)
         self.reward_square, self.taken = 0.0, 0
 
     def around(self, values: Tensor) -> Tensor:
@@ -63,8 +64,8 @@ class PixelA2c(Agent):
         taken = log_pi.gather(1, torch.cat([each.actions for each in episodes]).long()[:, None])[:, 0]
         entropy = -(log_pi.exp() * log_pi).sum(1)
         loss = settings.value_weight * errors - taken * advantages - settings.entropy_bonus * entropy
-        self.optimiser.param_groups[0]["lr"] = settings.learning_rate / (1 + self.taken / 500) ** 0.5
-        gradient_step(self.optimiser, loss.mean(), settings.max_grad_norm)
+        self.optimiser.learning_rate = settings.learning_rate / (1 + self.taken / 500) ** 0.5
+        self.optimiser.minimise(loss.mean())
         return {
             "critic_loss": errors.detach(),
             "policy_q": values.detach() * unit,

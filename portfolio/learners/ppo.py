@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
 from portfolio.faults import LearnerFault
-from portfolio.learners.agent import Agent, Episode, Report, adam, gradient_step
+from portfolio.learners.agent import Agent, Episode, Report
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations, Windows
 from portfolio.learners.on_policy import (
@@ -22,6 +22,7 @@ from portfolio.learners.on_policy import (
     gaussian_policy,
     generalised_advantages,
 )
+from portfolio.learners.optimisation import Adam
 
 _MOST_WAITING_ENTRIES = 16_000_000
 
@@ -54,7 +55,9 @@ class Ppo(Agent):
             self.log_spread = nn.Parameter(
                 torch.full((self.head.size,), self.settings.log_spread, device=kit.device)
             )
-        self.optimiser = adam(self.parameters(), self.settings.learning_rate, eps=1e-5)
+        self.optimiser = Adam(
+            self.parameters(), self.settings.learning_rate, self.settings.max_grad_norm, eps=1e-5
+        )
         self.steps_wanted = min(self.settings.steps, _MOST_WAITING_ENTRIES // kit.observation_size)
         self.waiting: list[Episode] = []
         self.return_moments = np.zeros(3)  # their count, sum, and sum of squares
@@ -110,7 +113,7 @@ class Ppo(Agent):
         surrogate = torch.minimum(ratios * advantages, clipped * advantages)
         errors = (values - targets) ** 2
         loss = settings.value_weight * errors - surrogate - settings.entropy_bonus * entropy
-        gradient_step(self.optimiser, loss.mean(), settings.max_grad_norm)
+        self.optimiser.minimise(loss.mean())
         with torch.no_grad():
             divergence = {"approx_kl": ratios - 1 - ratios.log(), "clip_share": ratios != clipped}
             return {

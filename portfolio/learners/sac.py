@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
-from portfolio.learners.agent import Agent, Batch, Noise, Report, adam, gradient_step, polyak_update
+from portfolio.learners.agent import Agent, Batch, Noise, Report
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations
+from portfolio.learners.optimisation import Adam, polyak_update
 from portfolio.options import SacSettings
 
 
@@ -27,9 +28,11 @@ class Sac(Agent):
         self.critics = kit.critics(2, takes_actions=True, layer_norm=settings.layer_norm is True)
         self.target_critics = deepcopy(self.critics)
         self.log_alpha = kit.scalar(math.log(settings.alpha))
-        self.actor_optimiser = adam(self.actor.parameters(), settings.learning_rate)
-        self.critic_optimiser = adam(self.critics.parameters(), settings.learning_rate)
-        self.alpha_optimiser = adam([self.log_alpha], settings.alpha_learning_rate)
+        self.actor_optimiser = Adam(self.actor.parameters(), settings.learning_rate, settings.max_grad_norm)
+        self.critic_optimiser = Adam(
+            self.critics.parameters(), settings.learning_rate, settings.max_grad_norm
+        )
+        self.alpha_optimiser = Adam([self.log_alpha], settings.alpha_learning_rate, settings.max_grad_norm)
         self.actor_passes, self.critic_passes = settings.passes_per_update()
 
     def sample(self, observations: Observations, noise: Noise) -> tuple[Tensor, Tensor]:
@@ -49,18 +52,16 @@ class Sac(Agent):
             target = batch.returns + batch.discounts * (next_q - alpha * next_log_pi)
 
         losses = (self.critics(batch.observations, batch.actions).squeeze(-1) - target) ** 2
-        gradient_step(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
+        self.critic_optimiser.minimise((batch.weights * losses).sum() / 2)
         if (batch.step + 1) % settings.policy_delay:
             return {"critic_loss": losses.mean(0)}
 
         actions, log_pi = self.sample(batch.observations, batch.noise)
         policy_q = self.value(batch.observations, actions)
-        gradient_step(self.actor_optimiser, (alpha * log_pi - policy_q).mean(), settings.max_grad_norm)
+        self.actor_optimiser.minimise((alpha * log_pi - policy_q).mean())
 
         entropy, target_entropy = -log_pi.detach(), settings.target_entropy * self.action_size
-        gradient_step(
-            self.alpha_optimiser, self.log_alpha * (entropy.mean() - target_entropy), settings.max_grad_norm
-        )
+        self.alpha_optimiser.minimise(self.log_alpha * (entropy.mean() - target_entropy))
 
         polyak_update(self.target_critics, self.critics, settings.tau)
         return {"critic_loss": losses.mean(0), "policy_q": policy_q, "entropy": entropy}

@@ -58,9 +58,7 @@ class _Saved:
 def _merged(present: Any, saved: Any) -> Any:
     """Optimisers, and the tensors that they step, must stay the objects that they are."""
     if isinstance(saved, _Saved):
-        # The kernel stores only an optimiser's moments, so the rest stays as the agent made it.
-        is_partial = isinstance(saved.state_dict, dict) and saved.state_dict.keys() == {"state"}
-        present.load_state_dict(present.state_dict() | saved.state_dict if is_partial else saved.state_dict)
+        present.load_state_dict(saved.state_dict)
         return present
     if isinstance(present, Tensor) and present.requires_grad and present.is_leaf:
         present.detach().copy_(saved)

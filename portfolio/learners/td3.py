@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from populations.networks.acting import Exploration
-from portfolio.learners.agent import Agent, Batch, Report, adam, gradient_step, polyak_update
+from portfolio.learners.agent import Agent, Batch, Report
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations
+from portfolio.learners.optimisation import Adam, polyak_update
 from portfolio.options import Td3Settings
 
 
@@ -25,8 +26,12 @@ class Td3(Agent):
             settings.critics, takes_actions=True, layer_norm=settings.layer_norm is True
         )
         self.target_actor, self.target_critics = deepcopy(self.actor), deepcopy(self.critics)
-        self.actor_optimiser = adam(self.actor.parameters(), settings.actor_learning_rate)
-        self.critic_optimiser = adam(self.critics.parameters(), settings.learning_rate)
+        self.actor_optimiser = Adam(
+            self.actor.parameters(), settings.actor_learning_rate, settings.max_grad_norm
+        )
+        self.critic_optimiser = Adam(
+            self.critics.parameters(), settings.learning_rate, settings.max_grad_norm
+        )
         self.actor_passes, self.critic_passes = settings.passes_per_update()
 
     def update(self, batch: Batch) -> Report:
@@ -39,13 +44,13 @@ class Td3(Agent):
             target = batch.returns + batch.discounts * next_value
 
         losses = (self.critics(batch.observations, batch.actions).squeeze(-1) - target) ** 2
-        gradient_step(self.critic_optimiser, (batch.weights * losses).sum() / 2, settings.max_grad_norm)
+        self.critic_optimiser.minimise((batch.weights * losses).sum() / 2)
         if (batch.step + 1) % settings.policy_delay:
             return {"critic_loss": losses.mean(0)}
 
         actions = self.actor(batch.observations).tanh()
         policy_q = self.critics(batch.observations, actions, count=1)
-        gradient_step(self.actor_optimiser, -policy_q.mean(), settings.max_grad_norm)
+        self.actor_optimiser.minimise(-policy_q.mean())
 
         polyak_update(self.target_actor, self.actor, settings.tau)
         polyak_update(self.target_critics, self.critics, settings.tau)

@@ -19,6 +19,7 @@ from portfolio.learners.agent import Agent, Noise, Report
 from portfolio.learners.batches import Batches, to_device
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Trainable
+from portfolio.learners.optimisation import Adam
 from portfolio.modules.isolation import deterministic, one_thread, seeded
 from portfolio.options import ReplaySettings
 from portfolio.replay.sampling import Sampler
@@ -160,11 +161,11 @@ class TorchLearner:
     def _is_finite(self) -> bool:
         tensors = list(self.agent.parameters())
         for each in snapshots.attributes(self.agent).values():
-            if isinstance(each, torch.optim.Optimizer):
+            if isinstance(each, Adam | torch.optim.Optimizer):
                 moments = (value for state in each.state.values() for value in state.values())
                 tensors += [value for value in moments if isinstance(value, Tensor) and value.ndim]
-        peaks = [each.detach().abs().max().to(self._device) for each in tensors if each.numel()]
-        return bool(torch.stack(peaks).isfinite().all())
+        largest = torch.nn.utils.get_total_norm([each for each in tensors if each.numel()], torch.inf)
+        return bool(largest.isfinite())
 
     def state(self) -> dict[str, Any]:
         priorities = self._sampler and self._sampler.priorities

@@ -184,6 +184,13 @@ def test_each_form_continues_from_the_checkpoint_of_the_other(case, is_trained):
         assert_agree(*pair, *measured, setup, options.get("learning_rate", 1e-3))
 
 
+def test_they_agree_where_every_step_is_terminal():
+    compiled, in_torch, setup = both_forms("discrete sac")
+    setup.replay.steps_left[:], setup.replay.terminal[:] = 1, True
+    measured = train_on_the_same_draws(compiled, in_torch, "sac", CASES["discrete sac"][2])
+    assert_agree(compiled, in_torch, *measured, setup, 1e-3)
+
+
 def test_they_agree_where_the_log_std_is_clipped_and_actions_saturate():
     setup = make_setup(BOX)
     (compiled,), (in_torch,) = (learners_of("sac", [{}], setup, each) for each in ("compiled", "torch"))
