@@ -180,8 +180,8 @@ class HybridLoop(Loop):
 
 
 def _checks_due(frames: int) -> int:
-    """How often the play is checked by then: at 1,024 frames, and whenever they have grown fourfold."""
-    return ((frames >> 10).bit_length() + 1) // 2
+    """How often the play is checked by then: at 1,024 frames, and whenever they have grown eightfold."""
+    return ((frames >> 10).bit_length() + 2) // 3
 
 
 def _registered_threshold(engine: Engine) -> float | None:

@@ -96,34 +96,45 @@ def run_probes(
             yield Stage(found)
             return
 
-        yield Stage(found, "while a second instance was made", needs_second_instance=True)
-        with contextlib.ExitStack() as others:
-            try:
-                other, found = _make_instance(tracer, 2, found)
-                if not (is_exclusive := other.unwrapped is env.unwrapped):
-                    others.callback(other.close)
-                    found = _after_another_instance(
-                        first.is_close_to(tracer.trace_episode(other, steps)), found
-                    )
-            except (Exception, SystemExit):
-                is_exclusive = True
-            if not is_exclusive:
-                yield Stage(found, "with two instances at once")
-                found = replace(
-                    found, shares_state=_instances_interfere(tracer, env, other, steps, found, first)
-                )
-            if play_in_other_process and not is_exclusive and (found.shares_state or holds_files):
-                yield Stage(
-                    found, "beside another process", needs_second_instance=True, starts_a_process=True
-                )
-                is_exclusive = _conflicts_with_other_process(tracer, env, steps, play_in_other_process)
-        found = replace(found, is_exclusive=is_exclusive or not _still_works(tracer, env))
+        if tracer.actor and found.repeats:
+            found = replace(found, shares_state=False)  # the probes before training have shown that
+        else:
+            found = yield from _with_a_second_instance(
+                tracer, env, steps, first, found, holds_files, play_in_other_process
+            )
 
         yield Stage(found, "after many episodes")
         if found.repeats and not found.has_history and _still_works(tracer, env):
             found = replace(found, has_history=history.changes_later(tracer, env, steps, first, second))
         is_known = type(env.unwrapped).__module__.startswith(FULLY_RESET_FAMILIES)
     yield Stage(replace(found, is_known_reusable=is_known and found.seems_reusable))
+
+
+def _with_a_second_instance(
+    tracer: Tracer,
+    env: Env,
+    steps: int,
+    first: Trace,
+    found: Findings,
+    holds_files: bool,
+    play_in_other_process: PlayInOtherProcess | None,
+) -> Generator[Stage, None, Findings]:
+    yield Stage(found, "while a second instance was made", needs_second_instance=True)
+    with contextlib.ExitStack() as others:
+        try:
+            other, found = _make_instance(tracer, 2, found)
+            if not (is_exclusive := other.unwrapped is env.unwrapped):
+                others.callback(other.close)
+                found = _after_another_instance(first.is_close_to(tracer.trace_episode(other, steps)), found)
+        except (Exception, SystemExit):
+            is_exclusive = True
+        if not is_exclusive:
+            yield Stage(found, "with two instances at once")
+            found = replace(found, shares_state=_instances_interfere(tracer, env, other, steps, found, first))
+        if play_in_other_process and not is_exclusive and (found.shares_state or holds_files):
+            yield Stage(found, "beside another process", needs_second_instance=True, starts_a_process=True)
+            is_exclusive = _conflicts_with_other_process(tracer, env, steps, play_in_other_process)
+    return replace(found, is_exclusive=is_exclusive or not _still_works(tracer, env))
 
 
 def _make_instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]:
