@@ -1,4 +1,4 @@
-"""GANs, supervised ensembles, compression and per-pixel agents. It needs scikit-learn, for its digits.
+"""GANs, supervised ensembles, compression and per-pixel agents. It needs scikit-learn, for its data sets.
 
 `python -m benchmarks.data CASE...` measures only those cases. Each has a file in results/data/.
 """

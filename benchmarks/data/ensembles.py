@@ -1,10 +1,15 @@
-"""Supervised ensembles on scikit-learn's digits, and what compression leaves of one and of a policy."""
+"""Supervised ensembles on scikit-learn's tables, and what compression leaves of one and of a policy."""
 
 import time
 from pathlib import Path
 from typing import Any
 
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_diabetes, load_digits
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import erl
 from benchmarks.timed import timed_run
@@ -61,6 +66,21 @@ def digits(seed: int, folder: Path, runs: dict[str, list[Any]]) -> dict[str, dic
         rows[arm] = {name: model.info[f"test_{name}"] for name in ("return", "log_loss", "member_log_loss")}
         rows[arm] |= {"seconds": time.process_time() - start, "chosen_log_loss": _chosen_log_loss(model)}
     return rows | _compressed(folder / "default")
+
+
+def diabetes(seed: int, folder: Path, runs: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:
+    """A small table. Both models get 70% of its rows, and are scored on the rest."""
+    given, new = train_test_split(load_diabetes(as_frame=True).frame, test_size=0.3, random_state=seed)
+    given.to_csv(file := folder / "diabetes.csv", index=False)
+    objective = f"supervised,data={file},target=target"
+    run = erl.train(erl.Config(objective=objective, frames=64_000, seed=seed, out=folder / "run"))
+    predicted = run.model.predict(new)
+    is_covered = (predicted.prediction - new.target).abs() < 2 * predicted.uncertainty
+    ridge = make_pipeline(StandardScaler(), Ridge()).fit(given.drop(columns="target"), given.target)
+    return {
+        "default": {"r2": r2_score(new.target, predicted.prediction), "covered": is_covered.mean()},
+        "ridge": {"r2": ridge.score(new.drop(columns="target"), new.target)},
+    }
 
 
 def cheetah(seed: int, folder: Path, runs: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:

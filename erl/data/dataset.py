@@ -72,9 +72,13 @@ class Dataset:
 
 
 def load_dataset(options: DataOptions, seed: int, known_names: Sequence[str] = ()) -> Dataset:
-    """Scales come from the training part alone. `known_names` give the letter case of a model's columns."""
+    """Scales come from the training part alone.
+
+    `known_names` are the columns of a model, whose order and letter case the file need not have.
+    """
     pictures, table = _read_training_data(options)
-    table = table.respelt(list(known_names))
+    if known_names:
+        table = table.arranged_like(list(known_names))
     options = _with_header_names(options, table, are_columns=pictures is None)
     table = replace(table, is_for_training=True, target=getattr(options, "target", ""))
     target = _read_target(table, options) if isinstance(options, SupervisedOptions) else None

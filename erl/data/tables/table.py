@@ -80,10 +80,11 @@ class Table:
             raise InputError(f"{self.source} has no column {name!r}.{suggestion(name, names) or listed}")
         return self._header_names[name if name in self._header_names else comparison_key(name)]
 
-    def respelt(self, names: list[str]) -> "Table":
-        """The table with its header in the letter case of these names."""
+    def arranged_like(self, names: list[str]) -> "Table":
+        """The table with the columns of these names first, in their order and letter case."""
         spellings = {self.header_name(name): name for name in names if self.has(name)}
-        return replace(self, cells=self.cells.rename(columns=spellings))
+        order = [*spellings, *(name for name in self.cells if name not in spellings)]
+        return replace(self, cells=self.cells[order].rename(columns=spellings))
 
     def raw_column(self, name: str) -> Cells:
         """The column's cells, which may be empty."""

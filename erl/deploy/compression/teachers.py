@@ -1,5 +1,6 @@
 """The originals that can be compressed. Each gives a distillation loss, and scores a student's genome."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import closing
@@ -45,7 +46,9 @@ class Teacher(ABC):
 
     def __init__(self, network: Any, genome: np.ndarray, inputs: int) -> None:
         if not isinstance(network, Mlp | ModuleNetwork):
-            raise InputError("A table or a graph network cannot be compressed. Only layers of weights can.")
+            raise InputError(
+                "A tabular policy or a graph network cannot be compressed, only layers of weights."
+            )
         self.network: Any = network
         self.genome, self.genomes = genome, genome[None]
         self._template = network.holding(genome) if isinstance(network, ModuleNetwork) else None
@@ -95,13 +98,13 @@ class PolicyTeacher(Teacher):
         """Plays until about that many steps are recorded, and labels them with the teacher's outputs."""
         wanted, steps, count = min(wanted, _MOST_ENTRIES // self._task.observations.size), 0, 0
         while steps < wanted and count < _MOST_EPISODES:
-            more = min(-(-(wanted - steps) * count // steps), _MOST_EPISODES - count) if steps else 1
+            # One episode first, and then as many as the mean length so far calls for.
+            more = min(math.ceil((wanted - steps) * count / steps), _MOST_EPISODES - count) if steps else 1
             for episode in self._play(genome, rng.integers(2**31, size=more).tolist(), record=True):
                 steps, count = steps + episode.length, count + 1
                 if episode.steps:
-                    rows = torch.tensor(
-                        self._actor.scaling(episode.steps.observations[:-1].astype(np.float32))
-                    )
+                    observations = episode.steps.observations[:-1].astype(np.float32)
+                    rows = torch.tensor(self._actor.scaling(observations))
                     self._episodes.append((rows, self._outputs(torch.tensor(self.genome), rows).detach()))
 
     def distillation_loss(self, student: np.ndarray, steps: int, rng: np.random.Generator) -> Loss:
@@ -168,10 +171,8 @@ class PredictorTeacher(Teacher):
         count = min(2 * _SAMPLES_PER_STEP * steps, 100_000, _MOST_ENTRIES // training.shape[1])
         first, second = training[rng.integers(len(training), size=(2, count))]
         blends = first + rng.beta(0.4, 0.4, (count, 1)).astype(np.float32) * (second - first)
-        rows, targets = (
-            torch.tensor(blends),
-            self._likelihood.distillation_targets(self._ensemble.outputs(blends)),
-        )
+        rows = torch.tensor(blends)
+        targets = self._likelihood.distillation_targets(self._ensemble.outputs(blends))
 
         def loss(genome: Tensor) -> Tensor:
             chosen = torch.tensor(rng.integers(count, size=self._batch // 2))
@@ -183,10 +184,8 @@ class PredictorTeacher(Teacher):
         return loss
 
     def result(self, genome: np.ndarray | None, record: dict[str, Any]) -> Model:
-        tree = self._tree | (
-            {} if genome is None else {"weights": genome[None], "sharpness": self._sharpness}
-        )
-        return _with_test_score(Predictor(tree, self.network), self._data, record)
+        changes = {} if genome is None else {"weights": genome[None], "sharpness": self._sharpness}
+        return _with_test_score(Predictor(self._tree | changes, self.network), self._data, record)
 
 
 class GeneratorTeacher(Teacher):
@@ -208,6 +207,5 @@ class GeneratorTeacher(Teacher):
         return loss
 
     def result(self, genome: np.ndarray | None, record: dict[str, Any]) -> Model:
-        return _with_test_score(
-            Generator(self._tree | {"weights": self.genome if genome is None else genome}), self._data, record
-        )
+        changes = {} if genome is None else {"weights": genome}
+        return _with_test_score(Generator(self._tree | changes), self._data, record)

@@ -126,6 +126,10 @@ def test_changed_data_is_refused_and_moved_data_can_be_named(tmp_path, table):
     with pytest.raises(erl.InputError, match="data"):
         erl.resume(run.folder, frames=2100)
     assert erl.evaluate(run.folder, data=table)["mean"] == run.test_return
+    flowers().iloc[:, ::-1].rename(columns=str.upper).to_csv(
+        resaved := tmp_path / "new.csv", sep=";", index=False
+    )
+    assert erl.evaluate(run.folder, data=resaved)["mean"] == run.test_return
     moved = run.config.objective.replace(str(file), str(table))
     assert erl.resume(run.folder, frames=2100, objective=moved).finished
 
