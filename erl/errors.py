@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import errno
 import importlib.util
+import math
 import shlex
 import subprocess
 import sys
@@ -24,6 +25,14 @@ class RunError(RuntimeError):
 
     def __init__(self, message: object = "") -> None:
         super().__init__(masked(str(message)))
+
+
+class NothingFeasible(RunError):
+    """A run used all its frames and met no feasible vector. `violation` is the least that it saw."""
+
+    def __init__(self, message: object = "", violation: float = math.inf) -> None:
+        super().__init__(message)
+        self.violation = violation
 
 
 class Stop(Exception):

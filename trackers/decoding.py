@@ -1,15 +1,15 @@
 """Text files as editors and spreadsheets save them."""
 
-import codecs
+import io
+
+# A byte-order mark overrules these, and the first that fits is used. Libraries that guess from the
+# frequencies of characters misread some short, valid UTF-8 files. Latin-1 fits any bytes.
+_ENCODINGS = ("utf-8", "windows-1252", "latin-1")
 
 
 def decode(data: bytes) -> str:
-    """UTF-8 or UTF-16 with or without a byte-order mark, else Windows-1252, with plain line ends."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """UTF-8, UTF-16 with a byte-order mark, or Windows-1252, with plain line ends."""
+    from bs4.dammit import UnicodeDammit  # a run that reads no file does not pay for the import
+
+    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup
+    return io.StringIO(text, newline=None).read()
