@@ -43,7 +43,7 @@ class Copy(gymnasium.Env):
         return np.float32([self.target]), reward, False, self.steps == self.length, {}
 
 
-def alone(policy, env, episodes=28):
+def plain_loop_returns(policy, env, episodes=28):
     """The returns of a plain loop on one instance, which is seeded once."""
     returns = []
     with env:

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 import erl
 from populations.networks.normaliser import CLIP, Normaliser
-from tests.quirky_envs import Copy, alone
+from tests.quirky_envs import Copy, plain_loop_returns
 from tests.runs import assert_same_run, tiny
 from tests.stopped_runs import crashed
 
@@ -89,7 +89,10 @@ def test_a_huge_offset_is_learnt_through_and_resumes_and_exports_alike(tmp_path)
     settings = {"env": f"{__file__}:Clock", "learners": "td3", "population": 0, "updates_per_frame": 1}
     settings |= {"critic_hidden": (32, 32), "frames": 1000, "checkpoint_every": 100}
     run = erl.train(tiny(tmp_path / "whole", **settings))
-    assert alone(run.policy, Clock()).mean() > -1 and erl.evaluate(run.folder)["mean"] == run.test_return
+    assert (
+        plain_loop_returns(run.policy, Clock()).mean() > -1
+        and erl.evaluate(run.folder)["mean"] == run.test_return
+    )
     stopped = crashed(tiny(tmp_path / "stopped", **settings).model_dump(exclude_unset=True), frames=500)
     assert_same_run(run.folder, erl.resume(stopped).folder)
 

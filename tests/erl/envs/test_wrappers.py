@@ -15,8 +15,8 @@ from erl.envs.wrappers import WrapperConfig
 from erl.studies import compare
 from tests.envs import Sampled
 from tests.faulty_envs import Drift
-from tests.quirky_envs import Copy, alone
-from tests.runs import TINY, assert_same_run, tiny
+from tests.quirky_envs import Copy, plain_loop_returns
+from tests.runs import TINY, UNPROBED, assert_same_run, tiny
 
 
 class Paid(gymnasium.RewardWrapper):
@@ -50,7 +50,7 @@ def test_wrappers_reach_workers_resume_evaluation_video_and_the_saved_policy(tmp
     assert erl.evaluate(tmp_path, wrapper=[f"{__file__}:Paid,times=0,plus=1", WRAPPERS[2]])["mean"] == 4
 
     env = run.policy.wrap(Drift())
-    assert env.observation_space.shape == (3, 2) and set(alone(run.policy, env, 2)) == {24}
+    assert env.observation_space.shape == (3, 2) and set(plain_loop_returns(run.policy, env, 2)) == {24}
     with pytest.raises(erl.InputError, match=r"play in policy\.wrap"):
         run.policy.act(np.zeros(2))
 
@@ -86,6 +86,7 @@ def test_stacked_frames_give_a_memory(tmp_path):
         "test_episodes": 30,
     }
     settings |= {"learners": "td3", "population": 0, "updates_per_frame": 1, "validation_episodes": 10}
+    settings |= UNPROBED | {"rollouts": 25, "reuse_envs": True}
     scores = [erl.train(tiny(tmp_path / str(n), frame_stack=n, **settings)).test_return for n in (1, 2)]
     assert scores[0] < -0.35 and scores[1] > -0.2
 
@@ -110,7 +111,10 @@ def test_running_normalisers_change_neither_the_policy_nor_its_score(tmp_path, s
     plain = erl.train(tiny(tmp_path / "plain", env=Copy, frames=100))
     run = erl.train(tiny(tmp_path / "wrapped", frames=100, **settings))
     assert run.test_return == erl.evaluate(run.policy, env=settings["env"])["mean"] == plain.test_return
-    assert (alone(run.policy, run.policy.wrap(settings["env"]())) == alone(plain.policy, Copy())).all()
+    assert (
+        plain_loop_returns(run.policy, run.policy.wrap(settings["env"]()))
+        == plain_loop_returns(plain.policy, Copy())
+    ).all()
 
 
 def test_a_frozen_normaliser_is_part_of_the_task():

@@ -49,7 +49,7 @@ def named(env):
 def test_the_logged_score_holds_in_a_plain_loop(tmp_path, monkeypatch, env, keywords):
     monkeypatch.chdir(tmp_path)
     run = erl.train(erl.Config(env=env, env_kwargs=keywords, **QUICK))
-    returns = quirky.alone(run.policy, env(**keywords))
+    returns = quirky.plain_loop_returns(run.policy, env(**keywords))
     assert returns.mean() > -0.8
     assert abs(run.test_return - returns.mean()) < 3 * returns.std() * np.sqrt(1 / 14 + 1 / 28)
 
@@ -100,7 +100,7 @@ def test_history_that_only_a_good_policy_reaches_changes_the_play_mode(tmp_path,
     settings = QUICK | {"env": named("Promoted"), "frames": frames, "workers": workers}
     run = erl.train(erl.Config(out=tmp_path, **settings))
     assert run.config.play == "together" and run.policy.info["play"] == "sequence"
-    plain = quirky.alone(run.policy, quirky.Promoted(), 14).mean()
+    plain = quirky.plain_loop_returns(run.policy, quirky.Promoted(), 14).mean()
     assert run.test_return == run.log().test_return.iloc[-1] == pytest.approx(plain)
     assert erl.evaluate(tmp_path)["mean"] == run.test_return
     assert erl.resume(tmp_path, frames=frames + 50).policy.info["play"] == "sequence"

@@ -3,7 +3,7 @@
 import pytest
 
 import erl
-from tests.quirky_envs import Copy, alone
+from tests.quirky_envs import Copy, plain_loop_returns
 from tests.runs import UNPROBED, assert_same_run, tiny
 from tests.stopped_runs import crashed
 
@@ -38,7 +38,12 @@ def settings(out, ending):
 @pytest.mark.parametrize("ending", ["truncated", "terminated"])
 def test_training_and_tests_reach_the_environments_own_limit_and_resume_so(tmp_path, ending):
     run = erl.train(tiny(**settings(tmp_path / "whole", ending)))
-    assert run.test_return == erl.evaluate(run.folder)["mean"] == alone(run.policy, Lasting(ending), 1) == 70
+    assert (
+        run.test_return
+        == erl.evaluate(run.folder)["mean"]
+        == plain_loop_returns(run.policy, Lasting(ending), 1)
+        == 70
+    )
     assert run.log("population").episode_length.max() == 70
     given = tiny(**settings(tmp_path / "stopped", ending), checkpoint_every=1).model_dump(exclude_unset=True)
     assert_same_run(run.folder, erl.resume(crashed(given, frames=1000)).folder)
