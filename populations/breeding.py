@@ -67,11 +67,11 @@ class BreedingContext(Context):
 
 @dataclass(frozen=True)
 class Operators:
-    """The run's checked operators. Each takes a `context` keyword."""
+    """The run's checked operators. Each takes a `context` keyword, and `mutate` also has `in_place`."""
 
     select: Any
     cross: Callable[..., np.ndarray]
-    mutate: Callable[..., np.ndarray]
+    mutate: Any
     crossover_rate: float
     mutation_rate: float
 

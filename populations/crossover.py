@@ -27,8 +27,8 @@ def ssne(
         if segment.role != "bias":
             neurons = segment.shape[-1]
             counts = rng.integers(min(1, neurons - 1), max(1, int(share * neurons)) + 1, (len(first), 1))
-            taken = rng.random((len(first), neurons)).argsort(axis=1) < counts
-        np.copyto(segment.view(children), segment.view(second), where=taken[:, None])
+            pairs, taken = np.nonzero(rng.random((len(first), neurons)).argsort(axis=1) < counts)
+        segment.view(children)[pairs, ..., taken] = segment.view(second)[pairs, ..., taken]
     return children
 
 

@@ -8,7 +8,7 @@ from populations.adam import Adam
 from populations.context import Context, Critic
 from populations.networks import backprop
 from populations.networks.acting import allowed_choices
-from populations.networks.layout import Layout
+from populations.networks.layout import Layout, Segment
 from populations.networks.protocol import ActionHead
 
 __all__ = ["gaussian", "gradient", "isotropic", "polynomial", "proximal", "ssne"]
@@ -33,27 +33,54 @@ def ssne(
     or a fresh standard normal draw (5%), and is clipped to `limit`. The paper leaves biases alone;
     with `bias_noise`, they are picked as often and get noise of that standard deviation.
     """
+    children = genomes.copy()
+    ssne_in_place(children, layout, rng, fraction, strength, limit, bias_noise)
+    return children
+
+
+def ssne_in_place(
+    children: np.ndarray,
+    layout: Layout,
+    rng: np.random.Generator,
+    fraction: float,
+    strength: float,
+    limit: float,
+    bias_noise: float,
+) -> None:
+    """`children` must be contiguous. Any genes after the layout's stay as they are."""
     if not 0 < fraction <= 1:
         raise ValueError(f"fraction must be above 0 and at most 1, not {fraction}")
     _require_positive(strength=strength, limit=limit)
     if not 0 <= bias_noise < np.inf:
         raise ValueError(f"bias_noise must be 0 or more, not {bias_noise}")
-    children = genomes.copy()
+    picked = [np.zeros(0, int)]
     for segment in layout.segments:
-        if segment.role == "bias" and bias_noise:
+        if segment.role == "weight":
+            picked.append(_picked_genes(children, segment, rng.uniform(0, fraction, len(children)), rng))
+        elif segment.role == "bias" and bias_noise:
             biases = segment.view(children)
             biases += (rng.random(biases.shape) < fraction) * rng.normal(0, bias_noise, biases.shape)
-        if segment.role != "weight":
-            continue
-        weights = children[:, segment.start : segment.stop]
-        picked = np.nonzero(
-            rng.random(weights.shape, np.float32) < rng.uniform(0, fraction, (len(weights), 1))
-        )
-        old = weights[picked]
-        kind, noise = rng.random(len(old)), rng.standard_normal(len(old))
-        perturbed = old + noise * np.abs(old) * np.where(kind < 0.9, strength, 100 * strength)
-        weights[picked] = np.clip(np.where(kind < 0.95, perturbed, noise), -limit, limit)
-    return children
+    genes, places = children.reshape(-1), np.concatenate(picked)
+    old = genes[places]
+    kind, noise = rng.random(len(old), np.float32), rng.standard_normal(len(old), np.float32)
+    new = old + strength * noise * np.abs(old)
+    rare = np.flatnonzero(kind >= 0.9)
+    old, noise = old[rare], noise[rare]
+    new[rare] = np.where(kind[rare] < 0.95, old + 100 * strength * noise * np.abs(old), noise)
+    genes[places] = new.clip(-limit, limit)
+
+
+def _picked_genes(
+    genomes: np.ndarray, segment: Segment, chances: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Flat indices, with repeats, that hold each of a row's genes in `segment` with that row's chance.
+
+    A Poisson number of uniform draws picks each gene independently, at far less than one draw per gene.
+    """
+    size = segment.stop - segment.start
+    counts = rng.poisson(-size * np.log1p(-chances))
+    starts = np.arange(segment.start, genomes.size, genomes.shape[1])
+    return starts.repeat(counts) + rng.integers(size, size=counts.sum())
 
 
 def gaussian(

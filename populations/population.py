@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from populations.networks.normaliser import Normaliser, Scaling
 from populations.species import BOLTZMANN, GenomeType, Species
 
 __all__ = ["BreedingInputs", "Member", "Population", "SelectionOutcome", "rank"]
+
+_GENES_AT_ONCE = 1 << 16  # few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -115,14 +117,10 @@ class Population:
             self.normaliser.update(np.concatenate(episodes))
 
     def actors(self, scaling: Scaling) -> list[Actor]:
-        return [
-            self._actor(*each, scaling)
-            for each in zip(self._member_species(), self._full_genomes, strict=True)
-        ]
-
-    def _actor(self, kind: GenomeType, genome: np.ndarray, scaling: Scaling) -> Actor:
-        assert isinstance(kind, Species)
-        return kind.actor(genome[: kind.layout.size], self.scaling(scaling))
+        """Their weights are views of the genome matrix, which is replaced but never changed."""
+        scaling = self.scaling(scaling)
+        members = zip(self._member_species(), self._full_genomes, strict=True)
+        return [_actor(kind, genome, scaling) for kind, genome in members]
 
     def favourite(self) -> np.ndarray | None:
         """The breeder's own estimate of the best genome, which need not be a member."""
@@ -131,7 +129,7 @@ class Population:
 
     def favourite_actor(self, scaling: Scaling) -> Actor | None:
         genome = self.favourite()
-        return None if genome is None else self._actor(self._main_species, genome, scaling)
+        return None if genome is None else _actor(self._main_species, genome, self.scaling(scaling))
 
     def advance(
         self, scores: Scores, rng: np.random.Generator, inputs: BreedingInputs | None = None
@@ -151,13 +149,10 @@ class Population:
         offspring = self.breeder.breed(context, count, rng) if count else self._full_genomes[:0]
         offspring = offspring if isinstance(offspring, Offspring) else Offspring(offspring)
 
-        genomes = np.zeros_like(self._full_genomes)
-        genomes[: len(elites)] = self._full_genomes[elites]
-        for row, genome in enumerate(migrants.values(), len(elites)):
-            genomes[row, : len(genome)] = genome
-        genomes[len(present) :, : offspring.genomes.shape[1]] = offspring.genomes
+        blocks = [self._full_genomes[elites], *(each[None] for each in migrants.values()), offspring.genomes]
+        genomes = _stacked(blocks, self._full_genomes)
         members = [_as_elite(self.members[index]) for index in elites]
-        members += [self._new_member(self._main_species.name, "migrant", (), name) for name in migrants]
+        members += [self._migrant(learner) for learner in migrants]
         children = self._children(offspring)
         outcome = SelectionOutcome(
             self._fates(elites, offspring, children), _selection_intensity(context.fitness, offspring.chosen)
@@ -206,24 +201,23 @@ class Population:
         count = len(offspring.genomes)
         kinds = offspring.species or [self._main_species] * count
         origins = [offspring.origins] * count if isinstance(offspring.origins, str) else offspring.origins
-        return [
-            self._new_member(kind.name, origin, parents)
-            for kind, origin, parents in zip(kinds, origins, offspring.parents or [()] * count, strict=True)
-        ]
+        children, members = [], self.members
+        lineages = zip(kinds, origins, offspring.parents or [()] * count, strict=True)
+        for number, (kind, origin, parents) in enumerate(lineages, self._next_number):
+            numbers: list[int] = []
+            ancestor, founder = "", number
+            for parent in parents:
+                source = parent if isinstance(parent, Member) else members[parent]
+                founder = founder if numbers else source.founder
+                ancestor = ancestor or source.ancestor
+                numbers.append(source.number)
+            children.append(Member(number, kind.name, origin, tuple(numbers), ancestor, founder))
+        self._next_number += count
+        return children
 
-    def _new_member(
-        self, species: str, origin: str, parents: Sequence[int | Member], ancestor: str = ""
-    ) -> Member:
-        number, numbers, founder = self._next_number, [], None
-        for parent in parents:
-            source = parent if isinstance(parent, Member) else self.members[parent]
-            numbers.append(source.number)
-            ancestor = ancestor or source.ancestor
-            founder = source.founder if founder is None else founder
-        self._next_number += 1
-        return Member(
-            number, species, origin, tuple(numbers), ancestor, number if founder is None else founder
-        )
+    def _migrant(self, learner: str) -> Member:
+        number, self._next_number = self._next_number, self._next_number + 1
+        return Member(number, self._main_species.name, "migrant", (), learner, number)
 
     def _fates(self, elites: list[int], offspring: Offspring, children: list[Member]) -> list[str]:
         parents = {number for child in children for number in child.parents}
@@ -239,12 +233,13 @@ class Population:
 
     def diversity(self) -> float:
         """Root mean square distance of a weight from its mean over the members that share a network."""
-        groups: dict[Any, list[np.ndarray]] = {}
-        for name, species in self.species.items():
-            if len(own := self.genomes_of(name)):
-                groups.setdefault(species.network, []).append(own[:, : species.prior_size])
-        priors = [np.concatenate(group) for group in groups.values()]
-        total = sum(len(each) * float(np.var(each, axis=0).mean()) for each in priors)
+        kinds = {each.network: each for each in (self._main_species, *self._initial_species)}
+        total = 0.0
+        for network, kind in kinds.items():
+            priors = self._full_genomes[:, : kind.prior_size]
+            if len(kinds) > 1:
+                priors = priors[[each.network == network for each in self._member_species()]]
+            total += _squared_deviations(priors) / kind.prior_size if len(priors) else 0.0
         return (total / len(self.members)) ** 0.5
 
     def takeover(self) -> float | None:
@@ -255,7 +250,7 @@ class Population:
 
     def state(self) -> dict[str, Any]:
         return {
-            "members": [asdict(member) for member in self.members],
+            "members": [{name: getattr(each, name) for name in Member.__slots__} for each in self.members],
             "genomes": {name: self.genomes_of(name) for name in self.species},
             "born": self._next_number,
             **{name: state for name, part in self._parts().items() if (state := part.state()) is not None},
@@ -278,8 +273,44 @@ class Population:
         return {"breeder": self.breeder, **own, **self._stateful}
 
 
+def _stacked(blocks: Sequence[np.ndarray], like: np.ndarray) -> np.ndarray:
+    """The blocks' rows in one matrix with the width and the type of `like`. Shorter rows end in zeros."""
+    genomes, start = np.empty((sum(map(len, blocks)), like.shape[1]), like.dtype), 0
+    for block in blocks:
+        rows = genomes[start : start + len(block)]
+        rows[:, : block.shape[1]], rows[:, block.shape[1] :] = block, 0
+        start += len(block)
+    return genomes
+
+
+def _actor(kind: GenomeType, genome: np.ndarray, scaling: Scaling) -> Actor:
+    assert isinstance(kind, Species)
+    return kind.actor(genome, scaling)
+
+
 def _as_elite(member: Member) -> Member:
-    return replace(member, origin="elite", age=member.age + 1)
+    return Member(
+        member.number,
+        member.species,
+        "elite",
+        member.parents,
+        member.ancestor,
+        member.founder,
+        member.age + 1,
+    )
+
+
+def _squared_deviations(rows: np.ndarray) -> float:
+    """The sum of squared distances from the mean row, in one pass.
+
+    Distances are taken from the first row, so that nearly equal rows do not cancel each other.
+    """
+    squares, sums, step = 0.0, 0.0, max(1, _GENES_AT_ONCE // rows.shape[1])
+    for start in range(0, len(rows), step):
+        gaps = rows[start : start + step] - rows[0]
+        squares += float(np.vdot(gaps, gaps))
+        sums = sums + np.ones(len(gaps), gaps.dtype) @ gaps
+    return max(0.0, squares - float(np.vdot(sums, sums)) / len(rows))
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -291,7 +322,10 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 def _selection_intensity(fitness: np.ndarray, chosen: np.ndarray | None) -> float | None:
     if chosen is None:
         return None
-    everyone, parents = fitness[np.isfinite(fitness)], fitness[chosen][np.isfinite(fitness[chosen])]
+    everyone, parents = fitness[np.isfinite(fitness)], fitness[chosen]
+    parents = parents[np.isfinite(parents)]
     if not len(parents) or everyone.min() == everyone.max():
         return None
-    return float((parents.mean() - everyone.mean()) / everyone.std())
+    mean = everyone.sum() / len(everyone)
+    variance = (everyone - mean) @ (everyone - mean) / len(everyone)
+    return float((parents.sum() / len(parents) - mean) / variance**0.5) if variance else None

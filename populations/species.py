@@ -93,8 +93,8 @@ class Species(GenomeType):
         return np.clip(log_temperatures + _LOG_TEMPERATURE_STEP * steps, *LOG_TEMPERATURE_BOUNDS)
 
     def actor(self, genome: np.ndarray, scaling: Scaling) -> Actor:
-        """The member as it plays for fitness."""
-        prior = genome[: self.prior_size].copy()
+        """The member as it plays for fitness. Its weights are a view of `genome`."""
+        prior = genome[: self.prior_size]
         if self.name == NETWORK:
             return Actor(self.network, prior, scaling)
         # A Gaussian of variance T has the standard deviation sqrt(T).

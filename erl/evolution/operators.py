@@ -10,6 +10,7 @@ from erl.evolution.plugin import Choice, Plugin
 from erl.settings.specs import Spec, complete_options
 from populations import crossover, mutation, niching, selection
 from populations.context import Context
+from populations.networks.layout import Layout
 
 
 class Operator(Plugin):
@@ -28,6 +29,8 @@ class Operator(Plugin):
 
     def _call(self, *arguments: Any, context: Context | None = None) -> np.ndarray:
         options = self.options | ({"context": context} if self.wants_context else {})
+        if self.built_in:
+            return np.asarray(self.call(self.target, *arguments, **options))
         # Copies, so that an operator that works in place cannot harm the elites or the logs.
         copies = [each.copy() if isinstance(each, np.ndarray) else each for each in arguments]
         result = self.call_stateful(lambda: np.asarray(self.target(*copies, **options)))
@@ -98,6 +101,13 @@ class Variation(Operator):
 
 class Mutation(Variation):
     kind, table, positional = "mutation operator", mutation.OPERATORS, 3
+
+    def in_place(self, rows: np.ndarray, layout: Layout, rng: np.random.Generator, context: Context) -> None:
+        """Mutate the layout's genes of contiguous `rows`. For ssne, copies would cost more than its work."""
+        if self.target is mutation.ssne:
+            self.call(mutation.ssne_in_place, rows, layout, rng, **self.options)
+        else:
+            rows[:, : layout.size] = self(rows[:, : layout.size], layout, rng, context=context)
 
 
 class Crossover(Variation):

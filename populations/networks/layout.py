@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -19,7 +20,7 @@ class Segment:
     shape: tuple[int, ...]
     start: int
 
-    @property
+    @cached_property
     def stop(self) -> int:
         return self.start + math.prod(self.shape)
 
@@ -39,7 +40,7 @@ class Layout:
     span: np.ndarray | float = field(default=1.0, compare=False)
     bounds: tuple[np.ndarray, np.ndarray] | None = field(default=None, compare=False)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.segments[-1].stop if self.segments else 0
 

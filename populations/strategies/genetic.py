@@ -7,6 +7,9 @@ import numpy as np
 from populations.breeding import Breeder, BreedingContext, Offspring, Operators, best_of, rank
 from populations.species import BOLTZMANN, GenomeType
 
+_ORIGINS = np.array(["clone", "mutation", "crossover"], object)
+_CROSSED = 2
+
 
 class Genetic(Breeder):
     """Select parents, cross some, mutate most. A child has its first parent's species."""
@@ -35,68 +38,64 @@ class Genetic(Breeder):
                 first_parents[place] = next(i for i in rank(context.fitness) if context.species[i] is species)
             kinds[place] = species
 
-        genomes = np.zeros((count, context.full_genomes.shape[1]), np.float32)
-        parents: list[tuple[int, ...]] = []
-        origins: list[str] = []
-        child_species: list[GenomeType] = []
-        for species in dict.fromkeys(kinds):
-            places = [place for place, kind in enumerate(kinds) if kind is species]
-            rows = genomes[len(child_species) : len(child_species) + len(places), : species.layout.size]
-            rows[:], crossed, mutated = self._vary(
-                species, context, first_parents[places], mates[places], rng
-            )
-            pairs = zip(first_parents[places].tolist(), mates[places].tolist(), strict=True)
-            for pair, was_crossed, was_mutated in zip(pairs, crossed.tolist(), mutated.tolist(), strict=True):
-                parents.append(pair if was_crossed else pair[:1])
-                origins.append("crossover" if was_crossed else "mutation" if was_mutated else "clone")
-            child_species += [species] * len(places)
-        return Offspring(genomes, parents, origins, chosen, child_species)
+        groups = {each: [i for i, kind in enumerate(kinds) if kind is each] for each in dict.fromkeys(kinds)}
+        order = np.concatenate(list(groups.values()))
+        first_parents, mates = first_parents[order], mates[order]
+        genomes, changes, start = context.full_genomes[first_parents], np.zeros(count, int), 0
+        for species, places in groups.items():
+            rows, start = slice(start, start + len(places)), start + len(places)
+            changes[rows] = self._vary(species, context, genomes[rows], first_parents[rows], mates[rows], rng)
+        triples = zip(first_parents.tolist(), mates.tolist(), changes.tolist(), strict=True)
+        parents = [(first, mate) if change == _CROSSED else (first,) for first, mate, change in triples]
+        return Offspring(
+            genomes, parents, _ORIGINS[changes].tolist(), chosen, [kinds[i] for i in order.tolist()]
+        )
 
     def _vary(
         self,
         species: GenomeType,
         context: BreedingContext,
+        genomes: np.ndarray,
         first_parents: np.ndarray,
         mates: np.ndarray,
         rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The children, which of them were crossed, and which were mutated."""
-        operators, layout, size = self._operators, species.prior_layout, species.prior_size
+    ) -> np.ndarray:
+        """Turn the first parents' `genomes` into children, and return their indices into `_ORIGINS`."""
+        operators, layout = self._operators, species.prior_layout
+        size, end = species.prior_size, species.layout.size
         if species.network is not context.network:
             context = replace(context, network=species.network, layout=layout)
         is_same_species = np.array([kind is species for kind in context.species])
-        genomes = _converted(species, context, first_parents, is_same_species)
-        compatible = (
-            is_same_species[mates]
-            if is_same_species.all()
-            else [species.can_convert_from(context.species[i]) for i in mates]
-        )
-        crossed = (
-            compatible
-            & (mates != first_parents)
-            & (rng.random(len(first_parents)) < operators.crossover_rate)
-        )
-        has_temperatures = size < species.layout.size
+        _convert(genomes, species, context, first_parents, is_same_species)
+        crossed = (mates != first_parents) & (rng.random(len(genomes)) < operators.crossover_rate)
+        for row in np.flatnonzero(crossed & ~is_same_species[mates]):
+            crossed[row] = species.can_convert_from(context.species[mates[row]])
         if crossed.any():
-            own, other = genomes[crossed], _converted(species, context, mates[crossed], is_same_species)
+            own, other = genomes[crossed], context.full_genomes[mates[crossed]]
+            _convert(other, species, context, mates[crossed], is_same_species)
             genomes[crossed, :size] = operators.cross(
                 own[:, :size], other[:, :size], layout, rng, context=context
             )
-            if has_temperatures:
-                swapped = is_same_species[mates[crossed], None] & (rng.random(own[:, size:].shape) < 0.5)
-                genomes[crossed, size:] = np.where(swapped, other[:, size:], own[:, size:])
-        mutated = rng.random(len(first_parents)) < operators.mutation_rate
-        if mutated.any():
-            genomes[mutated, :size] = operators.mutate(genomes[mutated, :size], layout, rng, context=context)
-            genomes[mutated, size:] = species.mutate_temperatures(genomes[mutated, size:], rng)
-        return genomes, crossed, mutated
+            if size < end:  # the temperatures
+                swapped = is_same_species[mates[crossed], None] & (rng.random((len(own), end - size)) < 0.5)
+                genomes[crossed, size:end] = np.where(swapped, other[:, size:end], own[:, size:end])
+        # The parents are in a random order, so the first rows are a fair sample, and a slice needs no copy.
+        mutated = genomes[: rng.binomial(len(genomes), operators.mutation_rate)]
+        if len(mutated):
+            operators.mutate.in_place(mutated, layout, rng, context=context)
+        if len(mutated) and size < end:
+            mutated[:, size:end] = species.mutate_temperatures(mutated[:, size:end], rng)
+        return np.where(crossed, _CROSSED, np.arange(len(genomes)) < len(mutated))
 
 
-def _converted(
-    species: GenomeType, context: BreedingContext, indices: np.ndarray, is_same_species: np.ndarray
-) -> np.ndarray:
-    """These members' genomes, as genomes of `species`."""
-    genomes = context.full_genomes[indices, : species.layout.size]
-    for row in np.flatnonzero(~is_same_species[indices]):
-        genomes[row] = species.convert_from(context.species[indices[row]], context.full_genomes[indices[row]])
-    return genomes
+def _convert(
+    genomes: np.ndarray,
+    species: GenomeType,
+    context: BreedingContext,
+    members: np.ndarray,
+    is_same_species: np.ndarray,
+) -> None:
+    """Turn the `genomes` of these members, in place, into genomes of `species`."""
+    for row in np.flatnonzero(~is_same_species[members]):
+        converted = species.convert_from(context.species[members[row]], genomes[row])
+        genomes[row, : len(converted)], genomes[row, len(converted) :] = converted, 0

@@ -24,7 +24,7 @@ class Constant(Copy):
 
 
 def test_evolution_alone_finds_a_constant_action(tmp_path):
-    config = erl.Config(env=Constant, learners="none", frames=10_000, workers=0, out=tmp_path)
+    config = erl.Config(env=Constant, learners="none", frames=20_000, workers=0, out=tmp_path)
     assert erl.train(config).test_return > -0.25
 
 

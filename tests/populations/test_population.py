@@ -95,6 +95,21 @@ def test_both_parents_contribute_to_a_crossover(kinds):
         assert any(len(set(offspring.genomes[index, -2:])) == 2 for index in crossed)
 
 
+def test_diversity_is_exact_for_members_that_are_nearly_equal():
+    rng = np.random.default_rng(0)
+    genomes = (1000 + rng.normal(0, 1e-3, (500, NET.layout.size))).astype(np.float32)
+    group = Population([(PLAIN, each) for each in genomes], [PLAIN, BOLTZMANN], 2, genetic())
+    assert group.diversity() == pytest.approx(genomes.astype(float).var(axis=0).mean() ** 0.5, rel=1e-4)
+
+
+def test_breeding_leaves_the_last_generations_actors_as_they_were():
+    group = population([PLAIN] * 5 + [BOLTZMANN] * 2)
+    old = weights(group)
+    copies = np.array(old)
+    group.advance(Scores(np.arange(7.0)), np.random.default_rng(0))
+    np.testing.assert_array_equal(old, copies)
+
+
 def test_temperatures_evolve_within_their_bounds():
     group, seen = population([BOLTZMANN] * 8, elites=1), []
     for generation in range(80):
