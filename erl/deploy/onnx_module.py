@@ -28,7 +28,7 @@ class _Step(nn.Module):
 
 def module_graph(network: Any, weights: np.ndarray, opset: int) -> onnx.GraphProto:
     """From `rows` to `outputs`, and with memory from `state` to `next_state`. Every name has the PREFIX."""
-    step = _Step(network.holding(weights), network.head.outputs).eval()
+    step = _Step(network.module_with(weights), network.head.outputs).eval()
     widths = {"rows": step.reader.inputs.size, "state": network.memory}
     examples = {name: torch.zeros(2, width) for name, width in widths.items() if width}
     outputs, what = ["outputs", "next_state"][: len(examples)], f"the network {network.maker.name}"

@@ -58,7 +58,7 @@ _FORMS: dict[str, Any] = {
     "mlp": mlp_module,
     "table": _Table,
     "graph": _Graph,
-    "module": lambda network, weights: network.holding(weights),
+    "module": lambda network, weights: network.module_with(weights),
 }
 
 

@@ -9,19 +9,20 @@ from erl.envs.results import step_parts
 from erl.envs.task import Task
 from erl.errors import InputError
 from erl.rollout.episode_buffer import LARGEST_REWARD, EpisodeBuffer, episode_error
-from portfolio.search.tree import Searcher
+from portfolio.search.tree import EpisodeSearch
 
 
 class PlanningBatch:
     """Replaces an `ActorBatch` for the episodes of one actor.
 
-    It is also the `World` that the search steps.
+    It is also the `Simulator` that the search steps.
     """
 
     def __init__(self, task: Task, buffers: list[EpisodeBuffer]) -> None:
         self._task, self._buffers, self._actor = task, buffers, buffers[0].job.actor
         self._searchers = [
-            Searcher(np.random.default_rng([buffer.job.noise_seed, buffer.job.seed])) for buffer in buffers
+            EpisodeSearch(np.random.default_rng([buffer.job.noise_seed, buffer.job.seed]))
+            for buffer in buffers
         ]
         self._constants = [
             constants_of(buffer.env) | {id(each.rng): each.rng}
@@ -43,8 +44,8 @@ class PlanningBatch:
     def roots(self) -> list[Any]:
         """The copies get new random generators. With the episode's own, the search would see the future."""
         envs = [
-            copied_with_new_generators(buffer.env, constants, searcher.rng)
-            for buffer, constants, searcher in zip(
+            copied_with_new_generators(buffer.env, constants, episode_search.rng)
+            for buffer, constants, episode_search in zip(
                 self._buffers, self._constants, self._searchers, strict=True
             )
         ]

@@ -14,7 +14,7 @@ import numpy as np
 from populations.networks.normaliser import Scaling
 from populations.networks.protocol import ActionHead, Network
 
-LOG_SPREAD_LOW, LOG_SPREAD_HIGH = -5.0, 2.0
+LOG_STD_MIN, LOG_STD_MAX = -5.0, 2.0
 _BLOCK_STEPS = 64
 
 
@@ -187,7 +187,7 @@ class ActorBatch:
         return np.maximum(actions, -1, out=actions), outputs
 
     def _std(self, log_spread: np.ndarray) -> np.ndarray:
-        std = np.exp(np.minimum(np.maximum(log_spread, LOG_SPREAD_LOW), LOG_SPREAD_HIGH))
+        std = np.exp(np.minimum(np.maximum(log_spread, LOG_STD_MIN), LOG_STD_MAX))
         return std.repeat(self._head.widest, axis=1) if self._head.discrete else std
 
     def _next_noise(self) -> tuple[np.ndarray, np.ndarray]:

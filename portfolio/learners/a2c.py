@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
+from populations.networks.acting import LOG_STD_MAX, LOG_STD_MIN, Exploration
 from portfolio.learners.agent import Agent, Episode, Report
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations, concatenated
@@ -76,7 +76,7 @@ class A2c(Agent):
         if self.head.discrete:
             entropy = entropy / self.head.size  # the log has the entropy per factor
         else:
-            self.log_std.detach().clamp_(LOG_SPREAD_LOW, LOG_SPREAD_HIGH)
+            self.log_std.detach().clamp_(LOG_STD_MIN, LOG_STD_MAX)
         return {"critic_loss": advantages**2, "policy_q": values, "entropy": entropy}
 
     def value(self, observations: Observations, actions: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ class Batches:
             actions, returns, discounts, weights = self._columns(samples)
             fields = zip(observations, actions, returns, discounts, next_observations, weights, strict=True)
             all_terminal = not samples.discounts.any()
-            yield samples.rows, [Batch(*each, all_terminal=all_terminal) for each in fields]
+            yield samples.rows, [Batch(*each)._replace(all_terminal=all_terminal) for each in fields]
 
     def of_sequences(
         self, sampler: Sampler, updates: int, size: int, rng: np.random.Generator

@@ -27,8 +27,8 @@ def dqn_or_c51(kit: Kit) -> Dqn:
 
 
 class C51(Dqn):
-    """The base logits are the actor's extra outputs. A torch `--network` has no room for those, since it must
-    keep the shape that the population's members have, so there they come from a critic network.
+    """The base logits are the actor's extra outputs. A torch `--network` has no capacity for those, since it
+    must keep the shape that the population's members have, so there they come from a critic network.
     """
 
     def make_networks(self, kit: Kit) -> None:

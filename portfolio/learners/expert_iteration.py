@@ -1,6 +1,6 @@
 """Expert iteration (Anthony et al. 2017): a search of the environment teaches the network that guides it.
 
-Departures: every move is searched and played by the expert. Leaves are judged by the network, with no
+Departures: every move is searched and played by the expert. Leaves are evaluated by the network, with no
 random playouts.
 """
 
@@ -26,9 +26,11 @@ class ExpertIteration(Planning):
         )
 
     def observe(self, episodes: list[Episode]) -> Report:
-        for rows, targets in self.batches(self.keep(episodes), lambda seen: self.actor(seen)[:, -1]):
+        for rows, targets in self.batches(
+            self.store(episodes), lambda observations: self.actor(observations)[:, -1]
+        ):
             outputs = self.actor(observations := self.steps["observations"][rows])
-            logits, values = self.allowed(outputs[:, :-1], observations), outputs[:, -1]
-            errors, imitation = (values - targets[rows]) ** 2, self.imitation(logits, rows)
-            self.optimiser.minimise((imitation + self.settings.value_weight * errors).mean())
-        return self.report(logits, values, errors, imitation)
+            logits, values = self.masked(outputs[:, :-1], observations), outputs[:, -1]
+            errors, policy_loss = (values - targets[rows]) ** 2, self.policy_loss(logits, rows)
+            self.optimiser.minimise((policy_loss + self.settings.value_weight * errors).mean())
+        return self.report(logits, values, errors, policy_loss)

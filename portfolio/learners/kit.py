@@ -14,12 +14,12 @@ from portfolio.faults import LearnerFault, ModuleFault
 from portfolio.learner_setup import Setup
 from portfolio.learners.graph_module import GraphModule
 from portfolio.learners.networks import Critics, Trainable, linear_from
+from portfolio.modules.adapter import ModuleAdapter
 from portfolio.modules.constructor import ModuleConstructor
 from portfolio.modules.inputs import Inputs
 from portfolio.modules.network import ModuleNetwork
-from portfolio.modules.reader import Reader
 from portfolio.search.planner import Planner
-from portfolio.search.tree import Rules
+from portfolio.search.tree import SearchOptions
 
 
 class Kit:
@@ -40,7 +40,7 @@ class Kit:
             self._inputs = Inputs(critics.leaves)
             self.observation_size = self._inputs.size
         self.critic_is_like_actor = isinstance(network, ModuleNetwork) and self._critic == network.maker
-        self.most_extra_outputs = network.spare if isinstance(network, ModuleNetwork) else math.inf
+        self.most_extra_outputs = network.extra_outputs if isinstance(network, ModuleNetwork) else math.inf
         # The multiplications for one sample, in the actor and in one critic.
         self.actor_products = self.critic_products = 0.0
 
@@ -53,7 +53,7 @@ class Kit:
                 "others from kit.critics(1, outputs=...)."
             )
         if isinstance(network, ModuleNetwork):
-            inner, self.actor_products = network.holding(network.initial(self._rng)), network.products
+            inner, self.actor_products = network.module_with(network.initial(self._rng)), network.products
         elif isinstance(network, Mlp):
             inner = self._mlp(network.inputs, *network.hidden, outputs)
             self.actor_products = _weight_count(inner)
@@ -88,20 +88,20 @@ class Kit:
 
     def _own_critic(self, constructor: ModuleConstructor, outputs: int, *action_size: int) -> Trainable:
         try:
-            reader = Reader(
+            adapter = ModuleAdapter(
                 constructor,
                 self._inputs,
                 outputs,
                 (),
                 **dict(zip(["action_size"], action_size, strict=False)),
             )
-            if reader.memory and action_size:
+            if adapter.memory and action_size:
                 raise ModuleFault("has both a state_size and an action_size. Leave action_size out")
-            reader.try_out(*action_size)
+            adapter.validate(*action_size)
         except ModuleFault as fault:
             raise LearnerFault(f"The critic {constructor.describe()['name']} {fault}.") from fault
-        self.critic_products = reader.products(*action_size)
-        return self._trainable(reader, outputs)
+        self.critic_products = adapter.products(*action_size)
+        return self._trainable(adapter, outputs)
 
     def scalar(self, value: float) -> nn.Parameter:
         return nn.Parameter(torch.tensor(value, dtype=torch.float32, device=self.device))
@@ -147,9 +147,9 @@ class Kit:
     def _planner(self, unit: float, rules: dict[str, Any], **parts: Any) -> Planner:
         if not self.head.discrete or self.head.size > 1 or self._network.memory or self._is_graph:
             raise LearnerFault(
-                "A search needs one Discrete action, and a network with no memory and no graph. Use ppo."
+                "A search needs one Discrete action, and a network without memory or a graph. Use ppo."
             )
-        return Planner(Rules(**rules), self.settings.gamma, unit / self._reward_scale, **parts)
+        return Planner(SearchOptions(**rules), self.settings.gamma, unit / self._reward_scale, **parts)
 
     def _trainable(self, inner: nn.Module, outputs: int) -> Trainable:
         return Trainable(inner, outputs, self.settings.precision == "bf16").to(self.device)

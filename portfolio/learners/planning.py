@@ -13,14 +13,14 @@ from portfolio.learners.kit import Kit
 from portfolio.search.planner import squashed, unsquashed
 
 _MOST_ENTRIES, _UPDATES_PER_TARGET = 4_000_000, 40
-# In rewards. Finer, a policy would harden on noise before it had met any reward.
+# In units of a reward. With a finer one, a policy would become greedy on noise before its first reward.
 _RESOLUTION = 0.5
 
 
 class Planning(Agent):
-    """The shared replay has no search's policies, so these learners keep their newest steps themselves.
+    """The shared replay does not hold the search's policies, so these learners store their own newest steps.
 
-    `steps` has a row for each observation, of which an episode's last has no steps `left`.
+    `steps` has a row for each observation. For the last observation of an episode, the column `left` is 0.
     """
 
     columns: tuple[str, ...] = ("policy_loss",)
@@ -32,10 +32,10 @@ class Planning(Agent):
         self.capacity = min(self.settings.steps, _MOST_ENTRIES // kit.observation_size)
         self.steps: dict[str, Tensor] = {}
         self.scaling: Tensor | None = None
-        # The size of the first rewards that were paid. It stays, so that learned values keep their meaning.
+        # The mean size of the first nonzero rewards. It is fixed, so learned values keep their meaning.
         self.unit, self.reuse = 0.0, self.settings.reuse
 
-    def keep(self, episodes: list[Episode]) -> int:
+    def store(self, episodes: list[Episode]) -> int:
         """Returns the number of new steps."""
         rewards = torch.cat([each.rewards for each in episodes])
         if not self.unit and rewards.any():
@@ -46,12 +46,14 @@ class Planning(Agent):
         self.scaling, parts = episodes[0].scaling, [self.steps] * bool(self.steps)
         for episode in episodes:
             left = torch.arange(len(episode.rewards), -1, -1, device=rewards.device)
-            acted = {
+            with_action = {
                 "actions": episode.actions[:, 0],
                 "rewards": episode.rewards,
                 "policies": episode.notes["policy"],
             }
-            padded = {name: torch.cat([each, torch.zeros_like(each[:1])]) for name, each in acted.items()}
+            padded = {
+                name: torch.cat([each, torch.zeros_like(each[:1])]) for name, each in with_action.items()
+            }
             alive = (left > 0) | (not episode.terminated)
             parts.append(padded | {"observations": episode.observations, "left": left, "alive": alive})
         self.steps = {
@@ -59,8 +61,8 @@ class Planning(Agent):
         }
         return len(rewards)
 
-    def later(self, rows: Tensor, steps: int | Tensor) -> Tensor:
-        """The rows that many steps on, or at the episode's end."""
+    def rows_ahead(self, rows: Tensor, steps: int | Tensor) -> Tensor:
+        """The rows that many steps later, or at the episode's end."""
         return rows + self.steps["left"][rows].clamp(max=steps)
 
     def rewards(self, rows: Tensor) -> Tensor:
@@ -69,7 +71,10 @@ class Planning(Agent):
     def batches(self, new_steps: int, value: Callable[[Tensor], Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
         """Rows that have a step, and every row's squashed n-step target, bootstrapped from `value`."""
         steps, gamma, size = self.steps, self.settings.gamma, self.kit.batch_size
-        rows, acted = torch.arange(len(steps["left"]), device=self.kit.device), steps["left"].nonzero()[:, 0]
+        rows, with_action = (
+            torch.arange(len(steps["left"]), device=self.kit.device),
+            steps["left"].nonzero()[:, 0],
+        )
         for update in range(math.ceil(new_steps * self.reuse / size)):
             if update % _UPDATES_PER_TARGET == 0:
                 with torch.no_grad():
@@ -77,26 +82,31 @@ class Planning(Agent):
                         unsquashed(torch.cat([*map(value, steps["observations"].split(2048))]))
                         * steps["alive"]
                     )
-                    following, rewards = self.later(rows, 1), self.rewards(rows)
+                    next_rows, rewards = self.rows_ahead(rows, 1), self.rewards(rows)
                     for _ in range(self.settings.n_step):
-                        values = torch.where(steps["left"] > 0, rewards + gamma * values[following], values)
-            yield acted[torch.randint(len(acted), (size,), device=acted.device)], squashed(values)
+                        values = torch.where(steps["left"] > 0, rewards + gamma * values[next_rows], values)
+            yield (
+                with_action[torch.randint(len(with_action), (size,), device=with_action.device)],
+                squashed(values),
+            )
 
-    def allowed(self, logits: Tensor, observations: Tensor) -> Tensor:
+    def masked(self, logits: Tensor, observations: Tensor) -> Tensor:
         return logits.masked_fill(~allowed_choices(self.head, observations)[:, 0], -1e9)
 
-    def imitation(self, logits: Tensor, rows: Tensor) -> Tensor:
+    def policy_loss(self, logits: Tensor, rows: Tensor) -> Tensor:
         """The cross-entropy with the search's policies."""
         return nn.functional.cross_entropy(logits, self.steps["policies"][rows], reduction="none")
 
-    def report(self, logits: Tensor, values: Tensor, errors: Tensor, imitation: Tensor) -> dict[str, Tensor]:
+    def report(
+        self, logits: Tensor, values: Tensor, errors: Tensor, policy_loss: Tensor
+    ) -> dict[str, Tensor]:
         entropy = torch.special.entr(logits.detach().softmax(1)).sum(1)
-        paid = unsquashed(values.detach()) * self.unit
+        raw_values = unsquashed(values.detach()) * self.unit
         return {
             "critic_loss": errors.detach(),
-            "policy_q": paid,
+            "policy_q": raw_values,
             "entropy": entropy,
-            "policy_loss": imitation.detach(),
+            "policy_loss": policy_loss.detach(),
         }
 
     def search_options(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
+from populations.networks.acting import LOG_STD_MAX, LOG_STD_MIN, Exploration
 from portfolio.faults import LearnerFault
 from portfolio.learners.agent import Agent, Episode, Report
 from portfolio.learners.kit import Kit
@@ -71,7 +71,7 @@ class Ppo(Agent):
         if self.head.discrete:
             log_pi, entropy = categorical_policy(self.head, outputs, observations, actions)
             return log_pi, entropy / self.head.size, values
-        log_std = self.log_spread.clamp(LOG_SPREAD_LOW, LOG_SPREAD_HIGH)
+        log_std = self.log_spread.clamp(LOG_STD_MIN, LOG_STD_MAX)
         return *gaussian_policy(outputs[:, : self.head.size], log_std, actions), values
 
     def observe(self, episodes: list[Episode]) -> Report | None:
@@ -182,7 +182,7 @@ class Ppo(Agent):
         return outputs, np.concatenate(windows), torch.cat(states)
 
     def value(self, observations: Observations, actions: Tensor) -> Tensor:
-        """The critic knows states only, so the action's log-probability stands in for its advantage."""
+        """The critic values only states, so the action's log-probability stands in for its advantage."""
         log_pi, _, values = self.evaluate_actions(observations, self.actor(observations), actions)
         return values + log_pi
 

@@ -10,7 +10,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
-from populations.networks.acting import LOG_SPREAD_HIGH, LOG_SPREAD_LOW, Exploration
+from populations.networks.acting import LOG_STD_MAX, LOG_STD_MIN, Exploration
 from portfolio.learners.agent import Agent, Batch, Noise, Report
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Observations
@@ -38,7 +38,7 @@ class Sac(Agent):
     def sample(self, observations: Observations, noise: Noise) -> tuple[Tensor, Tensor]:
         """Actions from a squashed Gaussian, and their log-probabilities."""
         mean, log_std = self.actor(observations).chunk(2, dim=1)
-        log_std = log_std.clamp(LOG_SPREAD_LOW, LOG_SPREAD_HIGH)
+        log_std = log_std.clamp(LOG_STD_MIN, LOG_STD_MAX)
         draws = noise(mean)
         actions = (mean + log_std.exp() * draws).tanh()
         log_gaussian = -(draws**2) / 2 - log_std - math.log(2 * math.pi) / 2

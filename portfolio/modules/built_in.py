@@ -1,4 +1,4 @@
-"""The built-in networks. They keep the rules that a user's module does."""
+"""The built-in networks. They follow the same protocol as a user's module."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from portfolio.faults import ModuleFault
 
-# From this side on, a picture is first cut to a quarter. Then it is halved until no side is above the second.
+# The first layer has a stride of 4 along a side of at least _LARGE_SIDE. Later layers halve the sides until
+# none exceeds _LAST_SIDE.
 _LARGE_SIDE, _LAST_SIDE = 36, 11
 
 
@@ -27,20 +28,20 @@ def _leaves(node: Any) -> Iterator[Any]:
 def side_axes(shape: tuple[int, ...]) -> tuple[int, int]:
     """Height and width are the longest pair of neighbours among the last three axes."""
 
-    def likelihood(first: int) -> tuple[int, bool]:
+    def plausibility(first: int) -> tuple[int, bool]:
         return min(shape[first : first + 2]), shape[first] == shape[first + 1]
 
-    first = max(range(max(len(shape) - 3, 0), len(shape) - 1), key=likelihood)
+    first = max(range(max(len(shape) - 3, 0), len(shape) - 1), key=plausibility)
     return first, first + 1
 
 
-class Planes:
+class ChannelsFirst:
     """Every axis but height and width, such as colours and stacked frames, counts as channels."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         axes = side_axes(shape)
         self._order = (0, *(1 + axis for axis in sorted(range(len(shape)), key=lambda axis: axis in axes)))
-        self.sides, self.were_last = [shape[axis] for axis in axes], axes == (0, 1) and len(shape) > 2
+        self.sides, self.has_channels_last = [shape[axis] for axis in axes], axes == (0, 1) and len(shape) > 2
         self.depth = math.prod(shape) // math.prod(self.sides)
 
     def __call__(self, pictures: Tensor) -> Tensor:
@@ -51,10 +52,12 @@ class Planes:
 class Convolutions(nn.Module):
     def __init__(self, shape: tuple[int, ...], channels: int) -> None:
         super().__init__()
-        self._planes = Planes(shape)
-        sides, depth, layers = self._planes.sides, self._planes.depth, list[nn.Module]()
+        self._channels_first = ChannelsFirst(shape)
+        sides, depth, layers = self._channels_first.sides, self._channels_first.depth, list[nn.Module]()
         while not layers or max(sides) > _LAST_SIDE:
-            kernel, stride, padding = zip(*(_step(side, not layers) for side in sides), strict=True)
+            kernel, stride, padding = zip(
+                *(_convolution_shape(side, not layers) for side in sides), strict=True
+            )
             layers += [nn.Conv2d(depth, depth := channels * (2 if layers else 1), kernel, stride, padding)]
             layers += [nn.ReLU(inplace=True)]
             sides = [
@@ -63,22 +66,22 @@ class Convolutions(nn.Module):
         self.layers, self.features = nn.Sequential(*layers), depth * math.prod(sides)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        maps = self.layers(self._planes(pictures))
+        maps = self.layers(self._channels_first(pictures))
         # The maps lie in memory as the picture does, and flattening them in that order copies nothing.
-        return (maps.permute(0, 2, 3, 1) if self._planes.were_last else maps).flatten(1)
+        return (maps.permute(0, 2, 3, 1) if self._channels_first.has_channels_last else maps).flatten(1)
 
 
-def _step(side: int, is_first: bool) -> tuple[int, int, int]:
+def _convolution_shape(side: int, is_first: bool) -> tuple[int, int, int]:
     """A layer's kernel, stride and padding along a side."""
     if is_first and side >= _LARGE_SIDE:
-        return 8, 4, 2 * bool(side % 4)  # the padding keeps the far edge in sight
+        return 8, 4, 2 * bool(side % 4)  # without padding, the last pixels would be missed
     return (4, 2, side % 2) if side > _LAST_SIDE else (min(3, side), 1, 0)
 
 
 class Encoder(nn.Module):
-    """Pictures go through convolutions, and all parts are laid side by side.
+    """Pictures go through convolutions, and the features of all parts are concatenated.
 
-    With `any_grid`, a space that has no pictures has its arrays of two or more axes taken for them.
+    With `any_grid`, if a space has no pictures, its arrays of two or more axes are treated as pictures.
     """
 
     def __init__(self, space: spaces.Space[Any], channels: int, any_grid: bool = False) -> None:
@@ -131,19 +134,19 @@ class Cnn(nn.Module):
         return self.layers(self.encoder(observations))
 
 
-def _middle(first: Tensor, second: Tensor, third: Tensor) -> Tensor:
+def _median(first: Tensor, second: Tensor, third: Tensor) -> Tensor:
     return first.minimum(second).maximum(first.maximum(second).minimum(third))
 
 
 def median_of_three(maps: Tensor) -> Tensor:
-    """Down the columns, then along the rows. It takes out specks and keeps edges."""
+    """Down the columns, then along the rows. It removes isolated pixels and keeps edges."""
     maps = nn.functional.pad(maps, (1, 1, 1, 1), mode="replicate")
-    maps = _middle(maps[:, :, :-2], maps[:, :, 1:-1], maps[:, :, 2:])
-    return _middle(maps[..., :-2], maps[..., 1:-1], maps[..., 2:])
+    maps = _median(maps[:, :, :-2], maps[:, :, 1:-1], maps[:, :, 2:])
+    return _median(maps[..., :-2], maps[..., 1:-1], maps[..., 2:])
 
 
 class Fcn(nn.Module):
-    """Fully convolutional, with `hidden` channels. Its middle layers are dilated, to see further."""
+    """Fully convolutional, with `hidden` channels. Dilated middle layers widen its receptive field."""
 
     def __init__(
         self,
@@ -161,32 +164,32 @@ class Fcn(nn.Module):
             raise ModuleFault(f"cannot have a kernel of {kernel!r}. Give 1, 3, 5 or 7")
         if type(median) is not bool:
             raise ModuleFault(f"cannot have median={median!r}. Give true or false")
-        self._planes, self._median = Planes(space.shape), median
+        self._channels_first, self._median = ChannelsFirst(space.shape), median
         dilations = [min(2**place, 2 ** (len(hidden) - 1 - place), 8) for place in range(len(hidden))]
         self.layers = nn.ModuleList(
             nn.Conv2d(*pair, kernel, padding=kernel // 2 * dilation, dilation=dilation if kernel > 1 else 1)
-            for pair, dilation in zip(pairwise((self._planes.depth, *hidden)), dilations, strict=True)
+            for pair, dilation in zip(pairwise((self._channels_first.depth, *hidden)), dilations, strict=True)
         )
         self.last = nn.Conv2d(hidden[-1], outputs, 1)
         for layer in self.layers:
             nn.init.kaiming_normal_(layer.weight)
         self.last.weight.detach().mul_(0.1)
         if kernel > 1:
-            # Half of the first layer starts out blind to brightness, and keen on contrast.
-            keen = self.layers[0].weight.detach()[::2]
-            keen.sub_(keen.mean((2, 3), keepdim=True)).mul_(3)
+            # Half of the first layer starts as filters with a mean of 0, which respond to contrast alone.
+            edge_filters = self.layers[0].weight.detach()[::2]
+            edge_filters.sub_(edge_filters.mean((2, 3), keepdim=True)).mul_(3)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        maps = 4 * self._planes(pictures) - 2
+        maps = 4 * self._channels_first(pictures) - 2
         maps = (median_of_three(maps) if self._median else maps).contiguous(memory_format=torch.channels_last)
         for place, layer in enumerate(self.layers):
-            more = layer(maps).relu()
-            maps = maps + more if place and layer.in_channels == layer.out_channels else more
+            update = layer(maps).relu()
+            maps = maps + update if place and layer.in_channels == layer.out_channels else update
         return self.last(maps)
 
 
 class Gru(nn.Module):
-    """The last of `hidden` is the width of the memory, and of a layer that sees both it and the present."""
+    """The last of `hidden` is the width of the memory, and of the layer after it."""
 
     cell_type: Any = nn.GRU
     state_parts = 1
@@ -203,22 +206,20 @@ class Gru(nn.Module):
         self.state_size = self.state_parts * size
 
     def forward(self, observations: Any, state: Tensor) -> tuple[Tensor, Tensor]:
-        present = self.before(self.encoder(observations, batch_axes=2))
-        present = present.reshape(state.shape[0], -1, present.shape[1])
-        remembered, state = self.remember(present, state[None])
-        return self.after(torch.cat([present, remembered], dim=2)), state[0]
+        features = self.before(self.encoder(observations, batch_axes=2))
+        features = features.reshape(state.shape[0], -1, features.shape[1])
+        memory, state = self.recurrent_pass(features, state[None])
+        return self.after(torch.cat([features, memory], dim=2)), state[0]
 
-    def remember(self, present: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        remembered, state = self.cell(present, state.contiguous())
-        return remembered, state
+    def recurrent_pass(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        memory, state = self.cell(features, state.contiguous())
+        return memory, state
 
 
 class Lstm(Gru):
     cell_type, state_parts = nn.LSTM, 2
 
-    def remember(self, present: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def recurrent_pass(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         size = self.cell.hidden_size
-        remembered, parts = self.cell(
-            present, (state[..., :size].contiguous(), state[..., size:].contiguous())
-        )
-        return remembered, torch.cat(parts, dim=2)
+        memory, parts = self.cell(features, (state[..., :size].contiguous(), state[..., size:].contiguous()))
+        return memory, torch.cat(parts, dim=2)

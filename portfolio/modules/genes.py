@@ -7,13 +7,13 @@ from torch import Tensor, nn
 from populations.networks.layout import Layout, Role
 
 
-class Genes:
-    """Each weight is `[fan_in, neurons]`. Frozen parameters, and buffers not in `buffers`, are no genes."""
+class GenomeCodec:
+    """Each weight is `[fan_in, neurons]`. Frozen parameters, and buffers not in `buffers`, are left out."""
 
     def __init__(self, module: nn.Module, buffers: list[str]) -> None:
         tables = {id(each.weight) for each in module.modules() if isinstance(each, nn.Embedding)}
         parts: list[tuple[str, Role, tuple[int, ...]]] = []
-        self._turned, self._shapes, neurons = set(), {}, 0
+        self._transposed, self._shapes, neurons = set(), {}, 0
         for name, parameter in module.named_parameters():
             if not parameter.requires_grad:
                 continue
@@ -24,7 +24,7 @@ class Genes:
             elif id(parameter) in tables:
                 parts.append((name, "weight", tuple(parameter.shape)))
             else:
-                self._turned.add(name)
+                self._transposed.add(name)
                 parts.append((name, "weight", (count // len(parameter), len(parameter))))
             neurons = parts[-1][2][1]
         for name in buffers:
@@ -32,14 +32,14 @@ class Genes:
             parts.append((name, "buffer", (1, buffer.numel())))
         self.layout = Layout().extended(parts)
 
-    def _held(self, module: nn.Module) -> list[Tensor]:
+    def _tensors_of(self, module: nn.Module) -> list[Tensor]:
         tensors = dict(module.named_parameters()) | dict(module.named_buffers())
         return [tensors[name].detach() for name in self._shapes]
 
     def read(self, module: nn.Module) -> np.ndarray:
         parts = [
-            tensor.flatten(1).T if name in self._turned else tensor
-            for name, tensor in zip(self._shapes, self._held(module), strict=True)
+            tensor.flatten(1).T if name in self._transposed else tensor
+            for name, tensor in zip(self._shapes, self._tensors_of(module), strict=True)
         ]
         return torch.cat([part.flatten() for part in parts]).float().numpy(force=True)
 
@@ -51,12 +51,14 @@ class Genes:
             if segment.role == "buffer":
                 # A mutation may have made a variance negative.
                 values = (values.abs() if name.endswith("running_var") else values).detach()
-            tensors[name] = (values.T if name in self._turned else values).reshape(self._shapes[name])
+            tensors[name] = (values.T if name in self._transposed else values).reshape(self._shapes[name])
         return tensors
 
     def write(self, module: nn.Module, genome: np.ndarray) -> None:
-        held = self._held(module)
+        tensors_of_module = self._tensors_of(module)
         for tensor, values in zip(
-            held, self.tensors(torch.tensor(genome, device=held[0].device)).values(), strict=True
+            tensors_of_module,
+            self.tensors(torch.tensor(genome, device=tensors_of_module[0].device)).values(),
+            strict=True,
         ):
             tensor.copy_(values)

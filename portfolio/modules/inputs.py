@@ -1,4 +1,4 @@
-"""What a module sees: the engine's flat, scaled rows, back in the structure of the observation space."""
+"""A module's inputs: the engine's flat, scaled observations, put back into the structure of their space."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ Leaf = dict[str, Any]
 
 
 class Inputs:
-    """`leaves` describes the parts of a row. A mask that is no part of the observation is not shown."""
+    """`leaves` describes the parts of a row. A mask that is not part of the observation is left out."""
 
     def __init__(self, leaves: list[Leaf]) -> None:
         has_mask_beside = leaves[-1].get("mask") == "beside"

@@ -1,4 +1,4 @@
-"""Keeping torch's global state out of a run's results, and a run out of that state."""
+"""Keeps torch's global state from changing a run's results, and a run from changing that state."""
 
 import random
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def for_single_rows() -> Iterator[None]:
 @contextmanager
 def deterministic(device: str) -> Iterator[None]:
     """A GPU's fastest algorithms add in any order, and cuDNN may choose among them by the clock."""
-    if torch.device(device).type == "cpu":  # on one thread it repeats already
+    if torch.device(device).type == "cpu":  # on one thread it is deterministic already
         yield
         return
     mode, benchmark = torch.get_deterministic_debug_mode(), torch.backends.cudnn.benchmark
@@ -66,7 +66,7 @@ def _device_seeded(seed: int, device: str) -> Iterator[None]:
 
 @contextmanager
 def seeded(rng: np.random.Generator | int, device: str = "cpu") -> Iterator[None]:
-    """The global generators of torch, NumPy and Python follow from `rng`, which is left as it was."""
+    """Seed the global generators of torch, NumPy and Python from `rng`, whose own state is not changed."""
     seed = rng if isinstance(rng, int) else _next_seed(rng)
     python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     with torch.random.fork_rng([]), _device_seeded(seed, device), deterministic(device), one_thread():

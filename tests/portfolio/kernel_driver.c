@@ -9,7 +9,7 @@ typedef void *Lookup(void *library, const char *name);
 EXPORT float results[ALGORITHMS][2][REPORTED];
 static Row memory[20000];
 static Row *unused = memory;
-static Burst bursts[ALGORITHMS];
+static Training trainings[ALGORITHMS];
 static Player players[ALGORITHMS];
 
 FUNCTION float *floats(Int count, float size) {
@@ -58,32 +58,32 @@ EXPORT int drive(void *kernel, Lookup *lookup) {
     static const Int actors[][4] = {{OBSERVED, 67, 9, 2}, {OBSERVED, 67, 9, 1}, {OBSERVED, 67, 9, 3}};
     static const Int critic[] = {OBSERVED + 1, 33, 70, 1}, choices[] = {3};
     for (int index = 0; index < ALGORITHMS; index++) {
-        Burst *burst = bursts + index;
+        Training *train = trainings + index;
         int discrete = index > 1;
-        set_up(&burst->actor, actors[discrete ? 2 : index], 3, 1);
-        set_up(&burst->critic, discrete ? actors[2] : critic, 3, 2);
-        set_up(&burst->log_alpha, choices, 0, 1);
-        set_up_replay(&burst->replay, discrete);
-        burst->sizes = (Sizes){OBSERVED, 1, 70};
-        burst->head = (Head){discrete ? choices : 0, discrete ? 3 : 1, -1};
-        burst->options.tau = 0.1, burst->options.policy_delay = 1;
-        burst->options.target_noise = burst->options.target_noise_clip = 0.2;
-        burst->seed = 0xfedcba9876543210, burst->stop = 20;
-        burst->arena.next = unused;
-        burst->arena.end = unused += ((Int(*)(Burst *))lookup(kernel, "scratch_rows"))(burst);
-        if (!((int (*)(Burst *))lookup(kernel, names[index]))(burst)) return 1;
-        for (Int i = 0; i < REPORTED; i++) results[index][0][i] = burst->actor.weights[3 * i];
+        set_up(&train->actor, actors[discrete ? 2 : index], 3, 1);
+        set_up(&train->critic, discrete ? actors[2] : critic, 3, 2);
+        set_up(&train->log_alpha, choices, 0, 1);
+        set_up_replay(&train->replay, discrete);
+        train->sizes = (Sizes){OBSERVED, 1, 70};
+        train->head = (Head){discrete ? choices : 0, discrete ? 3 : 1, -1};
+        train->options.tau = 0.1, train->options.policy_delay = 1;
+        train->options.target_noise = train->options.target_noise_clip = 0.2;
+        train->seed = 0xfedcba9876543210, train->stop = 20;
+        train->arena.next = unused;
+        train->arena.end = unused += ((Int(*)(Training *))lookup(kernel, "scratch_rows"))(train);
+        if (!((int (*)(Training *))lookup(kernel, names[index]))(train)) return 1;
+        for (Int i = 0; i < REPORTED; i++) results[index][0][i] = train->actor.weights[3 * i];
 
         Player *player = players + index;
         player->layers = 3, player->widths = actors[discrete ? 2 : 1], player->action_size = 1;
-        player->head = burst->head, player->weights = burst->actor.weights;
-        player->shift = burst->replay.shift, player->scale = player->limit = burst->replay.scale;
+        player->head = train->head, player->weights = train->actor.weights;
+        player->shift = train->replay.shift, player->scale = player->limit = train->replay.scale;
         player->observations = floats(REPORTED * OBSERVED, 1), player->actions = results[index][1];
         for (int i = 0; i < 3; i++) player->units[i] = floats(2 * PANEL, 0);
         for (Int step = 0; step < REPORTED; step++)
             if (((int (*)(Player *))lookup(kernel, "act"))(player) < 0) return 2;
     }
-    return use_a_large_frame(bursts->stop) == 21 ? 0 : 4;
+    return use_a_large_frame(trainings->stop) == 21 ? 0 : 4;
 }
 
 #if defined(_WIN32)

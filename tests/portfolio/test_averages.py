@@ -8,11 +8,11 @@ from portfolio.averages import Average
 from tests.runs import log, tiny
 
 
-@pytest.mark.parametrize("burst", [1, 10])
-def test_it_lags_a_steady_drift_by_its_share_and_smooths_jitter(burst):
+@pytest.mark.parametrize("updates_per_turn", [1, 10])
+def test_it_lags_a_steady_drift_by_its_share_and_smooths_jitter(updates_per_turn):
     average, rng = Average(0.1), np.random.default_rng(0)
-    for updates in range(burst, 10_001, burst):
-        average.add(np.array([updates, rng.normal()]), burst)
+    for updates in range(updates_per_turn, 10_001, updates_per_turn):
+        average.add(np.array([updates, rng.normal()]), updates_per_turn)
     assert average.genome[0] == pytest.approx(10_000 / 1.1, rel=0.002) and abs(average.genome[1]) < 0.2
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from portfolio.search.planner import squashed, unsquashed
-from portfolio.search.tree import Leaf, Rules, Searcher, search
+from portfolio.search.tree import EpisodeSearch, Leaf, SearchOptions, search
 
 every_root = pytest.mark.parametrize("root", ["puct", "gumbel"])
 
@@ -18,11 +18,11 @@ def searched(expand_one, first, rules, seeds=(0,)):
         return [expand_one(*move) for move in moves]
 
     return search(
-        [first] * len(seeds), expand, rules, [Searcher(np.random.default_rng(each)) for each in seeds]
+        [first] * len(seeds), expand, rules, [EpisodeSearch(np.random.default_rng(each)) for each in seeds]
     ), calls
 
 
-def paying(rewards, depth, width=3, forbidden=()):
+def tree_with_rewards(rewards, depth, width=3, forbidden=()):
     """A state is the choices so far. Priors are flat and values 0, so only looking ahead can help."""
 
     def leaf(path):
@@ -40,26 +40,28 @@ def test_it_finds_the_best_move_of_a_random_tree(root, seed):
     rng, ends = np.random.default_rng(seed), [*itertools.product(range(3), repeat=3)]
     rewards = {path[:length]: rng.random() for path in ends for length in (1, 2, 3)}
     best = max(ends, key=lambda path: sum(rewards[path[:length]] for length in (1, 2, 3)))
-    (outcome,), _ = searched(*paying(rewards, 3), Rules(300, root, exploration=5, optimism=1, explores=False))
+    (outcome,), _ = searched(
+        *tree_with_rewards(rewards, 3), SearchOptions(300, root, exploration=5, optimism=1, explores=False)
+    )
     assert outcome.choice == best[0] == np.argmax(outcome.policy) and sum(outcome.policy) == pytest.approx(1)
 
 
 @every_root
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 def test_it_passes_a_small_reward_for_a_later_large_one_in_any_unit_unless_that_is_forbidden(root, unit):
-    rewards, rules = {(0,): 0.2 * unit, (1, 0, 1): unit}, Rules(64, root, explores=False)
-    assert searched(*paying(rewards, 3, 2), rules)[0][0].choice == 1
-    (outcome,), calls = searched(*paying(rewards, 3, 2, forbidden=[(1, 0, 1)]), rules)
+    rewards, rules = {(0,): 0.2 * unit, (1, 0, 1): unit}, SearchOptions(64, root, explores=False)
+    assert searched(*tree_with_rewards(rewards, 3, 2), rules)[0][0].choice == 1
+    (outcome,), calls = searched(*tree_with_rewards(rewards, 3, 2, forbidden=[(1, 0, 1)]), rules)
     assert outcome.choice == 0 and [((1, 0), 1)] not in calls
-    (outcome,), _ = searched(*paying(rewards, 3, 2, forbidden=[(1,)]), Rules(8, root))
+    (outcome,), _ = searched(*tree_with_rewards(rewards, 3, 2, forbidden=[(1,)]), SearchOptions(8, root))
     assert (outcome.choice, outcome.policy) == (0, [1, 0])
 
 
 @every_root
-def test_trees_share_each_call_and_none_depends_on_its_company(root):
+def test_trees_share_each_call_and_none_depends_on_the_others(root):
     tree, rules = (
-        paying({(0,): 0.1, (1,): 0.1, (2,): 0.1, (1, 0): -0.1, (2, 1): 0.15, (0, 0, 0): 0.2}, 9),
-        Rules(12, root),
+        tree_with_rewards({(0,): 0.1, (1,): 0.1, (2,): 0.1, (1, 0): -0.1, (2, 1): 0.15, (0, 0, 0): 0.2}, 9),
+        SearchOptions(12, root),
     )
     together, calls = searched(*tree, rules, range(6))
     assert [*map(len, calls)] == [6] * 12 and len({repr(each) for each in together}) > 1
@@ -68,7 +70,7 @@ def test_trees_share_each_call_and_none_depends_on_its_company(root):
 
 def test_with_two_simulations_the_gumbel_root_never_does_worse_than_its_prior():
     rewards = {(0,): 0.0, (1,): 0.5, (2,): 1.0}
-    outcomes, _ = searched(*paying(rewards, 1), Rules(2), range(600))
+    outcomes, _ = searched(*tree_with_rewards(rewards, 1), SearchOptions(2), range(600))
     assert np.mean([rewards[each.choice,] for each in outcomes]) > 0.7
 
 
@@ -81,7 +83,7 @@ def test_skipping_repeats_sees_further_along_a_corridor():
 
     first = Leaf(0, [0.0, 0.0], 0.0, key=0)
     plain, skipping = (
-        searched(walk, first, Rules(40, "puct", skip_repeats=each, explores=False))[0][0]
+        searched(walk, first, SearchOptions(40, "puct", skip_repeats=each, explores=False))[0][0]
         for each in (False, True)
     )
     assert plain.value == 0 < skipping.value and skipping.choice == 1
@@ -95,7 +97,7 @@ def test_a_longer_search_does_not_bury_a_win_under_the_endless_ways_beside_it(ro
         won = path == (1, 0)
         return Leaf(None if won else path, [0.0, 0.0], 0.6 * (path[0] == 0), float(won), float(not won))
 
-    rules = Rules(simulations, root, exploration=5, optimism=0.25, explores=False)
+    rules = SearchOptions(simulations, root, exploration=5, optimism=0.25, explores=False)
     (outcome,), _ = searched(move, Leaf((), [0.0, 0.0], 0.0), rules)
     assert outcome.choice == 1 and outcome.value == pytest.approx(1, abs=0.01)
 

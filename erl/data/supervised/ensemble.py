@@ -43,7 +43,7 @@ class Ensemble:
     def outputs(self, rows: np.ndarray) -> Tensor:
         """`[members, rows, outputs]`, on the CPU, so that a saved model repeats its test to the bit."""
         with one_thread(), torch.no_grad():
-            members, chunks = map(self.network.holding, self.genomes), torch.tensor(rows).split(_CHUNK)
+            members, chunks = map(self.network.module_with, self.genomes), torch.tensor(rows).split(_CHUNK)
             outputs = torch.stack([torch.cat([member(chunk) for chunk in chunks]) for member in members])
         return self.likelihood.sharpened(outputs, torch.tensor(self.sharpness))
 

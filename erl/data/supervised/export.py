@@ -20,7 +20,7 @@ class ExportedPredictor(ExportedModel):
         ensemble = model.ensemble
         self._model, self._coder, self._likelihood = model, model.coder, ensemble.likelihood
         self._sharpness = torch.tensor(ensemble.sharpness)
-        self.members = nn.ModuleList(map(ensemble.network.holding, ensemble.genomes))
+        self.members = nn.ModuleList(map(ensemble.network.module_with, ensemble.genomes))
         self.input_dtype = table_dtype(model.coder)
 
     def forward(self, samples: Tensor) -> dict[str, Tensor]:

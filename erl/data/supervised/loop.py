@@ -110,7 +110,7 @@ class SupervisedLoop(DataLoop):
     ) -> np.ndarray:
         """Returns newly drawn genomes."""
         trainer, size = self._trainer, self.config.population
-        template = trainer.network.holding(self._genomes[0]).to(self.config.device).train()
+        template = trainer.network.module_with(self._genomes[0]).to(self.config.device).train()
         optimiser = ScheduledOptimiser(
             hypernetwork.parameters(), choice, trainer.options, trainer.steps_for(samples)
         )

@@ -133,7 +133,7 @@ class Trainer:
         self, genomes: np.ndarray, choices: list[OptimiserChoice], samples: int, rng: np.random.Generator
     ) -> np.ndarray:
         """The genomes after each member has trained on that many samples."""
-        members: list[Any] = [self.network.holding(genome).to(self.device).train() for genome in genomes]
+        members: list[Any] = [self.network.module_with(genome).to(self.device).train() for genome in genomes]
         optimisers = [
             ScheduledOptimiser(member.parameters(), choice, self.options, self.steps_for(samples))
             for member, choice in zip(members, choices, strict=True)

@@ -51,7 +51,7 @@ class Teacher(ABC):
             )
         self.network: Any = network
         self.genome, self.genomes = genome, genome[None]
-        self._template = network.holding(genome) if isinstance(network, ModuleNetwork) else None
+        self._template = network.module_with(genome) if isinstance(network, ModuleNetwork) else None
         self._batch = min(_BATCH, max(8, _BATCH_ENTRIES // inputs))
 
     def _outputs(self, genome: Tensor, rows: Tensor) -> Tensor:

@@ -1,15 +1,15 @@
 // Arithmetic on factored discrete actions. Each array has a Row for every factor and choice.
 #pragma once
-#include "burst.h"
+#include "training.h"
 
-INLINE Int choice_count(const Burst *burst) { return burst->sizes.action_size * burst->head.max_choices; }
+INLINE Int choice_count(const Training *train) { return train->sizes.action_size * train->head.max_choices; }
 
 // 1 for a choice that the factor has and the observation's mask allows. An empty mask allows all.
-FUNCTION Row *allowed_choices(const Burst *burst, Arena *arena, const Row *observations) {
-    Head head = burst->head;
-    Row *result = allocate(arena, choice_count(burst));
+FUNCTION Row *allowed_choices(const Training *train, Arena *arena, const Row *observations) {
+    Head head = train->head;
+    Row *result = allocate(arena, choice_count(train));
     Int mask_at = head.mask_at;
-    for (Int factor = 0; factor < burst->sizes.action_size; factor++) {
+    for (Int factor = 0; factor < train->sizes.action_size; factor++) {
         Row *allowed = result + factor * head.max_choices, count = 0;
         for (Int i = 0; i < head.max_choices; i++) allowed[i] = broadcast(i < head.choices[factor]);
         if (head.mask_at < 0) continue;
@@ -21,27 +21,27 @@ FUNCTION Row *allowed_choices(const Burst *burst, Arena *arena, const Row *obser
     return result;
 }
 
-FUNCTION Row allowed_count(const Burst *burst, const Row *allowed, Int factor) {
+FUNCTION Row allowed_count(const Training *train, const Row *allowed, Int factor) {
     Row count = 0;
-    for (Int i = 0; i < burst->head.max_choices; i++) count += allowed[factor * burst->head.max_choices + i];
+    for (Int i = 0; i < train->head.max_choices; i++) count += allowed[factor * train->head.max_choices + i];
     return count;
 }
 
 // The one-hot encoding of each factor's choice.
-FUNCTION Row *one_hot(const Burst *burst, Arena *arena, const Row *actions) {
-    Int max_choices = burst->head.max_choices;
-    Row *result = allocate(arena, choice_count(burst));
-    for (Int factor = 0; factor < burst->sizes.action_size; factor++)
+FUNCTION Row *one_hot(const Training *train, Arena *arena, const Row *actions) {
+    Int max_choices = train->head.max_choices;
+    Row *result = allocate(arena, choice_count(train));
+    for (Int factor = 0; factor < train->sizes.action_size; factor++)
         for (Int i = 0; i < max_choices; i++)
             result[factor * max_choices + i] = actions[factor] == (float)i ? broadcast(1) : broadcast(0);
     return result;
 }
 
 // Each factor's allowed choice with the highest score. A tie goes to the first.
-FUNCTION Row *best_choices(const Burst *burst, Arena *arena, const Row *scores, const Row *allowed) {
-    Int max_choices = burst->head.max_choices;
-    Row *best = allocate(arena, burst->sizes.action_size);
-    for (Int factor = 0; factor < burst->sizes.action_size;
+FUNCTION Row *best_choices(const Training *train, Arena *arena, const Row *scores, const Row *allowed) {
+    Int max_choices = train->head.max_choices;
+    Row *best = allocate(arena, train->sizes.action_size);
+    for (Int factor = 0; factor < train->sizes.action_size;
          factor++, scores += max_choices, allowed += max_choices) {
         Row highest = -__builtin_inff();
         best[factor] = 0;
@@ -55,10 +55,10 @@ FUNCTION Row *best_choices(const Burst *burst, Arena *arena, const Row *scores, 
 }
 
 // The sum over choices and the mean over factors of `a * b`.
-FUNCTION Row expectation(const Burst *burst, const Row *a, const Row *b) {
+FUNCTION Row expectation(const Training *train, const Row *a, const Row *b) {
     Row sum = 0;
-    for (Int i = 0; i < choice_count(burst); i++) sum += a[i] * b[i];
-    return sum / (float)burst->sizes.action_size;
+    for (Int i = 0; i < choice_count(train); i++) sum += a[i] * b[i];
+    return sum / (float)train->sizes.action_size;
 }
 
 // Both are 0 for a choice that is not allowed, so that it drops out of every sum.
@@ -66,8 +66,8 @@ typedef struct {
     Row *probabilities, *log_probabilities;
 } Policy;
 
-FUNCTION Policy softmax(const Burst *burst, Arena *arena, const Row *logits, const Row *allowed) {
-    Int count = choice_count(burst), max_choices = burst->head.max_choices;
+FUNCTION Policy softmax(const Training *train, Arena *arena, const Row *logits, const Row *allowed) {
+    Int count = choice_count(train), max_choices = train->head.max_choices;
     Row *probabilities = allocate(arena, count), *log_probabilities = allocate(arena, count);
     for (Int first = 0; first < count; first += max_choices) {
         Row highest = -__builtin_inff(), sum = 0;

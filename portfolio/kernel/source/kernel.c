@@ -9,10 +9,10 @@
 
 enum { ROWS_PER_PANEL = (sizeof(Panel) + sizeof(Row) - 1) / sizeof(Row) };
 
-INLINE Int panel_count(const Burst *burst) { return (burst->sizes.batch + PANEL - 1) / PANEL; }
+INLINE Int panel_count(const Training *train) { return (train->sizes.batch + PANEL - 1) / PANEL; }
 
-FUNCTION Panel *make_panels(const Burst *burst, Arena *arena) {
-    Int count = panel_count(burst), input_size = burst->sizes.observation_size + burst->sizes.action_size;
+FUNCTION Panel *make_panels(const Training *train, Arena *arena) {
+    Int count = panel_count(train), input_size = train->sizes.observation_size + train->sizes.action_size;
     Panel *panels = (Panel *)allocate(arena, count * ROWS_PER_PANEL);
     // All panels share these, since a panel is done with its next observations before the next one is loaded.
     Row *next_inputs = allocate(arena, input_size);
@@ -20,10 +20,10 @@ FUNCTION Panel *make_panels(const Burst *burst, Arena *arena) {
     for (Int index = 0; index < count; index++) {
         Panel *panel = panels + index;
         panel->first = index * PANEL;
-        panel->count = min_int(PANEL, burst->sizes.batch - panel->first);
+        panel->count = min_int(PANEL, train->sizes.batch - panel->first);
         panel->returns = panel->discounts = panel->weights = panel->mean_weights = 0;
         for (Int lane = 0; lane < panel->count; lane++)
-            ((float *)&panel->mean_weights)[lane] = 1.f / burst->sizes.batch;
+            ((float *)&panel->mean_weights)[lane] = 1.f / train->sizes.batch;
         panel->next_inputs = next_inputs;
         panel->inputs = allocate(arena, input_size);
         for (Int i = 0; i < input_size; i++) panel->inputs[i] = 0;
@@ -31,41 +31,41 @@ FUNCTION Panel *make_panels(const Burst *burst, Arena *arena) {
     return panels;
 }
 
-FUNCTION void take_updates(Burst *burst, Update *update) {
-    Arena arena = burst->arena;
-    Panel *panels = make_panels(burst, &arena);
-    if (!burst->prepared.inputs) {
-        find_own_rows(&burst->replay);
-        sample_next_rows(burst, burst->start, 0);
+FUNCTION void take_updates(Training *train, Update *update) {
+    Arena arena = train->arena;
+    Panel *panels = make_panels(train, &arena);
+    if (!train->prepared.inputs) {
+        find_own_rows(&train->replay);
+        sample_next_rows(train, train->start, 0);
     }
-    for (Int number = burst->start; number < burst->stop; number++) {
-        for (Int index = 0; index < panel_count(burst); index++) panels[index].update = number;
-        burst->report = (Report){0, 0, 0};
-        update(burst, arena, panels, panel_count(burst));
+    for (Int number = train->start; number < train->stop; number++) {
+        for (Int index = 0; index < panel_count(train); index++) panels[index].update = number;
+        train->report = (Report){0, 0, 0};
+        update(train, arena, panels, panel_count(train));
     }
 }
 
 // Returns whether the learner's numbers are all still finite.
-FUNCTION int run(Burst *burst, Update *update) {
+FUNCTION int run(Training *train, Update *update) {
     Bits mode = float_mode();
     set_float_mode(mode | FLUSH_DENORMALS);
-    take_updates(burst, update);
+    take_updates(train, update);
     set_float_mode(mode);
-    return is_finite(&burst->actor) && is_finite(&burst->critic) && is_finite(&burst->log_alpha);
+    return is_finite(&train->actor) && is_finite(&train->critic) && is_finite(&train->log_alpha);
 }
 
 // The size of the arena: the panels, a pass of each network, a transposed block and arrays over the outputs.
-EXPORT Int scratch_rows(const Burst *burst) {
-    Int input_size = burst->sizes.observation_size + burst->sizes.action_size;
-    Int outputs = burst->actor.widths[burst->actor.layers];
-    Int panels = panel_count(burst) * (ROWS_PER_PANEL + input_size) + input_size;
-    return panels + unit_count(&burst->actor) + unit_count(&burst->critic) + PANEL + 6 * outputs;
+EXPORT Int scratch_rows(const Training *train) {
+    Int input_size = train->sizes.observation_size + train->sizes.action_size;
+    Int outputs = train->actor.widths[train->actor.layers];
+    Int panels = panel_count(train) * (ROWS_PER_PANEL + input_size) + input_size;
+    return panels + unit_count(&train->actor) + unit_count(&train->critic) + PANEL + 6 * outputs;
 }
 
-EXPORT int sac(Burst *burst) { return run(burst, sac_update); }
-EXPORT int td3(Burst *burst) { return run(burst, td3_update); }
-EXPORT int discrete_sac(Burst *burst) { return run(burst, discrete_sac_update); }
-EXPORT int dqn(Burst *burst) { return run(burst, dqn_update); }
+EXPORT int sac(Training *train) { return run(train, sac_update); }
+EXPORT int td3(Training *train) { return run(train, td3_update); }
+EXPORT int discrete_sac(Training *train) { return run(train, discrete_sac_update); }
+EXPORT int dqn(Training *train) { return run(train, dqn_update); }
 
 EXPORT int act(Player *player) {
     Bits mode = float_mode();

@@ -1,6 +1,6 @@
 // Soft actor-critic for continuous actions. The torch learner `sac.py` is the plain form.
 #pragma once
-#include "burst.h"
+#include "training.h"
 
 static const float LOG_STD_LOW = -5, LOG_STD_HIGH = 2, SQUASH_EPSILON = 1e-6f;
 static const float LOG_ROOT_TWO_PI = 0.918938533f;
@@ -13,15 +13,15 @@ typedef struct {
 } Sample;
 
 // Writes the actions after the observations in `inputs`.
-FUNCTION Sample sac_sample(const Burst *burst, Arena *arena, const Panel *panel, Row *inputs,
+FUNCTION Sample sac_sample(const Training *train, Arena *arena, const Panel *panel, Row *inputs,
                            Purpose purpose) {
-    Int action_size = burst->sizes.action_size;
-    Row *offsets = allocate(arena, action_size), *actions = inputs + burst->sizes.observation_size,
+    Int action_size = train->sizes.action_size;
+    Row *offsets = allocate(arena, action_size), *actions = inputs + train->sizes.observation_size,
         entropy = 0;
-    Pass actor = forward(arena, &burst->actor, ONLINE, 0, inputs);
+    Pass actor = forward(arena, &train->actor, ONLINE, 0, inputs);
     for (Int i = 0; i < action_size; i++) {
         Row log_std = clip(actor.outputs[action_size + i], LOG_STD_LOW, LOG_STD_HIGH);
-        Row draw = noise(burst, panel, purpose, i);
+        Row draw = noise(train, panel, purpose, i);
         offsets[i] = exponential(log_std) * draw;
         actions[i] = squash(actor.outputs[i] + offsets[i]);
         entropy += 0.5f * draw * draw + LOG_ROOT_TWO_PI + log_std;
@@ -30,23 +30,23 @@ FUNCTION Sample sac_sample(const Burst *burst, Arena *arena, const Panel *panel,
     return (Sample){entropy, actor, offsets};
 }
 
-FUNCTION Row sac_target(const Burst *burst, Arena arena, const Panel *panel, float alpha) {
+FUNCTION Row sac_target(const Training *train, Arena arena, const Panel *panel, float alpha) {
     Arena scratch = arena;
-    Row entropy = sac_sample(burst, &scratch, panel, panel->next_inputs, FOR_TARGET).entropy;
-    Row value = *min_outputs(&arena, &burst->critic, TARGET, panel->next_inputs);
+    Row entropy = sac_sample(train, &scratch, panel, panel->next_inputs, FOR_TARGET).entropy;
+    Row value = *min_outputs(&arena, &train->critic, TARGET, panel->next_inputs);
     return panel->returns + panel->discounts * (value + alpha * entropy);
 }
 
 // Returns the minimum of the critics' values, and writes its gradient with respect to the actions to `grad`.
-FUNCTION Row min_value_grad(const Burst *burst, Arena arena, const Panel *panel, Row *grad) {
+FUNCTION Row min_value_grad(const Training *train, Arena arena, const Panel *panel, Row *grad) {
     Row lowest = __builtin_inff();
-    for (Int copy = 0; copy < burst->critic.copies; copy++) {
+    for (Int copy = 0; copy < train->critic.copies; copy++) {
         Arena scratch = arena;
-        Pass critic = forward(&scratch, &burst->critic, ONLINE, copy, panel->inputs);
+        Pass critic = forward(&scratch, &train->critic, ONLINE, copy, panel->inputs);
         Row value = critic.outputs[0];
         critic.outputs[0] = 1;
-        const Row *own = input_grad(&scratch, critic, burst->sizes.action_size);
-        for (Int i = 0; i < burst->sizes.action_size; i++)
+        const Row *own = input_grad(&scratch, critic, train->sizes.action_size);
+        for (Int i = 0; i < train->sizes.action_size; i++)
             grad[i] = !copy ? own[i] : value < lowest ? own[i] : grad[i];
         lowest = minimum(value, lowest);
     }
@@ -54,12 +54,12 @@ FUNCTION Row min_value_grad(const Burst *burst, Arena arena, const Panel *panel,
 }
 
 // The actor's loss is -(min Q + alpha * entropy), differentiated through the sampled action.
-FUNCTION void sac_improve_actor(Burst *burst, Arena arena, const Panel *panel, float alpha) {
-    Int action_size = burst->sizes.action_size;
-    Row *value_grad = allocate(&arena, action_size), *actions = panel->inputs + burst->sizes.observation_size;
-    Sample sample = sac_sample(burst, &arena, panel, panel->inputs, FOR_ACTOR);
-    burst->report.policy_q += batch_mean(panel, min_value_grad(burst, arena, panel, value_grad));
-    burst->report.entropy += batch_mean(panel, sample.entropy);
+FUNCTION void sac_improve_actor(Training *train, Arena arena, const Panel *panel, float alpha) {
+    Int action_size = train->sizes.action_size;
+    Row *value_grad = allocate(&arena, action_size), *actions = panel->inputs + train->sizes.observation_size;
+    Sample sample = sac_sample(train, &arena, panel, panel->inputs, FOR_ACTOR);
+    train->report.policy_q += batch_mean(panel, min_value_grad(train, arena, panel, value_grad));
+    train->report.entropy += batch_mean(panel, sample.entropy);
 
     Row *means = sample.actor.outputs, *log_stds = means + action_size;
     for (Int i = 0; i < action_size; i++) {
@@ -73,20 +73,20 @@ FUNCTION void sac_improve_actor(Burst *burst, Arena arena, const Panel *panel, f
     backward(arena, sample.actor);
 }
 
-FUNCTION void sac_update(Burst *burst, Arena arena, Panel *panels, Int count) {
-    float alpha = temperature(burst);
+FUNCTION void sac_update(Training *train, Arena arena, Panel *panels, Int count) {
+    float alpha = temperature(train);
     for (Panel *panel = panels; panel < panels + count; panel++) {
-        load(burst, panel);
-        fit_critics(burst, arena, panel, sac_target(burst, arena, panel, alpha));
+        load(train, panel);
+        fit_critics(train, arena, panel, sac_target(train, arena, panel, alpha));
     }
-    adam_step(&burst->critic);
-    if (!actor_is_due(burst, panels)) return;
+    adam_step(&train->critic);
+    if (!actor_is_due(train, panels)) return;
 
     for (Panel *panel = panels; panel < panels + count; panel++)
-        sac_improve_actor(burst, arena, panel, alpha);
-    adam_step(&burst->actor);
-    *burst->log_alpha.gradient =
-        burst->report.entropy - burst->options.target_entropy * burst->sizes.action_size;
-    adam_step(&burst->log_alpha);
-    polyak_update(&burst->critic, burst->options.tau);
+        sac_improve_actor(train, arena, panel, alpha);
+    adam_step(&train->actor);
+    *train->log_alpha.gradient =
+        train->report.entropy - train->options.target_entropy * train->sizes.action_size;
+    adam_step(&train->log_alpha);
+    polyak_update(&train->critic, train->options.tau);
 }

@@ -27,7 +27,7 @@ class Net(nn.Module):
 
 def pretrain(folder, seed):
     torch.save(torch.randn(5, 4, generator=torch.Generator().manual_seed(seed)), folder / "pretrained.pt")
-    network._workshop.cache_clear()  # as in a new process
+    network._module_cache.cache_clear()  # as in a new process
 
 
 def test_a_saved_policy_keeps_its_frozen_tensors_and_resuming_with_others_is_refused(tmp_path):

@@ -27,7 +27,7 @@ def policy_with(network):
 def test_every_form_of_a_policy_gives_the_actions_of_one_pass_over_the_episode(tmp_path, network):
     policy = policy_with(network)
     actor = parts_of(policy)[0]
-    whole = actor.network.holding(actor.weights)
+    whole = actor.network.module_with(actor.weights)
     wanted = np.stack(
         [2 * whole(torch.tensor(each))[:, :1].tanh().detach() for each in STEPS.swapaxes(0, 1)], 1
     )

@@ -38,18 +38,18 @@ def test_the_layout_has_neurons_in_columns_and_only_what_training_changes():
         ("layers.1.running_var", "buffer", (1, 6)),
     ]
     genome = np.random.default_rng(0).normal(size=network.layout.size).astype(np.float32)
-    module, views = network.holding(genome).module, network.layout.views(genome)
+    module, views = network.module_with(genome).module, network.layout.views(genome)
     np.testing.assert_array_equal(module.last.weight.detach().T, views[5])
     np.testing.assert_array_equal(module.layers[1].running_var, np.abs(views[8][0]))
     assert torch.equal(
-        module.offset, network.holding(network.initial(np.random.default_rng(1))).module.offset
+        module.offset, network.module_with(network.initial(np.random.default_rng(1))).module.offset
     )
 
 
 def test_a_convolutions_filter_is_one_column():
     network = network_of("cnn,channels=3", env="erl/Catch-v0")
     genome = network.initial(np.random.default_rng(0))
-    filters = network.holding(genome).module.encoder.parts[0].layers[0].weight.detach()
+    filters = network.module_with(genome).module.encoder.parts[0].layers[0].weight.detach()
     np.testing.assert_array_equal(network.layout.views(genome)[0][:, 1], filters[1].flatten())
 
 
@@ -159,7 +159,6 @@ def test_a_module_that_cannot_work_is_refused_before_any_folder(tmp_path, networ
     ("settings", "message"),
     [
         ({"critic_network": lambda space, outputs: nn.Linear(3, 1)}, r"critic .* in place of \(3, 8\)"),
-        ({"network": Line, "learners": "d4pg"}, "plain network alone.*sac, td3, ddpg, ppo"),
         ({"network": "gru", "mutation": "proximal"}, "cannot vary a network with memory"),
         ({"network": Line, "islands": "es"}, "the plain network"),
         ({"network": "gru", "env": "erl/MemoryPlacement-v0"}, "A graph has its own network"),

@@ -1,4 +1,4 @@
-"""A module behind the engine's flat rows, and the trial that it must pass before a run."""
+"""Adapts a user's module to the engine's flat observations, and checks it before a run."""
 
 import copy
 import math
@@ -14,10 +14,10 @@ from portfolio.modules.inputs import Inputs
 _WITH_MEMORY = "forward(observations, state) must return (outputs, state)"
 
 
-class Reader(nn.Module):
+class ModuleAdapter(nn.Module):
     """A module has memory if it has a `state_size`. It then takes whole sequences, and a state.
 
-    With a `grid` it gives a map of each output: a channel for each choice, and a last one for the value.
+    With a `grid` its outputs are per pixel: a channel for each choice, and a last one for the value.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Reader(nn.Module):
             raise ModuleFault("has a state_size, and a network for maps has no memory. Use --frame-stack")
 
     def forward(self, rows: Tensor, *more: Tensor) -> Tensor:
-        """Outputs for rows `[batch, size]`. To a module with memory they are one episode, from its start."""
+        """Outputs for rows `[batch, size]`. A recurrent module takes them as one episode, from its start."""
         if self.memory:
             return self.unroll(rows[None], rows.new_zeros(1, self.memory))[0][0]
         outputs = self.module(self.inputs.split(rows), *more)
@@ -88,10 +88,10 @@ class Reader(nn.Module):
             )
         return values
 
-    def try_out(self, *more_widths: int) -> list[str]:
-        """Raises if it cannot work. Gives the names of the buffers that training changes."""
+    def validate(self, *more_widths: int) -> list[str]:
+        """Raises ModuleFault if it cannot be used. Returns the names of the buffers that training changes."""
         try:
-            return self._try_out(more_widths)
+            return self._validate(more_widths)
         except ModuleFault:
             raise
         except Exception as error:
@@ -101,7 +101,7 @@ class Reader(nn.Module):
                 f"for {self.inputs.space()}, with discrete parts one-hot"
             ) from error
 
-    def _try_out(self, more_widths: tuple[int, ...]) -> list[str]:
+    def _validate(self, more_widths: tuple[int, ...]) -> list[str]:
         rows, *more = (torch.rand(3, width) for width in (self.inputs.size, *more_widths))
         given = rows.clone()
         with torch.no_grad():
@@ -135,11 +135,11 @@ class Reader(nn.Module):
         """Multiplications for one row: each weight once, and a convolution's once per place."""
         counts = [sum(each.numel() for each in self.parameters())]
 
-        def note(layer: Any, _: Any, outputs: Tensor) -> None:
+        def count_convolution(layer: Any, _: Any, outputs: Tensor) -> None:
             counts.append(layer.weight.numel() * (outputs[0, 0].numel() - 1))
 
         convolutions = (each for each in self.modules() if isinstance(each, nn.modules.conv._ConvNd))
-        hooks = [each.register_forward_hook(note) for each in convolutions]
+        hooks = [each.register_forward_hook(count_convolution) for each in convolutions]
         with torch.no_grad():
             self.eval()(*(torch.zeros(1, width) for width in (self.inputs.size, *more_widths)))
         for hook in hooks:
