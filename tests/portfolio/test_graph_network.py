@@ -82,7 +82,7 @@ def test_outputs_for_the_whole_graph_do_not_depend_on_how_its_nodes_are_numbered
 
 
 def test_every_discrete_learner_trains_on_a_graph(tmp_path):
-    learners = ["sac", "dqn,dueling=true", "rainbow,atoms=5", "a2c,critic_steps=1", "ppo,steps=2,epochs=1"]
+    learners = ["sac", "dqn,double=true", "rainbow,atoms=5", "a2c,critic_steps=1", "ppo,steps=2,epochs=1"]
     settings = {
         "learners": learners,
         "allocator": "uniform",

@@ -158,15 +158,6 @@ def test_atari_trains_from_its_ram(tmp_path):
     assert log(tmp_path).updates.iloc[-1] > 0 and run.policy.act(np.zeros(128, np.uint8)) in range(6)
 
 
-def test_plain_dqn_trains_on_a_graph_and_learners_with_further_outputs_are_refused(tmp_path):
-    settings = {"env": "erl/MemoryPlacement-v0", "max_episode_steps": "auto", "frames": 70, "population": 0}
-    for learner in ("rainbow", "dqn,noisy=true", "a2c"):
-        with pytest.raises(erl.InputError, match="does not fit this environment"):
-            erl.train(tiny(tmp_path, learners=learner, **settings))
-    erl.train(tiny(tmp_path, learners="dqn,double=true", **settings))
-    assert log(tmp_path, "learners").critic_loss.count()
-
-
 def short_run(folder, env, frames, **settings):
     quick = {
         "hidden": (32, 32),
