@@ -41,11 +41,12 @@ class Console:
     def on_steps(self, frames: int, evaluation_steps: int) -> None:
         """Show progress within a slow generation."""
         note = f"{self._score} (evaluating: {evaluation_steps:,} steps)" if evaluation_steps else self._score
+        done = min(self._frames + frames, self._limit)  # a wide batch may be played past the limit
         if self._bar:
-            self._bar.update(self._task, completed=self._frames + frames, score=note)
+            self._bar.update(self._task, completed=done, score=note)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_STEP_LINES:
             self._last_line = time.monotonic()
-            print(f"{self._frames + frames:,}/{self._limit:,} frames  score {note}", flush=True)
+            print(f"{done:,}/{self._limit:,} frames  score {note}", flush=True)
 
     def __call__(self, row: Mapping[str, Any]) -> None:
         frames, speed, tested = row["frames"], row["frames_per_second"], row["test_return"] is not None

@@ -15,8 +15,13 @@ class LaneObservations:
     def __init__(self, codec: ObservationCodec, count: int, frame_stack: int, dtype: Any) -> None:
         self._codec, self._count, self._frame_stack, self._dtype = codec, count, frame_stack, dtype
         self._stacks: Parts = []
+        # A vector of numbers needs no encoding, so it bypasses the codec, for speed.
+        is_plain = codec.is_vector and codec.offsets is None and frame_stack == 1
+        self._plain_shape = (count, codec.size) if is_plain else None
 
     def parts(self, observations: Any) -> Parts:
+        if self._is_plain(observations):
+            return [observations]
         parts = self._leaves(observations)
         for part in parts:
             if part.shape[:1] != (self._count,):
@@ -25,6 +30,9 @@ class LaneObservations:
                     f"{self._count} lanes."
                 )
         return parts
+
+    def _is_plain(self, values: Any) -> bool:
+        return type(values) is np.ndarray and values.shape == self._plain_shape and values.dtype.kind == "f"
 
     def _leaves(self, observations: Any) -> Parts:
         if self._codec.has_separate_mask:
@@ -76,6 +84,8 @@ class LaneObservations:
         return rows
 
     def _encoded(self, parts: Parts, masks: np.ndarray | None) -> np.ndarray:
+        if self._is_plain(parts[0]):
+            return parts[0].astype(self._dtype, order="C")
         if masks is not None and self._codec.has_separate_mask:
             parts = [*parts, masks]
         return self._codec.encode_parts(parts, batched=True, dtype=self._dtype)
