@@ -63,7 +63,7 @@ class ChampionKeeper:
             (budget, length) if math.isfinite(budget) else None,
             self.schedule.most_test_episodes(longest, last),
         )
-        self.schedule.note(frames, cost, evaluator.frames - before)
+        self.schedule.note(frames, cost, evaluator.frames - before + evaluator.idle_steps)
         if last:
             evaluator.require_score()
 

@@ -82,6 +82,8 @@ class Evaluator:
         # The policy that a fine-tuning run starts from. It is a candidate until there is a champion.
         self.incumbent: Actor | None = None
         self.frames = self.count = self.faults = 0
+        # In the latest evaluation: the steps of a vector environment's lanes that had no episode to play.
+        self.idle_steps = 0
         self._last_fault = ""
         # Whether training has met a fault, so that a winner must show that it causes none.
         self.is_wary = False
@@ -106,7 +108,7 @@ class Evaluator:
 
         If `most_tests` cuts the test short, the race is brief too.
         """
-        self._tests = self._test_seeds[:most_tests]
+        self._tests, self.idle_steps = self._test_seeds[:most_tests], 0
         reigning = [_defending(policy) for policy in self.champions[-1:]]
         if not reigning and self.incumbent is not None:
             reigning = [Candidate("the initial policy", "initial policy", self.incumbent)]
@@ -165,7 +167,11 @@ class Evaluator:
 
     def _play(self, runner: Runner, jobs: list[Job]) -> list[Episode]:
         episodes = runner.start(jobs)()
-        self.frames += sum(episode.length for episode in episodes)
+        lengths = [episode.length for episode in episodes]
+        self.frames += sum(lengths)
+        self.idle_steps += (
+            max(0, self._tasks[jobs[0].task].lanes * max(lengths) - sum(lengths)) if jobs else 0
+        )
         for episode in episodes:
             self.faults += bool(episode.fault)
             self._last_fault = episode.fault or self._last_fault

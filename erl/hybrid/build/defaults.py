@@ -73,7 +73,7 @@ MODULE_LEARNERS = {
     (False, True): (_MODULE_SAC, _MEMORY_PPO),
 }
 _MOST_MODULE_FRAME_COST = 1.5
-_MOST_MEMBERS = 4096
+_MOST_MEMBERS, _LEAST_LANE_FRAME_COST = 4096, 0.002
 # A frame holds a decision for each pixel, so an episode is a large batch, and its return is a steady mean.
 _FOR_MAPS = {name: FOCUSED[name] for name in ("rollouts", "split")}
 _FOR_MAPS |= {"hidden": (16, 16, 16), "population": 3, "boltzmann_share": 0.0}
@@ -82,6 +82,12 @@ _FOR_MAPS |= {"hidden": (16, 16, 16), "population": 3, "boltzmann_share": 0.0}
 def module_frame_cost(network: Any) -> float:
     """Milliseconds for a frame and a module's action. It stays below what makes a simulator slow."""
     return round(min(0.3 + 2 * costs.TORCH.of_sample(network.products), _MOST_MODULE_FRAME_COST), 2)
+
+
+def lane_frame_cost(task: Task, single: float) -> float:
+    """Milliseconds for a frame. A batched step is taken to cost what a `single` environment's step does."""
+    is_batched = task.source.vector and task.source.vector.is_batched
+    return max(round(single / task.lanes, 4), _LEAST_LANE_FRAME_COST) if is_batched else single
 
 
 def _module_defaults(task: Task, config: Config) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from erl.evolution.breeders import make_breeding, with_breeder_defaults
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.build.behaviour import make_behaviour
 from erl.hybrid.build.checks import build, require_room
-from erl.hybrid.build.defaults import defaults_for, module_frame_cost
+from erl.hybrid.build.defaults import defaults_for, lane_frame_cost, module_frame_cost
 from erl.hybrid.build.islands import make_islands, settled_islands
 from erl.hybrid.build.kernel import resolve_kernel
 from erl.hybrid.build.networks import (
@@ -82,6 +82,8 @@ def assemble(
     config = config.replace(kernel=resolve_kernel(config, network), **probed_settings(config, tasks, probe))
     if recipe_of(network) and "frame_cost" not in config.model_fields_set:
         config = config.replace(frame_cost=module_frame_cost(network))
+    elif task.lanes and "frame_cost" not in config.model_fields_set:
+        config = config.replace(frame_cost=lane_frame_cost(task, config.frame_cost))
     config = config.replace(islands=settled_islands(config, task))
     tasks = {name: each.with_settings(config) for name, each in tasks.items()}
     task = tasks[TRAIN]

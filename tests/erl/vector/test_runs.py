@@ -101,6 +101,26 @@ def test_the_default_population_fills_the_lanes():
     assert population() == 48 and population(fitness_episodes=2) == 24 and population(population=7) == 7
 
 
+def test_a_frame_is_cheap_only_where_the_lanes_step_in_one_computation():
+    def frame_cost(mode, **settings):
+        keywords = {"num_envs": 20, "vectorization_mode": mode}
+        config = erl.Config(env="CartPole-v1", env_kwargs=keywords, learners="none", hidden=4, **settings)
+        return assemble(config).config.frame_cost
+
+    assert frame_cost("vector_entry_point") == 0.005 and frame_cost("sync") == 0.1
+    assert frame_cost("vector_entry_point", frame_cost=0.5) == 0.5
+
+
+def test_idle_lanes_count_as_a_cost_of_evaluating_but_not_as_its_steps(tmp_path):
+    def evaluations(lanes):
+        settings = {"env_kwargs": {"num_envs": lanes}, "learners": "none", "frames": 5000}
+        return log(erl.train(tiny(tmp_path / str(lanes), **settings)).folder)
+
+    narrow, wide = evaluations(2), evaluations(8)
+    assert wide.test_return.count() < narrow.test_return.count()
+    assert wide.evaluation_frames.iloc[-1] < narrow.evaluation_frames.iloc[-1]
+
+
 def test_a_run_says_that_it_does_not_repeat_and_uses_no_workers(tmp_path, caplog):
     with caplog.at_level(logging.WARNING, "erl"):
         erl.train(tiny(tmp_path, env=never_repeating, learners="none", frames=100, workers=2))
