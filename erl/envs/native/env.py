@@ -76,7 +76,7 @@ class CEnv(gymnasium.Env[np.ndarray, Any]):
             "render_modes": [],
             "reusable": True,
             "needs_probes": not simulator.program.is_built_in,
-            "track_info": [name for name in simulator.info if name == "is_success"],
+            "track_info": ["is_success:last"] if "is_success" in simulator.info else [],
         }
         action_size = len(simulator.choices) or simulator.action_bounds.shape[1]
         self._memory = _Memory(simulator.initial, action_size, simulator.observation_bounds.shape[1])
