@@ -75,6 +75,11 @@ class Task:
         """Whether whole episodes of plain networks play in C. That keeps no history between episodes."""
         return self.is_native and self.play not in SINGLE_PROCESS_MODES
 
+    @property
+    def normaliser_rows(self) -> int | None:
+        """How many observations of a batch a normaliser counts. In C, a step costs less than counting it."""
+        return 1024 if self.plays_in_c else None
+
     def with_settings(self, config: Config) -> "Task":
         """This task with the settings that the probes or the user chose for it."""
         pairs = (text.split("=") for text in config.observation_offsets)

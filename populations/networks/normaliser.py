@@ -41,6 +41,8 @@ class Normaliser:
 
     Each of `pictures` is some entries and the peak that divides them. A peak of 0 stands for the highest
     value so far, rounded up to one less than a power of two.
+
+    Of an update with more than `most_rows` observations, only that many random ones are counted.
     """
 
     def __init__(
@@ -48,7 +50,9 @@ class Normaliser:
         active: np.ndarray,
         frozen: Scaling | None = None,
         pictures: Sequence[tuple[slice, float]] = (),
+        most_rows: int | None = None,
     ) -> None:
+        self._most_rows = most_rows
         self._frozen, self._pictures, self._size = frozen, pictures, len(active)
         self._peaks = [peak or 1.0 for _, peak in pictures]
         # Pictures need no statistics, and keeping them for every pixel would be slow.
@@ -62,6 +66,9 @@ class Normaliser:
         self.scaling = self._current()
 
     def update(self, observations: np.ndarray) -> None:
+        if self._most_rows and len(observations) > self._most_rows:
+            rows = np.random.default_rng([self._count, 1]).integers(len(observations), size=self._most_rows)
+            observations = observations.take(rows, axis=0)
         for index, (entries, peak) in enumerate(self._pictures if self._frozen is None else ()):
             if not peak and (highest := float(np.abs(observations[:, entries]).max())) > self._peaks[index]:
                 self._peaks[index] = 2.0 ** math.ceil(math.log2(highest + 1)) - 1

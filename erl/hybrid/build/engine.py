@@ -96,6 +96,7 @@ def assemble(
         task.observations.continuous() & config.normalize_observations,
         first.scaling if first else None,
         task.observations.pictures,
+        task.normaliser_rows,
     )
     evaluator = Evaluator(
         tasks,

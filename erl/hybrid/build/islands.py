@@ -71,7 +71,7 @@ def make_islands(
         population = make_population(own, breeding, None, task, network, own_seeds, None, {})
         assert population
         active = task.observations.continuous() & config.normalize_observations
-        population.normaliser = Normaliser(active)
+        population.normaliser = Normaliser(active, most_rows=task.normaliser_rows)
         islands.append(Island(name, population, own_seeds))
     settled["islands"] = specs
     return Islands(islands, config.frame_cost, config.fitness_episodes)

@@ -45,7 +45,7 @@ def make_population(
     if breeder.linear:
         network = _linear(network, start)
         active = task.observations.continuous() & config.normalize_observations
-        normaliser = Normaliser(active, start.scaling if start else None)
+        normaliser = Normaliser(active, start.scaling if start else None, most_rows=task.normaliser_rows)
     if config.fitness_episodes == 1 and settled.get("selection", "").startswith("lexicase,"):
         _log.warning(
             "The cases of lexicase are a member's episodes, and it has one. Raise --fitness-episodes."
