@@ -11,6 +11,7 @@ NAMES = (
     "whole_runs",
     "pendulum",
     "rollouts",
+    "c_environments",
     "studies",
     "function_study",
     "evolution",
