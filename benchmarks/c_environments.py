@@ -32,13 +32,33 @@ from portfolio.kernel.compiler import compile_c
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TASKS = {"erl/CartPole-v1": "cartpole.c", "erl/Acrobot-v1": "acrobot.c", "erl/Pendulum-v1": "pendulum.c"}
 QUADROTOR = "--learners none --evolution es,linear=true --population 64 --fitness-episodes 4 --frames 20M"
-# The task's own file and an exported policy in one program, with no engine. It prints its steps per second.
+# The task's own file and one network in a program without the engine. It prints its steps per second.
+# The sizes are constants, so that the compiler can keep a layer in registers.
 _PLAIN_C = """
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include "policy.h"
 static double next_random(void *unused) { return rand() / (RAND_MAX + 1.0); }
+static inline void dense(const float *matrix, int inputs, const float *in, float *out) {
+    typedef float Units __attribute__((ext_vector_type(64), aligned(4)));
+    Units sums = ((const Units *)matrix)[inputs];
+    for (int i = 0; i < inputs; i++) sums += in[i] * ((const Units *)matrix)[i];
+    *(Units *)out = sums > 0 ? sums : (Units)0;
+}
+static void act(const float *observation, float *action) {
+    enum { OUTPUTS = sizeof policy_matrix2 / sizeof(float) / 65 };
+    float first[64], second[64], outputs[OUTPUTS];
+    dense(policy_matrix0, POLICY_OBSERVATION_SIZE, observation, first);
+    dense(policy_matrix1, 64, first, second);
+    int best = 0;
+    for (int j = 0; j < OUTPUTS; j++) {
+        outputs[j] = policy_matrix2[64 * OUTPUTS + j];
+        for (int i = 0; i < 64; i++) outputs[j] += second[i] * policy_matrix2[i * OUTPUTS + j];
+        best = outputs[j] > outputs[best] ? j : best;
+    }
+    action[0] = OUTPUTS > 1 ? best : 2 * tanhf(outputs[0]);
+}
 int main(void) {
     ErlRandom random = {next_random, NULL};
     float observation[POLICY_OBSERVATION_SIZE], action[POLICY_ACTION_SIZE];
@@ -51,7 +71,8 @@ int main(void) {
         for (int step = 0; step < LIMIT; step++) {
             env_observe(&env, observation);
             steps++;
-            if (policy_act(observation, action) || env_step(&env, action, &random).terminated) break;
+            act(observation, action);
+            if (env_step(&env, action, &random).terminated) break;
         }
     }
     printf("%f", steps * (double)CLOCKS_PER_SEC / (clock() - start));
@@ -85,7 +106,8 @@ def against_plain_c(name: str, folder: Path) -> dict[str, float]:
     jobs = _generation(task)
     (folder / "policy.h").write_text(header_text(Policy(jobs[0].actor, task.observations, task.actions, {})))
     (folder / "plain.c").write_text(_PLAIN_C)
-    program = f"-DLIMIT={task.step_cap}", "-include", TASKS_FOLDER / TASKS[name], folder / "plain.c"
+    flags = f"-DLIMIT={task.step_cap} -ffast-math -fno-finite-math-only -mprefer-vector-width=512"
+    program = *flags.split(), "-include", TASKS_FOLDER / TASKS[name], folder / "plain.c"
     with closing(LocalRunner({TRAIN: task})) as runner:
         ours = statistics.median(_rate(runner, jobs, time.process_time) for _ in range(3))
         length = statistics.mean(episode.length for episode in runner.play(jobs))

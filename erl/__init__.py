@@ -16,6 +16,7 @@ from erl.version import __version__ as __version__
 if TYPE_CHECKING:
     from erl.data.loading import load_model
     from erl.deploy.scoring import evaluate
+    from erl.envs.native.env import make_c_env
     from erl.policies.archive import load_archive
     from erl.policies.policy import Policy, load_policy
     from erl.runs.evolution import Evolution
@@ -34,6 +35,7 @@ __all__ = [
     "load_archive",
     "load_model",
     "load_policy",
+    "make_c_env",
     "resume",
     "train",
 ]
@@ -41,6 +43,7 @@ __all__ = [
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
 _HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring", "load_model": "data.loading"}
 _HOMES |= {"Evolution": "runs.evolution", "load_archive": "policies.archive"}
+_HOMES |= {"make_c_env": "envs.native.env"}
 _HOMES |= dict.fromkeys(["Policy", "load_policy"], "policies.policy")
 _HOMES |= dict.fromkeys(["Run", "resume", "train"], "runs.training")
 

@@ -49,3 +49,6 @@ def test_an_installed_copy_trains_with_a_worker(tmp_path, source):
     assert len(list((tmp_path / "cache" / "erl-engine").iterdir())) == 1
     assert log(tmp_path / "run").updates.iloc[-1] > 0
     assert log(tmp_path / "run").frames.iloc[-1] == 300
+    if source == "wheel":
+        flags = ["--env", "erl/Pendulum-v1", "--frames", "300", "--learners", "none", "--out", "in-c"]
+        call(sys.executable, "-S", site / "bin/erl", *flags, cwd=tmp_path, env=environment)

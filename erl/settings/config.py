@@ -108,7 +108,7 @@ class Config(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    env: Named = _run("", "ENV", "A Gymnasium id, module:Id-v0, or my_env.py:MyEnv.", _CODE)
+    env: Named = _run("", "ENV", "A Gymnasium id, module:Id-v0, my_env.py:MyEnv or my_env.c.", _CODE)
     objective: Named = _run(
         "", "SPEC", "In place of --env: sphere, my.py:f,genes=20, gan or supervised.", _CODE | _SPEC | _ANY
     )

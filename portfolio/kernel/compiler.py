@@ -20,6 +20,10 @@ class CompilerError(Exception):
     """A library could not be built or loaded."""
 
 
+# A user may have no home or no name, and the compiler fails where the disk is full.
+_UNUSABLE_CACHE = (OSError, KeyError, RuntimeError, CompilerError)
+
+
 def library_suffix(system: str = sys.platform) -> str:
     return {"win32": ".dll", "darwin": ".dylib"}.get(system, ".so")
 
@@ -59,19 +63,23 @@ def load_library(name: str, inputs: object, build: Callable[[Path], Path]) -> ct
         raise CompilerError("its compiler is not installed. Run: pip install ziglang") from None
     key = digest(repr([compiler, sys.platform, platform.machine(), inputs]).encode())
     # If there is no private cache that can be written and run from, the build serves this process alone.
-    with suppress(OSError, KeyError, RuntimeError):
+    with suppress(*_UNUSABLE_CACHE):
         return ctypes.CDLL(str(_cached(f"{name}-{key}", build)))
-    return load_uncached(build)
+    return _load_from_temporary_folder(build)
 
 
 def load_uncached(build: Callable[[Path], Path]) -> ctypes.CDLL:
     """Build and load a library, and leave no file behind."""
     # The system's temporary folder may not allow programs to run, so the cache's folder is tried first.
     with (
-        suppress(OSError, KeyError, RuntimeError),
+        suppress(*_UNUSABLE_CACHE),
         tempfile.TemporaryDirectory(dir=cache_folder(), ignore_cleanup_errors=True) as scratch,
     ):
         return ctypes.CDLL(str(build(Path(scratch))))
+    return _load_from_temporary_folder(build)
+
+
+def _load_from_temporary_folder(build: Callable[[Path], Path]) -> ctypes.CDLL:
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             return ctypes.CDLL(str(build(Path(scratch))))

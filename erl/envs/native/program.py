@@ -18,7 +18,7 @@ HEADER_FOLDER, TASKS_FOLDER = Path(__file__).with_name("source"), Path(__file__)
 # The errors are mistakes that would otherwise give arbitrary numbers, or a message that hides the cause.
 _FLAGS = (
     "-O2 -g0 -fvisibility=hidden -mcpu=baseline -ffp-contract=off -fno-math-errno "
-    "-fno-sanitize=all -fno-stack-protector -ferror-limit=5 -D_GNU_SOURCE -UNDEBUG "
+    "-fno-sanitize=all -fno-stack-protector -ferror-limit=5 -UNDEBUG "
     "-Werror=return-type -Werror=undefined-internal -Werror=uninitialized -Werror=array-bounds"
 )
 

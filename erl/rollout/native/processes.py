@@ -4,14 +4,9 @@ A user's C code plays here. It then cannot crash the run or write over its memor
 be ended, and its global variables and `rand()` are never used by two threads at once.
 """
 
-import contextlib
 import logging
-import mmap
-import os
 import pickle
 import signal
-import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -25,6 +20,7 @@ from erl.rollout.child import ChildProcess
 from erl.rollout.jobs import ATTEMPTS, Monitor, repeated_failure
 from erl.rollout.native.batches import Batch
 from erl.rollout.native.library import NativeTask
+from erl.rollout.native.shared_memory import SharedMemory, open_shared
 from erl.rollout.native.structures import DONE, NEXT_JOB, WAITING, WIDEST_LAYER
 from erl.rollout.native.threads import POLL_SECONDS, STEPS_PER_WORKER
 from erl.rollout.worker import deserialise_tasks, serialise_tasks
@@ -57,34 +53,21 @@ class Processes:
         self._workers = [_Worker(number, self._message) for number in range(1, count + 1)]
         self._pool = ThreadPoolExecutor(count)
         self._playing: dict[Future[RunError | bool], _Worker] = {}
-        self._memory, self._mean_length = np.zeros(0, np.uint8), float(STEPS_PER_WORKER)
-        self._files = contextlib.ExitStack()
+        self._memory, self._mean_length = SharedMemory(1 << 20), float(STEPS_PER_WORKER)
 
     def reserve(self, size: int) -> np.ndarray:
-        if size > len(self._memory):
-            self._memory, self._path = self._shared_memory(size + size // 2)
-        return self._memory
-
-    def _shared_memory(self, size: int) -> tuple[np.ndarray, str]:
-        """The memory, and the path by which workers open it."""
-        self._memory = np.zeros(0, np.uint8)
-        self._files.close()
-        if sys.platform == "linux":
-            # This file is never written to a disk, and is gone with its processes however they end.
-            file = self._files.enter_context(open(os.memfd_create("erl-episodes"), "r+b"))  # noqa: SIM115
-            path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
-        else:
-            folder = self._files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-            path = os.path.join(folder, "episodes")
-            file = self._files.enter_context(open(path, "w+b"))  # noqa: SIM115
-        file.truncate(size + -size % mmap.PAGESIZE)
-        return np.frombuffer(mmap.mmap(file.fileno(), 0), np.uint8), path
+        if size > len(self._memory.bytes):
+            self._memory.close()
+            self._memory = SharedMemory(1 << size.bit_length())
+        return self._memory.bytes
 
     def start(self, batch: Batch) -> None:
         count = min(len(batch.jobs), int(len(batch.jobs) * self._mean_length / STEPS_PER_WORKER))
         self._playing = {}
         for worker in self._workers[: max(count, 1)]:
-            request = pickle.dumps((batch.jobs[0].task, self._path, len(self._memory), worker.number))
+            request = pickle.dumps(
+                (batch.jobs[0].task, self._memory.name, len(self._memory.bytes), worker.number)
+            )
             self._playing[self._pool.submit(worker.play, request)] = worker
 
     def finish(self, batch: Batch, monitor: Monitor | None) -> None:
@@ -145,7 +128,7 @@ class Processes:
     def close(self) -> None:
         self._end(self._workers)
         self._pool.shutdown()
-        self._files.close()
+        self._memory.close()
 
 
 def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:
@@ -153,12 +136,11 @@ def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the parent decides when to stop
     greeting, tasks, memory = next(requests, b""), dict[str, NativeTask](), np.zeros(0, np.uint8)
-    for name, path, size, number in map(pickle.loads, requests):
+    for name, memory_name, size, number in map(pickle.loads, requests):
         try:
             tasks = tasks or {name: NativeTask(task) for name, task in deserialise_tasks(greeting).items()}
             if size != len(memory):
-                with open(path, "r+b") as file:
-                    memory = np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
+                memory = open_shared(memory_name, size)
             tasks[name].play(memory.ctypes.data, int(memory.view(np.int64)[WIDEST_LAYER]), number)
         except Exception as error:
             reply(

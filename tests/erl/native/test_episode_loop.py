@@ -20,7 +20,7 @@ from erl.rollout.native.runner import NativeRunner
 from erl.rollout.native.threads import Threads
 from populations.networks.acting import Actor, Exploration
 from populations.networks.mlp import Mlp
-from populations.networks.normaliser import Scaling
+from populations.networks.normaliser import Normaliser, Scaling
 from portfolio.kernel.library import processor_levels
 
 WALK = str(Path(__file__).with_name("walk.c"))
@@ -177,7 +177,7 @@ def runner_of(task, workers):
 
 def test_the_bytes_depend_on_neither_the_workers_nor_the_batches(monkeypatch):
     task = walk()
-    jobs = mixed_jobs(task)
+    jobs = mixed_jobs(task) + jobs_for(task, 5, (250, 250))
     expected = in_c(task, jobs)
     assert_alike(played(runner_of(task, Threads(5)), jobs), expected, 0)
     assert_alike(in_c(task, jobs[::-1])[::-1], expected, 0)
@@ -244,3 +244,13 @@ def test_an_endless_episode_can_be_interrupted(kind):
             runner.start(jobs_for(task, 2, record=False))()
         runner.monitor, brief = None, jobs_for(task, 2, step_cap=9)
         assert_alike(runner.start(brief)(), in_c(task, brief), 0)
+
+
+def test_the_normaliser_counts_a_fair_sample_of_a_large_batch():
+    task = walk()
+    assert replace(task, is_native=False).normaliser_rows is None
+    normaliser = Normaliser(np.ones(1, bool), most_rows=task.normaliser_rows)
+    for _ in range(20):
+        normaliser.update(np.arange(100_000, dtype=np.float32)[:, None] % 200)
+    assert normaliser.state()["count"] == 20 * task.normaliser_rows
+    np.testing.assert_allclose([*normaliser.scaling.shift, *1 / normaliser.scaling.scale], [99.5, 57.7], 0.02)

@@ -22,7 +22,7 @@ from erl.rollout.runners import open_runner
 from erl.settings.stored import stored_settings, to_toml
 from erl.studies import compare
 from tests.ray_cluster import IsolatedCluster, is_isolated
-from tests.runs import ROOT, TINY, assert_same_run, log
+from tests.runs import ROOT, TINY, UNPROBED, assert_same_run, log
 
 pytestmark = pytest.mark.skipif(not is_isolated(), reason="test_ray.py runs these, without a network")
 
@@ -233,6 +233,21 @@ def test_a_study_of_a_function_is_copied_back(cluster, project, monkeypatch):
     assert remote.failures.empty
     for folder in local.runs["folder"]:
         assert_same_run(project / "near" / folder, project / "far" / folder)
+
+
+def test_a_study_of_a_c_file_and_its_include_is_the_same_on_the_cluster(cluster, project, monkeypatch):
+    monkeypatch.chdir(project)
+    (project / "sim" / "hill.h").write_text((ROOT / "examples" / "hill.c").read_text())
+    (project / "ball.c").write_text('#include "sim/hill.h"\n')
+    settings = TINY | UNPROBED | {"env": "ball.c", "frames": 400, "learners": "none"}
+    study = settings | {"selection": ["rank"], "seeds": 1}
+    local, _ = compare(**study, out="near-c", jobs=1), compare(**study, out="far-c", ray=cluster.address)
+    (folder,) = local.runs["folder"]
+    assert_same_run(project / "near-c" / folder, project / "far-c" / folder)
+
+    erl.train(erl.Config(**settings, out="here-c"))
+    erl.train(erl.Config(**settings, out="there-c", ray=cluster.address, ray_wait=PATIENCE))
+    assert_same_run("here-c", "there-c")
 
 
 def test_a_study_is_copied_back_and_a_lost_run_goes_on_from_its_checkpoint(
