@@ -95,7 +95,10 @@ class HybridLoop(Loop):
             record = engine.generation(self._runner)
             if not engine.budget.left:
                 self._recheck_play(last=True)
-            elif _checks_due(self.frames) > _checks_due(frames) and not engine.tasks[TRAIN].slow:
+            elif (
+                _checks_due(self._as_python_steps(self.frames)) > _checks_due(self._as_python_steps(frames))
+                and not engine.tasks[TRAIN].slow
+            ):
                 self._recheck_play(last=False)
         except EpisodesInterrupted:
             self._runner.save()
@@ -110,6 +113,10 @@ class HybridLoop(Loop):
     def _faults(self) -> int:
         return self._engine.counters.faults + self._engine.evaluator.faults
 
+    def _as_python_steps(self, frames: int) -> int:
+        """The probes step through Python in a new process, so beside frames in C they must be far rarer."""
+        return frames // 1000 if self._engine.tasks[TRAIN].plays_in_c else frames
+
     def _recheck_play(self, last: bool) -> bool:
         """Whether the play had to change. The champion plays only in the last check, after training."""
         engine, before = self._engine, self._engine.tasks[TRAIN].play
@@ -117,7 +124,7 @@ class HybridLoop(Loop):
             return False
         actor = parts_of(engine.evaluator.champions[-1])[0] if last else engine.champion.best_in_training()
         tracers = (
-            Tracer(task, actor, int(_RECHECK_STEP_SHARE * self.frames))
+            Tracer(task, actor, int(_RECHECK_STEP_SHARE * self._as_python_steps(self.frames)))
             for name, task in engine.tasks.items()
             if name in (TRAIN, TEST) and not (task.is_standard or task.lanes)
         )
