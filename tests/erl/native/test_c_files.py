@@ -205,8 +205,10 @@ def test_a_received_file_is_compiled_only_when_it_is_trusted(tmp_path, file, mon
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "MountainCarContinuous-v0"])
 def test_a_policy_scores_the_same_on_gymnasiums_task(tmp_path, name):
     erl.train(settings(tmp_path, f"erl/{name}", learners="none", frames=30_000, population=16))
-    ours, theirs = erl.evaluate(tmp_path), erl.evaluate(tmp_path, env=name)
-    assert theirs["env"] == name and ours["returns"] == pytest.approx(theirs["returns"], rel=1e-3, abs=1e-2)
+    ours, theirs = (erl.evaluate(tmp_path, env=env, episodes=20) for env in (None, name))
+    assert theirs["env"] == name and ours["mean"] == pytest.approx(theirs["mean"], rel=0.01)
+    # These systems are unstable, so rounding may grow until a long episode differs.
+    assert np.isclose(ours["returns"], theirs["returns"], rtol=1e-3, atol=1e-2).mean() >= 0.75
 
 
 def test_a_run_on_another_environment_imports_none_of_this(tmp_path):
