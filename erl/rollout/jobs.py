@@ -36,7 +36,8 @@ class Job:
     stream: str = TRAIN
 
 
-@dataclass(frozen=True)
+# These two are never changed either, but a frozen dataclass takes longer to make than ten steps take in C.
+@dataclass
 class Steps:
     """T actions and rewards, and T + 1 observations. `notes` has further columns of T rows, by name."""
 
@@ -46,7 +47,7 @@ class Steps:
     notes: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Episode:
     """The result of a job. `total` is the return, and `capped` says that the job's step cap ended it.
 

@@ -26,10 +26,11 @@ class Batch:
         self.task, jobs = task, jobs[:_MOST_JOBS]
         self._size = c.HEADER_BYTES + len(jobs) * c.JOB.size
         self._size += -self._size % 64
-        self._inputs: list[tuple[int, np.ndarray]] = []
-        self.widest_layer = self.longest_cap = self._reported_steps = 0
+        self._inputs: list[tuple[slice, np.ndarray]] = []
+        self.widest_layer = self._reported_steps = 0
         rows = self._lay_out(jobs)
         self.jobs = jobs[: len(rows)]
+        self.longest_cap = min(max([job.step_cap for job in self.jobs]), task.time_limit)
 
         self.memory = memory = reserve(self._size + c.ROW_BYTES)  # the loop may read a Row past an array
         self.address: int = memory.ctypes.data
@@ -40,8 +41,8 @@ class Batch:
         table_memory = memory[c.HEADER_BYTES : c.HEADER_BYTES + len(table)]
         table_memory[:] = np.frombuffer(table, np.uint8)
         self.results = table_memory.view(c.RESULT)
-        for offset, values in self._inputs:
-            floats[offset // 4 : offset // 4 + len(values)] = values
+        for place, values in self._inputs:
+            floats[place] = values
 
     def _allocate(self, size: int) -> int:
         offset = self._size
@@ -49,25 +50,26 @@ class Batch:
         return offset
 
     def _add_input(self, values: np.ndarray) -> int:
-        self._inputs.append((offset := self._allocate(4 * len(values)), values))
+        offset = self._allocate(4 * len(values))
+        self._inputs.append((slice(offset // 4, offset // 4 + len(values)), values))
         return offset
 
     def _lay_out(self, jobs: Sequence[Job]) -> list[bytes]:
         """Jobs often share a network, a scaling or a whole actor, which is then written only once."""
-        task, rows = self.task, list[bytes]()
-        observation_bytes = 4 * task.task.observations.size
+        task, rows, pack = self.task, list[bytes](), c.JOB.pack
+        observation_bytes, info_bytes = 4 * task.task.observations.size, 24 * task.tracked_count
         step_bytes = 8 + observation_bytes + 4 * task.task.actions.head.size
         actors: dict[int, tuple[Any, ...]] = {}
         shared: dict[int, int] = {}
         for job in jobs:
             if (actor := actors.get(id(job.actor))) is None:
                 actor = actors[id(job.actor)] = self._add_actor(job.actor, shared)
-            cap = min(job.step_cap, task.time_limit)
-            self.longest_cap = max(self.longest_cap, cap)
+            cap = job.step_cap if job.step_cap < task.time_limit else task.time_limit
             steps = self._allocate(cap * step_bytes + observation_bytes) if job.record else 0
-            info = self._allocate(24 * task.tracked_count) if task.tracked_count else 0
-            seed, noise_seed = job.seed & _LOW_64_BITS, job.noise_seed & _LOW_64_BITS
-            rows.append(c.JOB.pack(*actor, seed, noise_seed, cap, steps, info))
+            info = self._allocate(info_bytes) if info_bytes else 0
+            rows.append(
+                pack(*actor, job.seed & _LOW_64_BITS, job.noise_seed & _LOW_64_BITS, cap, steps, info)
+            )
             if self._size > _MOST_BYTES:
                 break
         return rows
