@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from portfolio.plateaus import Plateaus
-
 _RECENT_RETURNS = 40
 
 
@@ -18,8 +16,7 @@ class Ucb:
     tiny lead is a tiny advantage; and visit counts decay as the weights of old returns do. `exploration`
     weighs the bonus for few visits and `recency` is the weight of the newest return. A learner's share of the
     updates falls by a factor e for each `temperature` of normalised value that it trails by, down to `floor`
-    times an equal share. A learner that has stopped improving counts as trailing by up to `stall`, so that a
-    leader on a plateau hands its updates to those that may yet pass it.
+    times an equal share.
     """
 
     def __init__(
@@ -30,15 +27,13 @@ class Ucb:
         recency: float = 0.2,
         temperature: float = 0.15,
         floor: float = 0.2,
-        stall: float = 2.0,
     ) -> None:
-        if not (exploration >= 0 and 0 < recency <= 1 and temperature > 0 and 0 <= floor <= 1 and stall >= 0):
+        if not (exploration >= 0 and 0 < recency <= 1 and temperature > 0 and 0 <= floor <= 1):
             raise ValueError(
-                "it needs exploration >= 0, 0 < recency <= 1, temperature > 0, 0 <= floor <= 1 and stall >= 0"
+                "it needs exploration >= 0, 0 < recency <= 1, temperature > 0 and 0 <= floor <= 1"
             )
         self._exploration, self._recency = exploration, recency
-        self._temperature, self._floor, self._stall = temperature, floor, stall
-        self._plateaus = Plateaus(learners)
+        self._temperature, self._floor = temperature, floor
         self.values = np.full(learners, np.nan)
         self._visits = np.zeros(learners)
         self._credit = np.zeros(learners)
@@ -55,15 +50,12 @@ class Ucb:
                 # A learner that has not played for a while has changed, so its old value counts for less.
                 old, weight = self.values[learner], max(self._recency, 1 / self._visits[learner])
                 self.values[learner] = value if np.isnan(old) else old + weight * (value - old)
-                self._plateaus.record_value(learner, self.values[learner])
 
     def record_updates(self, updates: np.ndarray) -> None:
-        """Record the number of updates that each learner has been given."""
-        self._plateaus.record_updates(updates)
+        """Record the number of updates that each learner has been given. This rule does not use it."""
 
     def reset(self, learner: int) -> None:
         self.values[learner], self._visits[learner] = np.nan, 0
-        self._plateaus.reset(learner)
 
     def _normalised(self) -> np.ndarray:
         """Values from 0 to 1. An untried learner is taken to be as good as the best."""
@@ -100,9 +92,8 @@ class Ucb:
 
     def update_shares(self) -> np.ndarray:
         """Each learner's share of the gradient updates."""
-        priority = self._normalised() - self._stall * self._plateaus.stalled_shares() ** 2
         # The first few returns say little, however much they differ.
-        priority *= len(self._returns) / _RECENT_RETURNS
+        priority = self._normalised() * len(self._returns) / _RECENT_RETURNS
         weights = np.exp((priority - priority.max()) / self._temperature)
         return (1 - self._floor) * weights / weights.sum() + self._floor / len(weights)
 
@@ -112,13 +103,11 @@ class Ucb:
             "visits": self._visits,
             "credit": self._credit,
             "returns": [*self._returns],
-            "records": self._plateaus.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.values, self._visits, self._credit = state["values"], state["visits"], state["credit"]
         self._returns = deque(state["returns"], maxlen=_RECENT_RETURNS)
-        self._plateaus.restore(state["records"])
 
 
 class Uniform(Ucb):
@@ -131,4 +120,28 @@ class Uniform(Ucb):
         return np.full(len(self.values), 1 / len(self.values))
 
 
-ALLOCATORS: dict[str, type[Ucb]] = {"ucb": Ucb, "uniform": Uniform}
+class Progress(Ucb):
+    """Takes its `shares` and `bounds` from the run's scheduler, which weighs learners and lineages alike."""
+
+    def __init__(self, learners: int) -> None:
+        super().__init__(learners)
+        self.shares, self.bounds = np.full(learners, 1 / learners), np.full(learners, np.nan)
+
+    def scores(self) -> np.ndarray:
+        return self.bounds
+
+    def _rollout_shares(self) -> np.ndarray:
+        return self.shares
+
+    def update_shares(self) -> np.ndarray:
+        return self.shares
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"shares": self.shares}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.shares = state["shares"]
+
+
+ALLOCATORS: dict[str, type[Ucb]] = {"progress": Progress, "ucb": Ucb, "uniform": Uniform}

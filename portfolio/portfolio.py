@@ -103,9 +103,10 @@ class Portfolio:
             len(costs) if len(costs) == len(self.learners) else max(rollouts, len(costs) + 1)
         )
 
-    def scheduled_cost(self) -> float:
-        """Estimated milliseconds of the updates that are scheduled and not yet taken."""
-        return float(self._scheduled @ self._costs)
+    def committed_costs(self) -> np.ndarray:
+        """Estimated milliseconds of each learner's updates, taken or scheduled, and of its searches."""
+        searches = [self.searches[i].spent() if i in self.searches else 0 for i in range(len(self.learners))]
+        return np.asarray((self.updates + self._scheduled) * self._costs + searches)
 
     def schedule_updates(self, updates: float) -> None:
         """Share out updates, to be taken by the next `train`."""

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 # Training runs for this many times an evaluation's cost before the next one.
-_TRAINING_PER_EVALUATION, _TRAINING_PER_BRIEF_EVALUATION = 7, 12
+_TRAINING_PER_EVALUATION, _TRAINING_PER_BRIEF_EVALUATION = 7, 20
 _BRIEF_TEST_STEPS, _FEWEST_TEST_EPISODES = 3000, 3
 _RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.05
 

@@ -10,7 +10,7 @@ from erl.settings.toml_files import read_settings
 
 _PIPED_WIDTH = 160  # or names would be folded, where nobody can widen the window
 _OWN_FLAGS = ("env", "objective", "selection", "out", "time_limit")
-_OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "plain", "eval_every": "growing"}
+_OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "mixed", "eval_every": "growing"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -56,9 +56,10 @@ class Advice:
         played = [each.total for episodes in rollouts for each in episodes if not each.fault]
         played += [
             each.total
-            for index, episodes in record.scored.items()
+            for scored in record.scored
+            for member, episodes in zip(scored.members, scored.episodes, strict=False)
             for each in episodes
-            if record.members[index].species == BOLTZMANN and not each.fault
+            if member.species == BOLTZMANN and not each.fault
         ]
         self._noisy += played
         if (

@@ -21,7 +21,15 @@ class PolicyPhenotypes:
 
     def __init__(self, env: Any, **settings: Any) -> None:
         # Nothing is probed, since the engine plays no episode. Every policy acts greedily.
-        config = Config(env=env, learners=(), boltzmann_share=0, play="together", kernel="torch", **settings)
+        config = Config(
+            env=env,
+            learners=(),
+            boltzmann_share=0,
+            play="together",
+            frame_cost=0.1,
+            kernel="torch",
+            **settings,
+        )
         engine = assemble(config)
         assert engine.population is not None
         self.population, self.config = engine.population, engine.config

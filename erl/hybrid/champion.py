@@ -1,7 +1,6 @@
 """The champion's role in a generation: starting each evaluation, with its candidates and its budget."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,38 +9,57 @@ from erl.champion.racing import Candidate
 from erl.champion.schedule import EvaluationSchedule
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.evaluator import Evaluator
+from erl.hybrid.learners import Learners
+from erl.hybrid.lineage import OPEN
+from erl.hybrid.members import Members
 from erl.hybrid.record import GenerationRecord
-from erl.hybrid.sampler import Sampler
+from erl.hybrid.scheduler import Scheduler
 from erl.rollout.jobs import Episode, Runner
 from populations.networks.acting import Actor
-from populations.networks.normaliser import Normaliser
 from populations.population import rank
 
 # A greedy policy may last this long, however short the episodes of the noisy ones have been.
 _LEAST_EXPECTED_LENGTH = 500
-_MOST_FALLBACKS = 10
+# An arm within this share of the scores' range from the best puts up candidates.
+_NEAR = 0.3
 
 
 @dataclass
 class ChampionKeeper:
-    """`cost` is always that of all training so far, in estimated milliseconds."""
-
-    sampler: Sampler
-    normaliser: Normaliser
+    scheduler: Scheduler
+    members: Members
+    learners: Learners
     evaluator: Evaluator
     schedule: EvaluationSchedule
     best_action: BestAction
-    candidates: Callable[[], list[Candidate]]
 
-    def update(self, runner: Runner, record: GenerationRecord, cost: float) -> None:
-        budget, cap = self.sampler.budget, self.sampler.cap
-        self.evaluator.frames += cap.review(runner, record.episodes, record.capped_job, budget.frames)
+    def update(self, runner: Runner, record: GenerationRecord) -> None:
+        sampler, budget = self.members.sampler, self.members.sampler.budget
+        self.evaluator.frames += sampler.checking_steps
+        sampler.checking_steps = 0
         self.best_action.consider(record.episodes)
-        if not budget.left or self.schedule.due(budget.frames, cost):
-            self.evaluate(runner, record, cost, last=not budget.left)
+        if not budget.left or self.schedule.due(budget.frames, self.scheduler.cost()):
+            self.evaluate(runner, record, last=not budget.left)
 
-    def evaluate(self, runner: Runner, record: GenerationRecord, cost: float, last: bool) -> None:
-        evaluator, frames, step_cap = self.evaluator, self.sampler.budget.frames, self.sampler.cap
+    def candidates(self, record: GenerationRecord, last: bool) -> list[Candidate]:
+        """An arm that is far behind in training is not worth the validation episodes.
+
+        Exploration noise can hide how good a learner is, so the best always races, and at the end all do.
+        """
+        count, scores = self.learners.count, np.array(self.learners.scores())
+        is_near = [self.scheduler.is_fixed or each for each in self.scheduler.contenders(_NEAR)]
+        chosen = [i for i in range(count) if last or is_near[i] or i == rank(scores)[0]]
+        found = [self.learners.candidate(index) for index in chosen]
+        for lineage, near in zip(self.members.lineages, is_near[count:], strict=True):
+            if (near and lineage.generation) or (
+                lineage.name == OPEN and (near or last or not lineage.generation)
+            ):
+                found += self.members.candidates(lineage, record, self.evaluator.wants_portable)
+        return found
+
+    def evaluate(self, runner: Runner, record: GenerationRecord, last: bool) -> None:
+        sampler, evaluator, cost = self.members.sampler, self.evaluator, self.scheduler.cost()
+        frames, step_cap = sampler.budget.frames, sampler.cap
         longest = max(each.length for each in record.episodes)
         cap = _fixed_length(record.episodes) or step_cap.steps
         length = min(cap, max(_LEAST_EXPECTED_LENGTH, 2 * longest))
@@ -49,11 +67,10 @@ class ChampionKeeper:
         budget = self.schedule.budget(frames, evaluator.frames, test_frames, length, last)
         if budget is None:
             return
-        candidates = [*self.candidates(), *self.best_action.take(self.normaliser.scaling)]
-        evaluator.is_wary, evaluator.step_cap = bool(self.sampler.counters.faults), step_cap.steps
+        candidates = [*self.candidates(record, last), *self.best_action.take(self.members.normaliser.scaling)]
+        evaluator.is_wary, evaluator.step_cap = bool(sampler.counters.faults), step_cap.steps
         evaluator.longest = step_cap.longest_test(last)
-        others = rank(record.fitness)[1:].tolist()
-        evaluator.fallbacks = [*map(record.candidate, others[:: len(others) // _MOST_FALLBACKS + 1])]
+        evaluator.fallbacks = self.members.fallbacks(record)
         before = evaluator.frames
         record.evaluation = evaluator.evaluate(
             runner,
@@ -67,9 +84,11 @@ class ChampionKeeper:
         if last:
             evaluator.require_score()
 
-    def best_in_training(self) -> Actor:
+    def best_in_training(self, record: GenerationRecord) -> Actor:
         """The greedy form of whatever has lately earned most."""
-        return max(self.candidates(), key=lambda each: np.nan_to_num(each.training_return, nan=-np.inf)).actor
+        return max(
+            self.candidates(record, False), key=lambda each: np.nan_to_num(each.training_return, nan=-np.inf)
+        ).actor
 
 
 def _fixed_length(episodes: list[Episode]) -> int:

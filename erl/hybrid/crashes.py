@@ -22,10 +22,12 @@ class Crashes:
         self._are_avoidable = not can_compare_members
         self._returns: list[float] = []  # the lowest and the highest
 
-    def note(self, episodes: Sequence[Episode], by_member: Sequence[Sequence[Episode]]) -> None:
-        """A round's episodes, and each member's so far in this generation, in the order of their starts."""
+    def note_returns(self, episodes: Sequence[Episode]) -> None:
         if returns := self._returns + [each.total for each in episodes if not each.fault]:
             self._returns = [min(returns), max(returns)]
+
+    def compare(self, by_member: Sequence[Sequence[Episode]]) -> None:
+        """Each member's episodes so far in a lineage's generation, in the order of their starts."""
         if not self._are_avoidable:
             self._are_avoidable = any(
                 was_avoidable(episode, other)

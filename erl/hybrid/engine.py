@@ -1,25 +1,23 @@
 """The generation loop. It knows roles, and nothing of files, flags or particular algorithms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from erl.champion.racing import Candidate
 from erl.champion.schedule import EvaluationSchedule
 from erl.envs.task import Task
-from erl.hybrid.behaviour import Behaviour
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.champion import ChampionKeeper
 from erl.hybrid.crashes import Crashes
 from erl.hybrid.evaluator import Evaluator
-from erl.hybrid.islands import Islands
 from erl.hybrid.learners import Learners
+from erl.hybrid.lineage import Lineage
 from erl.hybrid.members import Members
 from erl.hybrid.outliers import RewardOutliers
+from erl.hybrid.progress import ProgressRule
 from erl.hybrid.record import Counters, GenerationRecord
 from erl.hybrid.sampler import Sampler
 from erl.hybrid.scheduler import Scheduler
-from erl.hybrid.split import FixedSplit
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import TRAIN, Runner
 from erl.rollout.step_caps import StepCap
@@ -30,86 +28,72 @@ from populations.population import Population
 from portfolio.portfolio import Portfolio
 
 _STORED_PARTS = (
-    *("normaliser", "population", "portfolio", "split", "evaluator", "schedule", "best_action", "islands"),
+    *("normaliser", "portfolio", "scheduler", "evaluator", "schedule", "best_action"),
     *("outliers", "crashes", "cap"),
 )
 
 
 @dataclass
 class Engine:
-    """The fields are the parts that hold a run's state. The roles that work on them hold none."""
+    """`rule` is how the scheduler shares out the work. Without one, the shares are fixed."""
 
     config: Config
     tasks: Mapping[str, Task]
     seeds: Seeds
     normaliser: Normaliser
-    population: Population | None
+    lineages: Sequence[Lineage]
     portfolio: Portfolio | None
-    split: FixedSplit
+    rule: ProgressRule | None
     evaluator: Evaluator
     schedule: EvaluationSchedule
     budget: FrameBudget
     best_action: BestAction
-    operators_want_context: bool = False
-    behaviour: Behaviour | None = None
-    islands: Islands | None = None
     counters: Counters = field(default_factory=Counters)
     outliers: RewardOutliers = field(default_factory=RewardOutliers)
     record: GenerationRecord = field(init=False, repr=False)
     """That of the latest generation."""
 
     def __post_init__(self) -> None:
-        config, seeds, normaliser, counters = self.config, self.seeds, self.normaliser, self.counters
+        config, task = self.config, self.tasks[TRAIN]
         self.crashes = Crashes(can_compare_members=config.population > 1)
-        self.cap = StepCap(self.tasks[TRAIN], config.frame_cost)
-        self.sampler = Sampler(seeds, self.budget, self.cap, self.outliers, counters)
-        self.learners = Learners(config, self.sampler, normaliser, self.portfolio, self.crashes)
-        self.members = Members(
-            config,
-            self.sampler,
-            normaliser,
-            self.population,
-            self.islands,
-            self.behaviour,
-            self.operators_want_context,
-        )
-        self.scheduler = Scheduler(
-            config, self.sampler, self.split, self.islands, self.members, self.learners
-        )
+        self.cap = StepCap(task, config.frame_cost)
+        self.sampler = Sampler(self.seeds, self.budget, self.cap, self.outliers, self.counters, self.crashes)
+        self.learners = Learners(config, self.sampler, self.normaliser, self.portfolio)
+        self.members = Members(self.lineages, self.sampler, self.normaliser)
+        self.scheduler = Scheduler(config, self.rule, self.members, self.learners, task.lanes)
         self.champion = ChampionKeeper(
-            self.sampler, normaliser, self.evaluator, self.schedule, self.best_action, self.candidates
+            self.scheduler, self.members, self.learners, self.evaluator, self.schedule, self.best_action
         )
+
+    @property
+    def population(self) -> Population | None:
+        """The lineage that takes migrants. Where no members are protected, it is the whole population."""
+        return self.lineages[0].population if self.config.population else None
 
     def generation(self, runner: Runner) -> GenerationRecord:
         members, learners, scheduler, sampler = self.members, self.learners, self.scheduler, self.sampler
         self.counters.generation += 1
-        self.record = record = members.new_record(self.counters.generation)
+        self.record = record = GenerationRecord(self.counters.generation)
 
         for step in scheduler.plan(record):
-            pending = sampler.start(runner, members.jobs(step), learners.jobs(step))
-            member_results, learner_results = learners.train_while(step, pending)
-            shared_episodes = members.record(step, member_results)
-            learners.record(step, shared_episodes, learner_results)
+            pending = sampler.start(runner, step, members.jobs(step), learners.jobs(step))
+            played, rollouts = learners.train_while(step, pending)
+            shared_episodes = members.record(step, played)
+            learners.record(step, shared_episodes, rollouts)
+            bred = members.evolve(step, learners, played + rollouts)
+            scheduler.record(step, played, rollouts, bred)
 
-        learners.finish(record)
-        self.evaluator.frames += sampler.check_faults(runner, record)
-        record.compute_fitness(self.config.fitness_episodes)
-        self.champion.update(runner, record, scheduler.cost())
-        scheduler.record(record)
-        members.evolve(record, learners.migrants(record), learners.critic())
+        sampler.check_faults(runner, record)
+        self.champion.update(runner, record)
         return record
-
-    def candidates(self) -> list[Candidate]:
-        """The policies of the latest generation that may become the champion."""
-        wants_portable = self.evaluator.wants_portable
-        return [*self.learners.candidates(), *self.members.candidates(self.record, wants_portable)]
 
     def evaluate_now(self, runner: Runner, last: bool = True) -> None:
         """Evaluate the latest generation, by default as the run's last."""
-        self.champion.evaluate(runner, self.record, self.scheduler.cost(), last)
+        self.champion.evaluate(runner, self.record, last)
 
     def state(self) -> dict[str, Any]:
         parts = {name: part.state() for name, part in self._parts().items()}
+        parts["lineages"] = [lineage.state() for lineage in self.lineages]
         return {"frames": self.budget.frames, "counters": asdict(self.counters), **parts}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -117,6 +101,8 @@ class Engine:
         vars(self.counters).update(state["counters"])
         for name, part in self._parts().items():
             part.restore(state[name])
+        for lineage, saved in zip(self.lineages, state["lineages"], strict=True):
+            lineage.restore(saved)
 
     def _parts(self) -> dict[str, Any]:
         return {name: part for name in _STORED_PARTS if (part := getattr(self, name)) is not None}

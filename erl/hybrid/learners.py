@@ -1,8 +1,7 @@
 """The learners' role in a generation: they play rollouts, store all shared episodes, and take updates."""
 
 import logging
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,14 +11,14 @@ import numpy as np
 
 from erl.champion.racing import Candidate
 from erl.errors import RunError
-from erl.hybrid.crashes import Crashes
-from erl.hybrid.record import GenerationRecord, Result
+from erl.hybrid.record import Result
 from erl.hybrid.sampler import Pending, Sampler
 from erl.hybrid.step import Step
 from erl.rollout.jobs import Episode, Job
 from erl.settings.config import Config
 from populations.context import Critic
 from populations.networks.normaliser import Normaliser
+from portfolio.allocator import Progress
 from portfolio.faults import LearnerFault
 from portfolio.portfolio import Portfolio
 from portfolio.replay.store import POPULATION, Trajectory
@@ -35,22 +34,34 @@ class Learners:
     sampler: Sampler
     normaliser: Normaliser
     portfolio: Portfolio | None
-    crashes: Crashes
-    # How many resets the generation's record held when this step's rollouts began.
-    _earlier_resets: int = field(default=0, init=False)
+    diverged: list[int] = field(default_factory=list, init=False)
+    """The learners that were reset during the present step."""
+    step_costs: np.ndarray = field(default_factory=lambda: np.zeros(0), init=False)
+    """Estimated milliseconds that the last step committed each learner to."""
+
+    @property
+    def count(self) -> int:
+        return len(self.portfolio.learners) if self.portfolio else 0
+
+    def set_shares(self, shares: np.ndarray, bounds: np.ndarray) -> None:
+        """An allocator other than the default keeps to its own shares."""
+        if self.portfolio and isinstance(allocator := self.portfolio.allocator, Progress):
+            allocator.shares, allocator.bounds = shares / shares.sum(), bounds
 
     def allocate(self, rollouts: int) -> tuple[int, ...]:
         """The learner that plays each rollout."""
         return tuple(self.portfolio.allocate(rollouts)) if self.portfolio else ()
 
     def jobs(self, step: Step) -> list[Job]:
-        self._earlier_resets, jobs = len(step.record.diverged), []
+        self.diverged, seeds, jobs = [], self.sampler.seeds, []
         for slot, learner in enumerate(step.learners):
             assert self.portfolio
-            start = step.record.generation, step.index, slot
-            rng, name = self.sampler.seeds.rng("weights", *start), self.portfolio.learners[learner].name
-            actor = self.portfolio.actor(learner, self.normaliser.scaling, rng)
-            jobs.append(self.sampler.job(f"learner {name}", actor, ("rollout", *start)))
+            actor = self.portfolio.actor(
+                learner, self.normaliser.scaling, seeds.rng("weights", step.index, slot)
+            )
+            start, noise = seeds.episode("rollout", step.index, slot), seeds.key("noise", step.index, slot)
+            name = f"learner {self.portfolio.learners[learner].name}"
+            jobs.append(Job(name, actor, start, self.sampler.cap.steps, noise_seed=noise, record=True))
         return jobs
 
     def train_while(self, step: Step, pending: Pending) -> tuple[list[Result], list[Result]]:
@@ -69,106 +80,95 @@ class Learners:
 
     def record(self, step: Step, shared: list[Episode], rollouts: list[Result]) -> None:
         """Store the step's episodes: those that the members shared, and the learners' own."""
-        if step.island:
-            self._store(step, [(episode, POPULATION) for episode in shared])
-            return
-        step.record.add_rollouts(step.learners, rollouts)
-        episodes = [*shared, *(each.episode for each in rollouts)]
-        self.crashes.note(episodes, list(step.record.scored.values()))
-        producers = [POPULATION] * len(shared) + list(step.learners)
-        self._store(step, list(zip(map(self.crashes.as_experience, episodes), producers, strict=False)))
-        if self.portfolio:
-            self._report_to_allocator(self.portfolio, step, rollouts)
-            self._earn_updates(self.portfolio, sum(episode.length for episode in episodes), step.intensity)
-            if not self.config.overlap:
-                self._train(step)
-
-    def finish(self, record: GenerationRecord) -> None:
-        """At the frame limit no step follows, so the updates that are owed are taken now."""
-        if self.portfolio and not self.sampler.budget.left:
-            self._train(Step(record, record.planned_rounds))
-
-    def _store(self, step: Step, episodes: list[tuple[Episode, int]]) -> None:
-        sound = []
-        for episode, producer in episodes:
-            if steps := episode.steps:
-                rewards = steps.rewards * self.config.reward_scale
-                sound.append(
-                    Trajectory(
-                        steps.observations, steps.actions, rewards, episode.terminated, producer, steps.notes
-                    )
-                )
+        own = [each.episode for each in rollouts]
+        episodes = [*map(self.sampler.crashes.as_experience, shared + own)]
+        if portfolio := self.portfolio:
+            before = portfolio.committed_costs()
+            self._store(portfolio, step, episodes, [POPULATION] * len(shared) + list(step.learners))
         # The normaliser moves last, so that on-policy learners see the steps as they did when playing.
-        if self.portfolio:
-            self._learn(self.portfolio, step, partial(self.portfolio.store, sound))
-        if sound:
-            self.normaliser.update(np.concatenate([each.observations for each in sound]))
+        if seen := [episode.steps.observations for episode in episodes if episode.steps]:
+            self.normaliser.update(np.concatenate(seen))
+        if not portfolio:
+            return
+        self._record_rollouts(portfolio, step, rollouts)
+        if len(portfolio.replay) >= min(max(self.config.warmup_frames, 1), portfolio.replay.capacity):
+            earning = episodes if step.learners_record is None else own
+            portfolio.schedule_updates(sum(each.length for each in earning) * self.config.updates_per_frame)
+        frames = np.bincount(
+            np.array(step.learners[: len(own)], int), [each.length for each in own], self.count
+        )
+        frame_costs = [self.config.frame_cost + learner.sample_cost for learner in portfolio.learners]
+        self.step_costs = frames * frame_costs + np.maximum(portfolio.committed_costs() - before, 0)
+        if not self.config.overlap or not self.sampler.budget.left:
+            self._learn(portfolio, step, "last updates", portfolio.train)
 
-    def _report_to_allocator(self, portfolio: Portfolio, step: Step, rollouts: list[Result]) -> None:
-        # A learner that was just reset is not the one that earned these returns.
-        reset, returns = step.record.diverged[self._earlier_resets :], []
+    def _store(self, portfolio: Portfolio, step: Step, episodes: list[Episode], producers: list[int]) -> None:
+        sound = []
+        for episode, producer in zip(episodes, producers, strict=False):
+            if steps := episode.steps:
+                rewards, ended = steps.rewards * self.config.reward_scale, episode.terminated
+                sound.append(
+                    Trajectory(steps.observations, steps.actions, rewards, ended, producer, steps.notes)
+                )
+        self._learn(portfolio, step, "on-policy updates", partial(portfolio.store, sound))
+
+    def _record_rollouts(self, portfolio: Portfolio, step: Step, rollouts: list[Result]) -> None:
+        returns = []
         for learner, (_, episode, is_whole) in zip(step.learners, rollouts, strict=False):
             if learner in portfolio.searches:
                 portfolio.searches[learner].add(episode.length, episode.search_steps)
-            if is_whole and learner not in reset:
-                returns.append((learner, self.crashes.as_experience(episode).total))
-        portfolio.allocator.record(returns)
-
-    def _earn_updates(self, portfolio: Portfolio, frames: int, intensity: float) -> None:
-        if len(portfolio.replay) >= min(max(self.config.warmup_frames, 1), portfolio.replay.capacity):
-            portfolio.schedule_updates(frames * self.config.updates_per_frame * intensity)
+            if is_whole:
+                step.record.rollouts.setdefault(learner, []).append(episode)
+            # A learner that was just reset is not the one that earned this return.
+            if is_whole and learner not in self.diverged:
+                returns.append((learner, self.sampler.crashes.as_experience(episode).total))
+        if step.learners:
+            portfolio.allocator.record(returns)
 
     def _train(self, step: Step) -> None:
         assert self.portfolio
-        self._learn(self.portfolio, step, self.portfolio.train)
+        self._learn(self.portfolio, step, "updates", self.portfolio.train)
 
-    def _learn(self, portfolio: Portfolio, step: Step, updates: Callable[..., Any]) -> None:
+    def _learn(self, portfolio: Portfolio, step: Step, purpose: str, updates: Callable[..., Any]) -> None:
         record, resets = step.record, portfolio.resets.copy()
-        streams = partial(self.sampler.seeds.rng, "updates", record.generation, step.index)
         try:
+            streams = partial(self.sampler.seeds.rng, purpose, step.index)
             record.measurements |= updates(self.normaliser.scaling, streams)
         except LearnerFault as fault:
             raise RunError(f"{fault} Mend it, then resume.") from fault
         for learner in np.flatnonzero(portfolio.resets > resets).tolist():
             name = portfolio.learners[learner].name
-            record.diverged.append(learner)
+            self.diverged.append(learner)
             _log.warning("The learner %s diverged in generation %d and was reset.", name, record.generation)
 
-    def score(self) -> float:
-        """The best learner's running mean return, or NaN if none has played."""
-        best = self.portfolio.ranking()[:1] if self.portfolio else []
-        return float(self.portfolio.allocator.values[best[0]]) if self.portfolio and best else math.nan
+    def scores(self) -> list[float]:
+        """Each learner's running mean return, or NaN if it has not played."""
+        return self.portfolio.allocator.values.tolist() if self.portfolio else []
 
     def spent(self) -> float:
         """Estimated milliseconds of all updates and searches so far."""
         return self.portfolio.spent() if self.portfolio else 0.0
 
-    def owed(self) -> float:
-        """Estimated milliseconds of the updates that are earned and not yet taken."""
-        return self.portfolio.scheduled_cost() if self.portfolio else 0.0
-
-    def cost_per_frame(self) -> float | None:
-        """Estimated milliseconds of the updates and searches that a frame earns. None without learners."""
-        if self.portfolio is None:
-            return None
+    def cost_per_frame(self) -> float:
+        """Estimated milliseconds of the updates and searches that a frame of a rollout earns."""
+        assert self.portfolio
         updates = self.config.updates_per_frame * self.portfolio.update_cost()
         return updates + self.portfolio.search_cost(self.config.rollouts)
 
-    def candidates(self) -> Iterator[Candidate]:
-        if portfolio := self.portfolio:
-            for index, learner in enumerate(portfolio.learners):
-                actor, score = (
-                    portfolio.evaluation_actor(index, self.normaliser.scaling),
-                    portfolio.allocator.values,
-                )
-                yield Candidate(learner.name, learner.name, actor.greedy(), actor, score[index])
+    def candidate(self, index: int) -> Candidate:
+        assert self.portfolio
+        name, actor = (
+            self.portfolio.learners[index].name,
+            self.portfolio.evaluation_actor(index, self.normaliser.scaling),
+        )
+        return Candidate(name, name, actor.greedy(), actor, self.scores()[index])
 
-    def migrants(self, record: GenerationRecord) -> dict[str, np.ndarray]:
-        """The genomes of the best trained learners, by name, if a migration is due."""
+    def migrants(self, generation: int) -> dict[str, np.ndarray]:
+        """The genomes of the best trained learners, by name, if a migration is due after that generation."""
         portfolio = self.portfolio
-        if portfolio is None or not record.members or record.generation % self.config.migration_period:
+        if portfolio is None or generation % self.config.migration_period:
             return {}
-        trained = [i for i in portfolio.ranking() if portfolio.updates[i] and i not in record.diverged]
+        trained = [i for i in portfolio.ranking() if portfolio.updates[i] and i not in self.diverged]
         return {portfolio.learners[i].name: portfolio.genome(i) for i in trained[: int(self.config.migrants)]}
 
     def critic(self) -> Critic | None:

@@ -5,21 +5,24 @@ import numpy as np
 from erl.envs.task import Task
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import summary
-from erl.hybrid.island_scheduler import island_score
-from erl.hybrid.record import GenerationRecord
+from erl.hybrid.lineage import Lineage
+from erl.hybrid.record import GenerationRecord, ScoredGeneration
 from erl.loop import Row, cell
 from erl.rollout.jobs import TEST, TRAIN
 
 _COLUMNS = {
     "learners": "generation frames learner algorithm gamma rollouts updates update_share value ucb entropy "
     "policy_q critic_loss rollout_return validation_return resets",
-    "population": "generation frames member species origin parents ancestor fitness episode_length fate",
+    "population": "generation frames member species origin parents ancestor fitness episode_length fate "
+    "lineage lineage_generation",
     "islands": "generation frames side share generations level",
     "transfer": "generation frames env origin test_return test_std",
     "progress": "generation frames updates seconds frames_per_second fitness_best fitness_mean diversity "
     "selection_intensity boltzmann_share migrant_elite_rate migrant_selection_rate gradient_share faults "
-    "evaluation_frames test_return test_std champion_origin takeover",
+    "evaluation_frames test_return test_std champion_origin takeover episode_length operator_share",
 }
+_PLAIN = (int, str, type(None))
+_MEANS = ("fitness_mean", "diversity", "takeover", "selection_intensity", "boltzmann_share")
 _SEARCH_COLUMNS = ["expert_return", "apprentice_return", "search_steps"]
 LEARNER_COLUMNS = _COLUMNS["learners"].split()
 
@@ -42,7 +45,7 @@ def columns(engine: Engine) -> dict[str, list[str]]:
         own = (name for learner in engine.portfolio.learners for name in learner.columns)
         tracked["learners"] += [name for name in dict.fromkeys(own) if name not in LEARNER_COLUMNS]
         tracked["learners"] += _SEARCH_COLUMNS * bool(engine.portfolio.searches)
-    wanted = {"transfer": bool(transfers), "islands": bool(engine.islands)}
+    wanted = {"transfer": bool(transfers), "islands": len(engine.lineages) > 1}
     return {
         name: _COLUMNS[name].split() + tracked.get(name, []) for name in _COLUMNS if wanted.get(name, True)
     }
@@ -63,14 +66,22 @@ def rows(engine: Engine, record: GenerationRecord) -> dict[str, list[Row]]:
     ]
     tables = {
         "learners": _learner_rows(engine, record),
-        "population": _member_rows(record),
+        "population": _member_rows(engine, record),
         "islands": _island_rows(engine, record),
         "transfer": transfer,
         "progress": [_progress_row(engine, record)],
     }
     return {
-        name: [{column: cell((stamp | row).get(column)) for column in names} for row in tables[name]]
-        for name, names in columns(engine).items()
+        name: [_cells(stamp | row, names) for row in tables[name]] for name, names in columns(engine).items()
+    }
+
+
+def _cells(row: Row, names: list[str]) -> Row:
+    """Most values are plain already, and a run on a cheap simulator logs thousands of members a second."""
+    values = map(row.get, names)
+    return {
+        name: value if type(value) in _PLAIN else cell(value)
+        for name, value in zip(names, values, strict=True)
     }
 
 
@@ -78,45 +89,46 @@ def _info(sums: dict[str, float]) -> Row:
     return {f"info_{key}": value for key, value in sums.items()}
 
 
-def _shares(engine: Engine, record: GenerationRecord) -> dict[str, float]:
+def _share(record: GenerationRecord, side: str) -> float:
     """Of the generation's estimated cost."""
-    frames, frame_cost = {"population": record.member_frames} | record.island_frames, engine.config.frame_cost
-    costs = {"learners": record.gradient_cost(frame_cost)} | {
-        name: n * frame_cost for name, n in frames.items()
-    }
-    total = sum(costs.values())
-    return {name: cost / total for name, cost in costs.items()} if total else {}
+    return record.costs.get(side, 0.0) / (sum(record.costs.values()) or 1)
 
 
 def _island_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
-    if engine.islands is None:
-        return []
-    shares, (learners, *arms) = _shares(engine, record), engine.islands.scheduler.arms
-    table: list[Row] = [{"side": "learners", "level": learners.score}]
-    if engine.population:
-        score = island_score(record.fitness)
-        table.append({"side": "population", "generations": record.generation, "level": score})
-    for island, arm in zip(engine.islands.all, arms, strict=True):
-        table.append({"side": island.name, "generations": island.generation, "level": arm.score})
-    return [row | {"share": shares.get(row["side"], 0.0)} for row in table]
+    scores, arms = np.array(engine.learners.scores()), engine.scheduler.arms[engine.learners.count :]
+    table: list[Row] = [{"side": "learners", "level": max(scores[np.isfinite(scores)], default=None)}]
+    for lineage, arm in zip(engine.lineages, arms, strict=True):
+        table.append({"side": lineage.name, "generations": lineage.generation, "level": arm.score})
+    return [row | {"share": _share(record, row["side"])} for row in table]
+
+
+def _logged_lineages(engine: Engine) -> list[Lineage]:
+    return [lineage for lineage in engine.lineages if not lineage.is_island]
+
+
+def _population_figures(lineages: list[Lineage]) -> Row:
+    """Over the latest generation of each lineage, weighted by its size."""
+    row: Row = {}
+    for name in (*_MEANS, "fitness_best"):
+        if having := [each for each in lineages if each.summary.get(name) is not None]:
+            values = np.array([each.summary[name] for each in having], float)
+            sizes = np.array([len(each.population.members) for each in having])
+            row[name] = values @ (sizes / sizes.sum()) if name in _MEANS else values.max()
+    return row
 
 
 def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
-    fitness, fates = record.fitness[np.isfinite(record.fitness)], engine.counters.migrant_fates
-    row: Row = {
+    counters, fates = engine.counters, engine.counters.migrant_fates
+    row = _population_figures(_logged_lineages(engine)) | {
         "updates": engine.portfolio.updates.sum() if engine.portfolio else 0,
-        "diversity": record.diversity,
-        "takeover": record.takeover,
-        "selection_intensity": record.turnover.intensity if record.turnover else None,
-        "boltzmann_share": record.boltzmann_share,
-        "gradient_share": _shares(engine, record).get("learners"),
-        "faults": engine.counters.faults + engine.evaluator.faults,
+        "gradient_share": _share(record, "learners"),
+        "faults": counters.faults + engine.evaluator.faults,
         "evaluation_frames": engine.evaluator.frames,
+        "episode_length": sum(episode.length for episode in record.episodes) / len(record.episodes),
+        "operator_share": counters.operator_frames / max(engine.budget.frames, 1),
     }
     if engine.population:
         row |= engine.population.breeder.log()
-    if len(fitness):
-        row |= {"fitness_best": fitness.max(), "fitness_mean": fitness.mean()}
     if judged := sum(fates.values()):
         row["migrant_elite_rate"] = fates["elite"] / judged
         row["migrant_selection_rate"] = (fates["elite"] + fates["selected"]) / judged
@@ -143,7 +155,9 @@ def _learner_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
             "update_share": shares[index],
             "value": portfolio.allocator.values[index],
             "ucb": scores[index],
-            "validation_return": record.evaluation.validation[learner.name] if record.evaluation else None,
+            "validation_return": record.evaluation.validation.get(learner.name)
+            if record.evaluation
+            else None,
             "resets": portfolio.resets[index],
         }
         if sound := [episode for episode in played if not episode.fault]:
@@ -156,20 +170,30 @@ def _learner_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
     return table
 
 
-def _member_rows(record: GenerationRecord) -> list[Row]:
-    table = []
-    for index, member in enumerate(record.members):
-        row: Row = {
-            "member": member.number,
+def _member_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
+    names = [lineage.name for lineage in _logged_lineages(engine)]
+    logged = (scored for scored in record.scored if scored.lineage in names)
+    return [row for scored in logged for row in _rows_of(scored, names.index(scored.lineage), len(names))]
+
+
+def _rows_of(scored: ScoredGeneration, place: int, lineages: int) -> list[Row]:
+    """Each lineage numbers its members from 0, so the log interleaves their numbers."""
+    table: list[Row] = [
+        {
+            "member": member.number * lineages + place,
             "species": member.species,
             "origin": member.origin,
-            "parents": " ".join(map(str, member.parents)),
+            "parents": " ".join([str(parent * lineages + place) for parent in member.parents]),
             "ancestor": member.ancestor,
-            "fitness": record.fitness[index],
-            "fate": record.turnover.fates[index] if record.turnover else None,
+            "fitness": fitness,
+            "fate": scored.outcome.fates[index] if scored.outcome else None,
+            "lineage": scored.lineage,
+            "lineage_generation": scored.number,
         }
-        if played := record.scored.get(index):
-            row["episode_length"] = sum(episode.length for episode in played) / len(played)
-            row |= _info(summary(played)["info"]) if any(episode.info for episode in played) else {}
-        table.append(row)
+        for index, (member, fitness) in enumerate(zip(scored.members, scored.fitness.tolist(), strict=True))
+    ]
+    for row, played in zip(table, scored.episodes, strict=False):
+        row["episode_length"] = sum([episode.length for episode in played]) / len(played)
+        if any(episode.info for episode in played):
+            row |= _info(summary(played)["info"])
     return table

@@ -122,7 +122,11 @@ class HybridLoop(Loop):
         engine, before = self._engine, self._engine.tasks[TRAIN].play
         if not self.config.recheck_play or before in PERSISTENT_MODES:
             return False
-        actor = parts_of(engine.evaluator.champions[-1])[0] if last else engine.champion.best_in_training()
+        actor = (
+            parts_of(engine.evaluator.champions[-1])[0]
+            if last
+            else engine.champion.best_in_training(engine.record)
+        )
         tracers = (
             Tracer(task, actor, int(_RECHECK_STEP_SHARE * self._as_python_steps(self.frames)))
             for name, task in engine.tasks.items()

@@ -40,11 +40,22 @@ class RewardOutliers:
     ) -> list[tuple[Episode, bool]]:
         """The results of these jobs, as training is to see them."""
         episodes = [episode for episode, _ in results]
+        if self._are_all_ordinary([each.steps.rewards for each in episodes if each.steps]):
+            return list(results)
         peaks = {place: np.abs(each.steps.rewards).max() for place, each in enumerate(episodes) if each.steps}
         # Smallest first, so that a run's first outlier has others to be compared with.
         for place in sorted(peaks, key=peaks.__getitem__):
             episodes[place] = self._clipped(jobs[place], episodes[place])
         return [(episode, whole) for episode, (_, whole) in zip(episodes, results, strict=True)]
+
+    def _are_all_ordinary(self, rewards: list[np.ndarray]) -> bool:
+        """The usual case, settled for a whole batch at once."""
+        sizes = np.abs(np.concatenate([*rewards, [0.0]]))
+        if (peak := float(sizes.max())) > _FACTOR * self._largest:
+            return False
+        sums = np.add.reduceat(sizes, np.cumsum([0, *map(len, rewards)]))
+        self._largest, self._largest_sum = max(self._largest, peak), max(self._largest_sum, float(sums.max()))
+        return True
 
     def _clipped(self, job: Job, episode: Episode) -> Episode:
         assert episode.steps

@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from erl.errors import RunError
+from erl.hybrid.crashes import Crashes
 from erl.hybrid.outliers import RewardOutliers
 from erl.hybrid.record import Counters, GenerationRecord, Result
+from erl.hybrid.step import Step
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import Job, Runner
 from erl.rollout.step_caps import StepCap
 from erl.seeds import Seeds
-from populations.networks.acting import Actor
 
 FAULTY_GENERATIONS = 3
 _OTHER_STARTS = 10
@@ -29,24 +29,25 @@ class Sampler:
     cap: StepCap
     outliers: RewardOutliers
     counters: Counters
+    crashes: Crashes
+    checking_steps: int = 0
+    """Taken to check the step cap or a run of faults, and not yet counted as evaluation steps."""
     _last_job: Job = field(init=False)
 
-    def job(self, policy: str, actor: Actor, start: tuple[Any, ...], member: int = 0) -> Job:
-        """Jobs with the same `start` begin in the same state. Each member has its own noise."""
-        seed, noise_seed = self.seeds.episode(*start), self.seeds.key(*start, member)
-        return Job(policy, actor, seed, self.cap.steps, noise_seed=noise_seed, record=True)
-
-    def start(self, runner: Runner, member_jobs: list[Job], learner_jobs: list[Job]) -> Pending:
+    def start(self, runner: Runner, step: Step, member_jobs: list[Job], learner_jobs: list[Job]) -> Pending:
         """Jobs that the frame limit does not let begin get no result."""
         jobs = member_jobs + learner_jobs
-        if jobs:
-            self._last_job = jobs[0]
-        collect = self.budget.start(runner, jobs)
+        self._last_job, collect = jobs[0], self.budget.start(runner, jobs)
 
         def wait() -> tuple[list[Result], list[Result]]:
             played = self.outliers.clipped(jobs, collect())
             results = [Result(job, *each) for job, each in zip(jobs, played, strict=False)]
+            episodes = [episode for episode, _ in played]
+            step.record.episodes += episodes
             self._count_faults(results)
+            self.crashes.note_returns(episodes)
+            capped = next((job for job, episode, is_whole in results if is_whole and episode.capped), None)
+            self.checking_steps += self.cap.review(runner, episodes, capped, self.budget.frames)
             return results[: len(member_jobs)], results[len(member_jobs) :]
 
         return wait
@@ -57,12 +58,12 @@ class Sampler:
             _log.warning("An episode was faulty: %s. The column faults counts such episodes.", faults[0])
         self.counters.faults += len(faults)
 
-    def check_faults(self, runner: Runner, record: GenerationRecord) -> int:
-        """Stop the run if the environment gives nothing but faults. Returns the steps taken to make sure."""
+    def check_faults(self, runner: Runner, record: GenerationRecord) -> None:
+        """Stop the run if the environment gives nothing but faults."""
         is_all_faults = all(episode.fault for episode in record.episodes)
         self.counters.faulty_generations = self.counters.faulty_generations + 1 if is_all_faults else 0
         if self.counters.faulty_generations < FAULTY_GENERATIONS:
-            return 0
+            return
         # Members share their starts, so a few unlucky starts can make all episodes of risky policies faulty.
         seeds = [self.seeds.episode("outage", record.generation, index) for index in range(_OTHER_STARTS)]
         jobs = [replace(self._last_job, seed=seed, record=False, stream="validation") for seed in seeds]
@@ -73,4 +74,4 @@ class Sampler:
                 f"{record.episodes[0].fault}. Fix the environment, then resume."
             )
         self.counters.faulty_generations = 0
-        return sum(episode.length for episode in episodes)
+        self.checking_steps += sum(episode.length for episode in episodes)

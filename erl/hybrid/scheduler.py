@@ -1,83 +1,147 @@
 """Deciding who plays next. Costs are estimates in milliseconds, made from counts and never from a clock."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
-from erl.hybrid.islands import Islands
 from erl.hybrid.learners import Learners
+from erl.hybrid.lineage import OPEN
 from erl.hybrid.members import Members
-from erl.hybrid.record import GenerationRecord
-from erl.hybrid.sampler import Sampler
-from erl.hybrid.split import FixedSplit, Outcome, Plan
+from erl.hybrid.pacing import row_is_due
+from erl.hybrid.progress import Arm, ProgressRule, score_range
+from erl.hybrid.record import GenerationRecord, Result, ScoredGeneration
 from erl.hybrid.step import Step
 from erl.settings.config import Config
 
+# An arm has had a fair trial when it has cost as much as this many frames of a learner, with their updates.
+# The learners have the first trial to themselves, which is all that an easy task takes.
+TRIAL_FRAMES = 10_000
+# A step is this share of the run so far, so the learners' data is always about as fresh.
+STEP_SHARE = 0.02
+# A step's rollouts are at least so many frames and at most so many episodes. Members add so many frames.
+_FEWEST_FRAMES, _MOST_ROLLOUTS, _MEMBER_FRAMES = 500, 16, 2000
+# Breeding a member and handing out its episode, which is most of the cost where frames are very cheap.
+_MEMBER_COST = 0.1
 
-@dataclass
+
 class Scheduler:
-    """The split shares compute between the population and the learners. Islands take turns beside them."""
+    """The arms are the learners, then the lineages. Each earns credit by its share, and plays on that.
 
-    config: Config
-    sampler: Sampler
-    split: FixedSplit
-    islands: Islands | None
-    members: Members
-    learners: Learners
+    Without a `rule` the shares are fixed, as in the papers: a step is all members and `--rollouts` rollouts.
+    """
+
+    def __init__(
+        self, config: Config, rule: ProgressRule | None, members: Members, learners: Learners, lanes: int
+    ) -> None:
+        self._config, self._rule, self._members, self._learners = config, rule, members, learners
+        self._sampler, self._lineages, self._lanes = members.sampler, members.lineages, lanes
+        self.arms = [Arm() for _ in range(learners.count + len(self._lineages))]
+        self._shares = np.zeros(len(self.arms))
+        # These two have one entry for the learners together, and then one for each lineage.
+        self._credit = np.zeros(1 + len(self._lineages))
+        self._lengths = np.full(1 + len(self._lineages), float(self._sampler.cap.steps))
+
+    @property
+    def is_fixed(self) -> bool:
+        return self._rule is None
 
     def cost(self) -> float:
         """Of all training so far."""
-        return self.sampler.budget.frames * self.config.frame_cost + self.learners.spent()
+        return self._sampler.budget.frames * self._config.frame_cost + self._learners.spent()
 
     def plan(self, record: GenerationRecord) -> Iterator[Step]:
-        """The steps of a generation. Each must be played before the next is asked for.
+        """The steps of a generation. Each must be played and recorded before the next is asked for."""
+        is_over = row_is_due(self._sampler.budget, self._config.eval_every)
+        while self._sampler.budget.left and not (record.episodes and (self.is_fixed or is_over(record))):
+            self._sampler.counters.steps += 1
+            yield self._adaptive_step(self._rule, record) if self._rule else self._fixed_step(record)
 
-        The members are spread over the rounds. An island's turn takes the place of rounds of equal cost.
-        """
-        budget, size, plan = self.sampler.budget, len(record.members), self._rounds()
-        record.planned_rounds, record.earlier_update_cost = plan.rounds, self.learners.spent()
-        index, position, played = 0, 0.0, 0
-        while budget.left and (position < plan.rounds or played < size):
-            due = sum(member * plan.rounds // size <= position for member in range(size))
-            before = self.cost() + self.learners.owed() if self.islands else 0.0
-            yield Step(
-                record, index, range(played, due), self.learners.allocate(plan.rollouts), plan.intensity
-            )
-            index, position, played = index + 1, position + 1, due
-            if self.islands:
-                cost, frames = self.cost() + self.learners.owed() - before, budget.frames
-                yield from self._island_turns(self.islands, record, index, cost)
-                position += (budget.frames - frames) * self.config.frame_cost / max(cost, 1e-9)
-
-    def _rounds(self) -> Plan:
-        if (per_frame := self.learners.cost_per_frame()) is None:
-            return Plan(1, 0)
-        return self.split.plan(self.config.rollouts, self.config.frame_cost, per_frame)
-
-    def _island_turns(
-        self, islands: Islands, record: GenerationRecord, index: int, round_cost: float
-    ) -> Iterator[Step]:
-        islands.scheduler.charge(0, round_cost, self.learners.score())
-        length = float(np.mean([episode.length for episode in record.episodes]))
-        while self.sampler.budget.left and (island := islands.due(length)):
-            yield Step(record, index, island=island)
-
-    def record(self, record: GenerationRecord) -> None:
-        record.update_cost = self.learners.spent() - record.earlier_update_cost
-        if self.islands and record.generation == 1:
-            self.islands.scheduler.note_initial_members(record.fitness)
-        if not self.learners.portfolio or (evolution_score := self.members.fresh_score(record)) is None:
-            return
-        lengths = [episode.length for episodes in record.rollouts.values() for episode in episodes]
-        self.split.record(
-            Outcome(
-                evolution_score=evolution_score,
-                winner_was_migrant=self.sampler.counters.winner_was_migrant,
-                gradient_score=self.learners.score(),
-                member_frames=record.member_frames,
-                rollout_length=float(np.mean(lengths)) if lengths else 0.0,
-                evolution_cost=record.member_frames * self.config.frame_cost,
-                gradient_cost=record.gradient_cost(self.config.frame_cost),
-            )
+    def _fixed_step(self, record: GenerationRecord) -> Step:
+        members = tuple(lineage.waiting for lineage in self._lineages)
+        return Step(
+            record, self._sampler.counters.steps, members, self._learners.allocate(self._config.rollouts)
         )
+
+    def _adaptive_step(self, rule: ProgressRule, record: GenerationRecord) -> Step:
+        count, frame_cost = self._learners.count, self._config.frame_cost
+        learner_frame_cost = frame_cost + self._learners.cost_per_frame()
+        self._update_shares(rule, TRIAL_FRAMES * learner_frame_cost)
+        shares = np.array([self._shares[:count].sum(), *self._shares[count:]])
+
+        frames = max(_FEWEST_FRAMES, STEP_SHARE * self.cost() / learner_frame_cost)
+        rollouts = max(self._config.rollouts, min(round(frames / self._lengths[0]), _MOST_ROLLOUTS))
+        if (self._credit <= 0).all():
+            round_cost = rollouts * self._lengths[0] * learner_frame_cost
+            self._credit += shares * (round_cost - self._credit[0]) / shares[0]
+
+        room, members = max(_MEMBER_FRAMES, STEP_SHARE * self._sampler.budget.frames), []
+        for lineage, credit, length in zip(self._lineages, self._credit[1:], self._lengths[1:], strict=True):
+            each = lineage.episodes_each * length
+            # The first generation is what the learners warm up on. An idle lane costs as much as a busy one.
+            wanted = math.inf if lineage.name == OPEN and not lineage.generation else credit
+            wanted = min(wanted / (each * frame_cost + _MEMBER_COST), room / each)
+            members.append(min(max(math.ceil(wanted), self._lanes), lineage.waiting) if wanted > 0 else 0)
+            room -= members[-1] * each
+        learners = self._learners.allocate(rollouts) if self._credit[0] > 0 else ()
+        best = max(arm.record for arm in self.arms[:count])
+        return Step(
+            record,
+            self._sampler.counters.steps,
+            tuple(members),
+            learners,
+            best,
+            rollouts * self._lengths[0] / 2,
+        )
+
+    def _update_shares(self, rule: ProgressRule, trial_cost: float) -> None:
+        count = self._learners.count
+        leads, uncertainty = rule.bounds(self.arms, trial_cost)
+        self._shares = rule.shares(leads, uncertainty, count)
+        if self.cost() < trial_cost:
+            self._shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
+        self._learners.set_shares(self._shares[:count], (leads + uncertainty)[:count])
+
+    def record(
+        self, step: Step, played: list[Result], rollouts: list[Result], finished: list[ScoredGeneration]
+    ) -> None:
+        count, learner_costs = self._learners.count, self._learners.step_costs
+        for index, (cost, score) in enumerate(zip(learner_costs, self._learners.scores(), strict=True)):
+            if index in self._learners.diverged:
+                self.arms[index] = Arm()
+            self.arms[index].cost += cost
+            if index in step.learners:
+                self.arms[index].note(score)
+        self._charge(step, 0, "learners", rollouts, float(learner_costs.sum()))
+
+        for index, (lineage, results) in enumerate(self._members.split(step, played)):
+            arm, frames = self.arms[count + index], sum(each.episode.length for each in results)
+            cost = frames * self._config.frame_cost + _MEMBER_COST * len(results) / lineage.episodes_each
+            arm.cost += cost
+            self._charge(step, 1 + index, lineage.name, results, cost)
+            for scored in finished:
+                if scored.lineage == lineage.name and lineage.summary.get("score_length"):
+                    arm.follows = bool(scored.members[scored.ranking()[0]].ancestor)
+                    # All members share their starts, so one generation's score may be luck.
+                    last = lineage.score if arm.score is None else arm.score
+                    arm.note((lineage.score + last) / 2, lineage.summary["score_length"] or 1)
+
+    def _charge(self, step: Step, entry: int, name: str, results: list[Result], cost: float) -> None:
+        step.record.costs[name] = step.record.costs.get(name, 0.0) + cost
+        self._credit[entry] -= cost
+        if results:
+            self._lengths[entry] = max(1.0, sum(each.episode.length for each in results) / len(results))
+
+    def contenders(self, within: float) -> list[bool]:
+        """For each arm, whether its record is within that share of the range from the best."""
+        best, tolerance = max(arm.record for arm in self.arms), within * score_range(self.arms)
+        return [arm.record >= best - tolerance for arm in self.arms]
+
+    def state(self) -> dict[str, Any]:
+        return {"arms": [asdict(arm) for arm in self.arms], "credit": self._credit, "lengths": self._lengths}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.arms = [Arm(**each) for each in state["arms"]]
+        self._credit, self._lengths = np.array(state["credit"], float), np.array(state["lengths"], float)

@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass
 
-from erl.hybrid.islands import Island
 from erl.hybrid.record import GenerationRecord
 
 
 @dataclass(frozen=True)
 class Step:
-    """Who plays next: some of the population's members and some rollouts of the learners, or else an island.
+    """One batch of episodes. `index` counts the steps of the run, and keys their seeds.
 
-    `index` numbers the rounds of a generation, and keys their seeds. The frames that are played earn
-    `intensity` times the full number of updates.
+    Nothing in a step depends on where the log's generations end, so evaluating never changes training.
     """
 
     record: GenerationRecord
     index: int
-    members: range = range(0)
+    members: tuple[int, ...] = ()
+    """How many members of each lineage play."""
     learners: tuple[int, ...] = ()
     """The learner that plays each rollout."""
-    intensity: float = 0.0
-    island: Island | None = None
+    learners_record: float | None = None
+    """With it, the learners get only a selection of the members' episodes. Without it, they get all."""
+    shared_frames: float = 0.0
+    """How many frames of each lineage that selection may have, until the learners play again."""

@@ -11,7 +11,7 @@ from typing import Any
 FORMAT_VERSION = 2
 
 # For each format, the modules whose `migrate` leads to it from the format before.
-_MIGRATIONS = {2: ("settings", "hybrid", "learners", "portfolio", "data", "evolution", "states")}
+_MIGRATIONS = {2: ("settings", "hybrid", "learners", "portfolio", "data", "evolution", "states", "scheduler")}
 
 
 def migrated(kind: str, tree: Any, version: int) -> Any:

@@ -49,8 +49,12 @@ def is_remembered(file: Path) -> bool:
 def _record_of(file: Path) -> Path:
     """It goes by the folder's inode, so it holds after a move, but not for a copy that comes back."""
     identity = f"{file.parent.stat().st_ino}/{file.name}/".encode(errors="replace") + file.read_bytes()
-    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(home, "erl-engine", "own-files", hashlib.sha256(identity).hexdigest())
+    return state_folder() / "own-files" / hashlib.sha256(identity).hexdigest()
+
+
+def state_folder() -> Path:
+    """Where the engine keeps what it knows of this user and this machine."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "erl-engine")
 
 
 def copy_places(run: Path, file: Path) -> tuple[Path, Path]:

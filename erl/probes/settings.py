@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,6 +12,7 @@ from erl.errors import InputError, RunError
 from erl.masking import is_secret
 from erl.probes.execution import probe_environment, probe_with_policy
 from erl.probes.findings import Findings
+from erl.probes.frame_cost import frame_milliseconds, price
 from erl.probes.traces import Tracer
 from erl.rollout.jobs import TRAIN
 from erl.settings.config import AUTO, Config
@@ -27,10 +27,7 @@ _RAW_NOTE = (
     "by itself. Scores are in the task's own unit. Give the policy raw observations, or play in "
     "policy.wrap(env)."
 )
-_SLOW_NOTE = (
-    "%s is slow (%.3g ms a step), so the run uses %s. Slightly other timings give the same settings; to be "
-    "sure of a repeat, give them, or use the run's config.toml."
-)
+_SLOW_NOTE = "%s is slow (%.3g ms a step), so the run uses %s."
 _log = logging.getLogger("erl")
 
 
@@ -77,7 +74,12 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
             f"{train.source.name} offers the action mask {findings[TRAIN].unused_mask}, which this run "
             f"cannot obey. To use it, {remedy}. To ignore it, add --action-mask none."
         )
-    settings = settings_for(findings, tasks)
+    frame_cost = config.frame_cost
+    if "frame_cost" not in config.model_fields_set:
+        step_ms = findings[TRAIN].step_ms if TRAIN in findings else 0.0
+        if step_ms or train.is_standard:
+            frame_cost = price(train, frame_milliseconds(train.with_settings(config), config, step_ms)[0])
+    settings = settings_for(findings, tasks, frame_cost) | {"frame_cost": frame_cost}
     has_play_modes = any(not tasks[name].lanes for name in findings)
     if has_play_modes and not is_given and settings["play"] not in PERSISTENT_MODES:
         settings["recheck_play"] = True
@@ -93,7 +95,7 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
     if slow := [
         f"--{name.replace('_', '-')} {settings[name]:g}"
         for name in ("frame_cost", "evaluation_share", "test_episodes")
-        if name in settings
+        if name in settings and TRAIN in findings and frame_cost >= SLOW_FRAME_COST
     ]:
         _log.warning(_SLOW_NOTE, train.source.name, findings[TRAIN].step_ms, " ".join(slow))
     return settings
@@ -113,7 +115,9 @@ def recheck_play_mode(tracer: Tracer, timeout: float, in_child: bool) -> str:
     return task.play
 
 
-def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:
+def settings_for(
+    findings: Mapping[str, Findings], tasks: Mapping[str, Task], frame_cost: float = 0
+) -> dict[str, Any]:
     """The settings that differ from the defaults. All tasks get the most cautious mode that any needs."""
     settings: dict[str, Any] = {"play": most_cautious(found.play for found in findings.values())}
     lengths = [
@@ -128,9 +132,11 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
     unknown = [name for name, task in tasks.items() if not task.reusable]
     if unknown and all(name in findings and _is_worth_reusing(findings[name]) for name in unknown):
         settings["reuse_envs"] = True
-    if TRAIN in findings and findings[TRAIN].step_ms >= SLOW_FRAME_COST:
-        # One value for each power of ten, so that the noise of a timing hardly ever changes a run.
-        settings["frame_cost"] = 5.0 * 10 ** math.floor(math.log10(findings[TRAIN].step_ms / SLOW_FRAME_COST))
+    if (
+        TRAIN in findings
+        and min(findings[TRAIN].step_ms * 2, frame_cost or findings[TRAIN].step_ms) >= SLOW_FRAME_COST
+    ):
+        settings["frame_cost"] = frame_cost or price(tasks[TRAIN], findings[TRAIN].step_ms)
         cap = findings[TRAIN].truncates_at or (
             settings.get("endless_cap", DEFAULT_STEP_CAP)
             if tasks[TRAIN].cap_is_guessed

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from erl import storage
-from erl.rollout.jobs import TRAIN, Episode, Job, Monitor, Runner, Steps
+from erl.rollout.jobs import TRAIN, Episode, Job, Monitor, Runner, episode_from_tree, episode_tree
 
 # Progress is reported step by step once a generation has taken this long.
 _QUIET_SECONDS = 5
@@ -98,10 +98,7 @@ class InterruptibleRunner:
             return
         with self._lock:
             episodes = self._stored | self._played
-        trees = {
-            key: vars(each) | {"steps": each.steps and vars(each.steps)} for key, each in episodes.items()
-        }
-        storage.save(self._file, "episodes", trees)
+        storage.save(self._file, "episodes", {key: episode_tree(each) for key, each in episodes.items()})
 
     def close(self) -> None:
         self._runner.close()
@@ -112,10 +109,7 @@ def _read(file: Path) -> dict[str, Episode]:
         trees = storage.load(file, "episodes")
     except storage.DamagedFile:
         return {}  # they are played again
-    return {
-        key: Episode(**tree | {"steps": tree["steps"] and Steps(**tree["steps"])})
-        for key, tree in trees.items()
-    }
+    return {key: episode_from_tree(tree) for key, tree in trees.items()}
 
 
 def _key(job: Job) -> str:

@@ -6,7 +6,7 @@ again, and makes a resumed run exact.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -66,6 +66,16 @@ class Episode:
     search_steps: int = 0
     earned: float = 0.0
     crash: Steps | None = None
+
+
+def episode_tree(episode: Episode) -> dict[str, Any]:
+    """An episode as a file can hold it."""
+    return {name: vars(value) if isinstance(value, Steps) else value for name, value in vars(episode).items()}
+
+
+def episode_from_tree(tree: dict[str, Any]) -> Episode:
+    steps: dict[str, Any] = {name: Steps(**tree[name]) for name in ("steps", "crash") if tree.get(name)}
+    return Episode(**tree | steps)
 
 
 def was_avoidable(episode: Episode, other: Episode) -> bool:

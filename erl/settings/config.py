@@ -168,13 +168,16 @@ class Config(BaseModel):
     )
 
     population: Whole = _population(10, "N", "Members; 0 is pure policy gradient.", _ANY, ge=0, le=10_000)
+    protected: Annotated[Annotated[int, Field(ge=0)] | Auto, BeforeValidator(quantities.count)] = _population(
+        AUTO, "N", "Members in a lineage that takes no migrants. auto: most, beside learners."
+    )
     boltzmann_share: Share = _population(0.2, "X", "Share of Boltzmann members at the start.")
     elite_share: Share = _population(0.2, "X", "Share carried over unchanged; at least one member.", _BRED)
     fitness_episodes: Whole = _population(
         1, "N", "Episodes averaged for a fitness.", _FUNCTION, ge=1, le=1000
     )
-    founders: Literal["auto", "plain", "linear"] = _population(
-        AUTO, "KIND", "First members: plain or linear. auto: linear for Box actions, no learners."
+    founders: Literal["auto", "plain", "linear", "mixed"] = _population(
+        AUTO, "KIND", "First members: plain, linear, or mixed (linear if protected). auto: by the actions."
     )
     evolution: Named = _population(
         "genetic", "SPEC", "genetic, cem, es, map-elites, or your own class.", _CODE | _SPEC | _FUNCTION
@@ -198,7 +201,7 @@ class Config(BaseModel):
     islands: Annotated[tuple[str, ...], BeforeValidator(_specs_or_none)] = _population(
         (AUTO,),
         "SPEC",
-        "Evolutions that take no migrants and compete with the learners; or none. auto: es and genetic.",
+        "Further strategies that take no migrants; or none. auto: a linear es.",
         _CODE | _SPEC,
         max_length=16,
     )
@@ -218,19 +221,23 @@ class Config(BaseModel):
         _CODE | _SPEC,
         max_length=256,
     )
-    rollouts: Whole = _learners(3, "N", "Learner episodes per round.", ge=1, le=10_000)
+    rollouts: Whole = _learners(
+        3, "N", "Learner episodes per step; with adaptive shares, the fewest.", ge=1, le=10_000
+    )
     allocator: Named = _learners(
-        "ucb",
+        AUTO,
         "SPEC",
-        "Shares rollouts and updates among learners: ucb, uniform, or your own class.",
+        "Among learners: progress, ucb, uniform, or your own class. auto: progress, or ucb if fixed.",
         _CODE | _SPEC,
     )
-    split: str = _learners("adaptive", "SPEC", "Shares compute with evolution: adaptive, fixed.", _SPEC)
+    split: str = _learners(
+        "adaptive", "SPEC", "Shares the work by progress (adaptive), or as the papers do (fixed).", _SPEC
+    )
     updates_per_frame: float = _learners(
-        0.4, "X", "Summed over the learners. The adaptive split may take fewer.", ge=0, le=1000
+        0.4, "X", "Summed over the learners. More on a dear simulator, fewer on a cheap one.", ge=0, le=1000
     )
     frame_cost: float = _learners(
-        0.1, "MS", "Milliseconds assumed for a frame. Raised for a slow simulator.", _PROBED, gt=0
+        0.1, "MS", "Milliseconds that a frame takes. Measured when the run starts.", _PROBED, gt=0
     )
     overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
     kernel: Literal["auto", "compiled", "torch"] = _learners(

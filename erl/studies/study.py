@@ -20,6 +20,8 @@ DEFAULT_OUT = "studies/study"
 
 # Whole runs go side by side, which uses the cores better than workers within each would.
 _RUN_DEFAULTS = {"workers": 0, "threads": 1}
+# An operator can show only in the frames that its children play. With these, that is most of them.
+_OPERATOR_DEFAULTS = {"split": "fixed", "population": 20, "elite_share": 0.1, "rollouts": 1}
 
 
 @dataclass(frozen=True)
@@ -145,8 +147,14 @@ class Study:
             config = config.replace(eval_every=GROWING)
         if config.founders == AUTO and not objective:
             # Left to itself, a variant without learners would start from another first population.
-            config = config.replace(founders="plain")
+            config = config.replace(founders="mixed")
+        if self._compares_operators() and not objective and config.learners and "split" not in config.model_fields_set:
+            open_settings = _OPERATOR_DEFAULTS.keys() - config.model_fields_set
+            config = config.replace(**{name: _OPERATOR_DEFAULTS[name] for name in open_settings})
         return PlannedRun(variant, env, folder, config, frozenset(settings))
+
+    def _compares_operators(self) -> bool:
+        return any({"selection", "mutation", "crossover"} & each.keys() for each in self.variants.values())
 
     def _locate(self, file: Path) -> Path:
         return (file if file.is_file() or not (self.home / file).is_file() else self.home / file).resolve()

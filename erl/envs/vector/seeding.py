@@ -19,7 +19,7 @@ _STEPS, _MASK_TRIALS = 12, 4
 
 def find_traits(task: Task, simulator: Simulator) -> VectorTraits:
     """An error in an ordinary reset or step is raised. One in another way of seeding rules that way out."""
-    lanes, is_batched = VectorLanes(task, simulator), not has_separate_envs(simulator.env)
+    lanes = VectorLanes(task, simulator)
 
     def play(seeding: str, seeds: list[int]) -> np.ndarray:
         simulator.traits = replace(simulator.traits, seeding=seeding)
@@ -42,7 +42,7 @@ def find_traits(task: Task, simulator: Simulator) -> VectorTraits:
             seeding, takes_mask = EACH_LANE, takes_mask and _holds(lambda: _seeds_masked_resets(lanes))
         else:
             seeding = ALL_LANES
-    return VectorTraits(seeding, takes_mask, is_batched)
+    return VectorTraits(seeding, takes_mask)
 
 
 def _holds(check: Callable[[], bool]) -> bool:

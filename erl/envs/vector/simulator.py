@@ -25,8 +25,6 @@ class VectorTraits:
 
     seeding: str = UNSEEDED
     takes_reset_mask: bool = False
-    # It steps all lanes in one computation, and not an ordinary environment for each.
-    is_batched: bool = False
     keywords: dict[str, Any] = field(default_factory=dict)
 
 

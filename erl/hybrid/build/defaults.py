@@ -22,13 +22,8 @@ DISCRETE_LEARNERS = (
     # Holding a random choice for some steps finds rewards that dithering never reaches.
     f"{_DQN},{_QUICK},gamma=0.99,n_step=8,epsilon=0.2,correlation=0.9",
 )
-# The islands do the searching, so the population can be small and the best learner can have the most.
-FOCUSED: dict[str, Any] = {
-    "population": 6,
-    "rollouts": 2,
-    "split": "adaptive,start=0.92,low=0.8,high=0.95",
-    "allocator": "ucb,exploration=0.2,floor=0.1,stall=0.5",
-}
+# Protected members do the searching, so the lineage that takes migrants can be small.
+FOCUSED: dict[str, Any] = {"population": 6, "rollouts": 2}
 # Listed states are quickly fitted. What is hard is to tell close values apart under chance, which
 # takes unbiased one-step targets, small steps and many validation episodes.
 LISTED_STATES: dict[str, Any] = {
@@ -73,21 +68,14 @@ MODULE_LEARNERS = {
     (False, True): (_MODULE_SAC, _MEMORY_PPO),
 }
 _MOST_MODULE_FRAME_COST = 1.5
-_MOST_MEMBERS, _LEAST_LANE_FRAME_COST = 4096, 0.002
+_MOST_MEMBERS = 4096
 # A frame holds a decision for each pixel, so an episode is a large batch, and its return is a steady mean.
-_FOR_MAPS = {name: FOCUSED[name] for name in ("rollouts", "split")}
-_FOR_MAPS |= {"hidden": (16, 16, 16), "population": 3, "boltzmann_share": 0.0}
+_FOR_MAPS = {"rollouts": 2, "hidden": (16, 16, 16), "population": 3, "boltzmann_share": 0.0}
 
 
 def module_frame_cost(network: Any) -> float:
     """Milliseconds for a frame and a module's action. It stays below what makes a simulator slow."""
     return round(min(0.3 + 2 * costs.TORCH.of_sample(network.products), _MOST_MODULE_FRAME_COST), 2)
-
-
-def lane_frame_cost(task: Task, single: float) -> float:
-    """Milliseconds for a frame. A batched step is taken to cost what a `single` environment's step does."""
-    is_batched = task.source.vector and task.source.vector.is_batched
-    return max(round(single / task.lanes, 4), _LEAST_LANE_FRAME_COST) if is_batched else single
 
 
 def _module_defaults(task: Task, config: Config) -> dict[str, Any]:

@@ -10,9 +10,9 @@ from erl.evolution.breeders import make_breeding, with_breeder_defaults
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.build.behaviour import make_behaviour
 from erl.hybrid.build.checks import build, require_room
-from erl.hybrid.build.defaults import defaults_for, lane_frame_cost, module_frame_cost
-from erl.hybrid.build.islands import make_islands, settled_islands
+from erl.hybrid.build.defaults import defaults_for, module_frame_cost
 from erl.hybrid.build.kernel import resolve_kernel
+from erl.hybrid.build.lineages import make_lineages
 from erl.hybrid.build.networks import (
     initial_policy,
     make_network,
@@ -20,12 +20,12 @@ from erl.hybrid.build.networks import (
     resolve_network,
     with_network,
 )
-from erl.hybrid.build.population import make_population
 from erl.hybrid.build.portfolio import make_portfolio
+from erl.hybrid.build.pricing import defaults_for_price
 from erl.hybrid.build.tasks import open_tasks, provenance
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import Evaluator
-from erl.hybrid.split import SPLITS
+from erl.hybrid.progress import ProgressRule
 from erl.policies.kinds import recipe_of
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.probes.settings import ProbeFunction, probe_and_log, probed_settings
@@ -36,6 +36,7 @@ from erl.settings.config import AUTO, Config
 from populations.networks.acting import Actor
 from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
+from populations.strategies.genetic import Genetic
 
 
 def assemble(
@@ -72,26 +73,23 @@ def assemble(
         "frame_stack": wrapper_config.frame_stack,
     }
     seeds = Seeds(config.seed)
-    breeding = make_breeding(config)
+    breeder = make_breeding(config).breeder
     first = fitted(start, task)[0] if start else None
     if first and isinstance(first.network, Mlp) and not first.network.hidden:
-        first = first if breeding.breeder.linear and not config.learners else _widened(first, config, seeds)
+        first = first if breeder.linear and not config.learners else _widened(first, config, seeds)
     network = first.network if first else make_network(config, task)
     require_acting_device(config, network)
     require_room(config, network.layout.size)
     config = config.replace(kernel=resolve_kernel(config, network), **probed_settings(config, tasks, probe))
-    if recipe_of(network) and "frame_cost" not in config.model_fields_set:
-        config = config.replace(frame_cost=module_frame_cost(network))
-    elif task.lanes and "frame_cost" not in config.model_fields_set:
-        config = config.replace(frame_cost=lane_frame_cost(task, config.frame_cost))
-    config = config.replace(islands=settled_islands(config, task))
+    config = config.replace(**defaults_for_price(config, task, given, isinstance(breeder, Genetic)))
+    if recipe_of(network) and "frame_cost" not in given:
+        config = config.replace(frame_cost=max(config.frame_cost, module_frame_cost(network)))
+    rule, breeding = _rule(config, settled), make_breeding(config)
     tasks = {name: each.with_settings(config) for name, each in tasks.items()}
     task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
     behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, settled)
-    population = make_population(config, breeding, behaviour, task, network, seeds, first, settled)
-    islands = make_islands(config, task, network, seeds, settled) if config.islands else None
-    split = build("split", config.split, SPLITS, settled)
+    lineages = make_lineages(config, breeding, behaviour, task, network, seeds, first, settled)
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
         first.scaling if first else None,
@@ -112,19 +110,28 @@ def assemble(
         tasks,
         seeds,
         normaliser,
-        population,
+        lineages,
         portfolio,
-        split,
+        rule,
         evaluator,
         EvaluationSchedule(
             config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations
         ),
         FrameBudget(config.frames, plays_ahead=task.plays_in_c or bool(task.lanes)),
         BestAction(task),
-        breeding.needs_states,
-        behaviour,
-        islands,
     )
+
+
+def _rule(config: Config, settled: dict[str, Any]) -> ProgressRule | None:
+    """None for fixed shares. Without learners there is nothing to share out."""
+    rule: ProgressRule | None = build(
+        "split", config.split, {"adaptive": ProgressRule, "fixed": lambda: None}, settled
+    )
+    if rule is None and config.allocator == "progress":
+        raise InputError(
+            "The allocator progress needs --split adaptive. With fixed shares, use ucb or uniform."
+        )
+    return rule if config.learners else None
 
 
 def _inherit_shape(config: Config, start: Policy, hidden_was_given: bool) -> Config:

@@ -35,12 +35,8 @@ def make_population(
     seeds: Seeds,
     start: Actor | None,
     settled: dict[str, Any],
-) -> Population | None:
-    settled |= breeding.resolved_specs
+) -> Population:
     size, breeder = config.population, breeding.breeder
-    if not size:
-        return None
-
     normaliser = None
     if breeder.linear:
         network = _linear(network, start)
@@ -61,14 +57,13 @@ def make_population(
     # Every other strategy works on one matrix of weights, so it has one species.
     boltzmann_count = int(config.boltzmann_share * size + 0.5) if isinstance(breeder, Genetic) else 0
     plain, boltzmann = Species(NETWORK, network), boltzmann_species(task.observations, network)
-    settled["founders"] = kind = _initial_network_kind(config, network)
     initial_members: list[tuple[GenomeType, np.ndarray]] = []
     for index, species in enumerate([plain] * (size - boltzmann_count) + [boltzmann] * boltzmann_count):
         rng = seeds.rng("founder", index)
         genome = species.convert_from(plain, start.weights) if start else species.initial(rng)
         if breeder.linear and not start:
             genome = np.zeros_like(genome)
-        elif kind == "linear" and not start and isinstance(species.network, Mlp):
+        elif config.founders == "linear" and not start and isinstance(species.network, Mlp):
             species.network.linearise(genome, rng)
         initial_members.append((species, genome))
     if not boltzmann_count:
@@ -99,7 +94,7 @@ def _linear(network: Network, start: Actor | None) -> Mlp:
     return replace(network, hidden=())
 
 
-def _initial_network_kind(config: Config, network: Network) -> str:
+def resolve_founders(config: Config, network: Network) -> str:
     if config.founders == "linear" and not isinstance(network, Mlp):
         raise InputError(
             "Linear founders need vector observations and the plain network. Use --founders plain."
@@ -107,4 +102,6 @@ def _initial_network_kind(config: Config, network: Network) -> str:
     if config.founders != AUTO:
         return config.founders
     # Linear initial members find gaits sooner, but their wild episodes make poor data for learners.
-    return "plain" if config.learners or network.head.discrete or not isinstance(network, Mlp) else "linear"
+    if network.head.discrete or not isinstance(network, Mlp):
+        return "plain"
+    return "linear" if not config.learners else "mixed" if config.protected else "plain"

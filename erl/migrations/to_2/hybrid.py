@@ -21,7 +21,6 @@ def migrate(kind: str, tree: Any) -> Any:
                 "cap": {},
                 "play": tree["settings"]["play"],
             }
-            tree["engine"] = _with_scheduler_names(tree["engine"])
     return _with_samples(tree)
 
 
@@ -30,17 +29,6 @@ def _settings(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     kept = {name: value for name, value in stored.items() if name != "replace_limits"}
     return {"observation_offsets": [], "recheck_play": False} | kept
-
-
-def _with_scheduler_names(engine: dict[str, Any]) -> dict[str, Any]:
-    if "levels" in engine["split"]:
-        engine["split"]["scores"] = engine["split"].pop("levels")
-    if islands := engine.get("islands"):
-        names = {"follows_slope": "follows_gradient", "price": "last_cost", "level": "score"}
-        contest = islands.pop("contest")
-        arms = [{names.get(key, key): value for key, value in side.items()} for side in contest["sides"]]
-        islands["scheduler"] = {"arms": arms, "chance": contest["chance"]}
-    return engine
 
 
 def _with_samples(tree: Any) -> Any:

@@ -1,0 +1,57 @@
+"""Defaults that follow from the price of a frame. Cheap frames buy members, and dear ones buy updates."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+from erl.envs.task import SLOW_FRAME_COST, Task
+from erl.policies.recipes import PLAIN
+from erl.settings.config import AUTO, Config
+from erl.settings.specs import parse_spec
+
+# The defaults are made for frames of so many milliseconds, as Gymnasium's own tasks have.
+_CHEAPEST_USUAL, _DEAREST_USUAL = 1 / 64, 1 / 4
+_LEAST_EFFORT, _MOST_EFFORT = 1 / 4, 8
+_PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
+# It follows a smooth slope further than mutation does.
+_ISLAND = "es,linear=true"
+
+
+def effort(frame_cost: float) -> float:
+    """How many times the usual updates a frame is worth."""
+    usual = min(max(frame_cost, _CHEAPEST_USUAL), _DEAREST_USUAL)
+    return min(max(math.sqrt(frame_cost / usual), _LEAST_EFFORT), _MOST_EFFORT)
+
+
+def defaults_for_price(
+    config: Config, task: Task, given: Collection[str], is_genetic: bool
+) -> dict[str, Any]:
+    """`given` are the settings that the user or a preset named."""
+    is_adaptive = bool(config.learners) and parse_spec(config.split).name != "fixed"
+    members = round(_PROTECTED_MEMBERS / min(effort(config.frame_cost), 1))
+    defaults: dict[str, Any] = {}
+    if config.allocator == AUTO:
+        defaults["allocator"] = "progress" if is_adaptive else "ucb"
+    if is_adaptive and "updates_per_frame" not in given:
+        defaults["updates_per_frame"] = config.updates_per_frame * effort(config.frame_cost)
+    if members > _PROTECTED_MEMBERS:
+        sizes = {"island_size"} | (set() if config.learners else {"population"})
+        defaults |= {name: max(members, getattr(config, name)) for name in sizes if name not in given}
+
+    # Searching afresh needs vectors to search on and frames to spare, and would waste a given start.
+    codec = task.observations
+    has_vectors = config.network == PLAIN and codec.network_kind == "mlp" and not codec.is_state
+    has_time = config.frame_cost < SLOW_FRAME_COST and not config.init_policy
+    searches = is_adaptive and config.population > 0 and has_vectors and has_time
+    if config.islands == (AUTO,):
+        defaults["islands"] = (_ISLAND,) * searches
+    if config.protected == AUTO:
+        defaults["protected"] = 0
+        if searches and is_genetic and "population" not in given and not task.lanes:
+            defaults |= {"protected": members, "population": config.population + members}
+        elif searches and is_genetic and not {"migrants", "elite_share"} & {*given}:
+            rest = config.population - max(_OPEN_MEMBERS, config.population // 4)
+            defaults["protected"] = rest if rest >= _FEWEST_PROTECTED else 0
+    if defaults.get("protected", config.protected) and "mutation" not in given:
+        defaults["mutation"] = "ssne,bias_noise=0.1"  # biases start at 0, and no migrant brings others
+    return defaults
