@@ -23,7 +23,6 @@ NAMES = (
     "modules",
     "data",
     "planning",
-    "contest",
     "suite",
     "long_runs",
     "presets",

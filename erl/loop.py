@@ -29,7 +29,7 @@ class Loop(ABC):
     """A run, one generation at a time. Equal configs give equal rows and files, whatever the limit."""
 
     config: Config
-    """With every default settled and spelt out, so that it reruns the run."""
+    """With every default resolved and spelt out, so that it reruns the run."""
     columns: dict[str, list[str]]
     """By log. Each begins with generation and frames. The last log is progress, which also has test_return
     (held out, and higher is better), test_std, and seconds and frames_per_second for the session to fill."""
@@ -52,7 +52,7 @@ class Loop(ABC):
     @property
     def is_in_outage(self) -> bool:
         """Whether all of the last generation was faulty. No checkpoint is then written, so that a run that
-        is mended and resumed loses nothing to those generations.
+        is fixed and resumed loses nothing to those generations.
         """
         return False
 
@@ -74,7 +74,7 @@ class Loop(ABC):
     def save(self, folder: Path, is_last: bool) -> None:
         """Make the folder hold the results so far. policy.safetensors has an `info` with the test score.
 
-        What is dear to write, or to sync, may wait for the session's last save.
+        What is slow to write, or to sync, may wait for the session's last save.
         """
 
     @abstractmethod

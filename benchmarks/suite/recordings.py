@@ -4,11 +4,11 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
+from erl.hybrid.island_scheduler import island_length, island_score
 
 from benchmarks.suite.tasks import TASKS
 from benchmarks.timed import timed_run
 from erl.hybrid.engine import Engine
-from erl.hybrid.island_scheduler import island_length, island_score
 
 # Each side's settings, and its share of a task's seconds.
 SIDES: dict[str, tuple[dict[str, Any], float]] = {

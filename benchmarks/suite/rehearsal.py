@@ -5,9 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from erl.hybrid.island_scheduler import IslandScheduler
 
 from benchmarks.suite.recordings import SIDES
-from erl.hybrid.island_scheduler import IslandScheduler
 
 Recording = dict[str, Any]
 

@@ -147,7 +147,7 @@ def pictures_in(table: Table, names: list[str], shape: tuple[int, ...]) -> np.nd
     if len(names) != math.prod(shape):
         raise InputError(
             f"Pictures of the shape {list(shape)} take {math.prod(shape)} columns, and {table.source} has "
-            f"{len(names)}. Mend the shape, or name the other columns with ignore=."
+            f"{len(names)}. Fix the shape, or name the other columns with ignore=."
         )
     return np.stack([table.numbers(name) for name in names], axis=1).reshape(-1, *shape)
 

@@ -150,7 +150,7 @@ class FunctionLoop(Loop):
         if counters.faulty_generations >= FAULTY_GENERATIONS:
             raise RunError(
                 f"The objective {name} gave NaN or infinity for every member of {FAULTY_GENERATIONS} "
-                "generations in a row. Mend it, then resume."
+                "generations in a row. Fix it, then resume."
             )
 
     def _favourite(self) -> list[Candidate]:
@@ -189,7 +189,7 @@ class FunctionLoop(Loop):
         elif is_last:
             raise RunError(
                 f"The run has no test score, because the objective {self._objective.name} gave NaN or "
-                "infinity. Mend it, then resume."
+                "infinity. Fix it, then resume."
             )
 
     def _safest(self, winner: Candidate, candidates: list[Candidate]) -> Candidate:

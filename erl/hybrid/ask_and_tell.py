@@ -57,11 +57,11 @@ class PolicyPhenotypes:
 
     def saved_archive(self, archive: dict[str, Any], frames: int) -> SavedArchive:
         template = policy_tree(self.members(frames)[0])
-        return SavedArchive({"archive": archive, "policy": template}, self._evaluator.recipe)
+        return SavedArchive({"archive": archive, "policy": template}, self._evaluator.factory)
 
     def state(self, best: Policy | None) -> dict[str, Any]:
         return {"best": best and policy_tree(best), "normaliser": self._normaliser.state()}
 
     def restore(self, state: dict[str, Any]) -> Policy | None:
         self._normaliser.restore(state["normaliser"])
-        return state["best"] and policy_from_tree(state["best"], self._evaluator.recipe)
+        return state["best"] and policy_from_tree(state["best"], self._evaluator.factory)

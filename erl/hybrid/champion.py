@@ -68,7 +68,7 @@ class ChampionKeeper:
         if budget is None:
             return
         candidates = [*self.candidates(record, last), *self.best_action.take(self.members.normaliser.scaling)]
-        evaluator.is_wary, evaluator.step_cap = bool(sampler.counters.faults), step_cap.steps
+        evaluator.training_had_faults, evaluator.step_cap = bool(sampler.counters.faults), step_cap.steps
         evaluator.longest = step_cap.longest_test(last)
         evaluator.fallbacks = self.members.fallbacks(record)
         before = evaluator.frames

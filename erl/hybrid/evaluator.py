@@ -13,15 +13,15 @@ from erl.champion.racing import Candidate, race, safest
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.policies.kinds import require_same_frozen
+from erl.policies.module_factory import ModuleFactory
 from erl.policies.policy import Policy, fitted, parts_of, policy_from_tree, policy_tree
-from erl.policies.recipes import Recipe
 from erl.rollout.jobs import TEST, TRAIN, Episode, Job, Runner
 from erl.rollout.step_caps import play_to_completion
 from erl.seeds import Seeds
 from populations.networks.acting import Actor
 
 KEPT_CHAMPIONS = 3
-_REIGNING = "champion"
+_PRESENT_CHAMPION = "champion"
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def tested(episodes: Sequence[Episode]) -> dict[str, Any]:
     return summary(counted) | {"info": summary(sound)["info"]} | faults
 
 
-def _defending(champion: Policy) -> Candidate:
-    return Candidate(_REIGNING, "", parts_of(champion)[0])
+def _as_candidate(champion: Policy) -> Candidate:
+    return Candidate(_PRESENT_CHAMPION, "", parts_of(champion)[0])
 
 
 class Evaluator:
@@ -69,9 +69,9 @@ class Evaluator:
         validation_episodes: int,
         test_episodes: int,
         info: dict[str, Any],
-        recipe: Recipe | None = None,
+        factory: ModuleFactory | None = None,
     ) -> None:
-        self.recipe = recipe
+        self.factory = factory
         self._tasks, self._seeds, self._most, self._info = tasks, seeds, validation_episodes, info
         self._test_seeds = [seeds.episode("test", index) for index in range(test_episodes)]
         self._tests = self._test_seeds
@@ -86,7 +86,7 @@ class Evaluator:
         self.idle_steps = 0
         self._last_fault = ""
         # Whether training has met a fault, so that a winner must show that it causes none.
-        self.is_wary = False
+        self.training_had_faults = False
         # Other members, best first. One of them becomes the champion if all candidates cause faults and it
         # does not.
         self.fallbacks: Sequence[Candidate] = ()
@@ -104,29 +104,31 @@ class Evaluator:
         budget: tuple[float, int] | None = None,
         most_tests: int | None = None,
     ) -> Evaluation | None:
-        """Race the candidates and the reigning champion. None if no policy has ever played soundly.
+        """Race the candidates and the present champion. None if no policy has ever played soundly.
 
         If `most_tests` cuts the test short, the race is brief too.
         """
         self._tests, self.idle_steps = self._test_seeds[:most_tests], 0
-        reigning = [_defending(policy) for policy in self.champions[-1:]]
-        if not reigning and self.incumbent is not None:
-            reigning = [Candidate("the initial policy", "initial policy", self.incumbent)]
-        entrants = [*reigning, *candidates]
-        if self._is_brief() and not reigning:
+        incumbents = [_as_candidate(policy) for policy in self.champions[-1:]]
+        if not incumbents and self.incumbent is not None:
+            incumbents = [Candidate("the initial policy", "initial policy", self.incumbent)]
+        entrants = [*incumbents, *candidates]
+        if self._is_brief() and not incumbents:
             budget = (0, 1)  # untrained policies are not worth a race
         if budget:
             best, *others = sorted(
                 candidates, key=lambda each: -np.nan_to_num(each.training_return, nan=-np.inf)
             )
-            entrants = [best, *reigning, *others]
+            entrants = [best, *incumbents, *others]
         winner, means = self._race(runner, entrants, allowance, budget, () if budget else self.fallbacks)
         self.count += 1
-        if winner and winner.name != _REIGNING:
+        if winner and winner.name != _PRESENT_CHAMPION:
             self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
         elif self.champions and self._needs_test(info := self.champions[-1].info):
             again = copy.copy(self.champions[-1])  # with its spread and its search
-            again.info = self._test(runner, "the champion", reigning[0].actor, info["origin"], info["frames"])
+            again.info = self._test(
+                runner, "the champion", incumbents[0].actor, info["origin"], info["frames"]
+            )
             self.champions = [*self.champions[:-1], again]
         if not self.champions:
             return None
@@ -159,10 +161,10 @@ class Evaluator:
         if parts_of(self.champions[-1])[0].network.portable:
             self.portable_champion = self.champions[-1]
             return
-        reigning = [_defending(self.portable_champion)] if self.portable_champion else []
+        incumbents = [_as_candidate(self.portable_champion)] if self.portable_champion else []
         networks = [each for each in candidates if each.actor.network.portable]
-        winner = self._race(runner, [*reigning, *networks], allowance)[0]
-        if winner and winner.name != _REIGNING:
+        winner = self._race(runner, [*incumbents, *networks], allowance)[0]
+        if winner and winner.name != _PRESENT_CHAMPION:
             self.portable_champion = self._tested(runner, winner, frames)
 
     def _play(self, runner: Runner, jobs: list[Job]) -> list[Episode]:
@@ -208,7 +210,7 @@ class Evaluator:
         before = self.frames
         width = self._tasks[TRAIN].lanes
         winner, means = race(candidates, play, self._most, allowance, budget, self._is_brief(), width)
-        if winner and (self.is_wary or self.faults):
+        if winner and (self.training_had_faults or self.faults):
             others = sorted(candidates, key=lambda each: -np.nan_to_num(means[each.name], nan=-np.inf))
             ranked = [winner, *(each for each in others if each is not winner), *fallbacks]
             paid = (
@@ -274,7 +276,7 @@ class Evaluator:
         """A finished run has a champion with a test score."""
         if not self.champions or not math.isfinite(self.champions[-1].info["test_return"]):
             cause = self._last_fault or "an episode held NaN or infinity"
-            raise RunError(f"The run has no test score, because {cause}. Mend the environment, then resume.")
+            raise RunError(f"The run has no test score, because {cause}. Fix the environment, then resume.")
 
     def state(self) -> dict[str, Any]:
         champions = [policy_tree(policy) for policy in self.champions]
@@ -283,8 +285,8 @@ class Evaluator:
         return {"champions": champions, "graph": portable, **counts}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.champions = [policy_from_tree(tree, self.recipe) for tree in state["champions"]]
-        if self.champions and self.recipe and self.incumbent is None:  # an initial policy brings its own
+        self.champions = [policy_from_tree(tree, self.factory) for tree in state["champions"]]
+        if self.champions and self.factory and self.incumbent is None:  # an initial policy brings its own
             require_same_frozen(parts_of(self.champions[0])[0].network, state["champions"][0]["network"])
         self.portable_champion = state["graph"] and policy_from_tree(state["graph"])
         for champion in filter(None, [*self.champions, self.portable_champion]):

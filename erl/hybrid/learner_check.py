@@ -70,7 +70,7 @@ def _train_briefly(engine: Engine, name: str) -> None:
             try:
                 engine.generation(runner)
             except RunError as error:
-                raise InputError(str(error).removesuffix(" Mend it, then resume.")) from error
+                raise InputError(str(error).removesuffix(" Fix it, then resume.")) from error
             if portfolio.resets[0]:
                 raise InputError(
                     f"{name} made a weight NaN or infinite. Look at its losses and its step size."

@@ -135,7 +135,7 @@ class Learners:
             streams = partial(self.sampler.seeds.rng, purpose, step.index)
             record.measurements |= updates(self.normaliser.scaling, streams)
         except LearnerFault as fault:
-            raise RunError(f"{fault} Mend it, then resume.") from fault
+            raise RunError(f"{fault} Fix it, then resume.") from fault
         for learner in np.flatnonzero(portfolio.resets > resets).tolist():
             name = portfolio.learners[learner].name
             self.diverged.append(learner)

@@ -49,7 +49,7 @@ class RewardOutliers:
         return [(episode, whole) for episode, (_, whole) in zip(episodes, results, strict=True)]
 
     def _are_all_ordinary(self, rewards: list[np.ndarray]) -> bool:
-        """The usual case, settled for a whole batch at once."""
+        """The usual case, checked for a whole batch at once."""
         sizes = np.abs(np.concatenate([*rewards, [0.0]]))
         if (peak := float(sizes.max())) > _FACTOR * self._largest:
             return False

@@ -100,7 +100,7 @@ class StoredCode:
         return file is not None and self.copy_of(file) is not None
 
     def find(self, reference: str, as_it_was: bool = False) -> str:
-        """A reference that may be imported. The original comes first, so that a mended file runs.
+        """A reference that may be imported. The original comes first, so that a fixed file runs.
 
         With `as_it_was`, the run's copy stands in for an original that has been edited.
         """

@@ -81,7 +81,7 @@ def load_object(reference: str) -> Any:
     try:
         module = import_module(source) if path is None else _import_file(path.resolve())
     except (Exception, SystemExit) as error:
-        remedy = "Mend or install it."
+        remedy = "Fix or install it."
         if "relative import" in str(error):
             remedy = (
                 f"A file in a package is named as package.module:{name}, from the folder above the package."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from erl.envs.graphs import GraphCodec
 from erl.envs.spaces import ObservationCodec
 from erl.errors import InputError
-from erl.policies.recipes import Recipe
+from erl.policies.module_factory import ModuleFactory
 from populations.networks.graph import GraphNetwork
 from populations.networks.mlp import Mlp
 from populations.networks.protocol import ActionHead, Network
@@ -33,10 +33,12 @@ def _graph(description: dict[str, Any], observations: GraphCodec, head: ActionHe
     )
 
 
-def module_network(recipe: Recipe, observations: ObservationCodec, head: ActionHead) -> "ModuleNetwork":
+def module_network(
+    factory: ModuleFactory, observations: ObservationCodec, head: ActionHead
+) -> "ModuleNetwork":
     from portfolio.modules.network import ModuleNetwork
 
-    return tried(ModuleNetwork(recipe, json.dumps(observations.leaves), head))
+    return tried(ModuleNetwork(factory, json.dumps(observations.leaves), head))
 
 
 def tried(network: "ModuleNetwork") -> "ModuleNetwork":
@@ -47,13 +49,13 @@ def tried(network: "ModuleNetwork") -> "ModuleNetwork":
     return network
 
 
-def recipe_of(network: Network) -> Recipe | None:
+def factory_of(network: Network) -> ModuleFactory | None:
     return getattr(network, "maker", None)
 
 
 def _module(description: dict[str, Any], observations: ObservationCodec, head: ActionHead) -> Network:
-    """Whoever read the description has added its `recipe`."""
-    network = module_network(description["recipe"], observations, head)
+    """Whoever read the description has added its `factory`."""
+    network = module_network(description["factory"], observations, head)
     return as_recorded(network, description)
 
 

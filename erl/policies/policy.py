@@ -20,7 +20,7 @@ from erl.errors import InputError
 from erl.plugins.trust import NO_RUN, StoredCode
 from erl.plugins.user_code import is_placeholder, load_object, located
 from erl.policies.kinds import described_network
-from erl.policies.recipes import Recipe, recorded_recipe
+from erl.policies.module_factory import ModuleFactory, recorded_factory
 from erl.settings.secrets import hidden, remembered_secrets, revealed
 from erl.settings.specs import Spec, parse_spec
 from populations.networks.acting import Actor, ActorBatch, Exploration, greedy_actions
@@ -252,12 +252,12 @@ def _hidden_secrets(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def policy_from_tree(tree: dict[str, Any], maker: Any = None, code: StoredCode = NO_RUN) -> Policy:
-    """A torch module is made by `maker`: a recipe, or what `load_policy` takes. Else the tree names it."""
+    """A torch module is made by `maker`: a factory, or what `load_policy` takes. Else the tree names it."""
     observations, actions = described_codec(tree["observations"]), ActionCodec(tree["actions"])
     description = tree["network"]
     if description["kind"] == "module":
-        recipe = maker if isinstance(maker, Recipe) else recorded_recipe(description, code, maker)
-        description = description | {"recipe": recipe}
+        factory = maker if isinstance(maker, ModuleFactory) else recorded_factory(description, code, maker)
+        description = description | {"factory": factory}
     network = described_network(description, observations, actions.head)
     return Policy(
         Actor(

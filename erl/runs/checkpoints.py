@@ -111,7 +111,7 @@ class Checkpoints:
             replay.extend(self._read_piece(start, stop))
 
     def rewind(self) -> None:
-        """Mend the checkpoint that `latest` chose, and remove what is newer: it will be made again."""
+        """Fix the checkpoint that `latest` chose, and remove what is newer: it will be made again."""
         for path, spare in self._repairs.items():
             storage.write_atomically(path, spare.read_bytes())
         chosen, written = max(self._needs, default=None), self._pieces[-1][1] if self._pieces else 0

@@ -106,7 +106,7 @@ class RunFolder:
 
     @contextmanager
     def removed_if_refused(self) -> Iterator[None]:
-        """Some mistakes show only in the first generation. The mended command must find the folder free."""
+        """Some mistakes show only in the first generation. The fixed command must find the folder free."""
         before = {*self.path.iterdir()} if self.path.is_dir() else None
         try:
             yield

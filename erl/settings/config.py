@@ -104,7 +104,7 @@ _learners, _evaluation, _machine = _group("learners"), _group("evaluation"), _gr
 
 
 class Config(BaseModel):
-    """Frozen settings. A preset fills in what is not given; `auto` is settled when the run starts."""
+    """Frozen settings. A preset fills in what is not given; `auto` is resolved when the run starts."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -234,7 +234,7 @@ class Config(BaseModel):
         "adaptive", "SPEC", "Shares the work by progress (adaptive), or as the papers do (fixed).", _SPEC
     )
     updates_per_frame: float = _learners(
-        0.4, "X", "Summed over the learners. More on a dear simulator, fewer on a cheap one.", ge=0, le=1000
+        0.4, "X", "Summed over the learners. More on a slow simulator, fewer on a fast one.", ge=0, le=1000
     )
     frame_cost: float = _learners(
         0.1, "MS", "Milliseconds that a frame takes. Measured when the run starts.", _PROBED, gt=0

@@ -23,7 +23,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "hidden": (128, 128),
         "critic_hidden": (128, 128),
         "updates_per_frame": 1.0,
-        # Where frames are dear, the split should not save on updates.
+        # Frames are taken to be expensive, so none go to protected members or islands.
         "frame_cost": 5.0,
     },
     "erl": _PAPER

@@ -148,7 +148,12 @@ class Study:
         if config.founders == AUTO and not objective:
             # Left to itself, a variant without learners would start from another first population.
             config = config.replace(founders="mixed")
-        if self._compares_operators() and not objective and config.learners and "split" not in config.model_fields_set:
+        if (
+            self._compares_operators()
+            and not objective
+            and config.learners
+            and "split" not in config.model_fields_set
+        ):
             open_settings = _OPERATOR_DEFAULTS.keys() - config.model_fields_set
             config = config.replace(**{name: _OPERATOR_DEFAULTS[name] for name in open_settings})
         return PlannedRun(variant, env, folder, config, frozenset(settings))

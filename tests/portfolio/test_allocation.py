@@ -2,11 +2,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from erl.hybrid.split import AdaptiveSplit, Outcome
 from gymnasium import spaces
 
 import erl
 from erl.champion.racing import still_racing
-from erl.hybrid.split import AdaptiveSplit, Outcome
 from portfolio.allocator import Ucb, Uniform
 from tests.envs import Sampled
 from tests.runs import log, tiny

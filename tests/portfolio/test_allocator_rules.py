@@ -5,9 +5,9 @@ from math import e, log, nan, sqrt
 
 import numpy as np
 import pytest
+from portfolio.plateaus import Plateaus
 
 from portfolio.allocator import Ucb, Uniform
-from portfolio.plateaus import Plateaus
 
 
 def proportions(*weights):

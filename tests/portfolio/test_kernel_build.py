@@ -55,8 +55,8 @@ def test_a_damaged_build_is_mended(source, tmp_path, damage):
     path.unlink()  # this process has the old file mapped
     path.write_bytes(damaged)
     assert answer() == 42
-    (mended,) = builds(tmp_path)
-    assert mended.read_bytes() != damaged
+    (fixed,) = builds(tmp_path)
+    assert fixed.read_bytes() != damaged
 
 
 def test_it_needs_no_cache_and_leaves_nothing_behind(source, tmp_path, monkeypatch):

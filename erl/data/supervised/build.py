@@ -13,7 +13,7 @@ from erl.evolution.breeders import with_breeder_defaults
 from erl.evolution.operators import load_selection
 from erl.evolution.population import vector_population
 from erl.loop import Loop
-from erl.policies.recipes import PLAIN
+from erl.policies.module_factory import PLAIN
 from erl.probes.settings import ProbeFunction
 from erl.settings.config import AUTO, Config
 from populations.species import NETWORK, Species

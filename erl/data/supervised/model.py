@@ -21,7 +21,7 @@ from erl.errors import InputError
 from erl.input_files import checked_pictures
 from erl.plugins.trust import StoredCode
 from erl.policies.kinds import as_recorded, tried
-from erl.policies.recipes import PLAIN, Recipe, recorded_recipe
+from erl.policies.module_factory import PLAIN, ModuleFactory, recorded_factory
 from populations.networks.protocol import ActionHead
 from portfolio.modules.built_in import Dense
 from portfolio.modules.network import ModuleNetwork
@@ -114,8 +114,12 @@ def predictor_network(
     choice: Any, hidden: tuple[int, ...], coder: Coder, likelihood: Likelihood
 ) -> ModuleNetwork:
     """`choice` is a value of --network, or the factory of a module."""
-    if not isinstance(choice, Recipe):
-        choice = Recipe(Dense, PLAIN, hidden=hidden) if choice == PLAIN else Recipe.chosen(choice, hidden)
+    if not isinstance(choice, ModuleFactory):
+        choice = (
+            ModuleFactory(Dense, PLAIN, hidden=hidden)
+            if choice == PLAIN
+            else ModuleFactory.chosen(choice, hidden)
+        )
     network = ModuleNetwork(
         choice, json.dumps(coder.leaves()), ActionHead(likelihood.outputs), is_policy=False
     )
@@ -127,7 +131,7 @@ def predictor_network(
 def recorded_network(tree: dict[str, Any], code: StoredCode, given: Any) -> ModuleNetwork:
     """The network that a stored predictor names, unless the user has `given` its code again."""
     description = tree["network"]
-    choice = PLAIN if description["name"] == PLAIN else recorded_recipe(description, code, given)
+    choice = PLAIN if description["name"] == PLAIN else recorded_factory(description, code, given)
     coder, likelihood = Coder(tree["coder"]), likelihood_for(tree["target"])
     network = predictor_network(choice, tuple(description["hidden"]), coder, likelihood)
     return as_recorded(network, description)

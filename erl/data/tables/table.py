@@ -102,7 +102,7 @@ class Table:
         cells = self.column(name)
         if not cells.are_numbers:
             wrong = int(np.isnan(cells.values).argmax())
-            text, remedy = cells.texts[wrong], "Mend the cell."
+            text, remedy = cells.texts[wrong], "Fix the cell."
             if mark := re.fullmatch(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?", text):
                 option = "decimal=" if self.is_for_training else "--decimal "
                 remedy = f"If {mark[1]!r} is the decimal mark, add {option}'{mark[1]}'."
@@ -123,7 +123,7 @@ class Table:
         if not best.is_complete:
             wrong = np.isnan(best.seconds).argmax()
             fault = f"is {cells.texts[wrong]!r:.60}, which is not a date of the form {best.format}."
-            self._refuse(name, wrong, f"{fault} Mend the cell.", "categories", "ignore")
+            self._refuse(name, wrong, f"{fault} Fix the cell.", "categories", "ignore")
         if len(parses) > 1:
             ambiguous = (best.seconds != parses[1].seconds).argmax()
             fault = f"is {cells.texts[ambiguous]!r}, and no row tells the day from the month."

@@ -112,7 +112,7 @@ class PolicyTeacher(Teacher):
             self._collect(self.genome, _SAMPLES_PER_STEP * steps, rng)
         self._collect(student, _SAMPLES_PER_STEP * steps, rng)
         if not self._episodes:
-            raise RunError("Every episode was faulty, so there is nothing to imitate. Mend the environment.")
+            raise RunError("Every episode was faulty, so there is nothing to imitate. Fix the environment.")
         all_rows, all_targets = map(torch.cat, zip(*self._episodes, strict=True))
         head = self.network.head
         # Q-values may lie close together, so they are scaled until the best choice clearly stands out.

@@ -20,14 +20,14 @@ _UNBOUNDED = 1e6  # spaces write no bound as infinity, or as the largest float32
 
 
 def make_behaviour(
-    config: Config, breeding: Breeding, task: Task, settled: dict[str, Any]
+    config: Config, breeding: Breeding, task: Task, resolved: dict[str, Any]
 ) -> tuple[Behaviour | None, Task]:
     """The behaviour if any is wanted, and the task with the info entries that it needs tracked."""
     choices = config.behaviour
     if not choices and breeding.needs_behaviour:
         # A grid is of use over few entries only.
         has_grid = hasattr(breeding.breeder, "archive") and task.observations.size > 2
-        settled["behaviour"] = choices = ("observation[:2]" if has_grid else "observation",)
+        resolved["behaviour"] = choices = ("observation[:2]" if has_grid else "observation",)
     if not choices or not config.population:
         return None, task
 

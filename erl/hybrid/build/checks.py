@@ -10,11 +10,11 @@ from erl.settings.config import Config
 from erl.settings.specs import Spec, choose, complete_options, parse_spec
 
 
-def build(kind: str, text: str, table: Mapping[str, Any], settled: dict[str, Any], *arguments: Any) -> Any:
+def build(kind: str, text: str, table: Mapping[str, Any], resolved: dict[str, Any], *arguments: Any) -> Any:
     spec = parse_spec(text)
     maker = choose(kind, spec.name, table)
     options = complete_options(kind, spec, maker, len(arguments))
-    settled[kind] = str(Spec(spec.name, options))
+    resolved[kind] = str(Spec(spec.name, options))
     try:
         return maker(*arguments, **options)
     except ValueError as error:

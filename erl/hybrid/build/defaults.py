@@ -4,7 +4,7 @@ from typing import Any
 
 from erl.envs.task import Task
 from erl.hybrid.build.networks import make_network
-from erl.policies.recipes import PLAIN
+from erl.policies.module_factory import PLAIN
 from erl.settings.config import AUTO, Config
 from portfolio import costs
 
@@ -42,7 +42,7 @@ BY_NETWORK_KIND: dict[str, dict[str, Any]] = {
         "batch_size": 16,
     }
 }
-# Steps are few and dear, as when each one times a device, and no episode differs from the next.
+# Steps are few and expensive, as when each one times a device, and no episode differs from the next.
 ONE_DECISION: dict[str, Any] = {
     "population": 20,
     "mutation": "ssne,fraction=0.3",

@@ -26,7 +26,7 @@ from erl.hybrid.build.tasks import open_tasks, provenance
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import Evaluator
 from erl.hybrid.progress import ProgressRule
-from erl.policies.kinds import recipe_of
+from erl.policies.kinds import factory_of
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.probes.settings import ProbeFunction, probe_and_log, probed_settings
 from erl.rollout.budget import FrameBudget
@@ -42,7 +42,7 @@ from populations.strategies.genetic import Genetic
 def assemble(
     config: Config, probe: ProbeFunction = probe_and_log, seen_as: ObservationCodec | None = None
 ) -> Engine:
-    """A new engine. Its `config` has every default settled and spelt out, so it reruns the run.
+    """A new engine. Its `config` has every default resolved and spelt out, so it reruns the run.
 
     `seen_as` takes the place of the codec that the observations would get.
     """
@@ -68,7 +68,7 @@ def assemble(
         )
 
     wrapper_config = task.source.wrapper_config
-    settled: dict[str, Any] = {
+    resolved: dict[str, Any] = {
         "action_mask": wrapper_config.action_mask,
         "frame_stack": wrapper_config.frame_stack,
     }
@@ -82,14 +82,14 @@ def assemble(
     require_room(config, network.layout.size)
     config = config.replace(kernel=resolve_kernel(config, network), **probed_settings(config, tasks, probe))
     config = config.replace(**defaults_for_price(config, task, given, isinstance(breeder, Genetic)))
-    if recipe_of(network) and "frame_cost" not in given:
+    if factory_of(network) and "frame_cost" not in given:
         config = config.replace(frame_cost=max(config.frame_cost, module_frame_cost(network)))
-    rule, breeding = _rule(config, settled), make_breeding(config)
+    rule, breeding = _rule(config, resolved), make_breeding(config)
     tasks = {name: each.with_settings(config) for name, each in tasks.items()}
     task = tasks[TRAIN]
-    portfolio = make_portfolio(config, task, network, seeds, first, settled) if config.learners else None
-    behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, settled)
-    lineages = make_lineages(config, breeding, behaviour, task, network, seeds, first, settled)
+    portfolio = make_portfolio(config, task, network, seeds, first, resolved) if config.learners else None
+    behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, resolved)
+    lineages = make_lineages(config, breeding, behaviour, task, network, seeds, first, resolved)
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
         first.scaling if first else None,
@@ -102,11 +102,11 @@ def assemble(
         config.validation_episodes,
         config.test_episodes,
         provenance(config, tasks),
-        recipe_of(network),
+        factory_of(network),
     )
     evaluator.incumbent = first
     return Engine(
-        config.replace(**settled),
+        config.replace(**resolved),
         tasks,
         seeds,
         normaliser,
@@ -122,10 +122,10 @@ def assemble(
     )
 
 
-def _rule(config: Config, settled: dict[str, Any]) -> ProgressRule | None:
+def _rule(config: Config, resolved: dict[str, Any]) -> ProgressRule | None:
     """None for fixed shares. Without learners there is nothing to share out."""
     rule: ProgressRule | None = build(
-        "split", config.split, {"adaptive": ProgressRule, "fixed": lambda: None}, settled
+        "split", config.split, {"adaptive": ProgressRule, "fixed": lambda: None}, resolved
     )
     if rule is None and config.allocator == "progress":
         raise InputError(

@@ -74,8 +74,8 @@ def _require_protectable(config: Config, breeding: Breeding, network: Network) -
         )
     if not 2 <= int(config.protected) <= config.population - 2:
         raise InputError(
-            f"Of a population of {config.population}, {config.protected} cannot be protected: each of the two "
-            "lineages needs 2 members or more. Raise --population, or use --protected 0."
+            f"Of a population of {config.population}, {config.protected} cannot be protected: each "
+            "lineage needs 2 members or more. Raise --population, or use --protected 0."
         )
 
 

@@ -7,9 +7,9 @@ from erl.envs.maps import is_clearly_a_map
 from erl.envs.task import Task
 from erl.errors import InputError
 from erl.plugins.trust import Untrusted
-from erl.policies.kinds import module_network, policy_network, recipe_of
+from erl.policies.kinds import factory_of, module_network, policy_network
+from erl.policies.module_factory import BUILT_IN, PER_PIXEL, PLAIN, ModuleFactory
 from erl.policies.policy import Policy, load_policy, parts_of
-from erl.policies.recipes import BUILT_IN, PER_PIXEL, PLAIN, Recipe
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec
 from populations.networks.protocol import Network
@@ -30,18 +30,18 @@ def with_network(config: Config, start: Policy | None) -> Config:
     """The config with the network of the policy that it starts from."""
     if start is None:
         return config
-    recipe = recipe_of(parts_of(start)[0].network)
-    own = recipe.setting() if recipe else PLAIN
+    factory = factory_of(parts_of(start)[0].network)
+    own = factory.setting() if factory else PLAIN
     if config.network == AUTO:
         return config.replace(network=own)
-    given = None if config.network == PLAIN else Recipe.chosen(config.network, ())
-    if _short_name(given) != _short_name(recipe):
-        raise InputError(f"{config.init_policy} has the network {_short_name(recipe)}. Leave --network out.")
+    given = None if config.network == PLAIN else ModuleFactory.chosen(config.network, ())
+    if _short_name(given) != _short_name(factory):
+        raise InputError(f"{config.init_policy} has the network {_short_name(factory)}. Leave --network out.")
     return config
 
 
-def _short_name(recipe: Recipe | None) -> str:
-    return recipe.name.rpartition(":")[2].strip("<>") if recipe else PLAIN
+def _short_name(factory: ModuleFactory | None) -> str:
+    return factory.name.rpartition(":")[2].strip("<>") if factory else PLAIN
 
 
 def as_seen_by_network(task: Task, config: Config) -> Task:
@@ -78,13 +78,15 @@ def resolve_network(config: Config, task: Task) -> Any:
 def make_network(config: Config, task: Task) -> Network:
     if config.network == PLAIN:
         return policy_network(task.observations, task.actions.head, config.hidden)
-    return module_network(Recipe.chosen(config.network, config.hidden), task.observations, task.actions.head)
+    return module_network(
+        ModuleFactory.chosen(config.network, config.hidden), task.observations, task.actions.head
+    )
 
 
 def require_acting_device(config: Config, network: Network) -> None:
     if config.acting_device == "cpu":
         return
-    if not recipe_of(network):
+    if not factory_of(network):
         raise InputError("Only a torch --network acts on a device. Leave --acting-device out.")
     if config.ray:
         raise InputError("Ray's slots for rollouts have no GPU. Leave --acting-device out.")
@@ -95,7 +97,7 @@ def require_acting_device(config: Config, network: Network) -> None:
 
 
 def critic_spec(config: Config, task: Task, network: Network, resolved: dict[str, Any]) -> CriticSpec:
-    policy_module, choice, codec = recipe_of(network), config.critic_network, task.observations
+    policy_module, choice, codec = factory_of(network), config.critic_network, task.observations
     if choice == AUTO:
         is_vector = not codec.pictures and all(len(leaf["shape"]) < 2 for leaf in codec.leaves)
         choice = config.network if policy_module and (network.memory or not is_vector) else PLAIN
@@ -105,6 +107,8 @@ def critic_spec(config: Config, task: Task, network: Network, resolved: dict[str
         return CriticSpec(config.critic_hidden, None, codec.leaves if policy_module else None)
     _require_no_graph(task, "--critic-network")
     module = (
-        policy_module if choice == config.network else Recipe.chosen(choice, config.hidden, "critic network")
+        policy_module
+        if choice == config.network
+        else ModuleFactory.chosen(choice, config.hidden, "critic network")
     )
     return CriticSpec(config.critic_hidden, module, codec.leaves)

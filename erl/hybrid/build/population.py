@@ -34,7 +34,7 @@ def make_population(
     network: Network,
     seeds: Seeds,
     start: Actor | None,
-    settled: dict[str, Any],
+    resolved: dict[str, Any],
 ) -> Population:
     size, breeder = config.population, breeding.breeder
     normaliser = None
@@ -42,13 +42,13 @@ def make_population(
         network = _linear(network, start)
         active = task.observations.continuous() & config.normalize_observations
         normaliser = Normaliser(active, start.scaling if start else None, most_rows=task.normaliser_rows)
-    if config.fitness_episodes == 1 and settled.get("selection", "").startswith("lexicase,"):
+    if config.fitness_episodes == 1 and resolved.get("selection", "").startswith("lexicase,"):
         _log.warning(
             "The cases of lexicase are a member's episodes, and it has one. Raise --fitness-episodes."
         )
 
     elites = elite_count(config, bool(config.learners))
-    settled["migrants"] = migrants = min(1, size - elites) if config.migrants == AUTO else config.migrants
+    resolved["migrants"] = migrants = min(1, size - elites) if config.migrants == AUTO else config.migrants
     if config.learners and elites + migrants > size:
         raise InputError(
             f"A population of {size} has no room for its elites ({elites}) and migrants ({migrants}). "

@@ -1,11 +1,11 @@
-"""Defaults that follow from the price of a frame. Cheap frames buy members, and dear ones buy updates."""
+"""Defaults that follow from the price of a frame. Cheap frames buy members, and expensive ones updates."""
 
 import math
 from collections.abc import Collection
 from typing import Any
 
 from erl.envs.task import SLOW_FRAME_COST, Task
-from erl.policies.recipes import PLAIN
+from erl.policies.module_factory import PLAIN
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import parse_spec
 

@@ -85,7 +85,7 @@ def test_a_run_ends_once_its_faulty_test_environment_is_mended(tmp_path):
     code.write_text(text.format("nan"))
     # One member that never changes, so the first champion reigns to the end.
     still = {"population": 1, "updates_per_frame": 0, "normalize_observations": False, "migrants": 0}
-    with pytest.raises(erl.RunError, match=r"no test score.*Mend the environment, then resume"):
+    with pytest.raises(erl.RunError, match=r"no test score.*Fix the environment, then resume"):
         erl.train(tiny(tmp_path / "a", env=Recorder, frames=400, test_env=f"{code}:Exam", **still))
     code.write_text(text.format("7.25"))
     assert erl.resume(tmp_path / "a").test_return == log(tmp_path / "a").test_return.iloc[-1] == 7.25

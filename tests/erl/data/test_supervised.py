@@ -97,8 +97,8 @@ def test_particles_learn_disagree_off_the_data_and_resume(tmp_path, table, ensem
 def test_pictures_get_convolutions_smoothing_mixup_and_averaged_weights(tmp_path, pictures):
     run = supervised(tmp_path, pictures, "y")
     assert run.config.network == "cnn" and run.test_return >= 0.9
-    settled = {"smoothing": 0.02, "mixup": 0.2, "average": True, "schedule": "cosine"}
-    assert settled.items() <= parse_spec(run.config.objective).options.items()
+    resolved = {"smoothing": 0.02, "mixup": 0.2, "average": True, "schedule": "cosine"}
+    assert resolved.items() <= parse_spec(run.config.objective).options.items()
     assert (run.model.predict(bars()[0]).prediction == bars()[1]).mean() > 0.9
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType, SimpleNamespace
 
 import numpy as np
+from erl.hybrid.split import Plan
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.hybrid.engine import Engine
-from erl.hybrid.split import Plan
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import TRAIN, Episode, Steps
 from erl.seeds import Seeds

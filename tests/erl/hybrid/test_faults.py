@@ -152,7 +152,7 @@ def test_a_policy_that_crashes_loses_to_one_that_does_not():
     ]
     for seed in range(5):
         evaluator = Evaluator(tasks, Seeds(seed), 40, 2, {})
-        evaluator.is_wary = True
+        evaluator.training_had_faults = True
         assert evaluator.evaluate(LocalRunner(tasks), candidates, 1, 0).champion.info["origin"] == "safe"
 
 

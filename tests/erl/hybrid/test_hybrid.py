@@ -4,9 +4,9 @@ from math import isnan, nan
 
 import numpy as np
 import pytest
+from erl.hybrid.split import Outcome
 
 from erl.errors import RunError
-from erl.hybrid.split import Outcome
 from portfolio.replay.store import POPULATION
 from tests.erl.hybrid.fakes import SEEDS, make_loop
 

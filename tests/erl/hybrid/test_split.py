@@ -3,7 +3,6 @@
 from math import nan
 
 import pytest
-
 from erl.hybrid.split import AdaptiveSplit, FixedSplit, Outcome, Plan
 
 
@@ -12,7 +11,7 @@ def tell(split, evolution, gradients, costs=(100, 100), winner_was_migrant=False
     return split.share
 
 
-def settled(memory=0.5):
+def resolved(memory=0.5):
     """A split whose levels and records are all 0."""
     split = AdaptiveSplit(start=0.5, low=0.1, high=0.9, memory=memory)
     tell(split, 0, 0)
@@ -22,30 +21,30 @@ def settled(memory=0.5):
 
 def test_the_share_moves_towards_the_gradients_weighted_part_of_the_gain_per_cost():
     # Evolution's level is smoothed to 6, so 6 / 100 stands against 3 * 2 / 200: a third is wanted.
-    assert tell(settled(), 12, 2, costs=(100, 200)) == pytest.approx(0.45)
+    assert tell(resolved(), 12, 2, costs=(100, 200)) == pytest.approx(0.45)
 
 
 def test_gains_and_costs_fade_alike():
-    split = settled()
+    split = resolved()
     assert tell(split, 6, 1) == pytest.approx(0.5)
     # 1.5 / (50 + 50) against 3 * (0.5 + 3) / (50 + 250): 0.7 is wanted.
     assert tell(split, 3, 4, costs=(50, 250)) == pytest.approx(0.56)
 
 
 def test_gradients_keep_half_their_mean_gain_on_a_plateau():
-    split = settled(memory=0)
+    split = resolved(memory=0)
     assert tell(split, 24, 4) == pytest.approx(0.5)
     # 1 / 100 against 3 * 0.5 * 4 / 200: 0.75 is wanted.
     assert tell(split, 14, 4) == pytest.approx(0.575)
 
 
 def test_winning_back_lost_ground_is_no_gain():
-    split = settled()
+    split = resolved()
     assert [tell(split, -8, -10), tell(split, 4, -10), tell(split, 0, 0)] == [0.5] * 3
 
 
 def test_a_migrant_raises_the_record_that_evolution_has_to_pass():
-    split = settled()
+    split = resolved()
     assert [tell(split, 10, 0, winner_was_migrant=True), tell(split, 10, 0)] == [0.5, 0.5]
     assert tell(split, 12, 0) == pytest.approx(0.38)  # the lowest share, 0.1, is wanted
 
@@ -57,7 +56,7 @@ def test_the_first_generation_has_no_winner_and_sets_no_score():
 
 @pytest.mark.parametrize("levels", [(nan, 50), (50, nan)])
 def test_a_generation_without_both_levels_is_passed_over(levels):
-    split = settled()
+    split = resolved()
     assert tell(split, *levels) == 0.5
     assert tell(split, 12, 2, costs=(100, 200)) == pytest.approx(0.45)
 

@@ -35,7 +35,7 @@ _log = logging.getLogger("erl")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModuleFactory:
     """`options` is JSON. Only a built-in network has `hidden` layers."""
 
     target: Any
@@ -44,7 +44,7 @@ class Recipe:
     hidden: tuple[int, ...] = ()
 
     @classmethod
-    def chosen(cls, choice: Any, hidden: tuple[int, ...], kind: str = "network") -> "Recipe":
+    def chosen(cls, choice: Any, hidden: tuple[int, ...], kind: str = "network") -> "ModuleFactory":
         """From a setting, which is a SPEC or a callable."""
         spec = parse_spec(choice) if isinstance(choice, str) else Spec(reference_to(choice))
         is_built_in = isinstance(choice, str) and ":" not in spec.name
@@ -60,12 +60,12 @@ class Recipe:
             raise InputError(
                 f"The {kind} {spec.name} must be an nn.Module's class, or a function that makes one."
             )
-        recipe = cls(
+        factory = cls(
             target, spec.name, json.dumps(with_switches(f"{kind} {spec.name}", target, spec.options))
         )
-        given = {"action_size": 0} if recipe.takes_actions and kind != "network" else {}
+        given = {"action_size": 0} if factory.takes_actions and kind != "network" else {}
         complete_options(kind, Spec(spec.name, spec.options | given), target, 2)
-        return recipe
+        return factory
 
     @cached_property
     def takes_actions(self) -> bool:
@@ -89,38 +89,38 @@ class Recipe:
         return SOURCES.get(getattr(self.target, "__module__", "")), cloudpickle.dumps(self.target)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (*self._packed, self.name, self.options, self.hidden)
+        return _unpickled, (*self._packed, self.name, self.options, self.hidden)
 
 
-_ARRIVALS: dict[bytes, Any] = {}
+_UNPICKLED_TARGETS: dict[bytes, Any] = {}
 
 
-def _arrived(source: tuple[Path, bytes] | None, target: bytes, *fields: Any) -> Recipe:
-    if target not in _ARRIVALS:  # one object per process, so that its modules are made once
+def _unpickled(source: tuple[Path, bytes] | None, target: bytes, *fields: Any) -> ModuleFactory:
+    if target not in _UNPICKLED_TARGETS:  # one object per process, so that its modules are made once
         if source:
             import_source(*source)
-        _ARRIVALS[target] = pickle.loads(target)
-    return Recipe(_ARRIVALS[target], *fields)
+        _UNPICKLED_TARGETS[target] = pickle.loads(target)
+    return ModuleFactory(_UNPICKLED_TARGETS[target], *fields)
 
 
 def _parameters(target: Any) -> Any:
     return inspect.signature(target).parameters
 
 
-def recorded_recipe(description: dict[str, Any], code: StoredCode, given: Any) -> Recipe:
-    """The recipe that a stored policy or model describes, unless the user has `given` the code again."""
+def recorded_factory(description: dict[str, Any], code: StoredCode, given: Any) -> ModuleFactory:
+    """The factory that a stored policy or model describes, unless the user has `given` the code again."""
     name, options = description["name"], description["options"]
     if isinstance(given, str):
         name = (spec := parse_spec(given)).name
         options = options | {key: each for key, each in spec.options.items() if is_secret(key, each)}
     options = revealed("network", options, remembered_secrets(code.run))
     if callable(given):
-        recipe = Recipe.chosen(given, ())
-        return Recipe(recipe.target, recipe.name, json.dumps(options))
+        factory = ModuleFactory.chosen(given, ())
+        return ModuleFactory(factory.target, factory.name, json.dumps(options))
     if not given and name not in BUILT_IN:
         code.check_keywords(options)
         name = _found(name, code)
-    return Recipe.chosen(str(Spec(name, options)), tuple(description["hidden"]))
+    return ModuleFactory.chosen(str(Spec(name, options)), tuple(description["hidden"]))
 
 
 def _found(name: str, code: StoredCode) -> str:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-
 from erl.hybrid.island_scheduler import (
     HEAD_START,
     ISLAND_FLOOR,
