@@ -58,9 +58,8 @@ def make_lineages(
     for each in lineages:
         if each.name != OPEN:
             active = task.observations.continuous() & config.normalize_observations
-            each.population.normaliser = Normaliser(
-                active, start.scaling if start and not each.is_island else None
-            )
+            frozen = start.scaling if start and not each.is_island else None
+            each.population.normaliser = Normaliser(active, frozen, most_rows=task.normaliser_rows)
     return lineages
 
 
