@@ -12,6 +12,7 @@ NAMES = (
     "pendulum",
     "rollouts",
     "c_environments",
+    "vector",
     "studies",
     "function_study",
     "evolution",

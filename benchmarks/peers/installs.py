@@ -1,4 +1,4 @@
-"""Getting the peers, into a virtual environment of their own, and the first release, from git."""
+"""Getting the peers, into a virtual environment of their own, and earlier releases, from git."""
 
 import atexit
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "erl-engine-benchmarks"
-FIRST_RELEASE = "a400687"
+FIRST_RELEASE, LAST_RELEASE = "a400687", "2260831"
 _PACKAGES = ("erl", "populations", "portfolio", "trackers")
 _REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 # SBX only imports torch. It goes in first, so that a CPU build that pip knows of is the one taken.
@@ -44,12 +44,16 @@ def peers_python() -> Path:
     return python
 
 
-@cache
 def first_release(*more: str) -> Path:
+    return release(FIRST_RELEASE, *more)
+
+
+@cache
+def release(commit: str, *more: str) -> Path:
     """A folder with its packages and `more`, which lasts as long as this process."""
-    folder = Path(tempfile.mkdtemp(prefix="erl-first-release-"))
+    folder = Path(tempfile.mkdtemp(prefix="erl-release-"))
     atexit.register(shutil.rmtree, folder)
-    _call("git", "archive", "--output", folder / "code.tar", FIRST_RELEASE, *_PACKAGES, *more)
+    _call("git", "archive", "--output", folder / "code.tar", commit, *_PACKAGES, *more)
     _call("tar", "--extract", "--file", folder / "code.tar", "--directory", folder)
     return folder
 
