@@ -16,7 +16,14 @@ from erl.settings.config import Config
 from portfolio.learners.snapshots import unstorable
 from portfolio.portfolio import Portfolio
 
-_SMALL = {"population": 0, "rollouts": 1, "max_episode_steps": 50, "warmup_frames": 50, "batch_size": 32}
+_SMALL = {
+    "population": 0,
+    "rollouts": 1,
+    "split": "fixed",
+    "max_episode_steps": 50,
+    "warmup_frames": 50,
+    "batch_size": 32,
+}
 _WITHOUT_EVALUATION = {"updates_per_frame": 0.1, "frames": 10**9, "eval_every": 10**9, "test_episodes": 1}
 _MOST_FRAMES, _GENERATIONS_WITH_UPDATES = 20_000, 3
 

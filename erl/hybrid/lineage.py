@@ -145,23 +145,28 @@ class Lineage:
         self, scored: ScoredGeneration | None, shared: Scaling, wants_portable: bool
     ) -> Iterator[Candidate]:
         """`scored` is its latest generation, if that ended since the last row of the logs."""
-        if favourite := self.population.favourite_actor(shared):
+        has_scores = self.generation or scored  # a breeder need not have a favourite before that
+        if has_scores and (favourite := self.population.favourite_actor(shared)):
             origin = self.name if self.is_island else "favourite"
             yield Candidate(
                 f"the favourite of the lineage {self.name}", origin, favourite, favourite, self.score
             )
             if self.is_island:
                 return
-        if scored is None:
-            actors = self._actors or self.population.actors(shared)
-            scored = ScoredGeneration(self.name, self.generation + 1, self.population.members, actors, [])
-            scored.fitness[0] = self.score
+        scored = scored or self.unscored(shared)
         ranking = scored.ranking()
         # The first member is the last whole generation's winner. It stands in for those that have not played.
         chosen = ranking[:1] if scored.outcome else [ranking[0], 0]
         if wants_portable:
             chosen += [index for index in ranking if scored.members[index].species == NETWORK][:1]
         yield from (self.candidate(scored, index) for index in dict.fromkeys(chosen))
+
+    def unscored(self, shared: Scaling) -> ScoredGeneration:
+        """The present members. The first is the last generation's winner, and has that one's score."""
+        actors = self._actors or self.population.actors(shared)
+        scored = ScoredGeneration(self.name, self.generation + 1, self.population.members, actors, [])
+        scored.fitness[0] = self.score
+        return scored
 
     def candidate(self, scored: ScoredGeneration, index: int) -> Candidate:
         member, actor = scored.members[index], scored.actors[index]

@@ -5,7 +5,7 @@ import numpy as np
 from erl.envs.task import Task
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import summary
-from erl.hybrid.lineage import Lineage
+from erl.hybrid.lineage import OPEN, Lineage
 from erl.hybrid.record import GenerationRecord, ScoredGeneration
 from erl.loop import Row, cell
 from erl.rollout.jobs import TEST, TRAIN
@@ -45,7 +45,7 @@ def columns(engine: Engine) -> dict[str, list[str]]:
         own = (name for learner in engine.portfolio.learners for name in learner.columns)
         tracked["learners"] += [name for name in dict.fromkeys(own) if name not in LEARNER_COLUMNS]
         tracked["learners"] += _SEARCH_COLUMNS * bool(engine.portfolio.searches)
-    wanted = {"transfer": bool(transfers), "islands": len(engine.lineages) > 1}
+    wanted = {"transfer": bool(transfers), "islands": any(each.name != OPEN for each in engine.lineages)}
     return {
         name: _COLUMNS[name].split() + tracked.get(name, []) for name in _COLUMNS if wanted.get(name, True)
     }
@@ -127,7 +127,7 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
         "episode_length": sum(episode.length for episode in record.episodes) / len(record.episodes),
         "operator_share": counters.operator_frames / max(engine.budget.frames, 1),
     }
-    if engine.population:
+    if engine.population and (engine.lineages[0].generation or record.latest(OPEN)):
         row |= engine.population.breeder.log()
     if judged := sum(fates.values()):
         row["migrant_elite_rate"] = fates["elite"] / judged

@@ -108,8 +108,9 @@ class Members:
 
     def fallbacks(self, record: GenerationRecord) -> list[Candidate]:
         """Other members, best first, in case all candidates cause faults."""
-        for lineage in self.lineages:
-            if scored := record.latest(lineage.name):
-                others = scored.ranking()[1:]
-                return [lineage.candidate(scored, i) for i in others[:: len(others) // _MOST_FALLBACKS + 1]]
-        return []
+        if not self.lineages:
+            return []
+        lineage = self.lineages[0]
+        scored = record.latest(lineage.name) or lineage.unscored(self.normaliser.scaling)
+        others = scored.ranking()[1:]
+        return [lineage.candidate(scored, i) for i in others[:: len(others) // _MOST_FALLBACKS + 1]]

@@ -21,6 +21,9 @@ def row_is_due(budget: FrameBudget, eval_every: int | str) -> Callable[[Generati
             return True
         if taken >= _MOST_FRAMES or sum(record.costs.values()) >= _MOST_COST:
             return True
+        # A broken environment must be noticed soon, and its episodes may take no frames at all.
+        if len(record.episodes) >= _EPISODES and all(each.fault for each in record.episodes[-_EPISODES:]):
+            return True
         return taken >= _SHARE * start and (taken >= _FRAMES or len(record.episodes) >= _EPISODES)
 
     return is_due

@@ -112,7 +112,7 @@ class Scheduler:
             if index in self._learners.diverged:
                 self.arms[index] = Arm()
             self.arms[index].cost += cost
-            if index in step.learners:
+            if index in step.learners and self.arms[index].cost:
                 self.arms[index].note(score)
         self._charge(step, 0, "learners", rollouts, float(learner_costs.sum()))
 

@@ -33,7 +33,7 @@ def make_lineages(
     start: Actor | None,
     resolved: dict[str, Any],
 ) -> list[Lineage]:
-    """The open and the protected lineage share one breeder, and so the user's operators."""
+    """The open and the protected lineage each have an instance of the operators, which may keep state."""
     resolved |= breeding.resolved_specs
     protected, lineages = int(config.protected), []
     resolved["founders"] = founders = resolve_founders(config, network)
@@ -41,7 +41,8 @@ def make_lineages(
         _require_protectable(config, breeding, network)
 
     def lineage(name: str, own: Config, own_seeds: Seeds, settings: dict[str, Any]) -> Lineage:
-        population = make_population(own, breeding, behaviour, task, network, own_seeds, start, settings)
+        own_breeding = breeding if name == OPEN else make_breeding(config)
+        population = make_population(own, own_breeding, behaviour, task, network, own_seeds, start, settings)
         return Lineage(name, population, own_seeds, config.fitness_episodes, behaviour, breeding.needs_states)
 
     if config.population:

@@ -28,12 +28,15 @@ def defaults_for_price(
 ) -> dict[str, Any]:
     """`given` are the settings that the user or a preset named."""
     is_adaptive = bool(config.learners) and parse_spec(config.split).name != "fixed"
-    members = round(_PROTECTED_MEMBERS / min(effort(config.frame_cost), 1))
+    # A torch network's defaults already allow for what it costs to act, which is added to the price later.
+    is_priced = config.network == PLAIN or config.frame_cost >= SLOW_FRAME_COST
+    factor = effort(config.frame_cost) if is_priced else 1
+    members = round(_PROTECTED_MEMBERS / min(factor, 1))
     defaults: dict[str, Any] = {}
     if config.allocator == AUTO:
         defaults["allocator"] = "progress" if is_adaptive else "ucb"
     if is_adaptive and "updates_per_frame" not in given:
-        defaults["updates_per_frame"] = config.updates_per_frame * effort(config.frame_cost)
+        defaults["updates_per_frame"] = config.updates_per_frame * factor
     if members > _PROTECTED_MEMBERS:
         sizes = {"island_size"} | (set() if config.learners else {"population"})
         defaults |= {name: max(members, getattr(config, name)) for name in sizes if name not in given}
@@ -52,6 +55,8 @@ def defaults_for_price(
         elif searches and is_genetic and not {"migrants", "elite_share"} & {*given}:
             rest = config.population - max(_OPEN_MEMBERS, config.population // 4)
             defaults["protected"] = rest if rest >= _FEWEST_PROTECTED else 0
+    elif "population" not in given and not task.lanes:
+        defaults["population"] = config.population + int(config.protected)
     if defaults.get("protected", config.protected) and "mutation" not in given:
         defaults["mutation"] = "ssne,bias_noise=0.1"  # biases start at 0, and no migrant brings others
     return defaults
