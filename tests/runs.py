@@ -23,6 +23,7 @@ TINY = {
     "validation_episodes": 2,
     "test_episodes": 2,
     "workers": 0,
+    "frame_cost": 0.1,  # or the runs would depend on how fast this machine is
 }
 
 UNPROBED = {"play": "together", "frame_cost": 0.1}
@@ -30,6 +31,12 @@ UNPROBED = {"play": "together", "frame_cost": 0.1}
 
 def tiny(out, **changes):
     return erl.Config(**TINY | {"out": out} | changes)
+
+
+def measured(out, **changes):
+    """A tiny run that times its own frames."""
+    settings = {name: value for name, value in TINY.items() if name != "frame_cost"}
+    return erl.Config(**settings | {"out": out} | changes)
 
 
 def log(folder, name="progress"):

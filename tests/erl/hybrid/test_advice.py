@@ -27,7 +27,7 @@ class Alternating(Copy):
 def test_a_task_that_needs_chance_is_warned_of_and_its_policy_can_sample(tmp_path, caplog):
     settings = {"env": Alternating, "frames": 600, "population": 0, "test_episodes": 5}
     run = erl.train(tiny(tmp_path / "sac", learners="sac", **settings))
-    assert run.test_return <= 1 and "The task may need chance" in caplog.text
+    assert run.test_return <= 1 and "The task may need random actions" in caplog.text
     assert set(run.policy.predict(np.ones((100, 1)), deterministic=False)[0]) == {0, 1}
     assert len(set(run.policy.predict(np.ones((100, 1)))[0])) == 1
 

@@ -76,7 +76,7 @@ def test_an_object_that_no_file_can_hold_trains_and_is_asked_for_again(tmp_path,
 def test_a_run_plays_the_scripts_environment_and_not_a_workers(tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(globals(), "PRICE", 5.0)
     assert erl.train(tiny(tmp_path, env=Shop, frames=20, workers=1)).test_return == 5
-    assert "does not play as it does in this script" in caplog.text
+    assert "behaves differently than in this script" in caplog.text
 
 
 def test_runs_that_start_together_claim_their_own_folders(tmp_path, monkeypatch):
