@@ -15,6 +15,8 @@ NAMES = (
     "vector",
     "studies",
     "function_study",
+    "significance",
+    "compiled_study",
     "evolution",
     "robustness",
     "scaling",

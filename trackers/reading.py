@@ -62,6 +62,7 @@ def read_rows(path: Path) -> list[list[str]]:
 
 def read_log(path: str | Path) -> "pd.DataFrame":
     """A log with its numbers as numbers and its empty cells as NaN."""
+    import numpy as np
     import pandas as pd
 
     header, *rows = read_rows(Path(path))
@@ -73,8 +74,9 @@ def read_log(path: str | Path) -> "pd.DataFrame":
             raise LogError(
                 f"The column {name} of {path} is not all plain numbers ({error}). Restore the original."
             ) from None
-        columns[name] = pd.Series(values, dtype=kind)
-    return pd.DataFrame(columns)
+        # A study reads thousands of logs, and a Series takes far longer to make than an array.
+        columns[name] = pd.Series(values, dtype=kind) if kind == "object" else np.array(values, dtype=kind)
+    return pd.DataFrame(columns, copy=False)
 
 
 def _typed(name: str, cells: list[str]) -> tuple[list[Any], str]:

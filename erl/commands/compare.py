@@ -1,6 +1,7 @@
 """Compare variants at equal frames, with statistics and a report."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,12 @@ from erl.errors import InputError
 from erl.settings.toml_files import read_settings
 
 _PIPED_WIDTH = 160  # or names would be folded, where nobody can widen the window
-_OWN_FLAGS = ("env", "objective", "selection", "out", "time_limit")
+_SHARED_IF_SINGLE = {
+    "evolution": "strategies, each a variant: genetic cma de. A single one is shared by the other variants",
+    "crossover": "crossover operators, likewise",
+    "mutation": "mutation operators, likewise. Several lists give every combination",
+}
+_OWN_FLAGS = ("env", "objective", "selection", "out", "time_limit", *_SHARED_IF_SINGLE)
 _OWN_DEFAULTS = {"workers": "0", "threads": "1", "founders": "mixed", "eval_every": "growing"}
 
 
@@ -22,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config", dest="config_file", type=user_path, metavar="FILE", help="the same, as a flag"
     )
     study.add_argument("--env", dest="envs", nargs="+", action="extend", metavar="ENV", help="environments")
-    text = "functions: sphere,noise=1 or my.py:f,genes=20"
+    text = "functions: sphere,noise=1 or my.py:f,genes=20, or a whole suite: bbob,genes=10"
     study.add_argument(
         "--objective", dest="objectives", nargs="+", action="extend", metavar="SPEC", help=text
     )
@@ -30,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     study.add_argument(
         "--selection", dest="selections", nargs="+", action="extend", metavar="SPEC", help=text
     )
+    for name, text in _SHARED_IF_SINGLE.items():
+        study.add_argument(
+            f"--{name}", dest=f"{name}s", nargs="+", action="extend", metavar="SPEC", help=text
+        )
     study.add_argument(
         "--seeds", type=int, metavar="N", help="how many seeds, counted from --seed (default: 5)"
     )
@@ -59,6 +69,10 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.studies.running import executor_for, run_study
     from erl.studies.study import Study
 
+    for specs in (getattr(arguments, f"{name}s") for name in _SHARED_IF_SINGLE):
+        # A flag that takes several values also takes a study file that follows it.
+        if specs and len(specs) > 1 and not arguments.file and re.fullmatch(r"[^=]*\.toml", specs[-1]):
+            arguments.file = user_path(specs.pop())
     if arguments.file and arguments.config_file:
         raise InputError(
             f"Two study files were given: {arguments.file} and {arguments.config_file}. Give one."
@@ -71,7 +85,9 @@ def run(arguments: argparse.Namespace) -> int:
     execute = executor_for(study, arguments.jobs)
     comparison = run_study(study, execute, console, rerun_changed=arguments.rerun_changed)
 
-    from trackers.studies.text import print_comparison  # slow to import, so it waits until the runs are over
+    from trackers.studies.overview import (
+        print_comparison,  # slow to import, so it waits until the runs are over
+    )
 
     print_comparison(comparison, console)
     console.print(Text(f"\nCharts and every seed: {study.out / 'report.html'}"), soft_wrap=True)
@@ -91,6 +107,9 @@ def _settings(arguments: argparse.Namespace, file: Path | None) -> dict[str, Any
         "metric": arguments.metric,
         "threshold": arguments.threshold and _thresholds(arguments.threshold),
     }
+    for name in _SHARED_IF_SINGLE:
+        specs = getattr(arguments, f"{name}s")
+        own[name] = specs[0] if specs and len(specs) == 1 else specs
     flags = given_settings(arguments) | {key: value for key, value in own.items() if value is not None}
     return overridden(read_settings(file) if file else {}, flags)
 

@@ -1,6 +1,7 @@
 """The settings of a run. Flags, TOML files and Python all arrive here."""
 
 import ast
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -389,10 +390,16 @@ def _spellings_of_none(name: str) -> tuple[str, ...]:
 
 
 @cache
+@functools.cache
 def role_of(name: str) -> Role:
     return next(each for each in Config.model_fields[name].metadata if isinstance(each, Role))
 
 
 def settings_with(traits: Trait) -> list[str]:
     """The settings that have any of these traits."""
-    return [name for name in Config.model_fields if role_of(name).traits & traits]
+    return list(_settings_with(traits))
+
+
+@functools.cache  # a study asks some thirty times for each of its runs
+def _settings_with(traits: Trait) -> tuple[str, ...]:
+    return tuple(name for name in Config.model_fields if role_of(name).traits & traits)

@@ -46,7 +46,8 @@ class DryRun:
                     raise InputError(f"Variant {run.variant!r} on {run.env}: {error}") from error
                 changes[key] = kept.get(key, {}) | probed
         return [
-            replace(run, config=run.config.replace(**changes[run.variant, run.env])) for run in runs
+            replace(run, config=run.config.replace(**own)) if (own := changes[run.variant, run.env]) else run
+            for run in runs
         ], fingerprints
 
     def thresholds(self) -> dict[str, float]:

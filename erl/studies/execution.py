@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from erl.errors import InputError, RunError
+from erl.errors import InputError, NothingFeasible, RunError
 from erl.masking import masked
 from erl.plugins.user_code import own_modules
 from erl.runs.folder import CONFIG_FILE, RunFolder
@@ -15,6 +15,7 @@ from erl.runs.training import continue_run, train
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.stored import placeholders, stored_settings
 from erl.settings.traits import Trait
+from erl.studies.infeasible import record_infeasible
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ def complete_run(config: Config, report: Callable[[Event], None]) -> None:
             )
         else:
             train(config, on_generation=on_generation)
+    except NothingFeasible as ending:
+        record_infeasible(config.out, config.frames, ending.violation)
+        report(Finished())
     except (Exception, SystemExit) as error:
         expected = isinstance(error, InputError | RunError)
         message = str(error) if expected else f"{type(error).__name__}: {error}"

@@ -9,6 +9,9 @@ from erl.errors import InputError
 from erl.settings.secrets import hidden
 
 SET_BY_THE_STUDY = ("env", "objective", "seed", "out")
+OPERATORS = ("selection", "crossover", "mutation")
+MAKE_VARIANTS = ("evolution", *OPERATORS)
+"""A list under one of these keys makes a variant of each entry."""
 _MOST_SEEDS = 10_000
 
 
@@ -23,21 +26,26 @@ def overridden(written: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str
     if "env" in flags or "objective" in flags:
         # Narrowing the environments leaves the tables for the others unused, not mistaken.
         envs, objectives = read_envs(settings.pop("env", [])), read_objectives(settings.pop("objective", []))
-        dropped = {*envs, *objectives} - {*flags.get("env", ()), *map(_name_of, flags.get("objective", ()))}
+        dropped = {*envs, *objectives} - {*flags.get("env", ()), *map(name_of, flags.get("objective", ()))}
         if "objective" in flags:
             check_distinct(flags["objective"], "objective")
             flags = {
                 **flags,
-                "objective": {_name_of(spec): objectives.get(spec, spec) for spec in flags["objective"]},
+                "objective": {name_of(spec): objectives.get(spec, spec) for spec in flags["objective"]},
             }
         for key in ("per_env", "threshold"):
             if isinstance(settings.get(key), Mapping):
                 settings[key] = {env: value for env, value in settings[key].items() if env not in dropped}
-    if "selection" in flags and isinstance(shared := settings.get("selection"), str):
-        # The flag adds variants. Those in the file keep the operator that they shared.
-        tables = read_tables(settings.get("variants", {}), "variants", forbidden=()).items()
-        settings["variants"] = {name: {"selection": shared} | table for name, table in tables}
-    return settings | dict(flags)
+    for key in MAKE_VARIANTS:
+        if isinstance(flags.get(key), list) and isinstance(shared := settings.get(key), str):
+            # The flag adds variants. Those in the file keep the choice that they shared.
+            tables = read_tables(settings.get("variants", {}), "variants", forbidden=()).items()
+            settings["variants"] = {name: {key: shared} | table for name, table in tables}
+    settings |= flags
+    if not settings.get("variants") and not any(isinstance(settings.get(key), list) for key in MAKE_VARIANTS):
+        # With no variants to share it, a single choice is the one variant.
+        settings |= {key: [flags[key]] for key in [key for key in MAKE_VARIANTS if key in flags][:1]}
+    return settings
 
 
 def with_underscores(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,7 +69,7 @@ def read_objectives(given: object) -> dict[str, Any]:
     else:
         each = given if isinstance(given, list | tuple) else [given]
         named = [
-            (_name_of(one) if isinstance(one, str) else getattr(one, "__name__", None), one) for one in each
+            (name_of(one) if isinstance(one, str) else getattr(one, "__name__", None), one) for one in each
         ]
     for name, objective in named:
         is_text = isinstance(name, str) and name.strip() and name.isprintable()
@@ -74,28 +82,7 @@ def read_objectives(given: object) -> dict[str, Any]:
     return dict(named)
 
 
-def take_variants(shared: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Take the variants out of `shared`: those named in tables, then one per SPEC in a selection list."""
-    variants = read_tables(
-        shared.pop("variants", {}), "variants", forbidden=(*SET_BY_THE_STUDY, "frames", "stop_at")
-    )
-    if isinstance(shared.get("selection"), list | tuple):
-        specs = shared.pop("selection")
-        if not all(isinstance(spec, str) for spec in specs):
-            raise InputError(
-                "A selection list holds SPECs, such as 'tournament,size=5'. "
-                "Name a function: variants={'mine': {'selection': pick}}."
-            )
-        check_distinct([*variants, *map(_name_of, specs)], "variant")
-        variants |= {_name_of(spec): {"selection": spec} for spec in specs}
-    if not variants:
-        raise InputError(
-            "There is nothing to compare. Add --selection SPEC SPEC, or [variants.NAME] tables to its file."
-        )
-    return variants
-
-
-def _name_of(spec: str) -> str:
+def name_of(spec: str) -> str:
     """A SPEC names its variant or its function, in folders and in results."""
     return str(hidden("objective", spec))
 

@@ -51,11 +51,13 @@ class Manifest:
         text = json.dumps({"format": FORMAT_VERSION, "runs": runs}, indent=1)
         storage.write_atomically(self._path, text.encode())
 
-    def _stored(self, run: PlannedRun) -> RunFingerprint | None:
-        """What this run's variant was made from on its environment, with any seed."""
-        variant = run.folder.rpartition("/")[0] + "/"
-        stored = (name for name in self._fingerprints if name.startswith(variant))
-        return next((self._fingerprints[name] for name in stored if (self._folder / name).exists()), None)
+    def _stored(self, runs: list[PlannedRun]) -> dict[tuple[str, str], RunFingerprint | None]:
+        """What each variant was made from on each environment, with any seed."""
+        by_folder: dict[str, RunFingerprint] = {}
+        for name, fingerprint in self._fingerprints.items():
+            if (variant := name.rpartition("/")[0]) not in by_folder and (self._folder / name).exists():
+                by_folder[variant] = fingerprint
+        return {(run.variant, run.env): by_folder.get(run.folder.rpartition("/")[0]) for run in runs}
 
     def settings_to_keep(
         self, runs: list[PlannedRun], fingerprints: Fingerprints
@@ -64,7 +66,7 @@ class Manifest:
 
         A new or changed variant takes them from another on its environment, wherever the two agree today.
         """
-        stored = {(run.variant, run.env): self._stored(run) for run in runs}
+        stored = self._stored(runs)
         own = {key: old.settings_to_keep(fingerprints[key]) for key, old in stored.items() if old}
         kept = {key: settings for key, settings in own.items() if settings}
         for key, old in stored.items():
@@ -108,7 +110,7 @@ class Manifest:
         Returns their names.
         """
         changed = set()
-        for fingerprint in self._fingerprints.values():
+        for fingerprint in self._fingerprints.values() if digests else ():
             for name in digests.keys() & fingerprint.data.keys():
                 if fingerprint.data[name] != digests[name]:
                     del fingerprint.data[name]

@@ -6,14 +6,12 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from erl.masking import shareable
-from erl.runs.folder import RunFolder
 from erl.studies.fingerprint import Fingerprints
 from erl.studies.study import PlannedRun, Study
-from trackers.reading import read_log
 from trackers.text_table import TextTable
 
 if TYPE_CHECKING:
-    from trackers.studies.tables import Comparison
+    from trackers.studies.results import Comparison
 
 _log = logging.getLogger("erl")
 
@@ -27,21 +25,16 @@ def write_results(
     fingerprints: Fingerprints,
 ) -> "Comparison":
     # Child processes import this package too, and must not pay for scipy and matplotlib.
+    from erl.studies.run_logs import read_runs
+    from trackers.studies.iohanalyzer import write_iohanalyzer
     from trackers.studies.page import write_report
-    from trackers.studies.tables import RunResult, compare_runs
+    from trackers.studies.tables import compare_runs
 
-    results, labels = [], _labels(study.envs) | _labels(study.variants)
-    for run in sorted(
-        runs, key=lambda run: (study.envs.index(run.env), list(study.variants).index(run.variant))
-    ):
-        log = None if run.folder in errors else read_log(study.out / run.folder / "progress.csv")
-        error, config = shareable(errors.get(run.folder, "")), run.config
-        variant, env = labels[run.variant], labels[run.env]
-        releases = " and ".join(RunFolder(study.out / run.folder).releases())
-        results.append(RunResult(variant, env, config.seed, run.folder, log, error, config.frames, releases))
-    comparison = compare_runs(
-        results, metric=metric, thresholds={labels[env]: each for env, each in thresholds.items()}
-    )
+    labels = _labels(study.envs) | _labels(study.variants)
+    results, problems = read_runs(study, runs, errors, labels)
+    thresholds = {labels[env]: each for env, each in thresholds.items()}
+    comparison = compare_runs(results, metric=metric, thresholds=thresholds, problems=problems)
+    write_iohanalyzer(results, problems, study.out / "iohanalyzer.zip")
     comparison.save(study.out)
     settings = [table for env in study.envs for table in _settings_tables(study, env, fingerprints, labels)]
     if caution := _mixed_releases([each.engine_version for each in results if each.progress is not None]):

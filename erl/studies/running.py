@@ -16,6 +16,7 @@ from erl.studies.display import StudyDisplay
 from erl.studies.dry_run import DryRun
 from erl.studies.execution import Event, Executor, Failed, Finished, Progressed, in_this_process
 from erl.studies.fingerprint import Fingerprints
+from erl.studies.infeasible import least_violation
 from erl.studies.local import OnThisMachine
 from erl.studies.manifest import Manifest
 from erl.studies.on_ray import OnRay
@@ -23,7 +24,7 @@ from erl.studies.results import write_results
 from erl.studies.study import PlannedRun, Study
 
 if TYPE_CHECKING:
-    from trackers.studies.tables import Comparison
+    from trackers.studies.results import Comparison
 
 _log = logging.getLogger("erl")
 
@@ -31,7 +32,8 @@ _log = logging.getLogger("erl")
 def compare(*, jobs: int | None = None, rerun_changed: bool = False, **settings: Any) -> "Comparison":
     """Run a study without printing. `settings` are the keys of a study file; operators may be callables.
 
-    The result's `runs`, `summary`, `pairs`, `overall`, `improvement` and `curves` are pandas tables.
+    The result's `runs`, `summary`, `pairs`, `overall`, `improvement`, `curves`, `ranks`, `ert` and `ecdf`
+    are pandas tables.
     """
     study = Study.from_settings(settings)
     return run_study(study, executor_for(study, jobs), Console(quiet=True), rerun_changed=rerun_changed)
@@ -85,6 +87,8 @@ def _tell_of_kept_settings(todays: Fingerprints, used: Fingerprints) -> None:
 
 
 def _is_finished(config: Config, folder: RunFolder) -> bool:
+    if least_violation(folder.path, config.frames) is not None:
+        return True
     frames, score = folder.logged_frames()
     if not is_done(config, frames, score):
         return False

@@ -4,7 +4,8 @@ import hashlib
 import itertools
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from erl.evolution.breeders import operators_used
 from erl.settings.config import AUTO, GROWING, Config
 from erl.settings.stored import map_files, with_data_file, with_secrets
 from erl.studies import keys
+from erl.studies.variants import take_variants, unused_operator
 
 METRICS = ("test_return", "auc", "frames_to_threshold")
 DEFAULT_SEEDS = 5
@@ -65,7 +67,7 @@ class Study:
                 "or env = [...] to its file."
             )
         keys.check_distinct(envs, "environment")
-        variants = keys.take_variants(shared)
+        variants = take_variants(shared, partial(_operators_of, home=home))
         seeds = keys.read_seeds(shared.pop("seeds", DEFAULT_SEEDS), shared.pop("seed", None))
         thresholds = keys.read_thresholds(shared.pop("threshold", {}), envs)
         per_env = keys.read_tables(shared.pop("per_env", {}), "per_env", forbidden=keys.SET_BY_THE_STUDY)
@@ -93,8 +95,11 @@ class Study:
 
     def runs(self) -> list[PlannedRun]:
         """Seed by seed, so that a study that is cut short has whole pairs."""
-        combinations = itertools.product(self.seeds, self.envs, self.variants)
-        return [self._plan(variant, env, seed) for seed, env, variant in combinations]
+        firsts = [self._plan(variant, env) for env, variant in itertools.product(self.envs, self.variants)]
+        for operator in self.shared.keys() & keys.OPERATORS:
+            if not any(operator in run.given for run in firsts):
+                raise unused_operator(operator)
+        return [self._with_seed(run, seed) for seed in self.seeds for run in firsts]
 
     def scoring(self, runs: list[PlannedRun]) -> tuple[str, dict[str, float]]:
         """The metric and the thresholds. Runs that stop at a return are compared by how soon they did."""
@@ -107,8 +112,15 @@ class Study:
                 )
         return self.metric or ("frames_to_threshold" if stops else "test_return"), stops | self.thresholds
 
-    def _plan(self, variant: str, env: str, seed: int) -> PlannedRun:
-        folder = f"runs/{_folder_name(env)}/{_folder_name(variant)}/seed-{seed}"
+    def _with_seed(self, run: PlannedRun, seed: int) -> PlannedRun:
+        folder = f"{run.folder}/seed-{seed}"
+        return replace(
+            run, folder=folder, config=run.config.replace(seed=seed, out=self.out.absolute() / folder)
+        )
+
+    def _plan(self, variant: str, env: str) -> PlannedRun:
+        """The run, but for its seed."""
+        folder, locate = f"runs/{_folder_name(env)}/{_folder_name(variant)}", partial(_locate, home=self.home)
         objective = self.objectives.get(env)
         subject = {"objective": objective} if objective else {"env": env}
         settings = (
@@ -123,15 +135,18 @@ class Study:
                 "Ctrl-C stops a study, and the same command continues it."
             )
         try:
-            config = Config(**settings, **subject, seed=seed, out=str(self.out.absolute() / folder))
-            config = with_data_file(map_files(with_secrets(config), self._locate), self._locate)
+            if "evolution" in (own := self.variants[variant]):
+                # A shared operator is for the strategies that use one.
+                unused = {*keys.OPERATORS} - _operators_of(own["evolution"], self.home) - own.keys()
+                settings = {name: value for name, value in settings.items() if name not in unused}
+            config = with_data_file(map_files(with_secrets(Config(**settings, **subject)), locate), locate)
         except InputError as error:
             raise InputError(f"Variant {variant!r} on {env}: {error}") from None
         if not config.population and set(self.variants[variant]) == {"selection"}:
             raise InputError(
                 f"Variant {variant!r} sets only the selection, which needs a population above 0."
             )
-        unused = {"selection", "mutation", "crossover"}.intersection(self.variants[variant])
+        unused = self.variants[variant].keys() & keys.OPERATORS
         if (
             unused
             and "evolution" not in self.variants[variant]
@@ -161,8 +176,14 @@ class Study:
     def _compares_operators(self) -> bool:
         return any({"selection", "mutation", "crossover"} & each.keys() for each in self.variants.values())
 
-    def _locate(self, file: Path) -> Path:
-        return (file if file.is_file() or not (self.home / file).is_file() else self.home / file).resolve()
+
+def _locate(file: Path, home: Path) -> Path:
+    return (file if file.is_file() or not (home / file).is_file() else home / file).resolve()
+
+
+def _operators_of(evolution: Any, home: Path) -> set[str]:
+    config = Config(objective="sphere", evolution=evolution)  # any problem would do
+    return operators_used(map_files(config, partial(_locate, home=home)))
 
 
 def _folder_name(name: str) -> str:

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.trackers.test_studies_results import results
-from trackers.studies.page import write_report
+from trackers.studies.page import paper_tables, write_report
 from trackers.studies.paper import write_tables
 from trackers.studies.tables import compare_runs
 from trackers.text_table import TextTable
@@ -51,20 +51,22 @@ def test_characters_that_the_pdf_cannot_show_are_warned_of_and_the_svg_stays_rea
 
 
 def test_the_latex_pairs_give_the_winner_or_the_seeds_needed(tmp_path):
-    scores = {"one": [9.5, 10.5, 11.5], "two": [10, 10, 10], "top": [50, 51, 50]}
+    scores = {"one": [9.5, 10.5, 11.5, 10.5], "two": [10] * 4, "top": [50, 52, 49, 50.2]}
     comparison = compare_runs(results(scores))
-    write_tables(comparison, tmp_path)
+    write_tables(paper_tables(comparison), tmp_path)
     lines = (tmp_path / "task-pairs.tex").read_text().splitlines()
     close, clear, _ = (line.removesuffix(r" \\").split(" & ") for line in lines[-6:-3])
-    assert close[4:] == ["", f"about {comparison.pairs['seeds_needed'][0]:.0f}"]
-    assert clear[:2] + clear[4:] == ["one", "top", "b", ""] and clear[2].startswith("$-$39.8")
-    write_tables(compare_runs(results({"one": [1, 2]})), tmp_path)
+    assert close[6:] == ["", f"about {comparison.pairs['seeds_needed'][0]:.0f}"]
+    assert clear[:2] + clear[6:] == ["one", "top", "b", ""] and clear[2].startswith("$-$39.8")
+    write_tables(paper_tables(compare_runs(results({"one": [1, 2]}))), tmp_path)
     assert not (tmp_path / "task-pairs.tex").exists()
 
 
 def test_environments_get_files_of_their_own_whatever_their_names(tmp_path):
     envs = ["../up", "f.py:f,genes=2", "f.py:f,genes,2", "迷宫", "x" * 300]
-    write_tables(compare_runs([run for env in envs for run in results({"a": [1]}, env)]), tmp_path)
+    write_tables(
+        paper_tables(compare_runs([run for env in envs for run in results({"a": [1]}, env)])), tmp_path
+    )
     assert len(list(tmp_path.glob("*-scores.tex"))) == len(envs)
 
 
@@ -80,5 +82,5 @@ def test_the_tables_compile_and_fit_the_page(files, tmp_path):
     (tmp_path / "paper.tex").write_bytes(start + tables + rb"\end{document}")
     command = ["pdflatex", "-draftmode", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert tables.count(b"toprule") == 4
+    assert tables.count(b"toprule") == 6
     assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout

@@ -13,11 +13,10 @@ def coverage(estimates, truth):
     return np.mean([estimate.low <= truth <= estimate.high for estimate in estimates])
 
 
-def test_the_interval_and_p_value_agree_with_scipy():
+def test_the_interval_agrees_with_scipy():
     a, b = np.random.default_rng(0).normal([[1.0], [0.0]], size=(2, 7))
     expected = stats.ttest_rel(a, b)
     assert statistics.mean_interval(a - b) == pytest.approx((np.mean(a - b), *expected.confidence_interval()))
-    assert statistics.paired_p_value(a - b) == pytest.approx(expected.pvalue)
 
 
 def test_t_intervals_cover_95_percent_with_five_seeds():
@@ -81,19 +80,22 @@ def test_one_seed_gives_a_value_and_no_interval():
         (statistics.probability_of_improvement([[3.0]], [[1.0]]), 1),
     ]:
         assert estimate.value == value and math.isnan(estimate.low) and math.isnan(estimate.high)
-    assert math.isnan(statistics.paired_p_value([3.0]))
 
 
 def test_equal_scores_give_exact_answers_not_nan():
     assert statistics.mean_interval([0.0] * 5) == (0, 0, 0)
-    assert statistics.paired_p_value([0.0] * 5) == 1
     assert statistics.seeds_needed([0.0] * 5) == math.inf
     assert statistics.interquartile_mean([[2.0] * 4, [2.0] * 4]) == (2, 2, 2)
     assert statistics.probability_of_improvement([[1, 5, 2]], [[1, 5, 2]]) == (0.5, 0.5, 0.5)
 
 
-def test_a_constant_difference_falls_back_on_the_sign_test():
-    assert statistics.paired_p_value([0.1] * 3) == stats.binomtest(3, 3).pvalue
+def test_quartiles_are_numpys_and_count_an_infinity_only_where_it_has_weight():
+    samples = np.random.default_rng(0).normal(size=(6, 4))
+    assert statistics.quartiles(samples) == pytest.approx(np.quantile(samples, [0.25, 0.5, 0.75], axis=0))
+    assert statistics.quartiles(np.array([1, 2, math.inf])) == pytest.approx([1.5, 2, math.nan], nan_ok=True)
+
+
+def test_a_constant_difference_needs_the_seeds_of_the_sign_test():
     assert statistics.seeds_needed([0.1] * 3) == 6
 
 

@@ -12,10 +12,11 @@ import pytest
 from rich.console import Console
 from scipy import stats
 
-from trackers.studies.curves import area_under_curve, frames_to_threshold, mean_curve
+from trackers.studies.curves import COLUMNS, area_under_curve, curve, measured
+from trackers.studies.overview import print_comparison
 from trackers.studies.page import write_report
-from trackers.studies.tables import RunResult, compare_runs
-from trackers.studies.text import print_comparison
+from trackers.studies.results import RunResult
+from trackers.studies.tables import compare_runs
 
 
 def log(frames, returns):
@@ -41,18 +42,16 @@ def printed(comparison):
 
 
 def test_area_and_threshold_use_only_evaluated_generations():
-    progress = log([100, 200, 300, 500], [10, math.nan, 30, 20])
-    assert area_under_curve(progress) == (100 * 10 + 200 * 20 + 200 * 25) / 500
-    assert frames_to_threshold(progress, 30) == 300
-    assert math.isnan(frames_to_threshold(progress, 31))
+    trace = measured(log([100, 200, 300, 500], [10, math.nan, 30, 20]), "test_return")
+    assert area_under_curve(trace, 500) == (100 * 10 + 200 * 20 + 200 * 25) / 500
+    assert list(trace.frames_to(np.array([30, 31]))) == [300, math.inf]
 
 
 def test_runs_evaluated_at_different_frames_meet_on_one_grid():
-    curve = mean_curve(
-        [log([90, 1000], [90, 1000]), log([130, 470, 1000], [390, 1410, 3000])], "test_return", 1000
-    )
-    assert list(curve["frames"]) == list(range(140, 1001, 20))
-    assert list(curve["mean"]) == pytest.approx(list(2 * curve["frames"]))
+    logs = [log([90, 1000], [90, 1000]), log([130, 470, 1000], [390, 1410, 3000])]
+    points = pd.DataFrame(curve([measured(each, "test_return") for each in logs], 1000), columns=COLUMNS)
+    assert list(points["frames"]) == list(range(140, 1001, 20))
+    assert list(points["mean"]) == pytest.approx(list(2 * points["frames"]))
 
 
 def test_pairs_are_a_minus_b_by_seed_and_corrected_over_the_whole_table():
@@ -78,7 +77,7 @@ def test_an_undetected_difference_says_how_many_seeds_it_would_take():
 
 
 def test_the_seeds_needed_never_read_as_those_already_run():
-    scores = np.tile([-1.0, 1.0], 600) + 0.05
+    scores = stats.zscore(stats.norm.ppf(np.linspace(0.001, 0.999, 1200))) + 0.05
     comparison = compare_runs(results({"a": scores, "b": np.zeros(1200)}))
     assert 3100 < comparison.pairs["seeds_needed"].item() < 3150
     assert "about 3,200 seeds" in printed(comparison)
@@ -136,7 +135,8 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     write_report(comparison, tmp_path / "report.html", title="<i>study")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;alert(1)" in page and not re.search("<(script|b|i)>", page)
-    (source,) = re.findall(r'(?:src|href)="([^"]*)"', page)
+    source, ecdf = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert ecdf.startswith("data:image/svg+xml;base64,")
     chart = ElementTree.fromstring(base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")))
     assert {*names, "Selection intensity"} <= set(chart.itertext())
     assert "Diversity" not in chart.itertext() and "Not measured in these runs: takeover, diversity." in page

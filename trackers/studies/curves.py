@@ -8,55 +8,52 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from trackers.studies.statistics import mean_interval
+from trackers.studies.fixed_target import Trace
+from trackers.studies.statistics import Floats, mean_intervals, quartiles
 
 GRID_POINTS = 50
+COLUMNS = ["frames", "mean", "low", "high", "median", "lower_quartile", "upper_quartile", "least", "most"]
 
 
-def area_under_curve(progress: pd.DataFrame, limit: int | None = None) -> float:
-    """The mean height of the test curve from frame 0 to `limit`, or to its end, so in units of return.
-
-    Evaluations are joined by straight lines, and the first is held back to frame 0.
-    """
-    frames, returns = _measured(progress, "test_return")
-    if not len(frames):
-        return math.nan
-    end = limit or frames[-1]
-    corners = np.concatenate([[0], frames[frames < end], [end]])
-    return float(np.trapezoid(np.interp(corners, frames, returns), corners) / end)
-
-
-def frames_to_threshold(progress: pd.DataFrame, threshold: float) -> float:
-    """Frames at the first evaluation that reached `threshold`; NaN if none did."""
-    frames, returns = _measured(progress, "test_return")
-    reached = frames[returns >= threshold]
-    return float(reached[0]) if len(reached) else math.nan
-
-
-def mean_curve(logs: Sequence[pd.DataFrame], column: str, limit: int) -> pd.DataFrame:
-    """The mean of `column` over runs, with its 95% interval: columns `frames, mean, low, high`.
-
-    Generations end at different frames in each run, so each is interpolated at even steps up to `limit`.
-    Steps before some run's first measurement, or after the last of a run that went on, are left out.
-    """
-    grid = np.unique(np.linspace(0, limit, GRID_POINTS + 1).round().astype(int))
-    spanned, heights = np.ones(len(grid), dtype=bool), []
-    for log in logs:
-        frames, values = _measured(log, column)
-        if len(frames):
-            stopped = log["frames"].iloc[-1] < limit
-            spanned &= (grid >= frames[0]) & (stopped | (grid <= frames[-1]))
-            heights.append(np.interp(grid, frames, values))
-    points = zip(grid[spanned], np.array(heights).T[spanned], strict=True) if heights else ()
-    rows = [(step, *mean_interval(values)) for step, values in points]
-    return pd.DataFrame(rows, columns=["frames", "mean", "low", "high"])
-
-
-def _measured(progress: pd.DataFrame, column: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    if column not in progress:
-        return np.empty(0), np.empty(0)
-    values = progress[column].to_numpy(dtype=np.float64)
+def measured(progress: pd.DataFrame, column: str) -> Trace:
+    """The rows in which the column has a value."""
+    frames = progress["frames"].to_numpy(dtype=np.float64)
+    values = progress[column].to_numpy(dtype=np.float64) if column in progress else frames * math.nan
     known = np.isfinite(values)
-    return progress["frames"].to_numpy(dtype=np.float64)[known], values[known]
+    return Trace(frames[known], values[known], frames[-1] if len(frames) else 0)
+
+
+def area_under_curve(trace: Trace, limit: int, before: float | None = None) -> float:
+    """The mean height of the curve from frame 0 to `limit`, so in the units of the score.
+
+    Evaluations are joined by straight lines. Up to the first, the height is `before`, or else the first's.
+    """
+    if not len(trace.frames):
+        return math.nan
+    corners = np.concatenate([[0], trace.frames[trace.frames < limit], [limit]])
+    area = np.trapezoid(np.interp(corners, trace.frames, trace.scores), corners)
+    if before is not None:
+        area += (before - trace.scores[0]) * min(trace.frames[0], limit)
+    return float(area / limit)
+
+
+def curve(traces: Sequence[Trace], limit: int, steps: Sequence[Trace] | None = None) -> list[list[float]]:
+    """A measure over runs: a row for each of even steps up to `limit`, with the `COLUMNS`.
+
+    Generations end at different frames in each run, so each is interpolated. The mean needs a value from
+    every run. A score's quartiles come from `steps`, in which a run counts as the worst until it has one.
+    """
+    grid = np.unique(np.linspace(0, limit, GRID_POINTS + 1).round())
+    heights = np.array([_interpolated(trace, grid, limit) for trace in traces])
+    levels = heights if steps is None else np.array([trace.scores_at(grid) for trace in steps])
+    low, median, high = quartiles(levels)
+    columns = [grid, *mean_intervals(heights), median, low, high, heights.min(axis=0), heights.max(axis=0)]
+    return np.array(columns).T[np.isfinite(columns[1]) | np.isfinite(median)].tolist()
+
+
+def _interpolated(trace: Trace, grid: Floats, limit: int) -> Floats:
+    if not len(trace.frames):
+        return grid * math.nan
+    after = None if trace.used < limit else math.nan
+    return np.interp(grid, trace.frames, trace.scores, left=math.nan, right=after)

@@ -1,19 +1,20 @@
 """A study's report: one HTML file with no scripts that loads nothing from anywhere."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 
-from trackers.studies import text
+from trackers.studies import overview, overview_charts, text
 from trackers.studies.charts import environment_chart
-from trackers.studies.paper import write_figure, write_tables
-from trackers.studies.statistics import ALPHA
-from trackers.studies.tables import MEASURES, Comparison
-from trackers.studies.text import METRIC_NAMES
+from trackers.studies.paper import file_stem, remove_figure, write_figure, write_tables
+from trackers.studies.results import MEASURES, Comparison
 from trackers.text_table import TextTable
 
 _MOST_ROWS_UNFOLDED = 10
+_MOST_FIGURES_OF_A_SUITE = 4
+# No problem's file has an underscore in its name.
+_RANKS_FIGURE, _ECDF_FIGURE = "critical_difference", "ecdf_of_targets"
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 68rem;
@@ -38,13 +39,17 @@ start from the same members, and all are tested on the same episodes, so differe
 
 A test return is the score of the saved champion on episodes that played no part in choosing it. The area
 under the curve is the mean height of that score over the run. A run that stopped early keeps its last values
-up to the frame limit.
+up to the frame limit. Takeover is the share of the members that descend from the same initial member.
 
-Takeover is the share of the members that descend from the same initial member.
+Each problem has one scale, chosen from all its scores without regard to their variants: logarithms where
+errors span decades, ranks where a run found nothing feasible, and else the scores themselves. A pair gets the
+paired t test if its differences pass the Shapiro-Wilk test of normality and no runs tie at its best or worst
+score. Otherwise it gets Wilcoxon's signed-rank test or, if the seeds are too few for that, his rank-sum test.
+No p value is below the chance that runs which either succeed or fail would separate two equal variants.
 
-Intervals on means and differences are 95% t intervals, each on its own. The p values come from paired t
-tests with Holm's correction over all pairs and environments, so an interval can exclude zero while the
-finding is still “no detectable difference”. That finding does not show that two variants are equal.
+The p values have Holm's correction over all pairs and problems. Intervals are 95% t intervals, each on its
+own, so one can exclude zero while the finding is still “no detectable difference”. That finding does not show
+that two variants are equal. “Too few seeds” means that not even a large difference could be detected.
 
 A number of seeds is what would give an 80% chance of a finding if the true effect were the observed one.
 It is a rough guide, since the observed effect is itself noisy."""
@@ -54,21 +59,41 @@ def write_report(
     comparison: Comparison, path: Path, *, title: str, settings: Sequence[TextTable] = (), caution: str = ""
 ) -> None:
     """Write the page, and `figures/` and `tables/` beside it. `settings` are tables that say what was run."""
-    write_tables(comparison, path.parent / "tables")
-    body = [f"<h1>{escape(title)}</h1>", f"<p>{escape(_headline(comparison))}</p>"]
+    figures, tables = path.parent / "figures", paper_tables(comparison)
+    write_tables(tables, path.parent / "tables")
+    body = [f"<h1>{escape(title)}</h1>", f"<p>{escape(overview.headline(comparison))}</p>"]
     body.append(caution and f"<p><strong>{escape(caution)}</strong></p>")
-    body.append(_section(text.failures_table(comparison)))
+    body.append(_section(overview.failures_table(comparison)))
+    body += [_section(tables["ranks"]), _ranks_figure(comparison, figures)]
     if len(comparison.envs) > 1:
-        body += [_section(text.overall_table(comparison)), _subsection(text.improvement_table(comparison))]
+        body += [
+            _section(tables["problems"]),
+            _section(tables["overall"]),
+            _subsection(tables["improvement"]),
+        ]
+    suites = {
+        name: envs
+        for name, envs in comparison.groups().items()
+        if len(envs) > _MOST_FIGURES_OF_A_SUITE and comparison.problems[envs[0]].bbob_function
+    }
+    for name, envs in suites.items():
+        files = overview_charts.suite_chart(comparison, name, envs)
+        write_figure(files, f"bbob_{comparison.problems[envs[0]].genes}_genes", figures)
+        body += [f"<h2>{escape(name)}</h2>", _image(files, f"{name}: the error on each function", "")]
     for env in comparison.envs:
-        body.append(_section(text.scores_table(comparison, env)))
-        if (comparison.runs.loc[comparison.runs["env"] == env, "status"] == "finished").any():
-            files = environment_chart(comparison, env)
-            write_figure(files, env, path.parent / "figures")
-            body.append(_chart(files["svg"], env, comparison.measures(env)))
-        body.append(_subsection(text.pairs_table(comparison, env)))
+        is_in_suite = any(env in envs for envs in suites.values())
+        scores = tables[f"{file_stem(env)}-scores"]
+        parts = [scores.html(), _problem_figure(comparison, env, figures, is_in_suite)]
+        parts += [
+            _subsection(text.pairs_table(comparison, env)),
+            _subsection(tables[f"{file_stem(env)}-ert"]),
+        ]
+        contents = "\n".join(filter(None, parts))
+        body.append(_folded(env, contents) if is_in_suite else f"<h2>{escape(env)}</h2>\n{contents}")
+    body.append(_ecdf_figure(comparison, figures))
     body += ["<h2>Method</h2>", *(f"<p>{escape(paragraph)}</p>" for paragraph in _METHOD.split("\n\n"))]
-    body += map(_subsection, settings)
+    listed = "\n".join(map(_subsection, settings))
+    body.append(_folded("Settings", listed) if overview.has_many_problems(comparison) else listed)
     head = [
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -77,34 +102,68 @@ def write_report(
     path.write_text("\n".join([*head, *filter(None, body), "</body>\n</html>\n"]), encoding="utf-8")
 
 
-def _headline(comparison: Comparison) -> str:
-    size = (
-        f"{_count(len(comparison.variants), 'variant')} on {_count(len(comparison.envs), 'environment')} "
-        f"with {_count(comparison.runs['seed'].nunique(), 'seed')}."
+def paper_tables(comparison: Comparison) -> dict[str, TextTable]:
+    """By the name of their file."""
+    tables = {
+        "ranks": overview.ranks_table(comparison),
+        "problems": overview.problems_table(comparison),
+        "overall": overview.overall_table(comparison),
+        "improvement": overview.improvement_table(comparison),
+    }
+    for env in comparison.envs:
+        tables[f"{file_stem(env)}-scores"] = text.scores_table(comparison, env)
+        tables[f"{file_stem(env)}-pairs"] = text.printed_pairs_table(comparison, env)
+        tables[f"{file_stem(env)}-ert"] = text.running_times_table(comparison, env)
+    return tables
+
+
+def _ranks_figure(comparison: Comparison, folder: Path) -> str:
+    remove_figure(_RANKS_FIGURE, folder)
+    if comparison.ranking is None:
+        return ""
+    files = overview_charts.critical_difference_chart(comparison.ranking, comparison.variants)
+    write_figure(files, _RANKS_FIGURE, folder)
+    return _image(files, "The critical-difference diagram of the ranks above", "")
+
+
+def _ecdf_figure(comparison: Comparison, folder: Path) -> str:
+    remove_figure(_ECDF_FIGURE, folder)
+    if comparison.ecdf.empty:
+        return ""
+    files = overview_charts.ecdf_chart(comparison)
+    write_figure(files, _ECDF_FIGURE, folder)
+    note = (
+        "The share of all pairs of a run and a target that were reached. BBOB has 51 targets, errors from "
+        "100 down to 1e-8. On any other problem they go from the median first score to the study's best."
     )
-    tested = comparison.pairs["p"].dropna()
-    metric = METRIC_NAMES[comparison.metric]
-    if tested.empty:
-        return f"{size} Testing a difference takes two variants and at least two seeds."
-    if not (tested < ALPHA).any():
-        return f"{size} There is no detectable difference in {metric}."
-    found = (tested < ALPHA).sum()
-    return f"{size} A difference in {metric} is detected in {found} of {_count(len(tested), 'comparison')}."
+    return f"<h2>Targets reached</h2>\n{_image(files, 'The ECDF of the frames to each target', note)}"
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def _chart(svg: bytes, env: str, measures: list[str]) -> str:
+def _problem_figure(comparison: Comparison, env: str, folder: Path, is_in_suite: bool) -> str:
+    remove_figure(file_stem(env), folder)
+    if is_in_suite or not (comparison.runs.loc[comparison.runs["env"] == env, "status"] == "finished").any():
+        return ""
+    files, measures = environment_chart(comparison, env), comparison.measures(env)
+    write_figure(files, file_stem(env), folder)
     description = (
         f"{env}: every seed's score, and curves of: {', '.join(MEASURES[name] for name in measures)}"
     )
-    note = "Lines: means over seeds on a common frame grid. Bands and bars: 95% intervals."
+    note = (
+        "Unless a panel says otherwise, lines are means over seeds. Bands and bars are 95% intervals, cut to "
+        "the range that the runs have shown."
+    )
     if missing := [name for name in ("takeover", "diversity", "selection_intensity") if name not in measures]:
         note += f" Not measured in these runs: {', '.join(missing).replace('_', ' ')}."
-    source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-    return f'<img alt="{escape(description)}" src="{source}">\n<p class="note">{note}</p>'
+    return _image(files, description, note)
+
+
+def _image(files: Mapping[str, bytes], description: str, note: str) -> str:
+    source = f"data:image/svg+xml;base64,{base64.b64encode(files['svg']).decode()}"
+    return f'<img alt="{escape(description)}" src="{source}">' + (note and f'\n<p class="note">{note}</p>')
+
+
+def _folded(label: str, contents: str) -> str:
+    return f"<details><summary>{escape(label)}</summary>{contents}</details>"
 
 
 def _section(table: TextTable) -> str:
@@ -113,6 +172,5 @@ def _section(table: TextTable) -> str:
 
 def _subsection(table: TextTable) -> str:
     if len(table.rows) > _MOST_ROWS_UNFOLDED:
-        label = f"{escape(table.title)} ({len(table.rows)} rows)"
-        return f"<details><summary>{label}</summary>{table.html()}</details>"
+        return _folded(f"{table.title} ({len(table.rows)} rows)", table.html())
     return f"<h3>{escape(table.title)}</h3>\n{table.html()}" if table.rows else ""

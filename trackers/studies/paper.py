@@ -5,24 +5,25 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from trackers.studies import text
-from trackers.studies.tables import Comparison
+from trackers.text_table import TextTable
 
 _LONGEST_STEM = 60
 
 
-def write_figure(files: Mapping[str, bytes], env: str, folder: Path) -> None:
-    """`files` are one environment's figure, by format."""
+def write_figure(files: Mapping[str, bytes], stem: str, folder: Path) -> None:
+    """`files` are one figure, by format."""
     folder.mkdir(exist_ok=True)
     for kind, contents in files.items():
-        (folder / f"{_stem(env)}.{kind}").write_bytes(contents)
+        (folder / f"{stem}.{kind}").write_bytes(contents)
 
 
-def write_tables(comparison: Comparison, folder: Path) -> None:
-    tables = {"overall": text.overall_table(comparison), "improvement": text.improvement_table(comparison)}
-    for env in comparison.envs:
-        tables[f"{_stem(env)}-scores"] = text.scores_table(comparison, env)
-        tables[f"{_stem(env)}-pairs"] = text.printed_pairs_table(comparison, env)
+def remove_figure(stem: str, folder: Path) -> None:
+    """One that an earlier command drew would pass for a result of this one."""
+    for kind in ("svg", "pdf"):
+        (folder / f"{stem}.{kind}").unlink(missing_ok=True)
+
+
+def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     for name, table in tables.items():
         path = folder / f"{name}.tex"
@@ -32,7 +33,7 @@ def write_tables(comparison: Comparison, folder: Path) -> None:
             path.unlink(missing_ok=True)  # an earlier command's, with more variants
 
 
-def _stem(env: str) -> str:
+def file_stem(name: str) -> str:
     """A name that every file system and LaTeX accept. A checksum keeps apart names that lose characters."""
-    stem = "-".join(re.findall("[A-Za-z0-9]+", env))[:_LONGEST_STEM]
-    return stem if stem == env else f"{stem or 'env'}-{zlib.crc32(env.encode()):08x}"
+    stem = "-".join(re.findall("[A-Za-z0-9]+", name))[:_LONGEST_STEM]
+    return stem if stem == name else f"{stem or 'env'}-{zlib.crc32(name.encode()):08x}"

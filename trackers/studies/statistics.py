@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special  # scipy.stats wraps these same functions, and is slow to import
+from scipy import special
 
 Floats = NDArray[np.float64]
 
@@ -34,24 +34,34 @@ class Estimate(NamedTuple):
 def mean_interval(values: ArrayLike) -> Estimate:
     """The mean with Student's t interval. For a paired comparison, pass the differences."""
     sample = np.asarray(values, dtype=np.float64)
-    if len(sample) < 2:
-        return Estimate(float(sample[0]) if len(sample) else math.nan)
-    mean = float(sample.mean())
-    margin = _critical_t(len(sample) - 1) * _std(sample) / math.sqrt(len(sample))
-    return Estimate(mean, mean - margin, mean + margin)
+    return Estimate(*map(float, mean_intervals(sample))) if len(sample) else Estimate(math.nan)
 
 
-def paired_p_value(differences: ArrayLike) -> float:
-    """The paired t test of "the mean difference is zero"."""
-    sample = np.asarray(differences, dtype=np.float64)
-    if len(sample) < 2:
-        return math.nan
-    deviation = _std(sample)
-    if deviation == 0:
-        # t is undefined. Two seeds that agree by chance must not give p = 0, so use the sign test.
-        return 2.0 ** (1 - len(sample)) if sample.any() else 1.0
-    t = abs(sample.mean()) / deviation * math.sqrt(len(sample))
-    return float(2 * special.stdtr(len(sample) - 1, -t))
+def mean_intervals(samples: Floats) -> tuple[Floats, Floats, Floats]:
+    """The same for each column: the means, and the two ends of their intervals."""
+    means, seeds = samples.mean(axis=0), len(samples)
+    if seeds < 2:
+        return means, means * math.nan, means * math.nan
+    deviations = samples.std(axis=0, ddof=1) * (np.ptp(samples, axis=0) > 0)
+    margins = _critical_t(seeds - 1) * deviations / math.sqrt(seeds)
+    return means, means - margins, means + margins
+
+
+def quartiles(samples: Floats) -> Floats:
+    """The lower quartile, the median and the upper one of each column; NaN where an infinity decides it."""
+    if not len(samples):
+        return np.full(3, math.nan)
+    ordered, places = np.sort(samples, axis=0), (len(samples) - 1) * np.array([0.25, 0.5, 0.75])
+    # np.quantile gives NaN next to an infinity too, even where that has no weight.
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    with np.errstate(invalid="ignore"):
+        values = below + ((above - below).T * (places % 1)).T
+    return np.where(np.isfinite(values) & ~np.isnan(ordered[-1]), values, math.nan)
+
+
+def share_of_wins(ours: Floats, theirs: Floats) -> float:
+    """Vargha and Delaney's A: the chance that one of `ours` beats one of `theirs`, a tie being half."""
+    return float(_share_of_wins(ours, theirs, np.arange(len(ours))[None])[0])
 
 
 def holm(p_values: ArrayLike) -> Floats:
@@ -76,7 +86,7 @@ def seeds_needed(differences: ArrayLike, tests: int = 1) -> float:
     if mean <= 1e-9 * deviation:
         return math.inf
     if deviation == 0:
-        return math.floor(2 - math.log2(alpha))  # the sign test, as in paired_p_value
+        return math.floor(2 - math.log2(alpha))  # those of the sign test
     effect = mean / deviation
     # The normal approximation is a few seeds short of what the t test needs, so count up from it.
     seeds = max(2, math.floor(((special.ndtri(1 - alpha / 2) + special.ndtri(POWER)) / effect) ** 2))
@@ -120,7 +130,7 @@ def probability_of_improvement(a: Sequence[ArrayLike], b: Sequence[ArrayLike]) -
     Each holds one array per environment, and ``a[e][s]`` and ``b[e][s]`` come from the same seed.
     """
     pairs = [(np.asarray(ours), np.asarray(theirs)) for ours, theirs in zip(a, b, strict=True)]
-    value = float(np.mean([_share_of_wins(*pair, np.arange(len(pair[0]))[None]) for pair in pairs]))
+    value = float(np.mean([share_of_wins(*pair) for pair in pairs]))
     sizes = np.array([len(ours) for ours, _ in pairs])
     if sizes.min() < 2:
         return Estimate(value)

@@ -1,94 +1,36 @@
-"""Turns the progress logs of a study's runs into tables of results, and writes them as CSV files."""
+"""Turns the logs of a study's runs into tables of results."""
 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from trackers.cells import keep_as_text
-from trackers.studies import statistics
-from trackers.studies.curves import area_under_curve, frames_to_threshold, mean_curve
+from trackers.studies import curves, statistics
+from trackers.studies.fixed_target import Trace, expected_running_time, fixed_target_tables
+from trackers.studies.pairs import pairs_table
+from trackers.studies.ranking import Ranking, rank_variants
+from trackers.studies.results import MEASURES, SCORES, Comparison, Problem, RunResult
+from trackers.studies.scales import Scale, choose_scale, on_scale
+from trackers.studies.statistics import ALPHA, Floats
 
-MEASURES = {
-    "test_return": "Test return",
-    "takeover": "Takeover",
-    "diversity": "Diversity",
-    "selection_intensity": "Selection intensity",
-    "coverage": "Coverage",
-    "qd_score": "QD-score",
-}
-"""The columns of progress.csv that get a curve where runs have them, and their titles."""
-
-SCORES = {"test_return": "test_return", "auc": "auc", "frames_to_threshold": "restricted_frames"}
-"""For each metric, the column of `runs` that is compared."""
+_RUN_COLUMNS = (
+    "variant env seed frames test_return auc threshold frames_to_threshold seconds status folder error limit "
+    "restricted_frames engine_version hypervolume violation"
+)
+_COUNTS = ("frames", "frames_to_threshold", "limit", "restricted_frames")
 
 
 @dataclass(frozen=True)
-class RunResult:
-    """One run of a study: its progress log if it finished, else why it did not."""
+class _Finished:
+    """`tested` has the scores in progress.csv, and `exact` has each improvement, where those are logged."""
 
-    variant: str
-    env: str
-    seed: int
-    folder: str
-    progress: pd.DataFrame | None
-    error: str = ""
-    limit: int | None = None
-    """The frames that it was allowed. By default, those of the environment's longest run."""
-    engine_version: str = ""
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A study's results. Each table is saved as the CSV file of the same name."""
-
-    metric: str
-    """What `pairs`, `overall` and `improvement` compare."""
-    runs: pd.DataFrame
-    summary: pd.DataFrame
-    pairs: pd.DataFrame
-    overall: pd.DataFrame
-    improvement: pd.DataFrame
-    curves: pd.DataFrame
-
-    @property
-    def score(self) -> str:
-        """The column of `runs` and `summary` that holds the metric."""
-        return SCORES[self.metric]
-
-    @property
-    def fewer_is_better(self) -> bool:
-        return self.metric == "frames_to_threshold"
-
-    @property
-    def variants(self) -> list[str]:
-        return list(self.runs["variant"].unique())
-
-    @property
-    def envs(self) -> list[str]:
-        return list(self.runs["env"].unique())
-
-    @property
-    def failures(self) -> pd.DataFrame:
-        return self.runs[self.runs["status"] == "failed"]
-
-    def measures(self, env: str) -> list[str]:
-        """Those that have a curve."""
-        present = set(self.curves.loc[self.curves["env"] == env, "measure"])
-        return [measure for measure in MEASURES if measure in present]
-
-    def save(self, folder: Path) -> None:
-        for name in ("runs", "summary", "pairs", "overall", "improvement", "curves"):
-            table = getattr(self, name)
-            text = table.columns.intersection(
-                ["variant", "env", "a", "b", "folder", "error", "engine_version"]
-            )
-            table = table.assign(**{column: table[column].map(keep_as_text) for column in text})
-            table.to_csv(folder / f"{name}.csv", index=False, encoding="utf-8", lineterminator="\n")
+    result: RunResult
+    progress: pd.DataFrame
+    tested: Trace
+    exact: Trace
 
 
 def compare_runs(
@@ -96,6 +38,7 @@ def compare_runs(
     *,
     metric: str = "test_return",
     thresholds: Mapping[str, float] | None = None,
+    problems: Mapping[str, Problem] | None = None,
 ) -> Comparison:
     """Compare variants on `metric`, a key of `SCORES`. Variants and environments keep their order.
 
@@ -103,32 +46,40 @@ def compare_runs(
     """
     if metric not in SCORES:
         raise ValueError(f"There is no metric {metric!r}. Choose from: {', '.join(SCORES)}.")
+    problems = {result.env: Problem() for result in results} | dict(problems or {})
     limits = _limits(results)
-    runs = _runs_table(results, thresholds or {}, limits)
+    finished = {env: _finished(results, env, problems[env], limits[env]) for env in limits}
+    runs = _runs_table(results, finished, thresholds or {}, limits)
     variants = list(runs["variant"].unique())
-    sign = -1 if metric == "frames_to_threshold" else 1
-    signed_scores = sign * runs[SCORES[metric]].astype(float)  # from here on, higher is better
-    # By rank, a run that got there on its last frame still beats one that never did.
-    missed = runs["frames_to_threshold"].isna() & (metric == "frames_to_threshold")
-    scores = _by_environment(runs, signed_scores)
+    scores, values, scales, final_scales = {}, {}, {}, {}
+    for env, group in runs.groupby("env", sort=False):
+        scores[env], values[env], scales[env] = _scaled(group, metric, problems[env], variants)
+        final_scales[env] = _scaled(group, "test_return", problems[env], variants)[2]
+    pairs = pairs_table(scores, values, scales, variants)
+    ranking = rank_variants(list(values.values()), variants, differ=bool((pairs["p"] < ALPHA).any()))
+    by_variant = {env: _by_variant(own) for env, own in finished.items() if own}
+    traces = {
+        env: {variant: [run.exact for run in own] for variant, own in groups.items()}
+        for env, groups in by_variant.items()
+    }
+    ert, ecdf = fixed_target_tables(traces, problems, limits)
+    tested = [table for table in values.values() if not np.isnan(table).all()]
     return Comparison(
         metric=metric,
         runs=runs,
-        summary=_summary_table(runs),
-        pairs=_pairs_table(scores, variants, sign),
-        overall=_overall_table(scores, variants),
-        improvement=_improvement_table(_by_environment(runs, signed_scores - missed), variants),
-        curves=_curves_table(results, limits),
+        summary=_summary_table(runs, metric, problems, traces),
+        pairs=pairs,
+        overall=_overall_table(tested, variants),
+        improvement=_improvement_table(tested, variants),
+        curves=_curves_table(by_variant, problems, limits),
+        ranks=_ranks_table(ranking),
+        ert=ert,
+        ecdf=ecdf,
+        ranking=ranking,
+        problems=problems,
+        scales=scales,
+        final_scales=final_scales,
     )
-
-
-def _by_environment(runs: pd.DataFrame, scores: pd.Series) -> dict[str, pd.DataFrame]:
-    """For each environment, a row per seed and a column per variant; NaN where the run failed."""
-    variants = runs["variant"].unique()
-    return {
-        str(env): group.pivot(index="seed", columns="variant", values="score").reindex(columns=variants)
-        for env, group in runs.assign(score=scores).groupby("env", sort=False)
-    }
 
 
 def _limits(results: Sequence[RunResult]) -> dict[str, int]:
@@ -136,145 +87,190 @@ def _limits(results: Sequence[RunResult]) -> dict[str, int]:
     longest: dict[str, int] = {}
     allowed: dict[str, int] = {}
     for result in results:
-        if result.progress is not None:
-            longest[result.env] = max(longest.get(result.env, 0), int(result.progress["frames"].iloc[-1]))
         if result.limit is not None:
             allowed[result.env] = min(allowed.get(result.env, result.limit), result.limit)
+        elif result.progress is not None:
+            longest[result.env] = max(longest.get(result.env, 0), int(result.progress["frames"].iloc[-1]))
     return longest | allowed
 
 
+def _finished(results: Sequence[RunResult], env: str, problem: Problem, limit: int) -> list[_Finished]:
+    own = [(run, run.progress) for run in results if run.env == env and run.progress is not None]
+    # A run with exact frames would have an advantage over one that is seen only at its evaluations.
+    is_exact = all(run.improvements is not None for run, _ in own)
+    finished = []
+    for run, progress in own:
+        tested = curves.measured(progress, problem.measure)
+        if run.violation is not None:
+            tested = Trace(np.empty(0), np.empty(0), limit)
+        exact = curves.measured(run.improvements, "fitness") if is_exact else tested
+        finished.append(_Finished(run, progress, tested, exact._replace(used=min(tested.used, limit))))
+    return finished
+
+
+def _by_variant(runs: Sequence[_Finished]) -> dict[str, list[_Finished]]:
+    groups: dict[str, list[_Finished]] = {}
+    for run in runs:
+        groups.setdefault(run.result.variant, []).append(run)
+    return groups
+
+
 def _runs_table(
-    results: Sequence[RunResult], thresholds: Mapping[str, float], limits: Mapping[str, int]
+    results: Sequence[RunResult],
+    finished: Mapping[str, Sequence[_Finished]],
+    thresholds: Mapping[str, float],
+    limits: Mapping[str, int],
 ) -> pd.DataFrame:
-    finals: dict[str, list[float]] = {}
-    for result in results:
-        if result.progress is not None:
-            finals.setdefault(result.env, []).append(result.progress["test_return"].iloc[-1])
-    thresholds = {env: float(np.median(values)) for env, values in finals.items()} | dict(thresholds)
-
-    rows = []
-    for result in results:
-        row: dict[str, object] = {
-            "variant": result.variant,
-            "env": result.env,
-            "seed": result.seed,
-            "threshold": thresholds.get(result.env, math.nan),
-            "status": "failed" if result.progress is None else "finished",
-            "folder": result.folder,
-            "engine_version": result.engine_version,
-            "error": result.error,
-            "limit": limits.get(result.env),
+    thresholds, scores = dict(thresholds), dict[int, dict[str, object]]()
+    for env, own in finished.items():
+        scored = [run.tested.scores for run in own if len(run.tested.scores)]
+        threshold = thresholds.setdefault(
+            env, np.median([each[-1] for each in scored]) if scored else math.nan
+        )
+        worst = min((each.min() for each in scored), default=math.nan)
+        scores |= {id(run.result): _scores_of(run, threshold, limits[env], worst) for run in own}
+    rows = [
+        {
+            name: getattr(result, name)
+            for name in ("variant", "env", "seed", "folder", "error", "engine_version")
         }
-        if result.progress is not None:
-            limit = limits[result.env]
-            needed_frames = frames_to_threshold(result.progress, thresholds[result.env])
-            row |= {name: result.progress[name].iloc[-1] for name in ("frames", "test_return", "seconds")}
-            row["auc"] = area_under_curve(result.progress, limit)
-            row["frames_to_threshold"] = needed_frames if needed_frames <= limit else math.nan
-            row["restricted_frames"] = needed_frames if needed_frames <= limit else limit
-        rows.append(row)
-    scores = ["frames", "test_return", "auc", "threshold", "frames_to_threshold", "seconds"]
-    columns = ["variant", "env", "seed", *scores, "status", "folder", "error", "limit", "restricted_frames"]
-    columns += ["engine_version"]
-    counts = ["frames", "frames_to_threshold", "limit", "restricted_frames"]
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(counts, "Int64"))
+        | {"threshold": thresholds.get(result.env, math.nan), "limit": limits.get(result.env)}
+        | scores.get(id(result), {"status": "failed"})
+        for result in results
+    ]
+    return pd.DataFrame(rows, columns=_RUN_COLUMNS.split()).astype(dict.fromkeys(_COUNTS, "Int64"))
 
 
-def _summary_table(runs: pd.DataFrame) -> pd.DataFrame:
-    rows = []
+def _scores_of(run: _Finished, threshold: float, limit: int, worst: float) -> dict[str, object]:
+    """`worst` is the lowest score of any run at any time."""
+    if (violation := run.result.violation) is not None:
+        return {"status": "infeasible", "violation": violation, "frames": limit, "restricted_frames": limit}
+    progress, (needed,) = run.progress, run.exact.frames_to(np.array([threshold]))
+    last = [name for name in ("frames", "test_return", "hypervolume", "seconds") if name in progress]
+    # Holding a late first score back to frame 0 would reward a run for the time that it was infeasible.
+    before = worst if "violation" in progress else None
+    return {name: progress[name].to_numpy()[-1] for name in last} | {
+        "status": "finished",
+        "auc": curves.area_under_curve(run.tested, limit, before),
+        "frames_to_threshold": needed if needed <= limit else math.nan,
+        "restricted_frames": min(needed, limit),
+    }
+
+
+def _scaled(
+    runs: pd.DataFrame, metric: str, problem: Problem, variants: list[str]
+) -> tuple[Floats, Floats, Scale]:
+    """One problem's scores as they are and as they are tested: a row per seed, a column per variant."""
+    scores = runs[problem.column_for(metric)].to_numpy(dtype=np.float64, na_value=math.nan)
+    if metric == "frames_to_threshold":
+        # By rank, a run that got there on its last frame still beats one that never did.
+        signed = -scores - runs["frames_to_threshold"].isna().to_numpy()
+    else:
+        signed = np.where(runs["status"] == "infeasible", -math.inf, scores)
+    scale = choose_scale(signed, problem.precision if metric == "test_return" else 0.0)
+    values = on_scale(scale, signed, runs["violation"].to_numpy(dtype=np.float64))
+    seeds, rows = np.unique(runs["seed"].to_numpy(), return_inverse=True)
+    tables = np.full((2, len(seeds), len(variants)), math.nan)
+    tables[:, rows, [variants.index(name) for name in runs["variant"]]] = scores, values
+    return tables[0], tables[1], scale
+
+
+def _summary_table(
+    runs: pd.DataFrame,
+    metric: str,
+    problems: Mapping[str, Problem],
+    traces: Mapping[str, Mapping[str, Sequence[Trace]]],
+) -> pd.DataFrame:
+    names = ["test_return", "auc", "hypervolume", "threshold", "seconds", *_COUNTS]
+    columns = {name: runs[name].to_numpy(dtype=np.float64, na_value=math.nan) for name in names}
+    status, rows = runs["status"].to_numpy(), []
     for (env, variant), group in runs.groupby(["env", "variant"], sort=False):
-        finished = group[group["status"] == "finished"]
-        row = {"env": env, "variant": variant, "seeds": len(finished), "failed": len(group) - len(finished)}
-        row |= _mean_columns(finished, "test_return") | _mean_columns(finished, "auc")
+        kept = group.index[status[group.index] != "failed"]
+        own, threshold = {name: column[kept] for name, column in columns.items()}, group["threshold"].iloc[0]
+        row = {"env": env, "variant": variant, "seeds": len(kept), "failed": len(group) - len(kept)}
+        row |= _mean_columns(own, "test_return") | _mean_columns(own, "auc")
         # Runs that never got there count as slowest. Dropping them would flatter an unreliable variant.
-        needed_frames = finished["frames_to_threshold"].to_numpy(dtype=np.float64, na_value=math.inf)
-        median = np.median(needed_frames) if len(needed_frames) else math.inf
+        needed = np.nan_to_num(own["frames_to_threshold"], nan=math.inf)
         row |= {
-            "threshold": group["threshold"].iloc[0],
-            "reached_threshold": int(np.isfinite(needed_frames).sum()),
-            "frames_to_threshold": median if math.isfinite(median) else math.nan,
-            "seconds": finished["seconds"].mean(),
+            "threshold": threshold,
+            "reached_threshold": int(np.isfinite(needed).sum()),
+            "frames_to_threshold": statistics.quartiles(needed)[1],
+            "seconds": pd.Series(own["seconds"]).mean(),
         }
-        rows.append(row | _mean_columns(finished, "restricted_frames"))
+        row |= _mean_columns(own, "restricted_frames") | _mean_columns(own, "hypervolume")
+        # Likewise, a run that found nothing feasible counts as the worst.
+        low, median, high = statistics.quartiles(
+            np.nan_to_num(own[problems[env].column_for(metric)], nan=-math.inf)
+        )
+        row |= {"median": median, "lower_quartile": low, "upper_quartile": high}
+        row["infeasible"] = int((status[kept] == "infeasible").sum())
+        row["ert"] = (
+            expected_running_time(traces[env][variant], np.array([threshold]))[0][0]
+            if len(kept)
+            else math.nan
+        )
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
-def _mean_columns(runs: pd.DataFrame, score: str) -> dict[str, float]:
-    return dict(
-        zip((score, f"{score}_low", f"{score}_high"), statistics.mean_interval(runs[score]), strict=True)
-    )
+def _mean_columns(runs: Mapping[str, Floats], score: str) -> dict[str, float]:
+    names = (score, f"{score}_low", f"{score}_high")
+    return dict(zip(names, statistics.mean_interval(runs[score]), strict=True))
 
 
-def _pairs_table(scores: Mapping[str, pd.DataFrame], variants: list[str], sign: int) -> pd.DataFrame:
-    """`sign` turns a difference in scores back into the metric's own units."""
-    differences = {
-        (env, a, b): (table[a] - table[b]).dropna().to_numpy()
-        for env, table in scores.items()
-        for a, b in itertools.combinations(variants, 2)
-    }
-    uncorrected = [statistics.paired_p_value(sample) for sample in differences.values()]
-    # One family for the whole table: a reader will quote whichever row is significant.
-    corrected = statistics.holm(uncorrected)
-    tests = int(np.isfinite(corrected).sum())
-    rows = []
-    for (names, sample), p, raw in zip(differences.items(), corrected, uncorrected, strict=True):
-        needed = statistics.seeds_needed(sample, tests) if p >= statistics.ALPHA else math.nan
-        needed = max(needed, len(sample) + 1) if math.isfinite(needed) else math.nan
-        verdict = _verdict(sample, p)
-        difference = statistics.mean_interval(sign * sample + 0.0)  # the sum turns -0.0 into 0.0
-        rows.append((*names, *difference, p, raw, len(sample), verdict, needed))
-    estimates = ["difference", "low", "high", "p", "p_uncorrected"]
-    return pd.DataFrame(rows, columns=["env", "a", "b", *estimates, "seeds", "verdict", "seeds_needed"])
-
-
-def _verdict(differences: np.ndarray, p: float) -> str:
-    if len(differences) < 2:
-        return "too few seeds"
-    if p >= statistics.ALPHA:
-        return "no detectable difference"
-    return "a is better" if differences.mean() > 0 else "b is better"
-
-
-def _overall_table(scores: Mapping[str, pd.DataFrame], variants: list[str]) -> pd.DataFrame:
-    normalised = [_normalise(table) for table in _with_results(scores)]
-    rows = []
-    for variant in variants:
-        strata = [table[variant].dropna() for table in normalised]
+def _overall_table(problems: Sequence[Floats], variants: list[str]) -> pd.DataFrame:
+    normalised, rows = [_normalise(table) for table in problems], []
+    for index, variant in enumerate(variants):
+        strata = [table[~np.isnan(table[:, index]), index] for table in normalised]
         # A variant that failed throughout one environment would be averaged over different tasks.
-        if strata and all(len(stratum) for stratum in strata):
+        if strata and all(map(len, strata)):
             rows.append((variant, *statistics.interquartile_mean(strata)))
     return pd.DataFrame(rows, columns=["variant", "iqm", "low", "high"])
 
 
-def _normalise(table: pd.DataFrame) -> pd.DataFrame:
+def _normalise(table: Floats) -> Floats:
     """0 is the environment's worst run and 1 its best; if all are equal, all are 0.5."""
-    worst, best = table.min().min(), table.max().max()
-    return (table - worst) / (best - worst) if best > worst else table - worst + 0.5
+    worst, best = np.nanmin(table), np.nanmax(table)
+    return np.asarray((table - worst) / (best - worst) if best > worst else table - worst + 0.5)
 
 
-def _improvement_table(scores: Mapping[str, pd.DataFrame], variants: list[str]) -> pd.DataFrame:
+def _improvement_table(problems: Sequence[Floats], variants: list[str]) -> pd.DataFrame:
     rows = []
-    for a, b in itertools.combinations(variants, 2):
-        paired = [table[[a, b]].dropna() for table in _with_results(scores)]
-        if paired and all(len(table) for table in paired):
-            ours, theirs = ([table[name].to_numpy() for table in paired] for name in (a, b))
-            rows.append((a, b, *statistics.probability_of_improvement(ours, theirs)))
+    for a, b in itertools.combinations(range(len(variants)), 2):
+        paired = [table[~np.isnan(table[:, [a, b]]).any(axis=1)] for table in problems]
+        if paired and all(map(len, paired)):
+            ours, theirs = ([table[:, index] for table in paired] for index in (a, b))
+            rows.append((variants[a], variants[b], *statistics.probability_of_improvement(ours, theirs)))
     return pd.DataFrame(rows, columns=["a", "b", "probability", "low", "high"])
 
 
-def _with_results(scores: Mapping[str, pd.DataFrame]) -> list[pd.DataFrame]:
-    return [table for table in scores.values() if table.notna().any(axis=None)]
+def _ranks_table(ranking: Ranking | None) -> pd.DataFrame:
+    rows = (
+        [
+            (variant, rank, ranking.problems, ranking.p, ranking.critical_difference)
+            for variant, rank in ranking.mean_ranks.items()
+        ]
+        if ranking
+        else []
+    )
+    return pd.DataFrame(rows, columns=["variant", "mean_rank", "problems", "p", "critical_difference"])
 
 
-def _curves_table(results: Sequence[RunResult], limits: Mapping[str, int]) -> pd.DataFrame:
-    logs: dict[tuple[str, str], list[pd.DataFrame]] = {}
-    for result in results:
-        if result.progress is not None:
-            logs.setdefault((result.env, result.variant), []).append(result.progress)
-    rows = [
-        (env, variant, measure, *point)
-        for (env, variant), group in logs.items()
-        for measure in MEASURES
-        for point in mean_curve(group, measure, limits[env]).itertuples(index=False)
-    ]
-    return pd.DataFrame(rows, columns=["env", "variant", "measure", "frames", "mean", "low", "high"])
+def _curves_table(
+    finished: Mapping[str, Mapping[str, Sequence[_Finished]]],
+    problems: Mapping[str, Problem],
+    limits: Mapping[str, int],
+) -> pd.DataFrame:
+    rows = []
+    for env, groups in finished.items():
+        for (variant, own), measure in itertools.product(groups.items(), MEASURES):
+            if measure == problems[env].measure:
+                traces, steps = [run.tested for run in own], [run.exact for run in own]
+            else:
+                logged = (curves.measured(run.progress, measure) for run in own if measure in run.progress)
+                traces, steps = [trace for trace in logged if len(trace.frames)], None
+            if traces:
+                rows += [
+                    (env, variant, measure, *point) for point in curves.curve(traces, limits[env], steps)
+                ]
+    return pd.DataFrame(rows, columns=["env", "variant", "measure", *curves.COLUMNS]).astype({"frames": int})

@@ -1,12 +1,17 @@
-"""A study's results in words and rounded numbers, for the terminal, the page and LaTeX alike."""
+"""One problem's results in words and rounded numbers, for the terminal, the page and LaTeX alike."""
 
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from rich.console import Console
 
-from trackers.studies.tables import Comparison
+from trackers.studies import formats
+from trackers.studies.formats import estimate, scientific
+from trackers.studies.pairs import TOO_FEW
+from trackers.studies.results import Comparison
+from trackers.studies.scales import Scale
+from trackers.studies.statistics import quartiles
 from trackers.text_table import TextTable
 
 METRIC_NAMES = {
@@ -14,56 +19,95 @@ METRIC_NAMES = {
     "auc": "area under the curve",
     "frames_to_threshold": "frames to the threshold",
 }
+_SCALE_NOTES = {
+    "linear": "",
+    "log": " The scores span decades, so their logarithms are tested.",
+    "ranks": " Only the order of the runs is tested.",
+}
 
-_MOST_PAIRS_IN_TERMINAL = 10
+
+def final_name(comparison: Comparison, env: str) -> str:
+    if comparison.problems[env].measure == "hypervolume":
+        return "final hypervolume"
+    return "final error" if comparison.final_scales[env].is_of_errors else METRIC_NAMES["test_return"]
+
+
+def metric_name(comparison: Comparison, env: str) -> str:
+    return (
+        final_name(comparison, env) if comparison.metric == "test_return" else METRIC_NAMES[comparison.metric]
+    )
 
 
 def scores_table(comparison: Comparison, env: str) -> TextTable:
-    summary = comparison.summary[comparison.summary["env"] == env]
-    ranked = summary.sort_values(comparison.score, ascending=comparison.fewer_is_better, kind="stable")
-    rows = [
-        [
-            row["variant"],
-            str(row["seeds"]) + (f" ({row['failed']} failed)" if row["failed"] else ""),
-            _estimate(row["test_return"], row["test_return_low"], row["test_return_high"]),
-            _estimate(row["auc"], row["auc_low"], row["auc_high"]),
-            _frames_to_threshold(row, restricted=comparison.fewer_is_better),
-        ]
-        for row in ranked.to_dict("records")
-    ]
+    summary, runs = (table[table["env"] == env] for table in (comparison.summary, comparison.runs))
+    scale, measure = comparison.final_scales[env], comparison.problems[env].measure
+    has_medians = comparison.has_medians(env)
+    key = "median" if has_medians and not comparison.fewer_is_better else comparison.score_on(env)
+    rows = []
+    for row in summary.sort_values(key, ascending=comparison.fewer_is_better, kind="stable").to_dict(
+        "records"
+    ):
+        if has_medians:
+            own = runs[(runs["variant"] == row["variant"]) & (runs["status"] != "failed")]
+            scores = [_median(own[name], scale) for name in (measure, "auc")]
+        else:
+            scores = [
+                estimate(row[name], row[f"{name}_low"], row[f"{name}_high"]) for name in (measure, "auc")
+            ]
+        frames = _frames_to_threshold(row, restricted=comparison.fewer_is_better)
+        rows.append([row["variant"], _seeds(row), *scores, frames, formats.frames(row["ert"])])
     threshold = summary["threshold"].iloc[0]
-    target = "threshold" if math.isnan(threshold) else _estimate(threshold)
-    header = ["variant", "seeds", METRIC_NAMES["test_return"], METRIC_NAMES["auc"], f"frames to {target}"]
-    note = "Means over seeds [95% t interval]. Frames: the median, if over half got there (runs that did)."
+    target = "threshold" if math.isnan(threshold) else _score(threshold, scale)
+    header = [
+        "variant",
+        "seeds",
+        final_name(comparison, env),
+        METRIC_NAMES["auc"],
+        f"frames to {target}",
+        "ERT",
+    ]
+    note = "Medians over seeds [quartiles]." if has_medians else "Means over seeds [95% t interval]."
     if comparison.fewer_is_better:
-        note = "Means over seeds [95% t interval]. In brackets after the frames: the runs that got there."
+        note += " Frames: the mean [95% t interval] (runs that got there)."
+    else:
+        note += " Frames: the median, if over half got there (runs that did)."
+    note += " ERT: the expected running time to it."
     if summary["seeds"].max() < 2:
         note = "One seed gives scores but no interval. Use 5 or more seeds to compare."
+    if scale.is_of_errors:
+        note += " An error is minus the test return."
+    if summary["infeasible"].any():
+        note += " A run that found nothing feasible counts as the worst."
     return TextTable(env, header, rows, note + _censoring(comparison, env))
 
 
 def pairs_table(comparison: Comparison, env: str, *, involving: str | None = None) -> TextTable:
-    pairs = comparison.pairs[comparison.pairs["env"] == env]
+    pairs, scale = comparison.pairs[comparison.pairs["env"] == env], comparison.scales[env]
     tests = comparison.pairs["p"].notna().sum()
-    note = f"Paired by seed. p is Holm-corrected for the study's {tests} tests." if tests > 1 else ""
-    note += _censoring(comparison, env)
+    note = "A: the chance that a run of a beats one of b."
+    note += f" p is Holm-corrected for the study's {tests} tests." if tests > 1 else ""
+    note += _SCALE_NOTES[scale.name] + _censoring(comparison, env)
+    if scale.is_precision and scale.name == "log":
+        note += f" Errors below {scale.floor:g} count as equal."
     summary = comparison.summary[comparison.summary["env"] == env]
+    if summary["failed"].any():
+        note += " A seed on which either run failed is left out."
     never = set(
         summary.loc[summary["reached_threshold"] == 0, "variant"] if comparison.fewer_is_better else ()
     )
     if involving is not None:
         pairs = pairs[(pairs["a"] == involving) | (pairs["b"] == involving)]
         note += " The other pairs are in report.html and pairs.csv."
-    rows = []
+    heading, rows = {"linear": "a minus b", "log": "a over b", "ranks": "median a minus b"}[scale.name], []
     for row in pairs.to_dict("records"):
-        difference = _estimate(row["difference"], row["low"], row["high"])
         unreached = row["seeds"] and {row["a"], row["b"]} <= never
         finding = (
             "neither reached the threshold; lower it, or allow more frames" if unreached else _finding(row)
         )
-        rows.append([row["a"], row["b"], difference, _p(row["p"]), finding])
-    title = f"{env}: differences in {METRIC_NAMES[comparison.metric]}"
-    return TextTable(title, ["a", "b", "a minus b", "p", "finding"], rows, note.strip())
+        effects = [_difference(row), estimate(row["effect"], decimals=2)]
+        rows.append([row["a"], row["b"], *effects, row["test"], formats.p_value(row["p"]), finding])
+    title = f"{env}: differences in {metric_name(comparison, env)}"
+    return TextTable(title, ["a", "b", heading, "A", "test", "p", "finding"], rows, note)
 
 
 def printed_pairs_table(comparison: Comparison, env: str) -> TextTable:
@@ -78,75 +122,67 @@ def printed_pairs_table(comparison: Comparison, env: str) -> TextTable:
         f"{table.note} Brackets: 95% t intervals. Where no difference is detected, the seeds needed give an "
         "80% chance of detecting one of the observed size."
     )
-    return TextTable(table.title, [*table.header[:-1], "better", "seeds needed"], rows, note.strip())
+    return TextTable(table.title, [*table.header[:-1], "better", "seeds needed"], rows, note)
 
 
-def overall_table(comparison: Comparison) -> TextTable:
-    ranked = comparison.overall.sort_values("iqm", ascending=False, kind="stable")
-    rows = [
-        [variant, _estimate(iqm, low, high, 2)] for variant, iqm, low, high in ranked.itertuples(index=False)
-    ]
-    note = (
-        f"The {METRIC_NAMES[comparison.metric]}, scaled so that each environment's worst run is 0 "
-        "and its best 1 [95% interval, stratified bootstrap]."
+def running_times_table(comparison: Comparison, env: str) -> TextTable:
+    """At six targets, from the easiest to the hardest."""
+    ert, scale = comparison.ert[comparison.ert["env"] == env], comparison.final_scales[env]
+    targets = ert["target"].unique()
+    shown = (
+        targets[np.unique(np.linspace(0, len(targets) - 1, 6).round().astype(int))] if len(ert) else targets
     )
-    return TextTable("Across environments", ["variant", "interquartile mean"], rows, note)
+    cells: dict[str, list[str]] = {}
+    for row in ert[ert["target"].isin(shown)].to_dict("records"):
+        cells.setdefault(row["variant"], []).append(f"{formats.frames(row['ert'])} ({row['successes']})")
+    note = (
+        f"For each target {'error' if scale.is_of_errors else 'score'}: the frames of all runs until they "
+        "reached it or ended, over the runs that reached it (their number)."
+    )
+    header = ["variant", *(_score(target, scale) for target in shown)]
+    return TextTable(
+        f"{env}: expected running time", header, [[name, *own] for name, own in cells.items()], note
+    )
 
 
-def improvement_table(comparison: Comparison, *, involving: str | None = None) -> TextTable:
-    rows = [
-        [a, b, _estimate(probability, low, high, 2)]
-        for a, b, probability, low, high in comparison.improvement.itertuples(index=False)
-        if involving in (None, a, b)
-    ]
-    note = "The chance that a run of a beats a run of b; 0.5 is no advantage [95% interval, uncorrected]."
-    return TextTable("Probability of improvement", ["a", "b", "probability"], rows, note)
+def _seeds(row: dict[Any, Any]) -> str:
+    others = ", ".join(f"{row[name]} {name}" for name in ("infeasible", "failed") if row[name])
+    return f"{row['seeds']} ({others})" if others else str(row["seeds"])
 
 
-def failures_table(comparison: Comparison) -> TextTable:
-    rows = [
-        [run["variant"], run["env"], str(run["seed"]), run["error"]]
-        for run in comparison.failures.to_dict("records")
-    ]
-    note = "These runs are left out of every figure. The same command tries them again."
-    return TextTable("Failed runs", ["variant", "environment", "seed", "error"], rows, note)
+def _score(score: float, scale: Scale) -> str:
+    return scientific(scale.sign * score) if scale.name == "log" else estimate(score)
 
 
-def print_comparison(comparison: Comparison, console: Console) -> None:
-    """Print the results. With many variants, only the pairs that involve the first are shown."""
-    crowded = math.comb(len(comparison.variants), 2) > _MOST_PAIRS_IN_TERMINAL
-    involving = comparison.variants[0] if crowded else None
-    tables = []
-    for env in comparison.envs:
-        tables += [scores_table(comparison, env), pairs_table(comparison, env, involving=involving)]
-    if len(comparison.envs) > 1:
-        tables += [overall_table(comparison), improvement_table(comparison, involving=involving)]
-    for table in [*tables, failures_table(comparison)]:
-        if table.rows:
-            table.print(console)
+def _median(scores: pd.Series, scale: Scale) -> str:
+    """A missing score is that of a run that found nothing feasible."""
+    low, median, high = quartiles(scores.to_numpy(dtype=np.float64, na_value=-math.inf))
+    if len(scores) and math.isnan(median):
+        return "infeasible"
+    if scale.is_of_errors:
+        low, median, high = -high, -median, -low
+    spread = (low, high) if len(scores) > 1 else (math.nan, math.nan)
+    return scientific(median, *spread) if scale.name == "log" else estimate(median, *spread)
 
 
-def _estimate(
-    value: float, low: float = math.nan, high: float = math.nan, decimals: int | None = None
-) -> str:
-    """`value [low, high]` to about three significant figures."""
-    if pd.isna(value):
-        return ""
-    if decimals is None:
-        size = abs(value) if pd.isna(low) else max(abs(low), abs(high))
-        decimals = min(max(2 - math.floor(math.log10(size)), 0), 9) if 0 < size < math.inf else 0
-    text = f"{value:z.{decimals}f}"
-    return text if pd.isna(low) else f"{text} [{low:z.{decimals}f}, {high:z.{decimals}f}]"
+def _difference(pair: dict[Any, Any]) -> str:
+    if pair["scale"] == "log":
+        is_plain = 0.01 <= pair["ratio"] <= 100
+        return (estimate if is_plain else scientific)(pair["ratio"], pair["ratio_low"], pair["ratio_high"])
+    if pair["scale"] == "ranks":
+        return estimate(pair["median_difference"])
+    return estimate(pair["difference"], pair["low"], pair["high"])
 
 
 def _frames_to_threshold(row: dict[Any, Any], *, restricted: bool) -> str:
     if not row["seeds"]:
         return ""
     if restricted:
-        low, high = row["restricted_frames_low"], row["restricted_frames_high"]
-        frames = _estimate(row["restricted_frames"], low, high, 0)
+        frames = estimate(
+            row["restricted_frames"], row["restricted_frames_low"], row["restricted_frames_high"], 0
+        )
     else:
-        frames = "-" if pd.isna(row["frames_to_threshold"]) else f"{row['frames_to_threshold']:,.0f}"
+        frames = formats.frames(row["frames_to_threshold"])
     return f"{frames} ({row['reached_threshold']}/{row['seeds']})"
 
 
@@ -157,21 +193,19 @@ def _censoring(comparison: Comparison, env: str) -> str:
     return f" Fewer frames are better, and a run that never got there counts as the limit, {limit:,}."
 
 
-def _p(p: float) -> str:
-    return "" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
 def _finding(pair: dict[Any, Any]) -> str:
-    verdict: str = pair["verdict"]
+    verdict, needed = pair["verdict"], _seeds_needed(pair)
     if verdict.endswith("is better"):
         return f"{pair[verdict[0]]} is better"
-    if verdict == "too few seeds":
-        return "too few seeds to tell"
-    if pair["low"] == pair["high"] == 0:
-        return f"{verdict}: equal on every seed"
-    if needed := _seeds_needed(pair):
+    if verdict == TOO_FEW:
+        return "too few seeds to tell" + (f"; it takes {needed}" if needed else "")
+    if needed:
         return f"{verdict}; {needed} seeds to show an effect of this size"
-    return f"{verdict}: the means are equal"
+    return (
+        f"{verdict}: equal on every seed"
+        if pair["low"] == pair["high"] == 0
+        else f"{verdict}: they are level"
+    )
 
 
 def _seeds_needed(pair: dict[Any, Any]) -> str:

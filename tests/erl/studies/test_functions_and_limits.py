@@ -14,6 +14,7 @@ from erl.studies import compare
 from tests.erl.studies.test_studies import executed, in_scratch_folder  # noqa: F401  (fixtures)
 from tests.releases.test_first_release import STORED
 from tests.runs import ROOT, assert_same_run
+from trackers.studies.results import TABLES
 
 SMALL = {"objective": "sphere,genes=5", "population": 10, "seeds": 3, "selection": ["tournament", "random"]}
 TINY_TASK = {"env": "Pendulum-v1", "max_episode_steps": 20, "learners": "none", "hidden": 4, "population": 4}
@@ -22,7 +23,7 @@ in_this_process = pytest.mark.usefixtures("executed")
 
 
 def assert_same_study(first, second):
-    for name in ("runs", "summary", "pairs", "overall", "improvement", "curves"):
+    for name in TABLES:
         tables = [
             pd.read_csv(f"{each}/{name}.csv").drop(columns="seconds", errors="ignore")
             for each in (first, second)
@@ -46,7 +47,7 @@ def test_short_runs_share_a_process_and_a_study_of_functions_gets_all_its_files(
     assert pairs.loc[("tournament,size=4", "random"), "verdict"] == "a is better"
     assert pairs.loc[("rank", "rank,pressure=1.99"), "seeds_needed"] > 6
     assert "seeds to show an effect" in Path("studies/study/report.html").read_text(encoding="utf-8")
-    (figure,) = Path("studies/study/figures").glob("*.svg")
+    (figure,) = Path("studies/study/figures").glob("my-py*.svg")
     assert all(title in figure.read_text(encoding="utf-8") for title in ("Takeover", "Diversity"))
     assert figure.with_suffix(".pdf").is_file() and list(Path("studies/study/tables").glob("*-pairs.tex"))
 

@@ -45,7 +45,7 @@ def executed(monkeypatch):
             complete_run(config, partial(report, index))
 
     monkeypatch.setattr("erl.studies.local.OnThisMachine.__call__", execute)
-    monkeypatch.setattr("trackers.studies.page.environment_chart", lambda comparison, env: {"svg": b"<svg/>"})
+    monkeypatch.setattr("trackers.studies.drawing.render", lambda draw, name: {"svg": b"<svg/>"})
     return configs
 
 
