@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from tests.trackers.test_studies_results import log
+from trackers.scales import use_log_axis_near_zero
 from trackers.studies import charts, drawing
 from trackers.studies.page import write_report
 from trackers.studies.results import Problem, RunResult
@@ -70,3 +72,11 @@ def test_a_suite_shares_one_figure_and_a_narrower_study_leaves_no_stale_diagram(
     assert [axes.get_yscale() for axes in drawn["BBOB, 5 genes"].axes] == ["log"] * 5
     write_report(compare_runs(runs[:4], problems=problems), tmp_path / "report.html", title="study")
     assert not (tmp_path / "figures/critical_difference.svg").exists() and "f1" in drawn
+
+
+@pytest.mark.parametrize("last", [-1e-25, 0])
+def test_the_plot_of_a_run_shows_its_scores_down_to_the_last(last):
+    axes = Figure().add_subplot()
+    axes.plot([-1e4, -1, -1e-20, last])
+    use_log_axis_near_zero(axes)
+    assert axes.get_yscale() == "symlog" and axes.get_ylim()[0] < -1e4 and last < axes.get_ylim()[1] < 1e-20

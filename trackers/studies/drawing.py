@@ -36,6 +36,7 @@ _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a name is a dollar sign
     "text.usetex": False,
     "font.size": 8,
+    "axes.axisbelow": True,
     "axes.titlesize": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -18,11 +18,14 @@ _DATE = (1980, 1, 1, 0, 0, 0)  # the same results give the same bytes
 
 
 def write_iohanalyzer(results: Sequence[RunResult], problems: Mapping[str, Problem], path: Path) -> None:
-    """A zip file with a folder per variant. Without a run that logged improvements, there is no file."""
+    """A zip file with a folder per variant. It holds the problems whose runs all logged improvements."""
     numbers = _function_numbers(problems)
     logged: dict[tuple[str, int], dict[str, list[RunResult]]] = {}
-    for run in results:
-        if run.improvements is not None and len(run.improvements):
+    finished = [run for run in results if run.progress is not None]
+    # Without the runs that found nothing feasible, say, a variant would seem better than it is.
+    incomplete = {run.env for run in finished if run.improvements is None or run.improvements.empty}
+    for run in finished:
+        if run.env not in incomplete:
             logged.setdefault((run.variant, numbers[run.env]), {}).setdefault(run.env, []).append(run)
     path.unlink(missing_ok=True)
     if not logged:

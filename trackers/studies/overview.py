@@ -59,7 +59,7 @@ def ranking_verdict(ranking: Ranking) -> str:
 
 
 def ranks_table(comparison: Comparison) -> TextTable:
-    header = ["variant", "mean rank", "is better than"]
+    header = ["variant", "mean rank", "ranks ahead of"]
     if (ranking := comparison.ranking) is None:
         return TextTable("Ranks", header, [])
     rows = [

@@ -64,7 +64,7 @@ def _draw_ranks(ranking: Ranking, variants: list[str]) -> Figure:
     for index, group in enumerate(groups):
         ends = place(ranking.mean_ranks[group[0]]) - 0.03, place(ranking.mean_ranks[group[-1]]) + 0.03
         axes.plot(ends, [0.12 + _BAR_STEP * index] * 2, color="black", linewidth=2.5)
-    note = f"{ranking_verdict(ranking)}\nA bar joins variants that cannot be told apart."
+    note = f"{ranking_verdict(ranking)}\nA bar joins variants whose mean ranks cannot be told apart."
     axes.text(drawing.WIDTH / 2, bottom - 0.05, note, ha="center", va="bottom", fontsize=7, color="#595959")
     return figure
 

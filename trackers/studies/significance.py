@@ -98,8 +98,8 @@ def _signed_rank_test(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 
 def _rank_sum_test(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     p, direction = np.empty(len(a)), np.empty(len(a))
-    has_ties = (np.diff(np.sort(np.hstack([a, b]))) == 0).any(axis=1)
-    # The exact distribution knows nothing of ties.
+    # The exact distribution knows nothing of ties. Those within one variant do not change the statistic.
+    has_ties = (a[:, :, None] == b[:, None, :]).any(axis=(1, 2))
     for method, chosen in (("exact", ~has_ties), ("asymptotic", has_ties)):
         if chosen.any():
             result = stats.mannwhitneyu(a[chosen], b[chosen], axis=1, method=method)

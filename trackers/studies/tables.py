@@ -97,13 +97,17 @@ def _limits(results: Sequence[RunResult]) -> dict[str, int]:
 def _finished(results: Sequence[RunResult], env: str, problem: Problem, limit: int) -> list[_Finished]:
     own = [(run, run.progress) for run in results if run.env == env and run.progress is not None]
     # A run with exact frames would have an advantage over one that is seen only at its evaluations.
-    is_exact = all(run.improvements is not None for run, _ in own)
+    is_exact = all(run.improvements is not None or run.violation is not None for run, _ in own)
     finished = []
     for run, progress in own:
         tested = curves.measured(progress, problem.measure)
         if run.violation is not None:
             tested = Trace(np.empty(0), np.empty(0), limit)
-        exact = curves.measured(run.improvements, "fitness") if is_exact else tested
+        exact = (
+            curves.measured(run.improvements, "fitness")
+            if is_exact and run.improvements is not None
+            else tested
+        )
         finished.append(_Finished(run, progress, tested, exact._replace(used=min(tested.used, limit))))
     return finished
 
