@@ -125,7 +125,7 @@ def open_task(
     max_episode_steps: int | str = "auto",
     track_info: tuple[str, ...] = (),
 ) -> Task:
-    """Make one instance, take no step in it, and describe it.
+    """Make one instance and describe it. Only a vector environment takes any steps.
 
     `lift_limits` and `raw_units` stay set in the task only if the environment has such wrappers to remove.
     """
@@ -149,9 +149,7 @@ def _described(
         target, kwargs, replace(wrapper_config, lift_limits=False, raw_units=False)
     ).resolve_and_make()
     if type(env.unwrapped).__module__.startswith("erl.envs.vector."):
-        from erl.envs.vector.task import vector_task
-
-        return vector_task(source, env, max_episode_steps, track_info)
+        return _described_vector(source, env, max_episode_steps, track_info)
     if raw := wrapper_config.raw_units and has_normaliser(env):
         env.close()
         source, env = replace(
@@ -201,6 +199,32 @@ def _described(
             known_step_limit=math.ceil(_atari_limit(core) / wrapper_config.frame_skip),
             map_picture=None if mask != "none" else map_picture(env.observation_space, env.action_space),
         )
+
+
+def _described_vector(
+    source: EnvSource, env: Env, max_episode_steps: int | str, track_info: tuple[str, ...]
+) -> Task:
+    """`env` is the first lane of a vector environment."""
+    from erl.envs.vector.examining import examine, require_time_limit
+
+    given = max_episode_steps if isinstance(max_episode_steps, int) else None
+    with contextlib.closing(env):
+        mask = next((layer.name for layer in layers(env) if isinstance(layer, MaskReader)), "none")
+        source = replace(source, wrapper_config=replace(source.wrapper_config, action_mask=mask))
+        traits, lanes, limit = examine(source, env, given)
+    source, tracked = replace(source, vector=traits), [*env.metadata.get("track_info", ()), *track_info]
+    if given and limit and given > limit:
+        require_time_limit(source, given, limit)
+    return Task(
+        source,
+        *codecs_of(env),
+        step_cap=given or limit or DEFAULT_STEP_CAP,
+        cap_is_guessed=not (given or limit),
+        reusable=True,
+        tracked=tuple(dict.fromkeys(map(TrackedInfo.parse, tracked))),
+        is_standard=False,
+        lanes=lanes,
+    )
 
 
 def _atari_limit(env: Env) -> float:

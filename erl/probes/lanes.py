@@ -10,8 +10,9 @@ import numpy as np
 from erl.envs import generators
 from erl.envs.results import failure
 from erl.envs.task import Task
+from erl.envs.tracking import NotTrackable
 from erl.envs.vector.lanes import VectorLanes
-from erl.envs.vector.simulator import ALL_LANES, CONSTRUCTOR, EACH_LANE, UNSEEDED
+from erl.envs.vector.simulator import ALL_LANES, CONSTRUCTOR, EACH_LANE, UNSEEDED, Simulator
 from erl.probes.findings import Findings
 from erl.probes.offsets import large_offsets
 from populations.networks.acting import greedy_actions
@@ -51,13 +52,13 @@ class LaneFindings(Findings):
 def probe_lanes(task: Task) -> LaneFindings:
     start = time.perf_counter()
     try:
-        with (
-            generators.preserved(),
-            contextlib.closing(VectorLanes(task, dtype=np.float64)) as lanes,
-            np.errstate(all="ignore"),
-        ):
+        with generators.preserved(), contextlib.closing(Simulator(task.source)) as simulator:
             make_seconds = time.perf_counter() - start
-            step_seconds, seen = _timed_steps(task, lanes)
+            lanes = VectorLanes(simulator, task.observations, task.actions, task.tracked, np.float64)
+            with np.errstate(all="ignore"):
+                step_seconds, seen = _timed_steps(task, lanes)
+    except NotTrackable:
+        raise
     except (Exception, SystemExit) as error:
         raise failure(task.source.name, "when it was examined", error) from error
     seeding = lanes.simulator.traits.seeding

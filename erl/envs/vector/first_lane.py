@@ -8,10 +8,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from erl.envs.making import EnvSource
 from erl.envs.vector.masks import attribute_by_lane, has_attribute
 from erl.envs.vector.observations import lane_of
-from erl.envs.vector.simulator import Simulator
+from erl.envs.vector.simulator import Simulator, Source
 from erl.envs.wrappers import Env
 from erl.errors import InputError
 
@@ -55,7 +54,7 @@ class FirstLane(gymnasium.Env[Any, Any]):
         self.simulator.close()
 
 
-def first_lane(source: EnvSource, made: VectorEnv, more: dict[str, Any]) -> Env:
+def first_lane(source: Source, made: VectorEnv, more: dict[str, Any]) -> Env:
     """With the run's mask and frame stacking, so that its spaces are those that a policy sees."""
     lane = FirstLane(Simulator(source, made, **more))
     try:

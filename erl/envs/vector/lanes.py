@@ -6,7 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from erl.envs.task import Task
+from erl.envs.actions import ActionCodec
+from erl.envs.spaces import ObservationCodec
+from erl.envs.tracking import TrackedInfo
 from erl.envs.vector.infos import LaneTracker
 from erl.envs.vector.masks import LaneMasks
 from erl.envs.vector.observations import LaneObservations, lane_of
@@ -49,15 +51,20 @@ class Lanes(Protocol):
 class VectorLanes:
     """The lanes of a Gymnasium vector environment. Observations are encoded as `dtype`."""
 
-    def __init__(self, task: Task, simulator: Simulator | None = None, dtype: Any = np.float32) -> None:
-        self.simulator = simulator = simulator or Simulator(task.source)
-        self.count, config, head = simulator.count, task.source.wrapper_config, task.actions.head
-        self._decode = task.actions.decode
-        self.encoder = LaneObservations(task.observations, self.count, config.frame_stack, dtype)
-        self._tracker = LaneTracker(task.tracked, self.count) if task.tracked else None
-        self._mask_reader = (
-            None if head.mask_at is None else LaneMasks(simulator.env, config.action_mask, head)
-        )
+    def __init__(
+        self,
+        simulator: Simulator,
+        observations: ObservationCodec,
+        actions: ActionCodec,
+        tracked: Sequence[TrackedInfo] = (),
+        dtype: Any = np.float32,
+    ) -> None:
+        self.simulator, self.count, self.head = simulator, simulator.count, actions.head
+        self._decode, config = actions.decode, simulator.source.wrapper_config
+        self.encoder = LaneObservations(observations, self.count, config.frame_stack, dtype)
+        self._tracker = LaneTracker(tracked, self.count) if tracked else None
+        has_mask = self.head.mask_at is not None
+        self._mask_reader = LaneMasks(simulator.env, config.action_mask, self.head) if has_mask else None
         self._masks: np.ndarray | None = None
         self._no_lanes = np.zeros(self.count, bool)
         # The lanes whose episode ended in the latest step, and those that the simulator reset in it.

@@ -41,6 +41,7 @@ def make_registered(spec: EnvSpec, maker: Any, kwargs: dict[str, Any]) -> Any:
     count = kwargs.pop(
         "num_envs", spec.kwargs.get("num_envs", own_default if own_default > 1 else DEFAULT_LANES)
     )
+    count = int(count) if isinstance(count, str) and count.strip().isdecimal() else count
     require_lane_count(spec.id, count)
     # `make_vec` prefers the number in the spec to its argument.
     spec = replace(spec, kwargs=spec.kwargs | {"num_envs": count}, disable_env_checker=True)

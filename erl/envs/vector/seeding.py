@@ -8,22 +8,21 @@ from dataclasses import replace
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from erl.envs.task import Task
 from erl.envs.vector.lanes import VectorLanes
 from erl.envs.vector.making import has_separate_envs
-from erl.envs.vector.simulator import ALL_LANES, CONSTRUCTOR, EACH_LANE, UNSEEDED, Simulator, VectorTraits
+from erl.envs.vector.simulator import ALL_LANES, CONSTRUCTOR, EACH_LANE, UNSEEDED, VectorTraits
 from populations.networks.acting import greedy_actions
 
 _STEPS, _MASK_TRIALS = 12, 4
 
 
-def find_traits(task: Task, simulator: Simulator) -> VectorTraits:
+def find_traits(lanes: VectorLanes) -> VectorTraits:
     """An error in an ordinary reset or step is raised. One in another way of seeding rules that way out."""
-    lanes = VectorLanes(task, simulator)
+    simulator = lanes.simulator
 
     def play(seeding: str, seeds: list[int]) -> np.ndarray:
         simulator.traits = replace(simulator.traits, seeding=seeding)
-        return _trace(task, lanes, seeds)
+        return _trace(lanes, seeds)
 
     def seeds_each_lane() -> bool:
         seeds = list(range(1, lanes.count + 1))
@@ -34,7 +33,7 @@ def find_traits(task: Task, simulator: Simulator) -> VectorTraits:
         return np.array_equal(first, again) and not np.array_equal(first, other)
 
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        takes_mask = _holds(lambda: _takes_reset_mask(task, lanes))
+        takes_mask = _holds(lambda: _takes_reset_mask(lanes))
         simulator.traits = replace(simulator.traits, takes_reset_mask=takes_mask)
         if not np.array_equal(play(ALL_LANES, [1]), play(ALL_LANES, [1])):
             seeding = CONSTRUCTOR if _holds(seeds_when_made) else UNSEEDED
@@ -51,12 +50,12 @@ def _holds(check: Callable[[], bool]) -> bool:
     return False
 
 
-def _trace(task: Task, lanes: VectorLanes, seeds: list[int]) -> np.ndarray:
+def _trace(lanes: VectorLanes, seeds: list[int]) -> np.ndarray:
     """For each lane, its observations and rewards until its episode ends, under the same random actions."""
-    rng, head, is_playing = np.random.default_rng(0), task.actions.head, np.ones(lanes.count, bool)
+    rng, head, is_playing = np.random.default_rng(0), lanes.head, np.ones(lanes.count, bool)
     observations = lanes.reset(seeds)
     # Pictures in many lanes are too large to keep, so each observation is reduced to a weighted sum.
-    weights = rng.random(task.observations.size, np.float32)
+    weights = rng.random(observations.shape[1], np.float32)
     rows = [(observations * weights).sum(axis=1)]
     for _ in range(_STEPS):
         outputs = rng.standard_normal((1, head.outputs), np.float32).repeat(lanes.count, axis=0)
@@ -68,9 +67,9 @@ def _trace(task: Task, lanes: VectorLanes, seeds: list[int]) -> np.ndarray:
     return np.nan_to_num(np.stack(rows, axis=1))
 
 
-def _takes_reset_mask(task: Task, lanes: VectorLanes) -> bool:
+def _takes_reset_mask(lanes: VectorLanes) -> bool:
     """One that ignores the mask resets all lanes, which undoes what a step did to their observations."""
-    rng, head, simulator = np.random.default_rng(0), task.actions.head, lanes.simulator
+    rng, head, simulator = np.random.default_rng(0), lanes.head, lanes.simulator
     for seed in range(_MASK_TRIALS):
         first, outputs = lanes.reset([seed]), rng.standard_normal((lanes.count, head.outputs), np.float32)
         second = lanes.step(greedy_actions(head, outputs, first), np.ones(lanes.count, bool)).observations

@@ -3,15 +3,15 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from erl.envs import generators
-from erl.envs.making import EnvSource
 from erl.envs.results import first_observation
 from erl.envs.vector.making import autoreset_mode, prepared
+from erl.envs.wrappers import WrapperConfig
 
 # `reset` takes a seed for each lane; `reset` takes one seed; only the constructor takes one; nothing repeats.
 EACH_LANE, ALL_LANES, CONSTRUCTOR, UNSEEDED = "each lane", "all lanes", "constructor", "unseeded"
@@ -28,22 +28,39 @@ class VectorTraits:
     keywords: dict[str, Any] = field(default_factory=dict)
 
 
+class Source(Protocol):
+    """The part of an `EnvSource` that is used here."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def wrapper_config(self) -> WrapperConfig: ...
+
+    @property
+    def vector(self) -> VectorTraits | None: ...
+
+    def construct(self, **more: Any) -> Any: ...
+
+    def load(self, target: Any) -> Any: ...
+
+
 class Simulator:
     """`made` is an instance that the source has just made with the keywords `more`, not yet wrapped."""
 
-    def __init__(self, source: EnvSource, made: VectorEnv | None = None, **more: Any) -> None:
-        self._source, self._more, self._was_reset = source, more, False
+    def __init__(self, source: Source, made: VectorEnv | None = None, **more: Any) -> None:
+        self.source, self._more, self._was_reset = source, more, False
         self.traits = source.vector or VectorTraits()
         self.env = self._prepared(made if made is not None else self._construct())
         self.count, self.mode = int(self.env.num_envs), autoreset_mode(source.name, self.env)
 
     def _construct(self, **more: Any) -> VectorEnv:
         generators.seed_all(0)  # a constructor may draw the task, which must be the same in every instance
-        made: VectorEnv = self._source.construct(**self._more, **more)
+        made: VectorEnv = self.source.construct(**self._more, **more)
         return made
 
     def _prepared(self, env: VectorEnv) -> VectorEnv:
-        return prepared(self._source.name, env, self._source.wrapper_config, self._source.load)
+        return prepared(self.source.name, env, self.source.wrapper_config, self.source.load)
 
     def reset(self, seeds: Sequence[int]) -> tuple[Any, Any]:
         """Resets all lanes. `seeds` are those of the first lanes. Most simulators use only the first."""

@@ -1,5 +1,6 @@
 """Defaults that depend on a task's spaces. Nothing here may look at an environment's name."""
 
+from collections.abc import Collection
 from typing import Any
 
 from erl.envs.task import Task
@@ -95,18 +96,15 @@ def _focused(config: Config) -> dict[str, Any]:
     return {name: value for name, value in FOCUSED.items() if not (needs_room and name == "population")}
 
 
+def lane_defaults(task: Task, config: Config, typed: Collection[str]) -> dict[str, Any]:
+    """An idle lane costs as much as a playing one, so any breeder's generation has an episode for each."""
+    members = min(task.lanes, _MOST_MEMBERS) // config.fitness_episodes
+    sizes = [name for name in ("population", "island_size") if name not in typed]
+    return {name: members for name in sizes if members > getattr(config, name)}
+
+
 def defaults_for(task: Task, config: Config) -> dict[str, Any]:
     """Settings that replace `Config`'s own defaults. A preset or the user's word overrides them."""
-    defaults = _for_spaces(task, config)
-    if task.lanes:
-        # An idle lane costs as much as a playing one, so a generation has an episode for each.
-        members = min(task.lanes, _MOST_MEMBERS) // config.fitness_episodes
-        for name in ("population", "island_size"):
-            defaults[name] = max(defaults.get(name, getattr(config, name)), members)
-    return defaults
-
-
-def _for_spaces(task: Task, config: Config) -> dict[str, Any]:
     if own := BY_NETWORK_KIND.get(task.observations.network_kind):
         return own | (ONE_DECISION if task.is_one_decision else {})
     # Biases start at 0, and only migrants would bring others.

@@ -10,7 +10,7 @@ from erl.evolution.breeders import make_breeding, with_breeder_defaults
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.build.behaviour import make_behaviour
 from erl.hybrid.build.checks import build, require_room
-from erl.hybrid.build.defaults import defaults_for, module_frame_cost
+from erl.hybrid.build.defaults import defaults_for, lane_defaults, module_frame_cost
 from erl.hybrid.build.kernel import resolve_kernel
 from erl.hybrid.build.lineages import make_lineages
 from erl.hybrid.build.networks import (
@@ -49,6 +49,7 @@ def assemble(
     if config.tensorboard:
         require_extra("tensorboard", "--tensorboard", "tensorboard")
     start = initial_policy(config) if config.init_policy else None
+    typed = config.model_fields_set
     config = with_network(with_breeder_defaults(config, {}), start)
     tasks = open_tasks(config, start, seen_as)
     task = tasks[TRAIN]
@@ -57,6 +58,8 @@ def assemble(
     config = config.replace(
         **{name: value for name, value in defaults_for(task, config).items() if name not in given}
     )
+    if task.lanes:
+        config = config.replace(**lane_defaults(task, config, typed))
     wants_full_tests = config.eval_every != AUTO or "test_episodes" in given or config.stop_at is not None
     if wants_full_tests and "brief_evaluations" not in given:
         config = config.replace(brief_evaluations=False)

@@ -9,7 +9,7 @@ from erl.envs import generators
 from erl.envs.results import failure
 from erl.envs.task import Task
 from erl.envs.vector.lanes import Lanes, VectorLanes
-from erl.envs.vector.simulator import EACH_LANE
+from erl.envs.vector.simulator import EACH_LANE, Simulator
 from erl.errors import InputError
 from erl.rollout.jobs import Episode, Job
 from erl.rollout.local import LocalRunner
@@ -63,7 +63,7 @@ class VectorRunner(LocalRunner):
     def _open(self, name: str) -> tuple[Lanes, LaneActors]:
         task = self._tasks[name]
         try:
-            lanes = VectorLanes(task)
+            lanes = VectorLanes(Simulator(task.source), task.observations, task.actions, task.tracked)
         except (Exception, SystemExit) as error:
             raise failure(task.source.name, "when it was made", error) from error
         self._opened[name] = lanes, LaneActors(task, lanes.count)

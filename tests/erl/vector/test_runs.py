@@ -14,7 +14,7 @@ from erl.envs.wrappers import WrapperConfig
 from erl.hybrid.build.engine import assemble
 from erl.studies import compare
 from tests.runs import TINY, assert_same_run, log, tiny
-from tests.vector_envs import Countdown, never_repeating
+from tests.vector_envs import Countdown, never_repeating, walks
 
 CARTPOLES = {"env": "CartPole-v1", "env_kwargs": {"num_envs": 8}}
 COUNTDOWN = "tests.vector_envs:Countdown"
@@ -22,7 +22,8 @@ COUNTDOWN = "tests.vector_envs:Countdown"
 
 def test_with_a_seed_for_each_lane_training_equals_that_on_one_environment(tmp_path):
     for name, keywords in [("one", {}), ("lanes", {"num_envs": 3})]:
-        erl.train(tiny(tmp_path / name, env_kwargs=keywords, frames=777, learners="sac", eval_every=10**6))
+        settings = {"learners": "sac", "split": "fixed", "frame_cost": 0.1, "eval_every": 10**6}
+        erl.train(tiny(tmp_path / name, env_kwargs=keywords, frames=777, **settings))
     for name in ("population", "learners"):
         assert log(tmp_path / "one", name).equals(log(tmp_path / "lanes", name))
 
@@ -96,19 +97,10 @@ def test_the_default_population_fills_the_lanes():
         config = erl.Config(
             env="CartPole-v1", env_kwargs={"num_envs": 48}, learners="none", hidden=4, **settings
         )
-        return assemble(config).config.population
+        return assemble(config.replace(frame_cost=0.1)).config.population
 
     assert population() == 48 and population(fitness_episodes=2) == 24 and population(population=7) == 7
-
-
-def test_a_frame_is_cheap_only_where_the_lanes_step_in_one_computation():
-    def frame_cost(mode, **settings):
-        keywords = {"num_envs": 20, "vectorization_mode": mode}
-        config = erl.Config(env="CartPole-v1", env_kwargs=keywords, learners="none", hidden=4, **settings)
-        return assemble(config).config.frame_cost
-
-    assert frame_cost("vector_entry_point") == 0.005 and frame_cost("sync") == 0.1
-    assert frame_cost("vector_entry_point", frame_cost=0.5) == 0.5
+    assert population(evolution="es") == 48
 
 
 def test_idle_lanes_count_as_a_cost_of_evaluating_but_not_as_its_steps(tmp_path):
@@ -139,7 +131,7 @@ def test_an_id_with_only_a_vector_entry_point_is_a_vector(monkeypatch):
             gymnasium.registry, name, EnvSpec(name, vector_entry_point=COUNTDOWN, kwargs=keywords)
         )
     assert [open_task(name, {}).lanes for name in ("Own-v0", "Six-v0")] == [4, 6]
-    assert open_task("Six-v0", {"num_envs": 9}).lanes == 9
+    assert open_task("Six-v0", {"num_envs": 9}).lanes == open_task("Six-v0", {"num_envs": "9"}).lanes == 9
 
 
 @pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
@@ -163,6 +155,11 @@ def test_gymnasiums_wrappers_are_taken_in_their_vector_form(tmp_path):
         tiny(tmp_path, **CARTPOLES, wrapper="ClipReward,max_reward=0.25", learners="none", frames=1)
     )
     assert run.test_return == 0.25 * erl.evaluate(tmp_path, wrapper=[])["mean"]
+
+
+def test_an_array_in_track_info_is_refused_before_the_run():
+    with pytest.raises(erl.InputError, match="one number for each lane"):
+        assemble(erl.Config(env=walks, env_kwargs={"mask": "info"}, track_info="action_mask"))
 
 
 def without_mode():
