@@ -141,3 +141,16 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     assert {*names, "Selection intensity"} <= set(chart.itertext())
     assert "Diversity" not in chart.itertext() and "Not measured in these runs: takeover, diversity." in page
     assert all(name in printed(comparison) for name in names)
+
+
+def test_it_says_where_the_champions_came_from_unless_all_were_members():
+    def study(origins):
+        logs = [log([100], [1.0]).assign(operator_share=0.25, champion_origin=each) for each in origins]
+        return compare_runs([RunResult("a", "task", seed, "", each) for seed, each in enumerate(logs)])
+
+    origins = ["sac-0", "td3-1", "network from sac-0", "es-island-0", "network"]
+    assert list(study(origins).runs["champion_origin"]) == origins
+    assert re.search(
+        r"(?s)island +learner +member +migrant's descendant.*a +25% +1 +2 +1 +1", printed(study(origins))
+    )
+    assert "champions" not in printed(study(["network", "boltzmann"]))

@@ -146,6 +146,7 @@ def print_comparison(comparison: Comparison, console: Console) -> None:
             tables += [
                 text.scores_table(comparison, env),
                 text.pairs_table(comparison, env, involving=involving),
+                text.champions_table(comparison, env),
             ]
     if len(comparison.envs) > 1:
         tables += [overall_table(comparison), improvement_table(comparison, involving=involving)]

@@ -88,6 +88,7 @@ def write_report(
             _subsection(text.pairs_table(comparison, env)),
             _subsection(tables[f"{file_stem(env)}-ert"]),
         ]
+        parts.append(_subsection(text.champions_table(comparison, env)))
         contents = "\n".join(filter(None, parts))
         body.append(_folded(env, contents) if is_in_suite else f"<h2>{escape(env)}</h2>\n{contents}")
     body.append(_ecdf_figure(comparison, figures))

@@ -26,7 +26,7 @@ SCORES = {"test_return": "test_return", "auc": "auc", "frames_to_threshold": "re
 """For each metric, its column in `runs`."""
 
 TABLES = ("runs", "summary", "pairs", "overall", "improvement", "curves", "ranks", "ert", "ecdf")
-_TEXT_COLUMNS = ["variant", "env", "a", "b", "folder", "error", "engine_version"]
+_TEXT_COLUMNS = ["variant", "env", "a", "b", "folder", "error", "engine_version", "champion_origin"]
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,6 @@ class Comparison:
         for name in TABLES:
             table = getattr(self, name)
             for column in table.columns.intersection(_TEXT_COLUMNS):
-                as_text = {each: keep_as_text(each) for each in table[column].unique()}
+                as_text = {each: keep_as_text(each) for each in table[column].dropna().unique()}
                 table = table.assign(**{column: table[column].map(as_text)})
             table.to_csv(folder / f"{name}.csv", index=False, encoding="utf-8", lineterminator="\n")

@@ -18,8 +18,9 @@ from trackers.studies.statistics import ALPHA, Floats
 
 _RUN_COLUMNS = (
     "variant env seed frames test_return auc threshold frames_to_threshold seconds status folder error limit "
-    "restricted_frames engine_version hypervolume violation"
+    "restricted_frames engine_version hypervolume violation operator_share champion_origin"
 )
+_LAST_VALUES = ("frames", "test_return", "hypervolume", "seconds", "operator_share", "champion_origin")
 _COUNTS = ("frames", "frames_to_threshold", "limit", "restricted_frames")
 
 
@@ -150,7 +151,7 @@ def _scores_of(run: _Finished, threshold: float, limit: int, worst: float) -> di
     if (violation := run.result.violation) is not None:
         return {"status": "infeasible", "violation": violation, "frames": limit, "restricted_frames": limit}
     progress, (needed,) = run.progress, run.exact.frames_to(np.array([threshold]))
-    last = [name for name in ("frames", "test_return", "hypervolume", "seconds") if name in progress]
+    last = [name for name in _LAST_VALUES if name in progress]
     # Holding a late first score back to frame 0 would reward a run for the time that it was infeasible.
     before = worst if "violation" in progress else None
     return {name: progress[name].to_numpy()[-1] for name in last} | {

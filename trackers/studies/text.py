@@ -145,6 +145,38 @@ def running_times_table(comparison: Comparison, env: str) -> TextTable:
     )
 
 
+def champions_table(comparison: Comparison, env: str) -> TextTable:
+    """Empty if every champion was a member, as without learners and islands."""
+    runs = comparison.runs[comparison.runs["env"] == env].dropna(subset=["operator_share", "champion_origin"])
+    runs = runs.assign(source=runs["champion_origin"].map(_source))
+    sources = sorted(set(runs["source"]))
+    rows = [
+        [
+            str(name),
+            f"{own['operator_share'].mean():.0%}",
+            *(str((own["source"] == each).sum()) for each in sources),
+        ]
+        for name, own in runs.groupby("variant", sort=False)
+    ]
+    note = (
+        "The mean share of the frames that the operators' children played, and the number of champions from "
+        "each source. Where learners make the champions, the scores say little of the operators."
+    )
+    header = ["variant", "operators' frames", *sources]
+    return TextTable(
+        f"{env}: where the champions came from", header, [] if sources == ["member"] else rows, note
+    )
+
+
+def _source(origin: str) -> str:
+    """The kind of a `champion_origin` in progress.csv."""
+    if origin in ("network", "boltzmann", "favourite"):
+        return "member"
+    if origin in ("initial policy", "best action"):
+        return origin
+    return "migrant's descendant" if " from " in origin else "island" if "island" in origin else "learner"
+
+
 def _seeds(row: dict[Any, Any]) -> str:
     others = ", ".join(f"{row[name]} {name}" for name in ("infeasible", "failed") if row[name])
     return f"{row['seeds']} ({others})" if others else str(row["seeds"])
