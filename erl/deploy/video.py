@@ -16,7 +16,7 @@ from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError, require_extra
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
-from erl.rollout.worker import deserialise_tasks, serialise_tasks
+from erl.rollout.task_messages import deserialise_tasks, serialise_tasks
 from populations.networks.acting import Actor, ActorBatch
 
 # Viewers slow down a GIF that is faster than 50 frames a second, so faster episodes lose frames.

@@ -15,7 +15,7 @@ from erl.probes.checks import CannotMakeAnotherInstance, Stage, run_probes
 from erl.probes.findings import Findings
 from erl.probes.traces import Tracer
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
-from erl.rollout.worker import deserialise_tasks, serialise_tasks
+from erl.rollout.task_messages import deserialise_tasks, serialise_tasks
 
 _MOST_SECONDS, _LEAST_HANG_SECONDS, _START_SECONDS = 15, 3, 60
 

@@ -16,7 +16,7 @@ from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
 from erl.rollout.jobs import ATTEMPTS, Episode, Job, Monitor, repeated_failure
 from erl.rollout.kernel_stepping import acts_in_kernel
 from erl.rollout.local import LocalRunner
-from erl.rollout.worker import serialise_tasks
+from erl.rollout.task_messages import serialise_tasks
 
 # Importing a simulator on a busy machine takes a while. That does not count against --episode-timeout.
 _START_SECONDS = 60

@@ -23,7 +23,7 @@ from erl.rollout.native.library import NativeTask
 from erl.rollout.native.shared_memory import SharedMemory, open_shared
 from erl.rollout.native.structures import DONE, NEXT_JOB, WAITING, WIDEST_LAYER
 from erl.rollout.native.threads import POLL_SECONDS, STEPS_PER_WORKER
-from erl.rollout.worker import deserialise_tasks, serialise_tasks
+from erl.rollout.task_messages import deserialise_tasks, serialise_tasks
 
 _log = logging.getLogger("erl")
 
