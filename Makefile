@@ -25,13 +25,14 @@ pytest: $(VENV)/.installed-dev
 kills: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.kills
 
-# The oldest versions that pyproject.toml allows. torch is left out, with the tests that need it, and so is
-# Box2D, which an old Gymnasium compiles.
+# The oldest versions that pyproject.toml allows, but for torch, of which uv would fetch a CUDA build of 3 GB, and
+# Box2D, which an old Gymnasium compiles. uv keeps what is installed, so whatever needs NumPy comes last.
 oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
-	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt uv cma hypothesis pytest pytest-xdist
+	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt --no-deps torch uv
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct \
 		--requirements pyproject.toml $(addprefix --extra ,atari mujoco onnx ray tensorboard video)
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python cma hypothesis pytest pytest-xdist
 	$(OLDEST)/bin/python -m pytest -q $(PARALLEL) $(QUICK_TESTS)
 
 lint: $(VENV)/.installed-dev

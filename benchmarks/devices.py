@@ -85,8 +85,6 @@ def measure() -> dict[str, Any]:
     for name, settings in CASES.items():
         in_bf16 = {"device": "cuda", "learners": f"{settings['learners']},precision=bf16"}
         arms = {"cpu": {}, "cuda": {"device": "cuda"}, "cuda, bf16": in_bf16}
-        if name.startswith("SAC"):
-            arms["cuda, torch form"] = {"device": "cuda", "kernel": "torch"}
         results[name] = {"update_ms": {arm: _update(settings | changes) for arm, changes in arms.items()}}
         if not name.startswith("SAC"):
             results[name]["action_ms"] = {device: _action(settings, device) for device in ("cpu", "cuda")}

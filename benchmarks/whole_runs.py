@@ -54,11 +54,12 @@ def _speed(old: Path, task: str) -> dict[str, Any]:
 
 
 def _start_up() -> dict[str, Any]:
-    """A run that ends in its warm-up, so that the kernel is made ready and never wins its time back."""
-    flags, runs = [*SHORT_RUN, "--warmup-frames", "1M", "--kernel"], []
+    """A run of a few frames, so that the kernel is built or loaded and never wins that time back."""
+    # With no learners, `--kernel torch` imports no torch, so the difference is the kernel's alone.
+    flags, runs = [*SHORT_RUN, "--population", 5, "--learners", "none", "--frames", 20, "--kernel"], []
     for _ in range(STARTS):
         with tempfile.TemporaryDirectory() as cache:
-            kernels = {"first": "compiled", "numpy": "numpy", "later": "compiled"}
+            kernels = {"first": "compiled", "without": "torch", "later": "compiled"}
             runs.append(
                 {
                     name: train(ROOT, [*flags, kernel], XDG_CACHE_HOME=cache)
@@ -66,7 +67,9 @@ def _start_up() -> dict[str, Any]:
                 }
             )
     return {
-        f"{name}_run_adds": statistics.median(run[name]["seconds"] - run["numpy"]["seconds"] for run in runs)
+        f"{name}_run_adds": statistics.median(
+            run[name]["seconds"] - run["without"]["seconds"] for run in runs
+        )
         for name in ("first", "later")
     } | {"runs": runs}
 

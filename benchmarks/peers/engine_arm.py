@@ -12,7 +12,11 @@ import erl
 from benchmarks.peers import settings
 from benchmarks.peers.settings import ACTIONS, OBSERVATIONS, Shape
 from benchmarks.peers.stopwatch import Goal, Stopwatch
-from erl.hybrid.build.engine import assemble
+
+try:
+    from erl.hybrid.build.engine import assemble
+except ImportError:  # in the first release
+    from erl.assembly import assemble
 
 
 def _sizes(shape: Shape) -> dict[str, Any]:
@@ -21,7 +25,7 @@ def _sizes(shape: Shape) -> dict[str, Any]:
 
 
 class Updates:
-    """`learners` take turns, or in NumPy are stacked."""
+    """`learners` take turns, except in the first release, which stacks them."""
 
     def __init__(self, shape: Shape, learners: int = 1) -> None:
         specs = [f"{shape.algorithm},policy_delay={shape.delay}"] * learners
@@ -34,7 +38,8 @@ class Updates:
     def take(self, count: int) -> int:
         portfolio = self._engine.portfolio
         before = portfolio.updates.copy()
-        portfolio.schedule_updates(count * len(before))
+        schedule = getattr(portfolio, "schedule_updates", None) or portfolio.earn  # the first release's name
+        schedule(count * len(before))
         portfolio.train(self._engine.normaliser.scaling, lambda _: self._rng)
         assert (portfolio.updates - before == count).all() and not portfolio.resets.any()
         return count * len(before)

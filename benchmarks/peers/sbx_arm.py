@@ -1,4 +1,4 @@
-"""SBX as an arm. A whole burst of its updates is one jitted call."""
+"""SBX as an arm. Many of its updates are one jitted call."""
 
 import os
 import time
@@ -74,7 +74,7 @@ class Training:
 
     def until(self, goal: Goal) -> dict[str, Any]:
         model, stopwatch = self._model, Stopwatch(goal)
-        # A rollout starts just after a burst of updates.
+        # A rollout starts just after its updates.
         callback = ConvertCallback(lambda *_: not stopwatch.result)
         callback._on_rollout_start = lambda: stopwatch.is_done(
             model.num_timesteps, model._n_updates, self._act

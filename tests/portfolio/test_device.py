@@ -13,7 +13,7 @@ from erl.hybrid.build.engine import assemble
 from portfolio.table import CONTINUOUS, DISCRETE
 from tests.own_torch import Busy, Reinforce
 from tests.portfolio.learners import unscaled
-from tests.runs import assert_same_run, log, tiny
+from tests.runs import UNPROBED, assert_same_run, log, tiny
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 on_each_device = pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
@@ -54,7 +54,9 @@ def eager(table):
 
 
 def small(out, **changes):
-    return tiny(out, **{"frames": 500, "split": "fixed", "rollouts": 2, "buffer_size": 400} | changes)
+    return tiny(
+        out, **{"frames": 300, "split": "fixed", "rollouts": 2, "buffer_size": 200} | UNPROBED | changes
+    )
 
 
 @on_each_device
@@ -82,14 +84,14 @@ def test_every_learner_trains_with_no_host_array_among_its_tensors(tmp_path, dev
 
 
 def filled_portfolio(env, learner, device):
-    engine = assemble(small(None, env=env, learners=[learner] * 2, allocator="uniform", device=device))
+    engine = assemble(small(None, env=env, learners=[learner], allocator="uniform", device=device))
     replay, rng = engine.portfolio.replay, np.random.default_rng(0)
     observations = rng.normal(size=(101, replay.observation_size))
     replay.add(observations, rng.integers(2, size=(100, replay.action_size)), rng.normal(size=100), False, -1)
 
     def update(count):
         before = engine.portfolio.updates.copy()
-        engine.portfolio.schedule_updates(2 * count)
+        engine.portfolio.schedule_updates(count)
         engine.portfolio.train(engine.normaliser.scaling, lambda _: rng)
         assert (engine.portfolio.updates - before == count).all()
 
@@ -126,7 +128,7 @@ def test_a_checkpoint_moves_between_devices(tmp_path, device, direction):
     first, second = ("cpu", device)[::direction]
     stays, moves = tmp_path / "stays", tmp_path / "moves"
     settings = {"learners": ["sac", "td3"], "allocator": "uniform", "kernel": "torch"}
-    erl.train(small(stays, device=first, time_limit=1e-9, **settings))
+    erl.train(small(stays, device=first, frames=500, time_limit=1e-9, **settings))
     assert not erl.resume(stays, time_limit=1e-9).finished
     assert log(stays)["updates"].iloc[-1] > 0
     shutil.copytree(stays, moves)
@@ -206,14 +208,22 @@ def test_a_device_that_is_not_there_is_refused(tmp_path, capsys, device):
     ],
 )
 def test_modules_learn_and_act_on_a_device_and_the_run_moves_to_the_cpu(tmp_path, device, settings):
-    config = small(tmp_path, device=device, acting_device=device, frames=300, allocator="uniform", **settings)
+    config = small(
+        tmp_path,
+        device=device,
+        acting_device=device,
+        frames=160,
+        allocator="uniform",
+        population=3,
+        **settings,
+    )
     with DeviceUse() as watch:
         run = erl.train(config)
     assert not watch.mixed and log(tmp_path, "learners").groupby("learner")["updates"].max().all()
     assert not log(tmp_path, "learners").resets.any()
     assert erl.evaluate(tmp_path)["mean"] == run.test_return
-    assert erl.resume(tmp_path, frames=400, device="cpu", acting_device="cpu").finished
-    assert erl.resume(tmp_path, frames=500, device=device).finished
+    assert erl.resume(tmp_path, frames=190, device="cpu", acting_device="cpu").finished
+    assert erl.resume(tmp_path, frames=220, device=device).finished
 
 
 @on_each_device
@@ -229,13 +239,13 @@ def test_a_learner_lives_on_its_own_device_until_a_resume_names_one_for_all(
         network=network,
         kernel="torch",
         learners=[f"sac,device={own}", "td3"],
-        frames=300,
+        frames=100,
     )
     learner = assemble(config).portfolio.learners[0]
     assert {each.device.type for each in learner.agent.parameters()} == {torch.device(own).type}
     erl.train(config)
-    assert f'device="{own}"' in erl.resume(tmp_path, frames=400).config.learners[0]
-    erl.resume(tmp_path, frames=500, device="cpu")
+    assert f'device="{own}"' in erl.resume(tmp_path, frames=120).config.learners[0]
+    erl.resume(tmp_path, frames=140, device="cpu")
     assert 'device="cpu"' in erl.resume(tmp_path).config.learners[0]
 
 

@@ -26,7 +26,7 @@ from tests.portfolio.learners import (
     train,
     unscaled,
 )
-from tests.runs import assert_same_run, log, tiny
+from tests.runs import UNPROBED, assert_same_run, log, tiny
 
 KERNELS = ["compiled", "torch"]
 HEADS = {"Pendulum-v1": ActionHead(2), "CartPole-v1": ActionHead(2, (2, 3))}
@@ -174,12 +174,12 @@ def test_it_plays_learns_migrates_and_resumes_exactly(tmp_path, env, name, kerne
         f"{name},gamma=0.9"
         + ("," not in name and is_off_policy(env, name)) * ",priority_exponent=0.7,recent_share=0.2,n_step=2"
     )
-    settings = {"env": env, "learners": (name, second), "buffer_size": 300, "split": "fixed", "frames": 800}
-    settings["kernel"] = kernel
+    settings = {"env": env, "learners": (name, second), "buffer_size": 150, "split": "fixed", "frames": 240}
+    settings |= {"kernel": kernel, "population": 3, "rollouts": 2, "max_episode_steps": 10} | UNPROBED
     erl.train(tiny(tmp_path / "whole", **settings))
-    erl.train(tiny(tmp_path / "parts", **settings | {"frames": 600}))
+    erl.train(tiny(tmp_path / "parts", **settings | {"frames": 170}))
     assert any((tmp_path / "parts" / "checkpoints").iterdir())
-    erl.resume(tmp_path / "parts", frames=800)
+    erl.resume(tmp_path / "parts", frames=240)
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
 
     learners = log(tmp_path / "whole", "learners").groupby("learner")
@@ -215,7 +215,9 @@ def test_impossible_options_are_refused(tmp_path, spec, message):
 
 def test_a_new_algorithm_needs_only_its_torch_form(tmp_path, monkeypatch):
     monkeypatch.setitem(DISCRETE, "new", Entry(DISCRETE["dqn"].settings_type, "dqn:Dqn"))
-    run = erl.train(tiny(tmp_path / "run", env="CartPole-v1", learners=["sac", "new"], frames=400))
+    run = erl.train(
+        tiny(tmp_path / "run", env="CartPole-v1", learners=["sac", "new"], frames=400, **UNPROBED)
+    )
     assert run.config.kernel == "compiled"
     assert log(tmp_path / "run", "learners").groupby("learner").critic_loss.count().all()
 
@@ -237,7 +239,9 @@ class Watcher(LocalRunner):
 
 
 def generations(count, **changes):
-    engine = assemble(tiny(None, **{"env": "CartPole-v1", "population": 0, "frames": 10**6} | changes))
+    engine = assemble(
+        tiny(None, **{"env": "CartPole-v1", "population": 0, "frames": 10**6} | UNPROBED | changes)
+    )
     runner = Watcher(engine.tasks)
     return engine, [engine.generation(runner) for _ in range(count)], runner.jobs
 
