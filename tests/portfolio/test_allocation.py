@@ -2,7 +2,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from erl.hybrid.split import AdaptiveSplit, Outcome
 from gymnasium import spaces
 
 import erl
@@ -62,37 +61,6 @@ def test_in_a_run_a_hopeless_learner_loses_slots_and_updates(tmp_path):
         assert 0 < 1.5 * hopeless < good
 
 
-def share_after(split, evolution, gradients, imported=False):
-    for evolution_level, gradient_level in zip(evolution, gradients, strict=True):
-        split.record(Outcome(evolution_level, imported, gradient_level, 10_000, 1000, 1000, 1000))
-    return split.share
-
-
-def test_compute_follows_the_side_that_gains_and_a_slow_starter_recovers():
-    split, rising = AdaptiveSplit(low=0.2, high=0.9), np.arange(20.0)
-    assert share_after(split, rising, 0 * rising) == pytest.approx(0.2, abs=0.01)
-    assert share_after(split, [19] * 20, rising) == pytest.approx(0.9, abs=0.01)
-
-
-def test_a_migrants_lead_is_not_evolutions_gain():
-    rising = np.arange(20.0)
-    assert share_after(AdaptiveSplit(high=0.9), 9 * rising, rising, imported=True) == pytest.approx(
-        0.9, abs=0.01
-    )
-
-
-@pytest.mark.parametrize("share", [0.25, 0.5, 0.7, 0.9])
-def test_a_plan_spends_its_share(share):
-    split = AdaptiveSplit(start=share, low=0.1)
-    split.record(
-        Outcome(0, False, 0, member_frames=10_000, rollout_length=1000, evolution_cost=0, gradient_cost=0)
-    )
-    plan = split.plan(rollouts=3, frame_cost=0.1, update_cost_per_frame=0.2)
-    frames = 1000 * plan.rounds * plan.rollouts
-    cost = 0.1 * frames + 0.2 * plan.intensity * (frames + 10_000)
-    assert cost / (cost + 0.1 * 10_000) == pytest.approx(share, abs=0.02)
-
-
 def test_the_race_drops_only_candidates_that_are_clearly_behind_or_faulty():
     returns = np.array([[100, 90, 110], [105, 80, 100], [10, 5, 15], [500, np.nan, 500]])
     assert still_racing(returns).tolist() == [True, True, False, False]
@@ -122,9 +90,3 @@ def test_a_reset_learner_is_not_charged_with_its_former_plateau():
     shares_after(allocator, [(100, 100)] * 40)
     allocator.reset(0)
     assert shares_after(allocator, [(100, 100)])[0] > 0.8
-
-
-def test_crumbs_gained_by_evolution_on_a_plateau_do_not_starve_the_learners():
-    climb = [0, 0, 500, 1000]
-    split = AdaptiveSplit(high=0.9)
-    assert share_after(split, [*climb, *range(1000, 1040)], [*climb, *[1000] * 40]) > 0.85

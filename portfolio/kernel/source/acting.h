@@ -1,4 +1,4 @@
-// One policy's action for one observation. `populations/networks/acting.py` has the plain form.
+// One policy's action for one observation. `populations/networks/acting.py` has the reference.
 // Here a Row holds 64 units of one sample, and a matrix is a genome's: [inputs + 1, outputs], bias last.
 #pragma once
 #include "sac.h"

@@ -1,4 +1,4 @@
-// Soft actor-critic for discrete actions. The torch learner `discrete_sac.py` is the plain form.
+// Soft actor-critic for discrete actions. The torch learner `discrete_sac.py` is the reference.
 #pragma once
 #include "choices.h"
 

@@ -1,4 +1,4 @@
-// Deep Q-learning, plain, double or dueling. The torch learner `dqn.py` is the plain form.
+// Deep Q-learning, plain, double or dueling. The torch learner `dqn.py` is the reference.
 #pragma once
 #include "choices.h"
 

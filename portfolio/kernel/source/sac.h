@@ -1,4 +1,4 @@
-// Soft actor-critic for continuous actions. The torch learner `sac.py` is the plain form.
+// Soft actor-critic for continuous actions. The torch learner `sac.py` is the reference.
 #pragma once
 #include "training.h"
 

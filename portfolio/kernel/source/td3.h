@@ -1,4 +1,4 @@
-// TD3 and DDPG. The torch learner `td3.py` is the plain form.
+// TD3 and DDPG. The torch learner `td3.py` is the reference.
 #pragma once
 #include "training.h"
 
