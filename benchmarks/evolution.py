@@ -11,7 +11,7 @@ import erl
 from benchmarks.parallel import each
 from benchmarks.peers import machine
 from benchmarks.timed import engine_run
-from erl.functions.problems import rastrigin
+from erl.functions.problems.classic import rastrigin
 
 SEEDS = range(101, 106)
 GENES, REACH, SHIFT, BATCH, EVALUATIONS = 20, 5.12, 2.0, 50, 100_000

@@ -1,6 +1,6 @@
-"""What a policy is and how a population evolves. NumPy only."""
+"""What a policy is and how a population evolves. It needs no torch."""
 
-from populations import crossover, mutation, niching, selection
+from populations import crossover, discrete, mutation, niching, selection
 from populations.breeding import Breeder, Offspring
 from populations.context import Context
 from populations.networks.layout import Layout, Segment
@@ -12,6 +12,7 @@ __all__ = [
     "Offspring",
     "Segment",
     "crossover",
+    "discrete",
     "mutation",
     "niching",
     "selection",

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 MOST_CELLS = 10_000_000
+# In cells. A behaviour on an edge, such as 0.29 of 100 cells from 0 to 1, may be rounded to just below it.
+_EDGE_TOLERANCE = 1e-8
 
 
 class Archive:
-    """`rows` has named arrays with a row per filled cell; `fitness` and `behaviour` are among them.
+    """`rows` has named arrays with a row per filled cell; `fitness`, `behaviour` and `cell` are among them.
 
     Behaviour outside `low` to `high` goes to a cell at the edge. Along an entry that `grows`, the range
     doubles instead, and cells merge.
@@ -18,6 +20,7 @@ class Archive:
     def __init__(self, shape: tuple[int, ...], low: np.ndarray, high: np.ndarray, grows: np.ndarray) -> None:
         self.shape, self.low, self.high, self._grows = shape, low.copy(), high.copy(), grows
         self._row_of = np.full(math.prod(shape), -1, np.int32)
+        self._cell_counts = np.array(shape)
         self._store: dict[str, np.ndarray] = {}
         self.size = 0
 
@@ -31,8 +34,8 @@ class Archive:
 
     def cells(self, behaviour: np.ndarray) -> np.ndarray:
         """The cell `[N, entries]` of each behaviour."""
-        shape = np.array(self.shape)
-        return np.clip((behaviour - self.low) / (self.high - self.low) * shape, 0, shape - 1).astype(int)
+        places = (behaviour - self.low) / (self.high - self.low) * self._cell_counts + _EDGE_TOLERANCE
+        return np.minimum(np.maximum(places, 0), self._cell_counts - 1).astype(int)
 
     def add(self, **entries: np.ndarray) -> np.ndarray:
         """Indices of the entries that took a cell. Fitness and behaviour must be finite."""
@@ -54,18 +57,22 @@ class Archive:
     def _insert(self, entries: dict[str, np.ndarray]) -> np.ndarray:
         fitness = entries["fitness"]
         cells = np.ravel_multi_index(tuple(self.cells(entries["behaviour"]).T), self.shape)
-        order = np.argsort(-fitness, kind="stable")
-        best = order[np.unique(cells[order], return_index=True)[1]]
-        self._reserve_rows(entries, self.size + len(best))
-        rows = self._row_of[cells[best]]
-        is_new = rows < 0
-        wins = is_new | (fitness[best] > self._store["fitness"][rows])
-        rows[is_new] = self._row_of[cells[best[is_new]]] = self.size + np.arange(is_new.sum())
-        self.size += int(is_new.sum())
-        rows, winners = rows[wins], best[wins]
+        entries = entries | {"cell": cells}
+        self._reserve_rows(entries, self.size + len(cells))
+        rows = self._row_of[cells]
+        hopeful = np.nonzero((rows < 0) | (fitness > self._store["fitness"][rows]))[0]
+        if not len(hopeful):
+            return hopeful
+        hopeful = hopeful[np.lexsort((-fitness[hopeful], cells[hopeful]))]
+        # The first of each cell is its fittest.
+        winners = hopeful[np.concatenate([[True], cells[hopeful[1:]] != cells[hopeful[:-1]]])]
+        if len(new := winners[rows[winners] < 0]):
+            rows[new] = self._row_of[cells[new]] = np.arange(self.size, self.size + len(new))
+            self.size += len(new)
+        rows = rows[winners]
         for name, array in entries.items():
             self._store[name][rows] = array[winners]
-        return np.asarray(winners)
+        return winners
 
     def _reserve_rows(self, entries: dict[str, np.ndarray], rows: int) -> None:
         if self._store and len(self._store["fitness"]) >= min(rows, len(self._row_of)):
@@ -83,7 +90,6 @@ class Archive:
     def restored(cls, state: dict[str, Any]) -> "Archive":
         archive = cls(tuple(state["shape"]), state["low"], state["high"], state["grows"])
         archive._store = {name: array.copy() for name, array in state["rows"].items()}
-        cells = archive.cells(state["rows"]["behaviour"])
-        archive.size = len(cells)
-        archive._row_of[np.ravel_multi_index(tuple(cells.T), archive.shape)] = np.arange(len(cells))
+        archive.size = len(state["rows"]["cell"])
+        archive._row_of[state["rows"]["cell"]] = np.arange(archive.size)
         return archive

@@ -13,7 +13,7 @@ from populations.species import GenomeType
 
 def rank(fitness: np.ndarray) -> np.ndarray:
     """Indices, best first. A non-finite fitness is last, and ties keep their order."""
-    return np.argsort(-np.where(np.isfinite(fitness), fitness, -np.inf), kind="stable")
+    return np.where(np.isfinite(fitness), -fitness, np.inf).argsort(kind="stable")
 
 
 @dataclass(slots=True)
@@ -55,6 +55,7 @@ class BreedingContext(Context):
 
     `full_genomes` includes the temperatures. Each of `missing_species` dies out unless it gets a child.
     The members played with the observation scaling `old_scaling`, and their children will use `new_scaling`.
+    In `breed`, `survivors` has the indices of the members that stay, best first.
     """
 
     members: Sequence[Member] = ()
@@ -63,6 +64,7 @@ class BreedingContext(Context):
     missing_species: Sequence[GenomeType] = ()
     old_scaling: Scaling | None = None
     new_scaling: Scaling | None = None
+    survivors: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
 
 @dataclass(frozen=True)
@@ -93,15 +95,27 @@ class Breeder:
     keeps_winner = False
     # Whether its policies are linear, with a network and a normaliser apart from the learners'.
     linear = False
+    # Whether it cannot vary bit strings and permutations.
+    needs_real_genes = False
+    # Whether `start` may be called again, as it is while no plain vector has had a finite score.
+    can_restart = False
+    # Whether ask and tell keeps the survivors' scores, and asks only for the children's.
+    reuses_scores = False
+    # The children of each generation. By default, as many as keep the population's size.
+    offspring_count: int | None = None
     # The exception to raise when its options do not fit the run.
     error_type: type[Exception] = ValueError
+
+    def default_population(self, genes: int) -> int | None:
+        """For plain vectors of that length, if it is not the one in `defaults`."""
+        return None
 
     def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
         """The first generation. `context.genomes` has the engine's random initial members."""
         return context.genomes
 
     def survivors(self, context: Any, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Indices of members that stay, and are scored again. `count` is what --elite-share asks for."""
+        """Indices of members that stay. `count` is what --elite-share asks for."""
         return np.zeros(0, int)
 
     def breed(self, context: Any, count: int, rng: np.random.Generator) -> np.ndarray | Offspring:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -9,6 +10,15 @@ from populations.networks.layout import Layout
 from populations.networks.protocol import Network
 
 Critic = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_PER_MEMBER = ("fitness", "returns", "lengths", "behaviour", "violation")
+_Record = TypeVar("_Record")
+
+
+def replaced(record: _Record, **changes: Any) -> _Record:
+    """`dataclasses.replace` in a tenth of the time, which counts where a generation is one evaluation."""
+    copy = object.__new__(type(record))
+    vars(copy).update(vars(record), **changes)
+    return copy
 
 
 def _nothing() -> np.ndarray:
@@ -22,6 +32,7 @@ class Scores:
     `returns` and `lengths` are `[members, episodes]`; without them, a member has one case of one step.
     `behaviour` is `[members, entries]`, and `behaviour_range` its (lowest, highest) entries if known.
     `info` has the members' tracked values by name. `frames` counts this generation's too.
+    `violation` is above 0 for a member that is infeasible, whose other scores may then be NaN.
     """
 
     fitness: np.ndarray
@@ -32,6 +43,31 @@ class Scores:
     behaviour: np.ndarray | None = None
     behaviour_range: tuple[np.ndarray, np.ndarray] | None = None
     info: Mapping[str, np.ndarray] = field(default_factory=dict)
+    violation: np.ndarray | None = None
+
+    @property
+    def feasible_fitness(self) -> np.ndarray:
+        """NaN for a member that is faulty or infeasible."""
+        return self.fitness if self.violation is None else np.where(self.violation == 0, self.fitness, np.nan)
+
+    def tables(self) -> dict[str, Any]:
+        """The arrays that it has with a row per member, besides `info`."""
+        return {name: table for name in _PER_MEMBER if (table := getattr(self, name)) is not None}
+
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Scores":
+        tables = {name: change(table) for name, table in self.tables().items()}
+        return replaced(self, **tables, info={key: change(each) for key, each in self.info.items()})
+
+    def of(self, members: Any) -> "Scores":
+        return self.mapped(lambda table: table[members])
+
+    def after(self, earlier: "Scores") -> "Scores":
+        """With the rows of `earlier`, which has the same tables, before its own."""
+        tables = {
+            name: np.concatenate([getattr(earlier, name), each]) for name, each in self.tables().items()
+        }
+        info = {key: np.concatenate([earlier.info[key], each]) for key, each in self.info.items()}
+        return replaced(self, **tables, info=info)
 
 
 @dataclass(frozen=True)
@@ -40,7 +76,8 @@ class Context:
 
     `states` is `[N, inputs]`: recent observations, as the network sees them. `critic`, when the run
     has one, maps those states and actions `[N, size]` to values `[N]`. Plain vectors have none of these.
-    `ages` counts the generations that each member has survived. The rest is as in `Scores`.
+    `ages` counts the generations that each member has survived. The rest is as in `Scores`, but that
+    an infeasible member's `fitness` is below every feasible one's, and the lower the larger its `violation`.
     """
 
     network: Network | None = None
@@ -58,3 +95,11 @@ class Context:
     behaviour: np.ndarray | None = None
     behaviour_range: tuple[np.ndarray, np.ndarray] | None = None
     info: Mapping[str, np.ndarray] = field(default_factory=dict)
+    violation: np.ndarray | None = None
+
+    def of(self, members: np.ndarray) -> Self:
+        """The context of only these members."""
+        tables = {name: getattr(self, name) for name in (*_PER_MEMBER, "genomes", "ages")}
+        changes: dict[str, Any] = {name: each[members] for name, each in tables.items() if each is not None}
+        changes["info"] = {key: each[members] for key, each in self.info.items()}
+        return replaced(self, origins=tuple([self.origins[index] for index in members.tolist()]), **changes)

@@ -84,9 +84,11 @@ def _picked_genes(
 
 
 def gaussian(
-    genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, sigma: float = 0.02
+    genomes: np.ndarray, layout: Layout, rng: np.random.Generator, *, sigma: float | None = None
 ) -> np.ndarray:
-    """Add noise of standard deviation `sigma` to every gene."""
+    """Add noise of standard deviation `sigma` to every gene: by default, 0.02 of the gene's range."""
+    if sigma is None:
+        return isotropic(genomes, layout, rng)
     _require_positive(sigma=sigma)
     return genomes + sigma * rng.standard_normal(genomes.shape, np.float32)
 

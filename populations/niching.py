@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from populations.breeding import best_of
+from populations.constraints import penalised
 from populations.context import Context
 from populations.selection import tournament, universal
 
@@ -25,9 +26,9 @@ def lexicase(
     members that are within `epsilon` median absolute deviations of the best that is left.
     """
     _require(0 <= epsilon < np.inf, "epsilon must be 0 or more")
-    finite = _finite_members(fitness, context.returns)
+    finite = _finite_members(fitness, context.returns, context.violation)
     if not len(finite):
-        return rng.integers(len(fitness), size=count)
+        return tournament(fitness, count, rng)
     cases = context.returns[finite].T
     tolerance = epsilon * np.median(np.abs(cases - np.median(cases, axis=1, keepdims=True)), axis=1)
     left = np.ones((count, len(finite)), bool)
@@ -59,7 +60,9 @@ class Novelty:
     def survivors(
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, *, context: Context
     ) -> np.ndarray:
-        return best_of(novelty(fitness, context, self._neighbours, self._archive), count)
+        return best_of(
+            penalised(novelty(fitness, context, self._neighbours, self._archive), context.violation), count
+        )
 
     def __call__(
         self, fitness: np.ndarray, count: int, rng: np.random.Generator, *, context: Context
@@ -69,7 +72,7 @@ class Novelty:
         if len(added):
             known = added if self._archive is None else np.concatenate([self._archive, added])
             self._archive = known[-self._capacity :]
-        return tournament(scores, count, rng, size=self._size)
+        return tournament(penalised(scores, context.violation), count, rng, size=self._size)
 
     def state(self) -> dict[str, Any]:
         return {"archive": self._archive}
@@ -110,7 +113,8 @@ class Nsga2:
     """Deb et al. 2002: survivors and tournaments use Pareto front, and then crowding distance.
 
     `objectives` are joined by +, and each is maximised, or with a leading - minimised: return, length,
-    novelty, behaviour (each entry), cases (each episode), or the name of a tracked info entry.
+    novelty, behaviour (each entry), cases (each episode), or the name of a tracked info entry. Infeasible
+    members come after every front, by their violation.
     """
 
     def __init__(self, *, objectives: str = "return+novelty") -> None:
@@ -131,10 +135,10 @@ class Nsga2:
     def _rank_and_crowding(self, fitness: np.ndarray, context: Context) -> np.ndarray:
         """Minus the number of the front, plus a crowding distance that is scaled to below 1."""
         values = np.column_stack([_objective(name, fitness, context) for name in self._names])
-        finite, scores = _finite_members(fitness, values), np.full(len(fitness), np.nan)
+        finite, scores = _finite_members(fitness, values, context.violation), np.full(len(fitness), np.nan)
         for number, front in enumerate(fronts(values[finite])):
             scores[finite[front]] = np.arctan(crowding(values[finite[front]])) / 2 - number
-        return scores
+        return penalised(scores, context.violation)
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -210,8 +214,10 @@ def _behaviour(context: Context) -> np.ndarray:
     return context.behaviour
 
 
-def _finite_members(fitness: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.isfinite(fitness) & np.isfinite(rows).all(axis=1))
+def _finite_members(fitness: np.ndarray, rows: np.ndarray, violation: np.ndarray | None = None) -> np.ndarray:
+    """With a `violation`, only the feasible ones."""
+    is_finite = np.isfinite(fitness) & np.isfinite(rows).all(axis=1)
+    return np.flatnonzero(is_finite if violation is None else is_finite & (violation == 0))
 
 
 def _distances(points: np.ndarray, others: np.ndarray) -> Iterator[np.ndarray]:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from populations.breeding import Breeder, BreedingContext, Member, Offspring, rank
-from populations.context import Critic, Scores
+from populations.constraints import penalised
+from populations.context import Context, Critic, Scores, replaced
 from populations.networks.acting import Actor
 from populations.networks.normaliser import Normaliser, Scaling
 from populations.species import BOLTZMANN, GenomeType, Species
@@ -23,10 +24,12 @@ class SelectionOutcome:
     """Each member's fate (elite, selected or discarded), and the selection intensity.
 
     The intensity is the parents' mean fitness less the population's, in standard deviations.
+    `survivors` has the indices of the members that stay, in their new order.
     """
 
     fates: list[str]
     intensity: float | None
+    survivors: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,9 @@ class Population:
         self.breeder, self.normaliser, operators = breeder, normaliser, operators or {}
         self.needs_behaviour = any(each.needs_behaviour for each in (breeder, *operators.values()))
         self._main_species, self._elite_count = species[0], elites
+        self._size, self.layout = len(initial_members), self._main_species.layout
+        if not elites and not breeder.reuses_scores:
+            breeder.keeps_winner = False
         self._stateful = {name: each for name, each in operators.items() if each.is_stateful}
         if behaviour:
             self._stateful["behaviour"] = behaviour
@@ -75,16 +81,15 @@ class Population:
             Member(i, kind.name, "initial", founder=i) for i, (kind, _) in enumerate(initial_members)
         ]
         # A row per member. Where species differ in size, the shorter genomes end in zeros.
-        width = max(each.layout.size for each in (self._main_species, *self._initial_species))
-        self._full_genomes = np.zeros((len(initial_members), width), np.float32)
-        for row, (_, genome) in zip(self._full_genomes, initial_members, strict=True):
-            row[: len(genome)] = genome
-        self._full_genomes = self._within_bounds(self._full_genomes)
+        kinds = (self._main_species, *self._initial_species)
+        self._prior_sizes = {each.prior_size for each in kinds}
+        self._full_genomes = np.zeros((0, max(each.layout.size for each in kinds)), self._main_species.dtype)
+        self._set_rows([genome[None] for _, genome in initial_members])
 
     @property
     def genomes(self) -> np.ndarray:
         """`[members, genes]`, read-only, without any temperatures."""
-        sizes = {each.prior_size for each in (self._main_species, *self._initial_species)}
+        sizes = self._prior_sizes
         genomes = self._full_genomes[:, : max(sizes)]
         if len(sizes) > 1:
             ends = np.array([[kind.prior_size] for kind in self._member_species()])
@@ -93,16 +98,28 @@ class Population:
 
     def set_genomes(self, genomes: np.ndarray) -> None:
         """For Lamarckian evolution, in which children inherit what their parents learnt by gradients."""
-        self._full_genomes = np.array(genomes, np.float32)
+        self._full_genomes = np.array(genomes, self._main_species.dtype)
 
     def genomes_of(self, name: str) -> np.ndarray:
         """The genomes of one species' members, with any temperatures."""
         rows = [index for index, member in enumerate(self.members) if member.species == name]
         size = self.species[name].layout.size
-        return self._full_genomes[rows, :size] if rows else np.zeros((0, size), np.float32)
+        return self._full_genomes[rows, :size] if rows else np.zeros((0, size), self._main_species.dtype)
 
     def _member_species(self) -> list[GenomeType]:
         return [self.species[member.species] for member in self.members]
+
+    def _set_rows(self, blocks: Sequence[np.ndarray]) -> None:
+        """Make a new matrix of genomes from the blocks' rows."""
+        genomes, start = (
+            np.empty((sum(map(len, blocks)), self._full_genomes.shape[1]), self._full_genomes.dtype),
+            0,
+        )
+        for block in blocks:
+            rows = genomes[start : start + len(block)]
+            rows[:, : block.shape[1]], rows[:, block.shape[1] :] = block, 0
+            start += len(block)
+        self._full_genomes = self._within_bounds(genomes)
 
     def _within_bounds(self, genomes: np.ndarray) -> np.ndarray:
         bounds = self._main_species.layout.bounds
@@ -125,7 +142,7 @@ class Population:
     def favourite(self) -> np.ndarray | None:
         """The breeder's own estimate of the best genome, which need not be a member."""
         genome = self.breeder.favourite()
-        return None if genome is None else self._within_bounds(np.asarray(genome, np.float32))
+        return None if genome is None else self._within_bounds(np.asarray(genome, self._main_species.dtype))
 
     def favourite_actor(self, scaling: Scaling) -> Actor | None:
         genome = self.favourite()
@@ -136,28 +153,42 @@ class Population:
     ) -> SelectionOutcome:
         """Replace the members with the next generation."""
         inputs = inputs or BreedingInputs()
-        context, migrants = self._context(scores, inputs), inputs.migrants
+        context, main = self._context(scores, inputs), self._main_species
+        if self._is_without_a_lead(context):
+            return self._restart(rng)
         kept = self.breeder.survivors(context, self._elite_count, rng)
-        elites = kept[rank(context.fitness[kept])].tolist()
-        migrants = dict(list(migrants.items())[: len(self.members) - len(elites)])
-        present = [context.species[index] for index in elites] + [self._main_species] * len(migrants)
-        if missing := [
-            each for each in self._initial_species if each not in present and each in context.species
-        ]:
-            context = replace(context, missing_species=missing)
-        count = len(self.members) - len(present)
+        kept = kept[rank(context.fitness[kept])] if len(kept) > 1 else kept
+        elites = kept.tolist()
+        migrants = dict(list(inputs.migrants.items())[: self._size - len(elites)])
+        present = [context.species[index] for index in elites] + [main] * len(migrants)
+        missing = [each for each in self._initial_species if each not in present and each in context.species]
+        context = replaced(context, survivors=kept, missing_species=missing)
+        count = self.breeder.offspring_count or self._size - len(present)
         offspring = self.breeder.breed(context, count, rng) if count else self._full_genomes[:0]
         offspring = offspring if isinstance(offspring, Offspring) else Offspring(offspring)
 
-        blocks = [self._full_genomes[elites], *(each[None] for each in migrants.values()), offspring.genomes]
-        genomes = _stacked(blocks, self._full_genomes)
         members = [_as_elite(self.members[index]) for index in elites]
         members += [self._migrant(learner) for learner in migrants]
         children = self._children(offspring)
-        outcome = SelectionOutcome(
-            self._fates(elites, offspring, children), _selection_intensity(context.fitness, offspring.chosen)
+        intensity = _selection_intensity(context.fitness, offspring.chosen)
+        outcome = SelectionOutcome(self._fates(elites, offspring, children), intensity, elites)
+        self._set_rows(
+            [self._full_genomes[kept], *(each[None] for each in migrants.values()), offspring.genomes]
         )
-        self.members, self._full_genomes = members + children, self._within_bounds(genomes)
+        self.members = members + children
+        return outcome
+
+    def _is_without_a_lead(self, context: Context) -> bool:
+        """Whether no plain vector has had a finite score yet, as when NaN marks nearly all as infeasible."""
+        is_first = self.breeder.can_restart and not context.network and set(context.origins) == {"initial"}
+        return is_first and not np.isfinite(context.fitness).any()
+
+    def _restart(self, rng: np.random.Generator) -> SelectionOutcome:
+        """Fresh random members search more widely than the children of those that failed."""
+        main, outcome = self._main_species, SelectionOutcome(["discarded"] * len(self.members), None)
+        context = Context(layout=main.layout, genomes=main.initial_genomes(self._size, rng))
+        self._set_rows([self.breeder.start(context, self._size, rng)])
+        self.members = self._children(Offspring(self._full_genomes, origins="initial"))
         return outcome
 
     def conclude(self, scores: Scores, inputs: BreedingInputs | None = None) -> None:
@@ -182,7 +213,7 @@ class Population:
             generation=scores.generation,
             frames=scores.frames,
             genomes=self.genomes,
-            fitness=_read_only(scores.fitness),
+            fitness=_read_only(penalised(scores.fitness, scores.violation)),
             returns=_read_only(returns),
             lengths=_read_only(np.ones(returns.shape, int) if scores.lengths is None else scores.lengths),
             ages=np.array([member.age for member in self.members]),
@@ -190,6 +221,7 @@ class Population:
             behaviour=None if scores.behaviour is None else _read_only(scores.behaviour),
             behaviour_range=scores.behaviour_range,
             info=scores.info,
+            violation=None if scores.violation is None else _read_only(scores.violation),
             members=self.members,
             species=self._member_species(),
             full_genomes=_read_only(self._full_genomes),
@@ -258,7 +290,10 @@ class Population:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.members = [Member(**each | {"parents": tuple(each["parents"])}) for each in state["members"]]
-        self._next_number, self._full_genomes = state["born"], np.zeros_like(self._full_genomes)
+        self._next_number = state["born"]
+        self._full_genomes = np.zeros(
+            (len(self.members), self._full_genomes.shape[1]), self._full_genomes.dtype
+        )
         for name, genomes in state["genomes"].items():
             if len(genomes):
                 self._full_genomes[[each.species == name for each in self.members], : genomes.shape[1]] = (
@@ -271,16 +306,6 @@ class Population:
     def _parts(self) -> dict[str, Any]:
         own = {"normaliser": self.normaliser} if self.normaliser else {}
         return {"breeder": self.breeder, **own, **self._stateful}
-
-
-def _stacked(blocks: Sequence[np.ndarray], like: np.ndarray) -> np.ndarray:
-    """The blocks' rows in one matrix with the width and the type of `like`. Shorter rows end in zeros."""
-    genomes, start = np.empty((sum(map(len, blocks)), like.shape[1]), like.dtype), 0
-    for block in blocks:
-        rows = genomes[start : start + len(block)]
-        rows[:, : block.shape[1]], rows[:, block.shape[1] :] = block, 0
-        start += len(block)
-    return genomes
 
 
 def _actor(kind: GenomeType, genome: np.ndarray, scaling: Scaling) -> Actor:

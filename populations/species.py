@@ -28,6 +28,11 @@ class GenomeType:
     network: Any
     layout: Any
     prior_layout: Any
+    dtype: Any = np.float32
+
+    def initial_genomes(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Random members, `[count, genes]`."""
+        raise NotImplementedError
 
     @cached_property
     def prior_size(self) -> int:
@@ -69,6 +74,9 @@ class Species(GenomeType):
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         return self.with_prior(self.network.initial(rng))
+
+    def initial_genomes(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.stack([self.initial(rng) for _ in range(count)])
 
     def with_prior(self, prior: np.ndarray) -> np.ndarray:
         temperatures = np.full(self.layout.size - self.prior_size, _INITIAL_LOG_TEMPERATURE, np.float32)

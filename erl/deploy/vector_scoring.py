@@ -48,11 +48,13 @@ def evaluate_vector(
         objective = Objective(other or recorded[0], options)
     if objective.genes != len(best.vector):
         raise InputError(f"This vector has {len(best.vector)} genes, not {objective.genes}. Leave genes out.")
+    if fault := objective.vectors.layout.fault(best.vector):
+        raise InputError(f"The objective {objective.name} cannot score {fault}. Name another.")
     count, seed = count or info["test_episodes"], info["test_seed"] if seed is None else int(seed)
     with chdir(folder):
         score = test_score(objective, best.vector, seed, count)
     if score["faults"]:
-        message = f"{score['faults']} of {count} evaluations gave NaN or infinity."
+        message = f"{score['faults']} of {count} evaluations gave NaN or infinity, or were infeasible."
         if math.isnan(score["mean"]):
             raise RunError(message)
         _log.warning("%s Each counts as 0, or as the worst other score if that is lower.", message)

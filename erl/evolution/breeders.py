@@ -22,6 +22,7 @@ from erl.settings.config import Config, applies
 from erl.settings.specs import parse_spec
 from populations.breeding import Breeder, Offspring, Operators
 from populations.context import Context
+from populations.networks.layout import BITS, PERMUTATION, Layout
 from populations.strategies.table import BREEDERS
 
 VECTOR_DEFAULTS: dict[str, Any] = {
@@ -31,6 +32,10 @@ VECTOR_DEFAULTS: dict[str, Any] = {
     "crossover": "sbx",
     "mutation_rate": 1.0,
     "crossover_rate": 0.9,
+}
+DISCRETE_OPERATORS = {
+    BITS: {"mutation": "flip", "crossover": "uniform"},
+    PERMUTATION: {"mutation": "inversion", "crossover": "order"},
 }
 
 
@@ -55,8 +60,10 @@ class Breeding:
         )
 
 
-def with_breeder_defaults(config: Config, others: Mapping[str, Any]) -> Config:
-    """Fill the settings that the user did not give from the breeder's defaults, and then from `others`.
+def with_breeder_defaults(
+    config: Config, others: Mapping[str, Any], forced: Mapping[str, Any] = {}
+) -> Config:
+    """Fill the settings that the user did not give from `forced`, the breeder's defaults, and then `others`.
 
     Call it first. It makes the user's files be imported again, so that no state passes from run to run.
     """
@@ -81,21 +88,23 @@ def with_breeder_defaults(config: Config, others: Mapping[str, Any]) -> Config:
             f"The evolution {spec.name} must be a class with a method breed(context, count, rng). "
             "See docs/evolution.md."
         )
-    _refuse_ignored_operators(config, spec.name, breeder_class)
-    defaults = {**others, **getattr(breeder_class, "defaults", {})}
+    _refuse_ignored_operators(config, spec.name, breeder_class, forced)
+    defaults = {**others, **getattr(breeder_class, "defaults", {}), **forced}
     not_given = [
         name for name in defaults.keys() - config.model_fields_set if applies(name, config.objective)
     ]
     return config.replace(**{name: defaults[name] for name in not_given})
 
 
-def _refuse_ignored_operators(config: Config, strategy: str, breeder_class: Any) -> None:
+def _refuse_ignored_operators(
+    config: Config, strategy: str, breeder_class: Any, forced: Mapping[str, Any]
+) -> None:
     for name in ("selection", "mutation", "crossover"):
         choice = getattr(config, name)
         if name in getattr(breeder_class, "operators", ()) or name not in config.model_fields_set:
             continue
         # A stored config names every default, and a preset names the default mutation.
-        defaults = (Config.model_fields[name].default, VECTOR_DEFAULTS.get(name))
+        defaults = (Config.model_fields[name].default, VECTOR_DEFAULTS.get(name), forced.get(name))
         if name == "selection" and choice == str(load_selection(defaults[0]).spec):
             continue
         if name != "selection" and isinstance(choice, str) and parse_spec(choice).name in defaults:
@@ -136,7 +145,7 @@ class _UserBreeder(Breeder):
     """Wraps the user's breeder, which need not subclass `Breeder`, and checks what it returns."""
 
     def __init__(self, plugin: Plugin) -> None:
-        self._plugin, self._genes = plugin, 0
+        self._plugin, self._layout = plugin, Layout()
         for name in ("columns", "needs_behaviour", "needs_states", "takes_migrants", "linear"):
             setattr(self, name, getattr(plugin.target, name, getattr(Breeder, name)))
         if not isinstance(self.columns, tuple | list) or not all(
@@ -155,13 +164,15 @@ class _UserBreeder(Breeder):
             raise self._plugin.error(
                 f"returned the shape {genomes.shape} from {method}; it must return {shape}"
             )
-        if genomes.dtype.kind not in "fiu" or not np.abs(genomes).max() < np.finfo(np.float32).max:
-            raise self._plugin.error(f"returned genes from {method} that are not finite float32 numbers")
+        if fault := self._layout.fault(genomes):
+            raise self._plugin.error(f"returned {fault} from {method}")
+        if not np.abs(genomes).max() < np.finfo(np.float32).max:
+            raise self._plugin.error(f"returned genes from {method} that are too large for float32 numbers")
         return genomes
 
     def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
-        self._genes = context.layout.size
-        return self._genomes("start", self._call("start", context, count, rng), (count, self._genes))
+        self._layout = context.layout
+        return self._genomes("start", self._call("start", context, count, rng), (count, self._layout.size))
 
     def survivors(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
         return checked_survivors(
@@ -173,7 +184,7 @@ class _UserBreeder(Breeder):
         self._plugin.check_state()
         offspring = found if isinstance(found, Offspring) else Offspring(found)
         offspring = replace(
-            offspring, genomes=self._genomes("breed", offspring.genomes, (count, self._genes))
+            offspring, genomes=self._genomes("breed", offspring.genomes, (count, self._layout.size))
         )
         for entries in (offspring.parents, offspring.origins):
             if entries is not None and not isinstance(entries, str) and len(entries) != count:
@@ -194,7 +205,7 @@ class _UserBreeder(Breeder):
 
     def favourite(self) -> np.ndarray | None:
         found = self._call("favourite")
-        return None if found is None else self._genomes("favourite", found, (self._genes,))
+        return None if found is None else self._genomes("favourite", found, (self._layout.size,))
 
     def log(self) -> Mapping[str, float | None]:
         row = self._call("log")

@@ -8,9 +8,18 @@ import numpy as np
 
 from erl.evolution.plugin import Choice, Plugin
 from erl.settings.specs import Spec, complete_options
-from populations import crossover, mutation, niching, selection
+from populations import crossover, discrete, mutation, niching, selection
 from populations.context import Context
-from populations.networks.layout import Layout
+from populations.networks.layout import BITS, PERMUTATION, REAL, Layout
+
+# The genomes that a built-in operator can vary. All others take real genes only.
+_GENOMES: dict[str, tuple[str, ...]] = {
+    "flip": (BITS,),
+    **dict.fromkeys(["swap", "inversion", "insertion"], (BITS, PERMUTATION)),
+    **dict.fromkeys(["uniform", "one_point", "two_point"], (REAL, BITS)),
+    **dict.fromkeys(["order", "pmx"], (PERMUTATION,)),
+}
+_PLURALS = {REAL: "real genes", BITS: "bit strings", PERMUTATION: "permutations"}
 
 
 class Operator(Plugin):
@@ -72,7 +81,7 @@ class Selection(Operator):
         if indices.shape != (count,):
             got = f"{len(indices)} indices" if indices.ndim == 1 else f"something of shape {indices.shape}"
             raise self.error(f"returned {got}; it must return exactly count = {count} indices")
-        return checked_indices(self, indices, len(fitness))
+        return indices if self.built_in else checked_indices(self, indices, len(fitness))
 
     def keeps_state(self, members: int) -> bool:
         """Whether it has anything to save after a trial call. Only for one that takes no context."""
@@ -89,18 +98,24 @@ class Selection(Operator):
 
 class Variation(Operator):
     def __call__(self, parents: np.ndarray, *others: Any, context: Context | None = None) -> np.ndarray:
-        children = self._call(parents, *others, context=context)
+        """`others` ends with the layout and the generator."""
+        children, layout = self._call(parents, *others, context=context), others[-2]
         if children.shape != parents.shape:
             raise self.error(
                 f"returned the shape {children.shape}; it must return its parents' {parents.shape}"
             )
-        if children.dtype.kind not in "fiu" or not np.isfinite(children).all():
-            raise self.error("returned genes that are not finite numbers")
+        if (not self.built_in or layout.genome == REAL) and (fault := layout.fault(children)):
+            raise self.error(f"returned {fault}")
         return children
+
+    def require_fit(self, layout: Layout) -> None:
+        fitting = [name for name in self.table if layout.genome in _GENOMES.get(name, (REAL,))]
+        if self.built_in and self.target not in [self.table[name] for name in fitting]:
+            raise self.error(f"cannot vary {_PLURALS[layout.genome]}. Choose from: {', '.join(fitting)}")
 
 
 class Mutation(Variation):
-    kind, table, positional = "mutation operator", mutation.OPERATORS, 3
+    kind, table, positional = "mutation operator", mutation.OPERATORS | discrete.MUTATIONS, 3
 
     def in_place(self, rows: np.ndarray, layout: Layout, rng: np.random.Generator, context: Context) -> None:
         """Mutate the layout's genes of contiguous `rows`. For ssne, copies would cost more than its work."""
@@ -111,7 +126,7 @@ class Mutation(Variation):
 
 
 class Crossover(Variation):
-    kind, table, positional = "crossover operator", crossover.OPERATORS, 4
+    kind, table, positional = "crossover operator", crossover.OPERATORS | discrete.CROSSOVERS, 4
 
 
 def load_selection(choice: Choice) -> Selection:

@@ -23,6 +23,13 @@ _CHANCE_OF_PASSING = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
+class Candidate:
+    vector: np.ndarray
+    origin: str
+    fitness: float = -math.inf
+
+
+@dataclass(frozen=True, eq=False)
 class Best:
     """`info` records the objective, the origin, the frames, and the test's seed, count and score."""
 
@@ -39,7 +46,7 @@ def load_best(path: Path) -> Best | None:
     """From a run folder or a file. None if that holds a policy, or nothing."""
     file = policy_file(path)
     tree = storage.load(file, "policy") if file.is_file() else {}
-    return Best(tree["vector"].astype(np.float64), tree["info"]) if "vector" in tree else None
+    return Best(tree["vector"], tree["info"]) if "vector" in tree else None
 
 
 def require_best(folder: Path) -> Best:
@@ -64,7 +71,7 @@ def race(
     scores, spent = np.zeros((len(candidates), 0)), 0
     while True:
         repeats = min(most - scores.shape[1], max(_FIRST_ROUND, scores.shape[1] // 2))
-        fresh = objective(vectors[racing].repeat(repeats, axis=0), rng).fitness
+        fresh = objective.feasible_fitness(vectors[racing].repeat(repeats, axis=0), rng)
         fresh = fresh.clip(-_LARGEST, _LARGEST)
         scores, spent = np.hstack([scores, fresh.reshape(-1, repeats)]), spent + len(fresh)
         if (filled := impute_faults(scores)) is None:
@@ -96,7 +103,7 @@ def without_faults(
     needed = math.ceil(math.log(_CHANCE_OF_PASSING) / math.log1p(-min(fault_rate, 0.5)))
     vectors, left, totals, spent = np.array(rivals), np.arange(len(rivals)), np.zeros(len(rivals)), most
     for _ in range(needed):
-        totals[left] += objective(vectors[left], rng).fitness.clip(-_LARGEST, _LARGEST)
+        totals[left] += objective.feasible_fitness(vectors[left], rng).clip(-_LARGEST, _LARGEST)
         spent, left = spent + len(left), left[np.isfinite(totals[left])]
         if not len(left):
             return None, spent
@@ -106,7 +113,7 @@ def without_faults(
 def _repeated(objective: Objective, vector: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
     most = max(1, _NUMBERS_PER_CALL // len(vector))
     sizes = [min(most, count - start) for start in range(0, count, most)]
-    return np.concatenate([objective(np.tile(vector, (size, 1)), rng).fitness for size in sizes])
+    return np.concatenate([objective.feasible_fitness(np.tile(vector, (size, 1)), rng) for size in sizes])
 
 
 def test_score(objective: Objective, vector: np.ndarray, seed: int, count: int) -> dict[str, Any]:

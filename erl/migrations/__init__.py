@@ -11,7 +11,19 @@ from typing import Any
 FORMAT_VERSION = 2
 
 # For each format, the modules whose `migrate` leads to it from the format before.
-_MIGRATIONS = {2: ("settings", "hybrid", "learners", "portfolio", "data", "evolution", "states", "scheduler")}
+_MIGRATIONS = {
+    2: (
+        "settings",
+        "hybrid",
+        "learners",
+        "portfolio",
+        "data",
+        "evolution",
+        "functions",
+        "states",
+        "scheduler",
+    )
+}
 
 
 def migrated(kind: str, tree: Any, version: int) -> Any:

@@ -33,7 +33,7 @@ class SavedArchive:
         self._rows = rows = {name: array[order] for name, array in self._grid.rows.items()}
         self.shape, self.low, self.high = self._grid.shape, self._grid.low, self._grid.high
         self.fitness, self.behaviour, self.genomes = rows["fitness"], rows["behaviour"], rows["genomes"]
-        self.cells = self._grid.cells(self.behaviour)
+        self.cells = np.column_stack(np.unravel_index(rows["cell"], self.shape))
 
     def nearest(self, behaviour: Any) -> tuple[int, ...]:
         """The filled cell whose behaviour is nearest to this."""

@@ -18,17 +18,19 @@ _POLICY_SETTINGS = (
 class Evolution(AskAndTell):
     """A population of plain vectors with `genes` genes, or of policies for the spaces of `env`.
 
-    Vectors start from `low` to `high`, and stay there if `bounded`. `settings` are those of `Config`.
-    `best` and `best_fitness` belong to the highest score that has been told.
+    A `genome` is real, bits or permutation. Real genes start from `low` to `high`, by default -1 to 1, and
+    stay there if `bounded`. `settings` are those of `Config`.
+    `best` and `best_fitness` belong to the highest feasible score that has been told.
     """
 
     def __init__(
         self,
         *,
         genes: int | None = None,
-        low: ArrayLike = -1.0,
-        high: ArrayLike = 1.0,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
         bounded: bool = True,
+        genome: str = "real",
         env: Any = None,
         **settings: Any,
     ) -> None:
@@ -40,4 +42,4 @@ class Evolution(AskAndTell):
         if genes is None:
             super().__init__(PolicyPhenotypes(env, **settings), names)
         else:
-            super().__init__(VectorPhenotypes(genes, low, high, bounded, **settings), names)
+            super().__init__(VectorPhenotypes(genes, low, high, bounded, genome, **settings), names)

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
 CONFIG_FILE = "config.toml"
 _VERSIONS_FILE = "versions.json"
-_LOGS = ("progress.csv", "learners.csv", "population.csv")
-_OWN_FILES = (CONFIG_FILE, POLICY_FILE, "best.txt", *_LOGS, "checkpoints", "policies")
+_LOGS = ("progress.csv", "learners.csv", "population.csv", "improvements.csv")
+_OWN_FILES = (CONFIG_FILE, POLICY_FILE, "best.txt", "front.csv", *_LOGS, "checkpoints", "policies")
 _LATER_FILES = (PORTABLE_POLICY_FILE, ARCHIVE_FILE, NOISE_FILE)
 
 

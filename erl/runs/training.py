@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from populations.front import Front
+
 _log = logging.getLogger("erl")
 
 
@@ -65,6 +67,13 @@ class Run:
         return require_best(self.folder).vector
 
     @property
+    def front(self) -> "Front":
+        """The Pareto front of a function with several objectives."""
+        from erl.functions.pareto import load_front
+
+        return load_front(self.folder)
+
+    @property
     def model(self) -> Any:
         """The generator or the predictor that a run on data's `test_return` belongs to."""
         from erl.data.loading import load_model
@@ -76,7 +85,7 @@ class Run:
         return self.config.network if callable(self.config.network) else None
 
     def log(self, name: str = "progress") -> "pd.DataFrame":
-        """One of progress, learners, population, islands and transfer."""
+        """One of progress, learners, population, islands, transfer and improvements."""
         return read_log(self.folder / f"{name}.csv")
 
 

@@ -173,7 +173,9 @@ class Config(BaseModel):
         AUTO, "N", "Members in a lineage that takes no migrants. auto: most, beside learners."
     )
     boltzmann_share: Share = _population(0.2, "X", "Share of Boltzmann members at the start.")
-    elite_share: Share = _population(0.2, "X", "Share carried over unchanged; at least one member.", _BRED)
+    elite_share: Share = _population(
+        0.2, "X", "Share carried over unchanged; at least one member, unless 0.", _BRED
+    )
     fitness_episodes: Whole = _population(
         1, "N", "Episodes averaged for a fitness.", _FUNCTION, ge=1, le=1000
     )
@@ -181,7 +183,10 @@ class Config(BaseModel):
         AUTO, "KIND", "First members: plain, linear, or mixed (linear if protected). auto: by the actions."
     )
     evolution: Named = _population(
-        "genetic", "SPEC", "genetic, cem, es, map-elites, or your own class.", _CODE | _SPEC | _FUNCTION
+        "genetic",
+        "SPEC",
+        "genetic, plus, comma, nsga2, de, cma, cem, es, map-elites, or your own class.",
+        _CODE | _SPEC | _FUNCTION,
     )
     selection: Named = _population(
         "tournament", "SPEC", "Selection operator, or my_ops.py:pick.", _CODE | _SPEC | _ANY

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 Role = Literal["weight", "bias", "buffer", "temperature"]
+REAL, BITS, PERMUTATION = "real", "bits", "permutation"
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,27 @@ class Layout:
     """The segments of a genome, in order.
 
     For plain vectors, `span` is the width of each gene's range, and `bounds` any (lowest, highest) genes.
+    `genome` is real, bits or permutation.
     """
 
     segments: tuple[Segment, ...] = ()
     span: np.ndarray | float = field(default=1.0, compare=False)
     bounds: tuple[np.ndarray, np.ndarray] | None = field(default=None, compare=False)
+    genome: str = REAL
 
     @cached_property
     def size(self) -> int:
         return self.segments[-1].stop if self.segments else 0
+
+    def fault(self, genomes: np.ndarray) -> str | None:
+        """What these are, if they are not genomes of this kind."""
+        if genomes.dtype.kind not in "fiub" or not np.isfinite(genomes).all():
+            return "genes that are not finite numbers"
+        if self.genome == BITS and not ((genomes == 0) | (genomes == 1)).all():
+            return "genes that are not 0 or 1"
+        if self.genome == PERMUTATION and not (np.sort(genomes) == np.arange(self.size)).all():
+            return f"genomes that do not hold each number from 0 to {self.size - 1} once"
+        return None
 
     def extended(self, parts: Iterable[tuple[str, Role, tuple[int, ...]]]) -> "Layout":
         segments, start = list(self.segments), self.size

@@ -11,6 +11,8 @@ from populations.context import Context
 
 # By default, noise and steps change a linear policy's outputs by this much, for standardised inputs.
 _LINEAR_OUTPUT_STD = 0.3
+# At most, an adapted `sigma` is about a third of each gene's range. At least, it is far below all rounding.
+_SCALE_LIMITS = (1e-100, 10.0)
 
 
 class EvolutionStrategy(Breeder):
@@ -21,9 +23,13 @@ class EvolutionStrategy(Breeder):
     standard deviation, so the scale of the rewards does not matter. `sigma` is the noise's standard deviation
     and `step` the step size; for plain vectors both are shares of each gene's range, and 0 chooses a default.
     `decay` is weight decay on the mean.
+
+    For plain vectors with neither given, both grow while successive steps agree and shrink while they cancel,
+    by cumulative step-size adaptation (Hansen and Ostermeier 2001). With fixed sizes, it could not converge.
     """
 
     defaults = {"population": 16}  # noqa: RUF012
+    needs_real_genes = can_restart = True
 
     def __init__(
         self,
@@ -49,6 +55,7 @@ class EvolutionStrategy(Breeder):
             raise ValueError("adam and linear must be true or false")
         self._sigma, self._step, self._top, self._decay = sigma, step, top, decay
         self._by_rank, self._uses_adam = weights == "rank", adam
+        self._has_default_sizes = not (sigma or step)
         self.linear, self.takes_migrants = linear, not linear
 
     def start(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -59,6 +66,7 @@ class EvolutionStrategy(Breeder):
         sigma, step = [_LINEAR_OUTPUT_STD / math.sqrt(inputs)] * 2 if self.linear else (0.03, 0.02)
         self._sigma, self._step = self._sigma or sigma, self._step or step
         self._adam = Adam.like(self._mean) if self._uses_adam else None
+        self._scale, self._path = 1.0, np.zeros(0 if context.network else len(self._mean))
         return self._samples(context, count, rng)
 
     def breed(self, context: Context, count: int, rng: np.random.Generator) -> Offspring:
@@ -74,7 +82,7 @@ class EvolutionStrategy(Breeder):
     def _samples(self, context: Context, count: int, rng: np.random.Generator) -> np.ndarray:
         """The mean itself if `count` is odd, then the mean plus each noise, then the mean minus each."""
         self._noise = rng.standard_normal((count // 2, len(self._mean)), np.float32)
-        steps = self._sigma * context.layout.span * self._noise
+        steps = self._scale * self._sigma * context.layout.span * self._noise
         return self._mean + np.concatenate(
             [np.zeros((count % 2, len(self._mean)), np.float32), steps, -steps]
         )
@@ -96,15 +104,33 @@ class EvolutionStrategy(Breeder):
         if sides.min() == sides.max():
             return
         gradient = ((sides[0] - sides[1]) / (len(used) * sides.std())).astype(np.float32) @ self._noise[used]
-        move = self._adam.step(gradient, self._step) if self._adam else self._step * gradient
-        self._mean = (1 - self._step * self._decay) * self._mean + context.layout.span * move
+        step = self._scale * self._step
+        move = self._adam.step(gradient, step) if self._adam else step * gradient
+        self._mean = (1 - step * self._decay) * self._mean + context.layout.span * move
+        if self._has_default_sizes and not context.network:
+            # Under random scores, each entry of the gradient has a variance of 2 / len(used).
+            self._adapt_scale(gradient * math.sqrt(len(used) / 2), context.layout.bounds)
+
+    def _adapt_scale(self, direction: np.ndarray, bounds: tuple[np.ndarray, np.ndarray] | None) -> None:
+        """Compare the path of recent steps with that of a random walk. A step into a bound goes nowhere."""
+        is_free = np.ones(len(direction), bool)
+        if bounds is not None:
+            is_free = (bounds[0] <= self._mean) & (self._mean <= bounds[1])
+        rate = 4 / (len(direction) + 8)
+        self._path = (1 - rate) * self._path + math.sqrt(rate * (2 - rate)) * direction * is_free
+        if is_free.any():
+            excess = math.sqrt(np.mean(self._path[is_free] ** 2)) - 1
+            self._scale = float(np.clip(self._scale * math.exp(rate * excess), *_SCALE_LIMITS))
 
     def favourite(self) -> np.ndarray:
         return self._mean
 
     def state(self) -> dict[str, Any]:
-        return {"mean": self._mean, "noise": self._noise, "adam": self._adam and vars(self._adam)}
+        state = {"mean": self._mean, "noise": self._noise, "adam": self._adam and vars(self._adam)}
+        return state | ({"scale": self._scale, "path": self._path} if len(self._path) else {})
 
     def restore(self, state: dict[str, Any]) -> None:
         self._mean, self._noise = state["mean"], state["noise"]
         self._adam = state["adam"] and Adam(**state["adam"])
+        if len(self._path):
+            self._scale, self._path = state["scale"], state["path"]

@@ -8,14 +8,14 @@ from populations.breeding import Breeder, BreedingContext, Offspring, Operators,
 from populations.species import BOLTZMANN, GenomeType
 
 _ORIGINS = np.array(["clone", "mutation", "crossover"], object)
-_CROSSED = 2
+_MUTATED, _CROSSED = 1, 2
 
 
 class Genetic(Breeder):
     """Select parents, cross some, mutate most. A child has its first parent's species."""
 
     operators = ("selection", "crossover", "mutation")
-    keeps_winner = True
+    keeps_winner = can_restart = True
 
     def __init__(self, operators: Operators) -> None:
         self._operators = operators
@@ -30,6 +30,13 @@ class Genetic(Breeder):
         # Shuffled, so that an operator that returns sorted indices does not pair like with like.
         first_parents = rng.permutation(chosen)
         mates = np.concatenate([first_parents[-1:], first_parents[:-1]])
+        return self.children(context, first_parents, mates, rng)
+
+    def children(
+        self, context: BreedingContext, first_parents: np.ndarray, mates: np.ndarray, rng: np.random.Generator
+    ) -> Offspring:
+        """One for each pair of parents, which must be in a random order."""
+        chosen, first_parents, count = first_parents, first_parents.copy(), len(first_parents)
         kinds = [context.species[index] for index in first_parents.tolist()]
         for place, species in enumerate(
             [each for each in context.missing_species if each not in kinds][:count]
@@ -39,17 +46,16 @@ class Genetic(Breeder):
             kinds[place] = species
 
         groups = {each: [i for i, kind in enumerate(kinds) if kind is each] for each in dict.fromkeys(kinds)}
-        order = np.concatenate(list(groups.values()))
-        first_parents, mates = first_parents[order], mates[order]
+        if len(groups) > 1:
+            order = [place for places in groups.values() for place in places]
+            first_parents, mates, kinds = first_parents[order], mates[order], [kinds[i] for i in order]
         genomes, changes, start = context.full_genomes[first_parents], np.zeros(count, int), 0
         for species, places in groups.items():
             rows, start = slice(start, start + len(places)), start + len(places)
             changes[rows] = self._vary(species, context, genomes[rows], first_parents[rows], mates[rows], rng)
         triples = zip(first_parents.tolist(), mates.tolist(), changes.tolist(), strict=True)
         parents = [(first, mate) if change == _CROSSED else (first,) for first, mate, change in triples]
-        return Offspring(
-            genomes, parents, _ORIGINS[changes].tolist(), chosen, [kinds[i] for i in order.tolist()]
-        )
+        return Offspring(genomes, parents, _ORIGINS[changes].tolist(), chosen, kinds)
 
     def _vary(
         self,
@@ -65,19 +71,25 @@ class Genetic(Breeder):
         size, end = species.prior_size, species.layout.size
         if species.network is not context.network:
             context = replace(context, network=species.network, layout=layout)
-        is_same_species = np.array([kind is species for kind in context.species])
-        _convert(genomes, species, context, first_parents, is_same_species)
-        crossed = (mates != first_parents) & (rng.random(len(genomes)) < operators.crossover_rate)
-        for row in np.flatnonzero(crossed & ~is_same_species[mates]):
-            crossed[row] = species.can_convert_from(context.species[mates[row]])
-        if crossed.any():
+        _convert(genomes, species, context, first_parents)
+        changes, draws = np.zeros(len(genomes), int), rng.random(len(genomes))
+        pairs = enumerate(zip(first_parents.tolist(), mates.tolist(), draws.tolist(), strict=True))
+        crossed = [
+            row
+            for row, (first, mate, draw) in pairs
+            if draw < operators.crossover_rate
+            and mate != first
+            and species.can_convert_from(context.species[mate])
+        ]
+        if crossed:
             own, other = genomes[crossed], context.full_genomes[mates[crossed]]
-            _convert(other, species, context, mates[crossed], is_same_species)
+            _convert(other, species, context, mates[crossed])
             genomes[crossed, :size] = operators.cross(
                 own[:, :size], other[:, :size], layout, rng, context=context
             )
-            if size < end:  # the temperatures
-                swapped = is_same_species[mates[crossed], None] & (rng.random((len(own), end - size)) < 0.5)
+            if size < end:
+                has_temperatures = np.array([[context.species[mate] is species] for mate in mates[crossed]])
+                swapped = has_temperatures & (rng.random((len(own), end - size)) < 0.5)
                 genomes[crossed, size:end] = np.where(swapped, other[:, size:end], own[:, size:end])
         # The parents are in a random order, so the first rows are a fair sample, and a slice needs no copy.
         mutated = genomes[: rng.binomial(len(genomes), operators.mutation_rate)]
@@ -85,17 +97,13 @@ class Genetic(Breeder):
             operators.mutate.in_place(mutated, layout, rng, context=context)
         if len(mutated) and size < end:
             mutated[:, size:end] = species.mutate_temperatures(mutated[:, size:end], rng)
-        return np.where(crossed, _CROSSED, np.arange(len(genomes)) < len(mutated))
+        changes[: len(mutated)], changes[crossed] = _MUTATED, _CROSSED
+        return changes
 
 
-def _convert(
-    genomes: np.ndarray,
-    species: GenomeType,
-    context: BreedingContext,
-    members: np.ndarray,
-    is_same_species: np.ndarray,
-) -> None:
+def _convert(genomes: np.ndarray, species: GenomeType, context: BreedingContext, members: np.ndarray) -> None:
     """Turn the `genomes` of these members, in place, into genomes of `species`."""
-    for row in np.flatnonzero(~is_same_species[members]):
-        converted = species.convert_from(context.species[members[row]], genomes[row])
-        genomes[row, : len(converted)], genomes[row, len(converted) :] = converted, 0
+    for row, member in enumerate(members.tolist()):
+        if context.species[member] is not species:
+            converted = species.convert_from(context.species[member], genomes[row])
+            genomes[row, : len(converted)], genomes[row, len(converted) :] = converted, 0

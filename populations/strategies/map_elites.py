@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from populations import mutation
+from populations import mutation, selection
 from populations.archive import MOST_CELLS, Archive
 from populations.breeding import Breeder, BreedingContext, Member, Offspring, Operators
 from populations.context import Context
@@ -35,7 +35,7 @@ class MapElites(Breeder):
     }
     operators = ("crossover", "mutation")
     columns = ("coverage", "qd_score", "qd_offset")
-    needs_behaviour = needs_states = True
+    needs_behaviour = needs_states = can_restart = True
 
     def __init__(
         self,
@@ -116,7 +116,10 @@ class MapElites(Breeder):
     def conclude(self, context: BreedingContext) -> list[int]:
         """Add the members to the archive, and return the indices of those that took a cell."""
         assert context.behaviour is not None
-        finite = np.flatnonzero(np.isfinite(context.fitness) & np.isfinite(context.behaviour).all(axis=1))
+        is_finite = np.isfinite(context.fitness) & np.isfinite(context.behaviour).all(axis=1)
+        finite = np.flatnonzero(
+            is_finite if context.violation is None else is_finite & (context.violation == 0)
+        )
         if not len(finite):
             return []
         behaviour = context.behaviour[finite]
@@ -139,8 +142,8 @@ class MapElites(Breeder):
 
     def breed(self, context: BreedingContext, count: int, rng: np.random.Generator) -> Offspring:
         archived = self.conclude(context)
-        if self.archive is None:  # every member was faulty
-            others = context.genomes[rng.integers(len(context.genomes), size=count)]
+        if self.archive is None:  # every member was faulty or infeasible
+            others = context.genomes[selection.tournament(context.fitness, count, rng)]
             return Offspring(self._operators.mutate(others, context.layout, rng, context=context))
         rows, operators, layout = self.archive.rows, self._operators, context.layout
         self._best = _archived_genomes(rows, np.array([rows["fitness"].argmax()]), context)[0]

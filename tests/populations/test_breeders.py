@@ -17,7 +17,7 @@ CHOICES = [
     *({"evolution": name} for name in BREEDERS),
     {"evolution": "es,weights=rank,adam=true,decay=0.01", "population": 9},
     {"evolution": f"{OWN}:Climber"},
-    {"evolution": f"{ROOT}/examples/cma_breeder.py:Cma"},
+    {"evolution": "plus,mu=1,lambda=1"},
     {"selection": "nsga2"},
 ]
 contract = pytest.mark.parametrize("settings", CHOICES, ids=lambda each: str(each)[-24:])
@@ -42,7 +42,7 @@ def test_a_breeder_improves_within_the_bounds(settings):
     assert 100 - group.best_fitness < 0.5 * (100 - first["fitness_best"])
     advance(group, 10, lambda genomes: -genomes.sum(axis=1))
     genomes = group.ask()
-    assert (genomes.shape, genomes.dtype) == (shape, np.float32)
+    assert (genomes.shape, genomes.dtype) == (shape, np.float64)
     assert genomes.astype(float).min() >= -1.1 and genomes.max() <= 3
 
 

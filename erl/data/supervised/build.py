@@ -3,8 +3,6 @@
 import logging
 from typing import Any
 
-import numpy as np
-
 from erl.data.build import checked_options, load_and_report, require_population_memory, with_options
 from erl.data.dataset import Dataset
 from erl.data.options import SupervisedOptions
@@ -64,7 +62,7 @@ def supervised_loop(config: Config, probe: ProbeFunction) -> Loop:
     if has_hypernetwork:
         _check_for_hypernetwork(config, network)
     elif config.population > 1:
-        population, config = vector_population(config, _NetworkWeights(NETWORK, network), has_behaviour=False)
+        population, config = vector_population(config, Species(NETWORK, network), has_behaviour=False)
     sizes = ", ".join(f"{len(part.rows):,}" for part in (data.training, data.validation, data.test))
     _log.info(
         "Predicting %s by %s. Training, validation and test rows: %s.", likelihood.name, options.task, sizes
@@ -92,10 +90,3 @@ def _check_for_hypernetwork(config: Config, network: Any) -> None:
         )
     if load_selection(config.selection).spec != load_selection("tournament").spec:
         raise InputError("A hypernetwork's members are drawn, not selected. Leave --selection out.")
-
-
-class _NetworkWeights(Species):
-    """Members that each start as a freshly initialised network."""
-
-    def initial_genomes(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return np.stack([self.initial(rng) for _ in range(count)])

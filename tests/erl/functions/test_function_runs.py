@@ -36,17 +36,21 @@ def train(*arguments, **changes):
 
 
 @pytest.mark.parametrize(("frames", "repeats"), [(1, 1), (7, 1), (203, 1), (2, 3), (200, 3)])
-def test_frames_and_evaluation_frames_are_exactly_the_rows_that_the_function_saw(frames, repeats):
+@pytest.mark.parametrize("noise", [0, 1])
+def test_frames_and_evaluation_frames_are_exactly_the_rows_that_the_function_saw(frames, repeats, noise):
     rows = []
 
     def counted(genomes, rng):
         rows.append(len(genomes))
-        return hill(genomes, rng)
+        return hill(genomes, rng) + (rng.random(len(genomes)) if noise else 0)
 
     run = train(counted, frames=frames, fitness_episodes=repeats)
     last = run.log().iloc[-1]
     assert last["frames"] == frames and frames + last["evaluation_frames"] == sum(rows)
-    assert run.log("population")["fitness"].count() == frames // repeats
+    if noise:
+        assert run.log("population")["fitness"].count() == frames // repeats
+    else:
+        assert sum(rows) == frames
 
 
 def test_a_files_function_is_maximised_and_its_best_vector_is_at_hand(capsys):
@@ -134,9 +138,15 @@ def test_harmless_habits_change_nothing(function):
 
 @pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf])
 def test_a_member_without_a_finite_score_ranks_last_and_is_counted(fault, caplog):
-    run = train(lambda genomes, rng: np.where(genomes[:, 0] > 0, fault, hill(genomes, rng)))
+    faults = []
+
+    def function(genomes, rng):
+        faults.extend(genomes[:, 0] > 0)
+        return np.where(genomes[:, 0] > 0, fault, hill(genomes, rng))
+
+    run = train(function)
     assert run.best[0] <= 0 and np.isfinite(run.test_return) and caplog.text.count("NaN or infinity") == 1
-    assert run.log()["faults"].iloc[-1] == run.log("population")["fitness"].isna().sum() > 0
+    assert run.log()["faults"].iloc[-1] == sum(faults) > 0
 
 
 def risky(genomes, rng, threshold=0):
@@ -229,6 +239,8 @@ def test_a_function_with_no_finite_score_ends_the_run_until_it_is_mended(frames)
         ("{'behaviour': genomes}", "neither fitness nor cases"),
         ("{'cases': genomes.T}", "the shape (2, 3) as its cases"),
         ("{'cases': genomes, 'behaviour': genomes, 'behaviour_range': (1, 0)}", "(lowest, highest)"),
+        ("{'objectives': genomes[:, 0]}", "only one objective"),
+        ("{'objectives': genomes, 'cases': genomes}", "both cases and objectives"),
         ("1 / 0", "my.py, line 2"),
     ],
 )
@@ -239,7 +251,7 @@ def test_a_misbehaving_function_is_named_before_a_folder_is_made(body, cause, ca
 
 
 def test_cases_that_change_in_number_are_named():
-    with pytest.raises(erl.InputError, match=r"'cases': 10, .* after .*'cases': 2"):
+    with pytest.raises(erl.InputError, match=r"'cases': 9, .* after .*'cases': 2"):
         train(lambda genomes, rng: {"cases": genomes @ genomes.T})
 
 
@@ -262,6 +274,23 @@ def test_cases_that_change_in_number_are_named():
         ("sphere --genes 3", "Write --objective NAME,genes=VALUE"),
         ("my.py:f", "Add ,genes=20"),
         ("my.py:f,genes=3,low=0", "both low and high"),
+        ("bbob", "write bbob,function=1"),
+        ("zdt,function=5", "one of its functions, 1, 2, 3, 4, 6"),
+        ("nk,instance=-1", "needs an instance from 1"),
+        ("nk,genes=4,k=4", "k must be a whole number below genes"),
+        ("dtlz,function=2,genes=2", "and at most genes"),
+        ("zdt,function=1,reference=[1,2,3]", "has 2 objectives"),
+        ("tsp,genome=bits", "is defined for genome=permutation"),
+        ("my.py:f,genes=3,genome=ints", "real, bits or permutation"),
+        ("my.py:f,genes=3,genome=bits,low=0,high=1", "leave out low and high"),
+        ("my.py:f,genes=3,noisy=maybe", "true or false for the switch noisy"),
+        ("onemax --mutation gaussian", "cannot vary bit strings. Choose from: flip, swap"),
+        ("tsp --crossover uniform", "cannot vary permutations. Choose from: order, pmx"),
+        ("sphere --mutation flip", "cannot vary real genes"),
+        ("onemax --evolution cma", "needs real genes"),
+        ("sphere --evolution de --population 3", "at least 4 members"),
+        ("sphere --evolution comma,mu=5,lambda=4", "5 parents from 4 children"),
+        ("sphere --evolution plus,lamda=4", "mu and lambda, and not lamda"),
         ("my.py:g,genes=3", "has nothing called 'g'"),
     ],
 )

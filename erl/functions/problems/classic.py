@@ -1,10 +1,9 @@
-"""The built-in objectives. Each is at most 0, and is a sum of terms, which are its cases.
+"""Classic functions of real genes. Each is at most 0, and is a sum of terms, which are its cases.
 
 `noise` is the standard deviation of normal noise on the sum. The behaviour is the mean of each half of the
 genes.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -17,7 +16,7 @@ def sphere(
     genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0, shift: float = 0.0
 ) -> Result:
     """Unimodal, with its optimum where every gene is `shift`."""
-    return _summed(-((genomes - shift) ** 2), genomes, rng, noise)
+    return summed(-((genomes - shift) ** 2), genomes, rng, noise)
 
 
 def rosenbrock(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0) -> Result:
@@ -25,7 +24,7 @@ def rosenbrock(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 
     if genomes.shape[1] < 2:
         raise ValueError("it needs at least 2 genes")
     first, second = genomes[:, :-1], genomes[:, 1:]
-    return _summed(-100 * (second - first**2) ** 2 - (1 - first) ** 2, genomes, rng, noise)
+    return summed(-100 * (second - first**2) ** 2 - (1 - first) ** 2, genomes, rng, noise)
 
 
 def rastrigin(
@@ -33,15 +32,15 @@ def rastrigin(
 ) -> Result:
     """The sphere, with a local optimum at every whole-number offset from the global one."""
     x = genomes - shift
-    return _summed(10 * np.cos(2 * np.pi * x) - 10 - x**2, genomes, rng, noise)
+    return summed(10 * np.cos(2 * np.pi * x) - 10 - x**2, genomes, rng, noise)
 
 
 def trap(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0, block: int = 4) -> Result:
     """Each `block` of genes scores 0 if all are 1, but nearly every slope leads to all 0, which scores -1."""
     if block != int(block) or block < 2 or genomes.shape[1] % block:
         raise ValueError(f"block must be 2 or more and divide the {genomes.shape[1]} genes, and is {block}")
-    ones = genomes.clip(0, 1).reshape(len(genomes), -1, int(block)).sum(axis=2)
-    return _summed(np.maximum(-1 - ones, block * (ones - block)), genomes, rng, noise)
+    ones = genomes.clip(0, 1).reshape(len(genomes), genomes.shape[1] // int(block), int(block)).sum(axis=2)
+    return summed(np.maximum(-1 - ones, block * (ones - block)), genomes, rng, noise)
 
 
 def clauses(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0, cases: int = 200) -> Result:
@@ -49,7 +48,7 @@ def clauses(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0
     if cases != int(cases) or not 1 <= cases <= 100_000 or genomes.shape[1] < 3:
         raise ValueError("it needs at least 3 genes, and from 1 to 100,000 cases")
     named, signs = _satisfiable(genomes.shape[1], int(cases))
-    return _summed(((genomes > 0)[:, named] == signs).any(axis=2) - 1.0, genomes, rng, noise)
+    return summed(((genomes > 0)[:, named] == signs).any(axis=2) - 1.0, genomes, rng, noise)
 
 
 @cache
@@ -61,7 +60,7 @@ def _satisfiable(genes: int, cases: int) -> tuple[np.ndarray, np.ndarray]:
     return named, (rng.random(genes) < 0.5)[named] == agrees
 
 
-def _summed(terms: np.ndarray, genomes: np.ndarray, rng: np.random.Generator, noise: float) -> Result:
+def summed(terms: np.ndarray, genomes: np.ndarray, rng: np.random.Generator, noise: float) -> Result:
     if not 0 <= noise < np.inf:
         raise ValueError(f"noise must be 0 or more, not {noise}")
     if noise:
@@ -72,14 +71,6 @@ def _summed(terms: np.ndarray, genomes: np.ndarray, rng: np.random.Generator, no
 def halves(genomes: np.ndarray) -> np.ndarray:
     """`[members, 2]`. Of an odd number of genes, the middle one is in both halves."""
     genes = genomes.shape[1]
-    return np.stack([genomes[:, : (genes + 1) // 2].mean(axis=1), genomes[:, genes // 2 :].mean(axis=1)], 1)
-
-
-# Each with the usual range of its genes.
-FUNCTIONS: dict[str, tuple[Callable[..., Result], float, float]] = {
-    "sphere": (sphere, -5.12, 5.12),
-    "rosenbrock": (rosenbrock, -2.048, 2.048),
-    "rastrigin": (rastrigin, -5.12, 5.12),
-    "trap": (trap, 0.0, 1.0),
-    "clauses": (clauses, -1.0, 1.0),
-}
+    size, sums = (genes + 1) // 2, np.empty((len(genomes), 2))
+    sums[:, 0], sums[:, 1] = genomes[:, :size].sum(axis=1), genomes[:, genes - size :].sum(axis=1)
+    return sums / size

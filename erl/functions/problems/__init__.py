@@ -1,0 +1,1 @@
+"""The built-in objectives. Each is the negative of its usual form, or measured from its optimum."""
