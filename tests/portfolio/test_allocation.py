@@ -51,10 +51,11 @@ def test_a_settled_value_weighs_the_newest_return_by_the_recency():
     assert allocator.values[0] == pytest.approx(12)
 
 
-def test_in_a_run_a_hopeless_learner_loses_slots_and_updates(tmp_path):
+@pytest.mark.parametrize("allocator", ["progress", "ucb"])
+def test_in_a_run_a_hopeless_learner_loses_slots_and_updates(tmp_path, allocator):
     learners = ["td3,learning_rate=1e-9", "td3,learning_rate=0.003,gamma=0"]
     settings = {"population": 0, "learners": learners, "updates_per_frame": 0.4, "frames": 3000}
-    settings["warmup_frames"] = 300
+    settings |= {"warmup_frames": 300, "allocator": allocator}
     erl.train(tiny(tmp_path, env=lambda: Sampled(spaces.Box(0, 1, (2,))), **settings))
     by_learner = log(tmp_path, "learners").groupby("learner")
     for hopeless, good in (by_learner.rollouts.sum(), by_learner.updates.max()):
@@ -66,27 +67,7 @@ def test_the_race_drops_only_candidates_that_are_clearly_behind_or_faulty():
     assert still_racing(returns).tolist() == [True, True, False, False]
 
 
-def shares_after(allocator, returns):
-    """Each round, every learner earns its entry of `returns` and 1000 updates are shared out."""
-    for each in returns:
-        allocator.record(list(enumerate(each)))
-        allocator.record_updates(1000 * allocator.update_shares())
-    return allocator.update_shares()
-
-
-def test_a_leader_on_a_plateau_hands_its_updates_to_a_learner_that_is_rising():
-    plateau, both_rising = ([(1000 + gain * i, 100 + 5 * i) for i in range(40)] for gain in (0, 50))
-    assert shares_after(Ucb(2), plateau)[1] > 0.5
-    assert shares_after(Ucb(2, stall=0), plateau)[1] < 0.15
-    assert shares_after(Ucb(2), both_rising)[1] < 0.15
-
-
 def test_the_first_returns_hardly_move_the_updates():
-    assert shares_after(Ucb(3), [(-300, -301, -302)]) == pytest.approx([1 / 3] * 3, abs=0.07)
-
-
-def test_a_reset_learner_is_not_charged_with_its_former_plateau():
-    allocator = Ucb(2)
-    shares_after(allocator, [(100, 100)] * 40)
-    allocator.reset(0)
-    assert shares_after(allocator, [(100, 100)])[0] > 0.8
+    allocator = Ucb(3)
+    allocator.record([(0, -300), (1, -301), (2, -302)])
+    assert allocator.update_shares() == pytest.approx([1 / 3] * 3, abs=0.07)

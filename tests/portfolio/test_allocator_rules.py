@@ -5,9 +5,8 @@ from math import e, log, nan, sqrt
 
 import numpy as np
 import pytest
-from portfolio.plateaus import Plateaus
 
-from portfolio.allocator import Ucb, Uniform
+from portfolio.allocator import Progress, Ucb, Uniform
 
 
 def proportions(*weights):
@@ -67,13 +66,6 @@ def test_an_untried_learner_gets_as_many_updates_as_the_best():
     assert allocator.update_shares() == proportions(1, e, e)
 
 
-def test_a_stall_costs_twice_the_square_of_the_fruitless_share():
-    allocator = Ucb(2, temperature=1, floor=0)
-    allocator.record([(0, 1.0), (1, 1.0)] * 20)
-    allocator.record_updates(np.array([1500, 0]))  # half of these and the 1500 of grace
-    assert allocator.update_shares() == proportions(e ** (-2 * 0.5**2), 1)
-
-
 def test_a_restored_allocator_still_forgets_all_but_the_last_40_returns():
     first, restored = Ucb(2), Ucb(2, exploration=0, recency=1)
     first.record([(0, -1000.0)])
@@ -82,25 +74,10 @@ def test_a_restored_allocator_still_forgets_all_but_the_last_40_returns():
     assert restored.scores().tolist() == [0, 1]
 
 
-def fruitless_after(plateaus, *values):
-    for value in values:
-        plateaus.record_value(0, value)
-    return plateaus.stalled_shares()[0]
-
-
-def test_a_record_has_to_pass_the_last_by_three_percent_of_the_whole_gain():
-    plateaus = Plateaus(1)
-    assert fruitless_after(plateaus, 100, 200) == 0
-    plateaus.record_updates(np.array([500]))
-    assert fruitless_after(plateaus, 202.9) == 500 / (500 + 1500)
-    assert fruitless_after(plateaus, 203.1) == 0
-
-
-def test_a_reset_learner_need_not_pass_its_former_record():
-    plateaus = Plateaus(1)
-    plateaus.record_value(0, 1000)
-    plateaus.record_updates(np.array([9000]))
-    plateaus.reset(0)
-    plateaus.record_updates(np.array([500]))
-    assert fruitless_after(plateaus, 5) == 0.25
-    assert fruitless_after(plateaus, 6) == 0
+def test_the_schedulers_shares_decide_rollouts_and_updates_also_after_a_checkpoint():
+    allocator, restored = Progress(2), Progress(2)
+    allocator.record([(0, 100.0), (1, 0.0)])
+    allocator.shares = np.array([0.25, 0.75])
+    restored.restore(copy.deepcopy(allocator.state()))
+    for each in (allocator, restored):
+        assert each.allocate(4) == [0, 1, 1, 1] and each.update_shares().tolist() == [0.25, 0.75]

@@ -1,108 +1,133 @@
-"""The rules by which learners and islands share the compute, on made-up curves."""
+"""The rule by which learners and lineages share the work, on made-up curves.
+
+A curve maps a player's own frames so far to a return and an episode's length.
+"""
 
 import math
 
 import numpy as np
 import pytest
-from erl.hybrid.island_scheduler import (
-    HEAD_START,
-    ISLAND_FLOOR,
-    LEARNERS_FLOOR,
-    IslandScheduler,
-    island_score,
-)
 
-PRICE = 400.0
+from erl.hybrid.progress import Arm, ProgressRule
+from erl.hybrid.record import ScoredGeneration
+from erl.hybrid.scheduler import TRIAL_FRAMES
+from erl.rollout.jobs import Episode
+from tests.erl.hybrid.fakes import make_loop
+
+LENGTH, FRAMES = 500, 50 * TRIAL_FRAMES
+LEARNERS, OPEN, PROTECTED, ISLAND = range(4)
 
 
 def flat(_):
-    return 0.0, 100
+    return 0.0, LENGTH
 
 
 def rising(rate):
-    return lambda cost: (rate * math.sqrt(cost), 100)
+    return lambda frames: (float(round(rate * math.sqrt(frames))), LENGTH)
 
 
-def played(curves, budget=60_000, unit=1.0, bonus=0.0, slope=False, founders=(0.0,)):
-    """The scheduler, and its turns. A curve maps a side's own cost to a level and an episode length."""
-    scheduler, turns = IslandScheduler([slope, False][: len(curves) - 1]), []
-    scheduler.note_initial_members(np.array(founders) * unit + bonus)
-    while sum(side.cost for side in scheduler.arms) < budget:
-        index = scheduler.next_arm([PRICE] * (len(curves) - 1))
-        cost = PRICE if index else 100.0
-        level, length = curves[index](scheduler.arms[index].cost + cost)
-        scheduler.charge(index, cost, level * unit + bonus, length)
-        turns.append(index)
-    return scheduler, turns
+def levelling(frames):
+    return min(frames, FRAMES // 20) / 8, LENGTH
 
 
-def spent(scheduler):
-    costs = np.array([side.cost for side in scheduler.arms])
-    return costs / costs.sum()
+def played(learners=flat, unit=1.0, bonus=0.0, prepare=lambda loop: None, **curves):
+    """`curves` are by the players' letter. `loop.spent` has each generation's cost for each side."""
+    sizes = {"members": 4, "protected": 4, "island": 4, "step_cap": LENGTH, "frame_cost": 1}
+    loop = make_loop(rule=ProgressRule(), frames=FRAMES, eval_every=10**9, updates_per_frame=0.05, **sizes)
+    for letter, curve in (dict.fromkeys("mpi", flat) | dict.fromkeys("abc", learners) | curves).items():
+        loop.runner.curves[letter] = lambda x, curve=curve: (curve(x)[0] * unit + bonus, curve(x)[1])
+    for learner in loop.portfolio.learners:
+        learner.sample_cost = 0.0137  # or a step would use up its credit exactly, and rounding would decide
+    prepare(loop)
+    costs = []
+    while loop.engine.budget.left:
+        costs.append([*loop.generation().costs.values()])
+    loop.spent = np.array(costs)
+    return loop
 
 
-def test_learners_that_lead_get_nearly_everything():
-    scheduler, _ = played([rising(5), rising(1), flat])
-    assert spent(scheduler)[0] > 0.9 and scheduler.shares()[0] > 0.95
-    assert scheduler.shares().min() >= ISLAND_FLOOR
+def late_shares(loop):
+    """Over the last quarter of the generations."""
+    spent = loop.spent[-len(loop.spent) // 4 :].sum(axis=0)
+    return spent / spent.sum()
 
 
-@pytest.mark.parametrize("winner", [1, 2])
-def test_an_island_that_leads_gets_most(winner):
-    scheduler, _ = played([rising(5) if side == winner else flat for side in range(3)])
-    assert spent(scheduler)[winner] > 0.6 and scheduler.shares()[0] >= LEARNERS_FLOOR
-    assert scheduler.is_near_the_best(winner) and not scheduler.is_near_the_best(3 - winner)
+def test_learners_that_lead_get_nearly_everything_and_no_lineage_is_dropped():
+    shares = late_shares(played(rising(5), p=rising(1)))
+    assert shares[LEARNERS] > 0.9 and shares.min() > 0
 
 
-def test_an_island_that_has_stopped_gaining_hands_the_compute_back():
-    scheduler, turns = played([flat, lambda cost: (min(cost, 3000), 100)], budget=200_000)
-    assert spent(scheduler)[1] < 0.25 and turns[-400:].count(1) * PRICE < 0.25 * turns[-400:].count(0) * 100
+@pytest.mark.parametrize(("letter", "winner"), [("m", OPEN), ("p", PROTECTED), ("i", ISLAND)])
+def test_a_lineage_that_leads_gets_most_and_alone_is_a_contender(letter, winner):
+    loop = played(**{letter: rising(5)})
+    assert late_shares(loop).argmax() == winner and late_shares(loop)[LEARNERS] > 0.02
+    assert loop.engine.scheduler.contenders(0.1) == [False] * 3 + [each == letter for each in "mpi"]
+
+
+def test_a_lineage_that_has_stopped_gaining_hands_the_work_back():
+    shares = late_shares(played(p=levelling))
+    assert shares[PROTECTED] < 0.25 * shares[LEARNERS]
 
 
 def test_standing_still_for_longer_is_no_progress():
-    def lasting(cost):
-        return cost / 20, cost / 20
+    def lasting(frames):
+        length = min(100 + frames // 1000, LENGTH)
+        return float(length), length
 
-    def running(cost):
-        return cost / 20, 1000
+    def running(frames):
+        return lasting(frames)[0], LENGTH
 
-    still, moving = (played([flat, curve], budget=20_000)[0] for curve in (lasting, running))
-    assert (
-        still.arms[1].expected_gain(1e4) == pytest.approx(0, abs=1e-6)
-        and moving.arms[1].expected_gain(1e4) > 100
-    )
-    assert spent(still)[1] < 0.5 * spent(moving)[1]
+    still, moving = (late_shares(played(p=curve))[PROTECTED] for curve in (lasting, running))
+    assert still < 0.5 * moving
 
 
-@pytest.mark.parametrize("pay", [{"unit": 2.0**-14}, {"unit": 2.0**14}, {"bonus": 4096.0}])
+def test_a_migrants_lead_is_not_evolutions_gain():
+    native = late_shares(played(m=rising(5)))
+    imported = late_shares(played(m=rising(5), prepare=lambda loop: loop.population.make_migrant(3)))
+    assert imported[OPEN] < 0.25 * imported[LEARNERS] and native[OPEN] > native[LEARNERS]
+
+
+def test_crumbs_gained_by_evolution_on_a_plateau_do_not_starve_the_learners():
+    def crumbs(frames):
+        return levelling(frames)[0] + frames / 10_000, LENGTH
+
+    assert late_shares(played(levelling, p=crumbs))[LEARNERS] > 0.75
+
+
+def test_a_slow_starter_recovers():
+    def late(frames):
+        return max(0, frames - FRAMES // 10) / 4, LENGTH
+
+    assert late_shares(played(late, p=levelling))[LEARNERS] > 0.9
+
+
+def test_a_leader_on_a_plateau_hands_updates_to_a_learner_that_is_rising():
+    stalled, gaining = (played(a=curve, b=rising(8)).portfolio.updates for curve in (levelling, rising(20)))
+    assert stalled[1] > 2 * gaining[1] and gaining[0] > 2 * gaining[1]
+
+
+@pytest.mark.parametrize("pay", [{"unit": 2.0**-14}, {"unit": 2.0**14}, {"bonus": 4096.0}], ids=str)
 def test_units_change_no_turn(pay):
-    curves = [rising(2), rising(3), rising(1)]
-    for kind in ({}, {"slope": True, "founders": (-64.0, 64.0)}):
-        assert played(curves, **pay, **kind)[1] == played(curves, **kind)[1]
+    curves = {"learners": rising(2), "p": rising(3), "i": rising(1)}
+    assert played(**curves, **pay).runner.players() == played(**curves).runner.players()
 
 
-def test_the_learners_start_alone_and_every_island_is_tried():
-    turns = played([rising(5), flat, flat])[1]
-    assert not any(turns[: int(HEAD_START / 100)]) and min(turns.count(1), turns.count(2)) >= 2
+def test_a_faulty_lineage_is_charged_and_keeps_no_score():
+    loop = played(rising(1), i=lambda _: (math.nan, LENGTH))
+    assert loop.engine.scheduler.arms[-1].score is None and 0 < late_shares(loop)[ISLAND] < 0.3
 
 
-def test_a_faulty_side_is_charged_and_keeps_no_score():
-    scheduler, _ = played([rising(1), lambda _: (math.nan, 1)])
-    assert scheduler.arms[1].score is None and np.isfinite(scheduler.shares()).all()
-    assert 0 < spent(scheduler)[1] < 0.3
+def test_winning_back_lost_ground_is_no_gain():
+    arm = Arm()
+    for arm.cost, score in enumerate([10, 10, 2, 0, 1, 4, 7, 10], 1):
+        arm.note(score)
+    assert arm.forecast(100) == arm.record == 10
 
 
-def test_an_islands_level_is_its_best_quarter():
-    assert island_score(np.array([1, 9, np.nan, 7, 2, 3, 4, 5])) == 8
-    assert math.isnan(island_score(np.full(4, np.nan)))
+def test_a_lineages_score_is_its_best_quarter():
+    def summary(totals):
+        episodes = [[Episode(total, 10)] for total in totals]
+        return ScoredGeneration("population", 1, totals, totals, episodes).summary()
 
-
-def test_islands_wait_while_the_learners_gain_fast():
-    turns = played([lambda cost: (min(cost, 8000), 100), flat, flat])[1]
-    assert not any(turns[:80]) and {1, 2} <= set(turns[:200])
-
-
-def test_a_slope_is_tried_early_where_the_learners_gain_no_more_than_chance_does():
-    curves = [rising(0.2), flat, flat]
-    lucky, telling = (played(curves, 10_000, slope=True, founders=(-each, each))[1] for each in (20, 0.1))
-    assert lucky.count(1) >= 3 and lucky.count(2) == telling.count(1) == 0
+    assert summary([1, 9, np.nan, 7, 2, 3, 4, 5])["score"] == 8
+    assert "score" not in summary([np.nan] * 4)
