@@ -44,8 +44,8 @@ def check_learner(learner: Any, env: Any, **settings: Any) -> None:
     _train_briefly(again, name)
     if _stored(again) != _stored(first):
         raise InputError(
-            f"{name} did otherwise in a second run with the same seed. Keep no state in globals or on the "
-            "class, and draw from torch's global generator, which the engine seeds, or from a seeded one."
+            f"{name} behaved differently in a second run with the same seed. Keep no state in globals or "
+            "on the class, and draw from a seeded generator, or from torch's, which the engine seeds."
         )
 
     resumed = _resumed(first)
@@ -57,7 +57,7 @@ def check_learner(learner: Any, env: Any, **settings: Any) -> None:
             or "a closure, or a plain attribute of a module"
         )
         raise InputError(
-            f"{name} went on otherwise after a checkpoint, so it has state that none holds. Look at: "
+            f"{name} behaved differently after a checkpoint, which misses some state. Look at: "
             f"{suspects}. Keep state in tensors, arrays, numbers, or an object with state_dict() "
             "and load_state_dict()."
         )

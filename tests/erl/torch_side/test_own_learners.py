@@ -96,7 +96,7 @@ def test_one_that_fails_later_leaves_a_run_that_resumes_once_it_is_mended(tmp_pa
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("HiddenCounter", "state that none holds. Look at: ticks"),
+        ("HiddenCounter", "misses some state. Look at: ticks"),
         ("Unseeded", "second run with the same seed"),
         ("TrainsACopy", "never changed its actor"),
         ("Explodes", "NaN or infinite"),
