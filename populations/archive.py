@@ -20,6 +20,7 @@ class Archive:
     def __init__(self, shape: tuple[int, ...], low: np.ndarray, high: np.ndarray, grows: np.ndarray) -> None:
         self.shape, self.low, self.high, self._grows = shape, low.copy(), high.copy(), grows
         self._row_of = np.full(math.prod(shape), -1, np.int32)
+        self._can_grow = bool(grows.any())
         self._cell_counts = np.array(shape)
         self._store: dict[str, np.ndarray] = {}
         self.size = 0
@@ -39,7 +40,7 @@ class Archive:
 
     def add(self, **entries: np.ndarray) -> np.ndarray:
         """Indices of the entries that took a cell. Fitness and behaviour must be finite."""
-        if self._grows.any() and self._widen(entries["behaviour"]) and self.size:
+        if self._can_grow and self._widen(entries["behaviour"]) and self.size:
             earlier = {name: array.copy() for name, array in self.rows.items()}
             self._row_of[:], self.size = -1, 0
             self._insert(earlier)

@@ -82,6 +82,7 @@ class Population:
         ]
         # A row per member. Where species differ in size, the shorter genomes end in zeros.
         kinds = (self._main_species, *self._initial_species)
+        self._kind_by_network = {each.network: each for each in kinds}
         self._prior_sizes = {each.prior_size for each in kinds}
         self._full_genomes = np.zeros((0, max(each.layout.size for each in kinds)), self._main_species.dtype)
         self._set_rows([genome[None] for _, genome in initial_members])
@@ -107,6 +108,8 @@ class Population:
         return self._full_genomes[rows, :size] if rows else np.zeros((0, size), self._main_species.dtype)
 
     def _member_species(self) -> list[GenomeType]:
+        if len(self.species) == 1:
+            return [self._main_species] * len(self.members)
         return [self.species[member.species] for member in self.members]
 
     def _set_rows(self, blocks: Sequence[np.ndarray]) -> None:
@@ -236,14 +239,15 @@ class Population:
         children, members = [], self.members
         lineages = zip(kinds, origins, offspring.parents or [()] * count, strict=True)
         for number, (kind, origin, parents) in enumerate(lineages, self._next_number):
-            numbers: list[int] = []
+            numbers: tuple[int, ...] = ()
             ancestor, founder = "", number
             for parent in parents:
-                source = parent if isinstance(parent, Member) else members[parent]
-                founder = founder if numbers else source.founder
+                source = parent if type(parent) is Member else members[parent]  # type: ignore[index]
+                if not numbers:
+                    founder = source.founder
                 ancestor = ancestor or source.ancestor
-                numbers.append(source.number)
-            children.append(Member(number, kind.name, origin, tuple(numbers), ancestor, founder))
+                numbers += (source.number,)
+            children.append(Member(number, kind.name, origin, numbers, ancestor, founder))
         self._next_number += count
         return children
 
@@ -265,8 +269,7 @@ class Population:
 
     def diversity(self) -> float:
         """Root mean square distance of a weight from its mean over the members that share a network."""
-        kinds = {each.network: each for each in (self._main_species, *self._initial_species)}
-        total = 0.0
+        kinds, total = self._kind_by_network, 0.0
         for network, kind in kinds.items():
             priors = self._full_genomes[:, : kind.prior_size]
             if len(kinds) > 1:
@@ -340,7 +343,7 @@ def _squared_deviations(rows: np.ndarray) -> float:
 
 def _read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

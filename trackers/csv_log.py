@@ -95,7 +95,9 @@ class CsvLog:
     def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
         """Values are Python's own, with None for what was not measured."""
         self._before_last = [self._rows, self._bytes, self._checksum]
-        data = _lines(map(row.get, self._columns) for row in rows)
+        if not (rows or self._unwritten):
+            return
+        data = _lines([map(row.get, self._columns) for row in rows])
         with open(self._backup, "ab") as file:
             file.write(data)
         # On Windows a spreadsheet locks the file that it shows. The rows are written once it is unlocked.

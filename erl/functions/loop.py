@@ -165,7 +165,7 @@ class FunctionLoop(Loop):
                 "frames": frames,
                 "member": member.number,
                 "origin": member.origin,
-                "parents": " ".join(map(str, member.parents)),
+                "parents": _joined(member.parents),
                 "fitness": None if math.isnan(score) else score,
                 "fate": fate,
             }
@@ -198,6 +198,10 @@ class FunctionLoop(Loop):
         self._population.restore(state["population"])
         self._scorer.restore(state)
         self._champion.restore(state)
+
+
+def _joined(parents: tuple[int, ...]) -> str:
+    return f"{parents[0]} {parents[1]}" if len(parents) == 2 else " ".join(map(str, parents))
 
 
 def _summary(scores: Scores, scored: int) -> Row:

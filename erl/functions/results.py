@@ -64,10 +64,11 @@ def as_scores(tables: dict[str, np.ndarray], behaviour_range: Any = None) -> Sco
     """A row with any number that is not finite is NaN throughout, but for a violation above 0."""
     violation = total_violation(tables["violation"]) if "violation" in tables else None
     scored = [table for key, table in tables.items() if key != "violation"]
-    if not all(np.isfinite(each).all() for each in (*scored, 0 if violation is None else violation)):
-        is_faulty = ~np.isfinite(np.column_stack(scored if violation is None else [*scored, violation])).all(
-            axis=1
-        )
+    is_finite = np.isfinite(
+        np.concatenate(scored if violation is None else [*scored, violation[:, None]], axis=1)
+    )
+    if not is_finite.all():
+        is_faulty = ~is_finite.all(axis=1)
         for table in scored:
             table[is_faulty] = np.nan
         if violation is not None:

@@ -13,6 +13,7 @@ from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Scaling
 
 _DEFAULT_CELLS, _MOST_DEFAULT_CELLS_PER_ENTRY = 1024, 100
+_ORIGINS = np.array(["clone", "mutation", "crossover"], object)
 
 
 class MapElites(Breeder):
@@ -65,6 +66,7 @@ class MapElites(Breeder):
         self._grid(max(given, default=1))
         self.archive: Archive | None = None
         self._ancestors = [""]
+        self._member_by_number: dict[int, Member] = {}
         self._best: np.ndarray | None = None
 
     def _grid(self, entries: int) -> tuple[int, ...]:
@@ -128,14 +130,18 @@ class MapElites(Breeder):
         self.archive = self.archive or self._new_archive(behaviour, context.behaviour_range)
         members = [context.members[index] for index in finite.tolist()]
         self._ancestors += sorted({each.ancestor for each in members} - set(self._ancestors))
-        lineage = [(each.number, each.founder, self._ancestors.index(each.ancestor)) for each in members]
+        lineage = [
+            [each.number for each in members],
+            [each.founder for each in members],
+            [self._ancestors.index(each.ancestor) for each in members],
+        ]
         # The normaliser drifts, so each genome keeps the scaling that it earned its place with.
         scaling = vars(context.old_scaling) if context.old_scaling else {}
         placed = self.archive.add(
             fitness=context.fitness[finite],
             behaviour=behaviour,
             genomes=context.genomes[finite],
-            lineage=np.array(lineage),
+            lineage=np.array(lineage).T,
             **{name: np.broadcast_to(each, (len(finite), len(each))) for name, each in scaling.items()},
         )
         return finite[placed].tolist()
@@ -150,34 +156,36 @@ class MapElites(Breeder):
         first_parents, mates = rng.integers(self.archive.size, size=(2, count))
         genomes = _archived_genomes(rows, first_parents, context)
         has_critic = context.critic is not None and isinstance(context.network, Mlp)
-        takes_gradient_steps = np.arange(count) < has_critic * round(self._gradient_share * count)
-        crossed = (
-            ~takes_gradient_steps & (mates != first_parents) & (rng.random(count) < operators.crossover_rate)
-        )
-        mutated = ~takes_gradient_steps & (rng.random(count) < operators.mutation_rate)
-        if takes_gradient_steps.any():
-            genomes[takes_gradient_steps] = mutation.gradient(
-                genomes[takes_gradient_steps], layout, rng, context=context
-            )
-        if crossed.any():
-            others = _archived_genomes(rows, mates[crossed], context)
-            genomes[crossed] = operators.cross(genomes[crossed], others, layout, rng, context=context)
-        if mutated.any():
-            genomes[mutated] = operators.mutate(genomes[mutated], layout, rng, context=context)
+        stepped = has_critic * round(self._gradient_share * count)
+        crossed, mutated = rng.random((2, count)) < [[operators.crossover_rate], [operators.mutation_rate]]
+        crossed &= mates != first_parents
+        if stepped:
+            crossed[:stepped] = mutated[:stepped] = False
+            genomes[:stepped] = mutation.gradient(genomes[:stepped], layout, rng, context=context)
+        if len(places := crossed.nonzero()[0]):
+            others = _archived_genomes(rows, mates[places], context)
+            genomes[places] = operators.cross(genomes[places], others, layout, rng, context=context)
+        if len(places := mutated.nonzero()[0]):
+            genomes[places] = operators.mutate(genomes[places], layout, rng, context=context)
 
-        origins = np.array(["clone", "mutation", "crossover", "gradient"])[
-            np.maximum(3 * takes_gradient_steps + 2 * crossed, mutated)
-        ]
-        pairs = zip(self._members(first_parents), self._members(mates), strict=True)
-        parents = [pair if both else pair[:1] for pair, both in zip(pairs, crossed.tolist(), strict=True)]
+        origins = _ORIGINS[np.where(crossed, 2, mutated)]
+        origins[:stepped] = "gradient"
+        triples = zip(self._members(first_parents), self._members(mates), crossed.tolist(), strict=True)
+        parents = [(first, mate) if both else (first,) for first, mate, both in triples]
         return Offspring(genomes, parents, origins.tolist(), archived=archived)
 
     def _members(self, rows: np.ndarray) -> list[Member]:
+        """Most cells keep their member for many generations, so each is made only once."""
         assert self.archive is not None
-        return [
-            Member(number, "", "", (), self._ancestors[ancestor], founder)
-            for number, founder, ancestor in self.archive.rows["lineage"][rows].tolist()
-        ]
+        lineage, known = self.archive.rows["lineage"], self._member_by_number
+        if len(known) > 2 * self.archive.size:
+            known.clear()
+        numbers = lineage[rows, 0].tolist()
+        for number, row in zip(numbers, rows.tolist(), strict=True):
+            if number not in known:
+                _, founder, ancestor = lineage[row].tolist()
+                known[number] = Member(number, "", "", (), self._ancestors[ancestor], founder)
+        return [known[number] for number in numbers]
 
     def favourite(self) -> np.ndarray | None:
         return self._best
@@ -200,6 +208,7 @@ class MapElites(Breeder):
     def restore(self, state: dict[str, Any]) -> None:
         self.archive = state["archive"] and Archive.restored(state["archive"])
         self._ancestors, self._best = state["ancestors"], state["best"]
+        self._member_by_number = {}
         self._offset = self._offset if self._is_offset_given else state["offset"]
 
 
