@@ -16,7 +16,7 @@ STUDY = (
 )
 
 
-def _timed(*words: object) -> dict[str, float]:
+def timed_study(*words: object) -> dict[str, float]:
     def cpu_seconds() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -32,7 +32,7 @@ def _study(objective: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         words = ("--objective", objective, *STUDY.split(), "--out", folder)
         # With every run finished, only the start, the statistics and the report are left.
-        whole, report_alone = _timed(*words), _timed(*words)
+        whole, report_alone = timed_study(*words), timed_study(*words)
         pairs = pd.read_csv(Path(folder, "pairs.csv"))[["a", "b", "difference", "p", "verdict"]]
     return {"whole": whole, "report_alone": report_alone, "pairs": pairs.to_dict("records")}
 

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from erl.errors import InputError
+from erl.functions.suites import expand_suite
 from erl.settings.secrets import hidden
+from erl.settings.specs import Spec, parse_spec
 
 SET_BY_THE_STUDY = ("env", "objective", "seed", "out")
 OPERATORS = ("selection", "crossover", "mutation")
@@ -33,6 +35,12 @@ def overridden(written: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str
                 **flags,
                 "objective": {name_of(spec): objectives.get(spec, spec) for spec in flags["objective"]},
             }
+        dropped |= {
+            member
+            for name, members in read_suites(objectives).items()
+            if name in dropped
+            for member in members
+        } - set(flags.get("objective", ()))
         for key in ("per_env", "threshold"):
             if isinstance(settings.get(key), Mapping):
                 settings[key] = {env: value for env, value in settings[key].items() if env not in dropped}
@@ -80,6 +88,40 @@ def read_objectives(given: object) -> dict[str, Any]:
             )
     check_distinct([name for name, _ in named], "objective")
     return dict(named)
+
+
+def read_suites(objectives: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """For each objective, the problems that it stands for, by their names. Most stand for themselves."""
+    suites = {}
+    for name, objective in objectives.items():
+        specs = expand_suite(objective) if isinstance(objective, str) else [objective]
+        if specs == [objective]:
+            suites[name] = {name: objective}
+        elif name == name_of(objective):
+            suites[name] = {name_of(spec): spec for spec in specs}
+        else:
+            # The user's name, with the options that the suite has filled in.
+            given, options = (
+                parse_spec(objective).options.items(),
+                [parse_spec(spec).options for spec in specs],
+            )
+            filled = [
+                {key: value for key, value in own.items() if (key, value) not in given} for own in options
+            ]
+            suites[name] = {str(Spec(name, own)): spec for own, spec in zip(filled, specs, strict=True)}
+    return suites
+
+
+def for_members(given: Any, suites: Mapping[str, Mapping[str, Any]]) -> Any:
+    """In a table by problem, a suite's entry holds for all its problems. A problem's own comes first."""
+    if not isinstance(given, Mapping):
+        return given
+    table = {member: given[name] for name in suites if name in given for member in suites[name]}
+    for name, value in given.items():
+        if name not in suites:
+            is_table = isinstance(value, Mapping) and isinstance(table.get(name), Mapping)
+            table[name] = {**table[name], **value} if is_table else value
+    return table
 
 
 def name_of(spec: str) -> str:

@@ -59,8 +59,9 @@ class Study:
     def from_settings(cls, settings: Mapping[str, Any], home: Path = Path()) -> Self:
         """Read the keys of a study file. Those that are not about the study are training settings."""
         shared = keys.with_underscores(settings)
-        objectives = keys.read_objectives(shared.pop("objective", []))
-        envs = [*keys.read_envs(shared.pop("env", [])), *objectives]
+        suites = keys.read_suites(keys.read_objectives(shared.pop("objective", [])))
+        objectives = {name: spec for members in suites.values() for name, spec in members.items()}
+        envs = [*keys.read_envs(shared.pop("env", [])), *itertools.chain(*suites.values())]
         if not envs:
             raise InputError(
                 "A study needs an environment or a function. Add --env CartPole-v1 or --objective sphere, "
@@ -69,8 +70,9 @@ class Study:
         keys.check_distinct(envs, "environment")
         variants = take_variants(shared, partial(_operators_of, home=home))
         seeds = keys.read_seeds(shared.pop("seeds", DEFAULT_SEEDS), shared.pop("seed", None))
-        thresholds = keys.read_thresholds(shared.pop("threshold", {}), envs)
+        thresholds = keys.read_thresholds(keys.for_members(shared.pop("threshold", {}), suites), envs)
         per_env = keys.read_tables(shared.pop("per_env", {}), "per_env", forbidden=keys.SET_BY_THE_STUDY)
+        per_env = keys.for_members(per_env, suites)
         keys.check_known(per_env, envs, "per_env")
         metric = shared.pop("metric", None)
         if metric not in (None, *METRICS):
