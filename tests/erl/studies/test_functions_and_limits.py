@@ -73,7 +73,8 @@ def test_runs_that_stop_at_a_return_are_compared_by_their_frames_and_a_miss_coun
     result = compare(**SMALL, frames=600, stop_at=-0.15, eval_every=1)
     runs = result.runs.set_index("variant")
     assert result.metric == "frames_to_threshold" and set(runs["threshold"]) == {-0.15}
-    assert (runs.loc["tournament", "frames_to_threshold"] == runs.loc["tournament", "frames"]).all()
+    # A run stops at the end of the generation in which it got there.
+    assert runs.loc["tournament"].eval("frames - frames_to_threshold").between(0, 9).all()
     assert runs.loc["tournament", "frames"].max() < 600
     missed = runs[runs["test_return"] < -0.15]
     assert (

@@ -1,5 +1,6 @@
 """Studies of whole suites, of lists of strategies, and of problems with constraints or several objectives."""
 
+import functools
 import json
 import zipfile
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 import erl
 from erl.cli import main
+from erl.functions.problems import bbob
 from erl.studies import compare
 from erl.studies.keys import overridden
 from erl.studies.study import Study
@@ -81,6 +83,7 @@ def test_running_times_and_the_export_equal_what_ioh_logs(monkeypatch):
         return problem
 
     monkeypatch.setattr(ioh, "get_problem", watching)
+    monkeypatch.setattr(bbob, "_problem", functools.cache(bbob._problem.__wrapped__))
     result = compare(
         objective="bbob,function=8,genes=2", evolution=["de"], population=10, frames=700, seeds=4
     )
@@ -90,7 +93,7 @@ def test_running_times_and_the_export_equal_what_ioh_logs(monkeypatch):
     folders = [Path(logger.output_directory) for _, logger in watched[-4:]]
     theirs = [json.loads(next(each.glob("*.json")).read_text()) for each in folders]
     logs = [run for each in folders for run in read_runs(next(each.glob("*/*.dat")).read_text())]
-    assert [run[-1, 0] for run in logs] == [700] * 4 and {0, 1, 2, 3} & set(result.ert["successes"]) > {0}
+    assert [run[-1, 0] for run in logs] == [700] * 4 and result.ert["successes"].nunique() > 2
     for row in result.ert.itertuples():
         hits = [run[run[:, 1] <= -row.target, 0] for run in logs]
         successes = sum(map(np.any, hits))
@@ -110,7 +113,8 @@ def test_running_times_and_the_export_equal_what_ioh_logs(monkeypatch):
 
 def test_a_run_that_finds_nothing_feasible_ranks_last_and_is_not_made_again(executed):  # noqa: F811
     Path("my.py").write_text(
-        "def f(genomes, rng, edge):\n    return {'fitness': -genomes[:, 1] ** 2, 'violation': edge - genomes[:, 0]}\n"
+        "def f(genomes, rng, edge):\n"
+        "    return {'fitness': -genomes[:, 1] ** 2, 'violation': edge - genomes[:, 0]}\n"
     )
     variants = {"never": {"objective_kwargs": {"edge": 9}}, "soon": {"objective_kwargs": {"edge": 0.9}}}
     settings = {"objective": "my.py:f,genes=2,low=-1,high=1", "variants": variants, "population": 10}
