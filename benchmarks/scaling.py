@@ -104,7 +104,7 @@ def _measure_in_isolation() -> dict[str, Any]:
                     rates[str(rate)] = _timed(
                         _warmed(runner, **WIDE | {"updates_per_frame": rate}), runner, 2
                     )
-                defaults = _timed(_warmed(runner), runner, 1)
+                defaults = _timed(_warmed(runner), runner, GENERATIONS_BY_SLOTS[most])
             curve[slots] = _timed(engine, runner, generations)
     one = curve[1]["frames_per_second"]
     return {

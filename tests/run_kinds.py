@@ -12,7 +12,8 @@ _DATA = {"hidden": (4,), "batch_size": 16, "frames": 600}
 _FLOWERS = "data=flowers.csv,target=kind,steps=2"
 
 KINDS = {
-    "islands": _SMALL | {"island_size": 4, "frame_cost": 1.9, "frames": 2000, "buffer_size": 100},
+    "islands": _SMALL
+    | {"population": 8, "protected": 4, "island_size": 4, "frames": 16_000, "buffer_size": 100},
     "map-elites": _SMALL | {"env": "erl/Maze-v0", "evolution": "map-elites,cells=4", "learners": "none"},
     "function": {"objective": "rastrigin,genes=4,noise=1", "evolution": "es", "frames": 200},
     "module": _SMALL | {"network": "my_network.py:Residual,width=4", "learners": ["sac", "ppo,steps=40"]},

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import erl
+from erl.hybrid import scheduler
 from tests.runs import ROOT
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals, fork and /proc")
@@ -38,6 +39,7 @@ def crashed(settings, frames=600):
 def killed_runs(folder, count, settings):
     """The runs of `kill_at` that got as far as a config, and how many of them have a checkpoint."""
     arguments = [sys.executable, "-m", "tests.erl.runs.kill_at", folder, str(count), json.dumps(settings)]
+    arguments.append(str(scheduler.TRIAL_FRAMES))
     subprocess.run(arguments, cwd=ROOT, check=True)
     begun = [each for each in folder.glob("killed-*") if (each / "config.toml").exists()]
     return begun, sum(bool(checkpoints(each)) for each in begun)

@@ -44,8 +44,8 @@ def test_an_episode_cut_by_the_limit_feeds_replay_but_not_selection():
     engine = assemble(tiny(None, frames=50))
     report = engine.generation(LocalRunner(engine.tasks))
     assert len(engine.portfolio.replay) == 50
-    assert np.isfinite(report.fitness).tolist() == [True, True, False, False, False]
-    assert report.turnover is None
+    assert np.isfinite(report.latest("population").fitness).tolist() == [True, True, False, False, False]
+    assert report.latest("population").outcome is None
     assert np.isnan(engine.portfolio.allocator.values).all()
 
 
@@ -88,7 +88,19 @@ def test_evaluating_never_changes_training(tmp_path):
     erl.train(tiny(tmp_path / "often", eval_every=1, test_episodes=3))
     erl.train(tiny(tmp_path / "once", eval_every="1M"))
     assert log(tmp_path / "once").test_return.count() == 1 < log(tmp_path / "often").test_return.count()
-    pd.testing.assert_frame_equal(log(tmp_path / "often", "population"), log(tmp_path / "once", "population"))
+    # An evaluation may end a generation of the run, so only the rows' stamps may differ.
+    members = (
+        log(tmp_path / name, "population").drop(columns=["generation", "frames"])
+        for name in ("often", "once")
+    )
+    pd.testing.assert_frame_equal(*members)
+
+
+def test_eval_every_is_kept(tmp_path):
+    settings = {"env": "erl/Pendulum-v1", "max_episode_steps": 200, "frames": 16_000, "eval_every": 1000}
+    config = {name: value for name, value in TINY.items() if name != "population"} | settings
+    scored = erl.train(erl.Config(**config, out=tmp_path)).log().dropna(subset="test_return")
+    assert len(scored) >= 12 and (scored.frames // 1000).is_unique
 
 
 def test_the_saved_policy_scores_what_the_log_says_here_and_in_stable_baselines3(tmp_path):
@@ -145,12 +157,16 @@ def test_evolution_learns_when_there_is_nothing_to_observe(tmp_path):
 
 
 @pytest.mark.parametrize(("population", "migrants"), [(1, "auto"), (2, "auto"), (6, 4)])
-def test_small_populations_work(tmp_path, population, migrants):
-    erl.train(tiny(tmp_path, population=population, migrants=migrants, learners=["td3"] * 4, rollouts=4))
+@pytest.mark.parametrize("split", ["fixed", "adaptive"])
+def test_small_populations_work(tmp_path, population, migrants, split):
+    settings = {"population": population, "migrants": migrants, "learners": ["td3"] * 4, "rollouts": 4}
+    erl.train(
+        tiny(tmp_path, **settings, split=split, frames=1200 if split == "fixed" else 4000, frame_cost=0.02)
+    )
     members = log(tmp_path, "population").dropna(subset="fate")
-    assert (members.loc[members.groupby("generation").fitness.idxmax()].fate == "elite").all()
+    assert (members.loc[members.groupby("lineage_generation").fitness.idxmax()].fate == "elite").all()
     # The limit may cut this generation short, which leaves its members without a fate.
-    migrated = log(tmp_path, "population").query("generation == 3 and origin == 'migrant'")
+    migrated = log(tmp_path, "population").query("lineage_generation == 3 and origin == 'migrant'")
     assert len(migrated) == min(population - 1, 4)
 
 
@@ -231,9 +247,10 @@ CHANGES = {
     "migration_period": 3,
     "hidden": [6],
     "critic_hidden": [6],
-    "rollouts": 5,
+    "rollouts": 20,
     "allocator": "uniform",
     "split": "fixed",
+    "protected": 2,
     "updates_per_frame": 0.2,
     "frame_cost": 0.001,
     "overlap": False,

@@ -1,5 +1,6 @@
-"""`python -m tests.erl.runs.kill_at FOLDER COUNT [JSON]`: runs killed at each delicate write, and COUNT more.
+"""Runs that are killed at each delicate write, and COUNT more.
 
+Use `python -m tests.erl.runs.kill_at FOLDER COUNT [JSON TRIAL_FRAMES]`.
 The runs are forks of this process, so that each costs no imports.
 """
 
@@ -11,6 +12,7 @@ import sys
 from pathlib import Path
 
 import erl
+from erl.hybrid import scheduler
 from tests.faulty_envs import drift
 
 train = erl.train
@@ -42,6 +44,8 @@ def run(out, fatal):
 
 if __name__ == "__main__":
     folder, count = Path(sys.argv[1]), int(sys.argv[2])
+    if sys.argv[4:]:
+        scheduler.TRIAL_FRAMES = int(sys.argv[4])
     assert run(folder / "unbroken", None) == 0
     changes = (folder / "unbroken" / "changes.txt").read_text().splitlines()
     # The last change of each kind, such as the rename that completes a checkpoint.

@@ -6,8 +6,9 @@ import signal
 import pytest
 
 import erl
+from erl.probes.findings import Findings
 from tests.quirky_envs import Sluggish
-from tests.runs import assert_same_run, tiny
+from tests.runs import assert_same_run, measured, tiny
 from tests.stopped_runs import linux_only
 
 SLOW = {"env": Sluggish, "frame_cost": 50, "play": "together", "frames": 200, "env_kwargs": {"length": 10}}
@@ -55,10 +56,13 @@ def test_a_time_limit_holds_within_an_endless_episode_of_a_fast_simulator(tmp_pa
     assert not erl.train(tiny(tmp_path, **settings)).finished
 
 
-def test_a_slow_simulator_is_told_of_and_its_settings_stored_even_with_a_play_given(tmp_path, caplog):
-    run = erl.train(tiny(tmp_path, env=Sluggish, env_kwargs={"step": 0.004}, frames=10, play="serial"))
-    assert "is slow" in caplog.text and "--frame-cost 5 --evaluation-share 0.18" in caplog.text
-    assert run.config.play == "serial" and "frame_cost = 5.0" in (tmp_path / "config.toml").read_text()
+def test_a_slow_simulator_is_told_of_and_its_settings_stored_even_with_a_play_given(
+    tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr("erl.probes.settings.probe_environment", lambda *_: Findings(step_ms=4.3))
+    run = erl.train(measured(tmp_path, env=Sluggish, frames=10, play="serial"))
+    assert "is slow" in caplog.text and "--frame-cost 4 --evaluation-share 0.18" in caplog.text
+    assert run.config.play == "serial" and "frame_cost = 4.0" in (tmp_path / "config.toml").read_text()
 
 
 @pytest.mark.parametrize(("env", "episodes"), [("CartPole-v1", 2), ("Pendulum-v1", 5)])

@@ -57,6 +57,14 @@ def table(name):
     return pd.read_csv(f"study/{name}.csv")
 
 
+def test_a_study_of_operators_has_fixed_shares_in_which_their_children_play_most_frames(executed):
+    words = ["--env", "Pendulum-v1", "--frames", "1500", "--max-episode-steps", "10", "--frame-cost", "0.1"]
+    words += ["--hidden", "4", "--critic-hidden", "4", "--test-episodes", "1", "--validation-episodes", "1"]
+    assert main(["compare", *words, "--selection", "rank", "random", "--seeds", "1", "--out", "study"]) == 0
+    assert [(each.split, bool(each.learners)) for each in executed] == [("fixed", True)] * 2
+    assert table("runs")["operator_share"].between(0.5, 1).all()
+
+
 def test_one_operator_under_two_names_differs_by_exactly_zero(capsys):
     assert study("tournament", "tournament,size=3", "random", seeds=2, more=["--jobs", "2"]) == 0
     runs, pairs = table("runs"), table("pairs")
