@@ -37,8 +37,8 @@ def _checksum(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
     return value
 
 
-def save(path: Path, kind: str, tree: Any) -> None:
-    write_atomically(path, encode(kind, tree))
+def save(path: Path, kind: str, tree: Any, synced: bool = True) -> None:
+    write_atomically(path, encode(kind, tree), synced)
 
 
 def save_as(path: str | Path, kind: str, tree: Any) -> None:

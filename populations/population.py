@@ -134,7 +134,7 @@ class Population:
     def observe(self, episodes: Sequence[np.ndarray]) -> None:
         """Update its own normaliser, if it has one, with the observations of its members' episodes."""
         if self.normaliser and episodes:
-            self.normaliser.update(np.concatenate(episodes))
+            self.normaliser.update(*episodes)
 
     def actors(self, scaling: Scaling) -> list[Actor]:
         """Their weights are views of the genome matrix, which is replaced but never changed."""

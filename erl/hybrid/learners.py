@@ -87,7 +87,7 @@ class Learners:
             self._store(portfolio, step, episodes, [POPULATION] * len(shared) + list(step.learners))
         # The normaliser moves last, so that on-policy learners see the steps as they did when playing.
         if seen := [episode.steps.observations for episode in episodes if episode.steps]:
-            self.normaliser.update(np.concatenate(seen))
+            self.normaliser.update(*seen)
         if not portfolio:
             return
         self._record_rollouts(portfolio, step, rollouts)

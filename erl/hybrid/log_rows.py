@@ -1,5 +1,8 @@
 """The columns of the CSV logs, and a generation's rows. docs/logs.md explains each column."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from erl.envs.task import Task
@@ -8,7 +11,7 @@ from erl.hybrid.evaluator import summary
 from erl.hybrid.lineage import OPEN, Lineage
 from erl.hybrid.record import GenerationRecord, ScoredGeneration
 from erl.loop import Row, cell
-from erl.rollout.jobs import TEST, TRAIN
+from erl.rollout.jobs import TEST, TRAIN, Episode
 
 _COLUMNS = {
     "learners": "generation frames learner algorithm gamma rollouts updates update_share value ucb entropy "
@@ -21,7 +24,6 @@ _COLUMNS = {
     "selection_intensity boltzmann_share migrant_elite_rate migrant_selection_rate gradient_share faults "
     "evaluation_frames test_return test_std champion_origin takeover episode_length operator_share",
 }
-_PLAIN = (int, str, type(None))
 _MEANS = ("fitness_mean", "diversity", "takeover", "selection_intensity", "boltzmann_share")
 _SEARCH_COLUMNS = ["expert_return", "apprentice_return", "search_steps"]
 LEARNER_COLUMNS = _COLUMNS["learners"].split()
@@ -57,7 +59,8 @@ def _info_columns(*tasks: Task) -> list[str]:
     ]
 
 
-def rows(engine: Engine, record: GenerationRecord) -> dict[str, list[Row]]:
+def rows(engine: Engine, record: GenerationRecord, logs: dict[str, list[str]]) -> dict[str, list[Row]]:
+    """`logs` are the engine's `columns`."""
     stamp = {"generation": record.generation, "frames": engine.budget.frames}
     transfer = [
         {"env": row["env"], "origin": row["origin"], "test_return": row["mean"], "test_std": row["std"]}
@@ -66,23 +69,19 @@ def rows(engine: Engine, record: GenerationRecord) -> dict[str, list[Row]]:
     ]
     tables = {
         "learners": _learner_rows(engine, record),
-        "population": _member_rows(engine, record),
         "islands": _island_rows(engine, record),
         "transfer": transfer,
         "progress": [_progress_row(engine, record)],
     }
+    members = _member_rows(engine, record, _cells(stamp, logs["population"]))
     return {
-        name: [_cells(stamp | row, names) for row in tables[name]] for name, names in columns(engine).items()
+        name: members if name == "population" else [_cells(stamp | row, names) for row in tables[name]]
+        for name, names in logs.items()
     }
 
 
 def _cells(row: Row, names: list[str]) -> Row:
-    """Most values are plain already, and a run on a cheap simulator logs thousands of members a second."""
-    values = map(row.get, names)
-    return {
-        name: value if type(value) in _PLAIN else cell(value)
-        for name, value in zip(names, values, strict=True)
-    }
+    return {name: cell(row[name]) if name in row else None for name in names}
 
 
 def _info(sums: dict[str, float]) -> Row:
@@ -170,30 +169,41 @@ def _learner_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
     return table
 
 
-def _member_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
+def _member_rows(engine: Engine, record: GenerationRecord, blank: Row) -> list[Row]:
+    """They are made as finished cells, since a run on a cheap simulator logs thousands of them a second."""
     names = [lineage.name for lineage in _logged_lineages(engine)]
-    logged = (scored for scored in record.scored if scored.lineage in names)
-    return [row for scored in logged for row in _rows_of(scored, names.index(scored.lineage), len(names))]
-
-
-def _rows_of(scored: ScoredGeneration, place: int, lineages: int) -> list[Row]:
-    """Each lineage numbers its members from 0, so the log interleaves their numbers."""
-    table: list[Row] = [
-        {
-            "member": member.number * lineages + place,
-            "species": member.species,
-            "origin": member.origin,
-            "parents": " ".join([str(parent * lineages + place) for parent in member.parents]),
-            "ancestor": member.ancestor,
-            "fitness": fitness,
-            "fate": scored.outcome.fates[index] if scored.outcome else None,
-            "lineage": scored.lineage,
-            "lineage_generation": scored.number,
-        }
-        for index, (member, fitness) in enumerate(zip(scored.members, scored.fitness.tolist(), strict=True))
-    ]
-    for row, played in zip(table, scored.episodes, strict=False):
-        row["episode_length"] = sum([episode.length for episode in played]) / len(played)
-        if any(episode.info for episode in played):
-            row |= _info(summary(played)["info"])
+    table: list[Row] = []
+    for scored in record.scored:
+        if scored.lineage in names:
+            shared = blank | {"lineage": scored.lineage, "lineage_generation": scored.number}
+            table += _rows_of(scored, shared, names.index(scored.lineage), len(names))
     return table
+
+
+def _rows_of(scored: ScoredGeneration, shared: Row, place: int, lineages: int) -> list[Row]:
+    """Each lineage numbers its members from 0, so the log interleaves their numbers."""
+    table = []
+    for member, fitness in zip(scored.members, scored.fitness.tolist(), strict=True):
+        row = shared.copy()
+        row["member"] = member.number * lineages + place
+        row["species"], row["origin"], row["ancestor"] = member.species, member.origin, member.ancestor
+        row["parents"] = " ".join([str(parent * lineages + place) for parent in member.parents])
+        row["fitness"] = fitness if math.isfinite(fitness) else None
+        table.append(row)
+    measured: dict[str, list[Any]] = {
+        "fate": scored.outcome.fates if scored.outcome else [],
+        "episode_length": scored.lengths.mean(axis=1).tolist() if scored.episodes else [],
+    }
+    for name in shared:
+        if name.startswith("info_"):
+            measured[name] = [_mean_info(played, name.removeprefix("info_")) for played in scored.episodes]
+    for name, values in measured.items():
+        for row, value in zip(table, values, strict=False):
+            row[name] = value
+    return table
+
+
+def _mean_info(episodes: list[Episode], key: str) -> float | None:
+    """An episode that lacks the entry counts as 0, unless all do."""
+    values = [episode.info[key] for episode in episodes if key in episode.info]
+    return cell(sum(values) / len(episodes)) if values else None

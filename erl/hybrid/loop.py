@@ -108,7 +108,7 @@ class HybridLoop(Loop):
         self._advice.after(record)
         tests = record.evaluation.champion.info["test_seeds"] if record.evaluation else ()
         self._is_scored = len(tests) == self.config.test_episodes  # a brief evaluation has fewer
-        return log_rows.rows(engine, record)
+        return log_rows.rows(engine, record, self.columns)
 
     def _faults(self) -> int:
         return self._engine.counters.faults + self._engine.evaluator.faults
@@ -159,13 +159,13 @@ class HybridLoop(Loop):
                 return None
         except EpisodesInterrupted:
             return None
-        return log_rows.rows(self._engine, self._engine.record)["progress"][0]
+        return log_rows.rows(self._engine, self._engine.record, self.columns)["progress"][0]
 
     def save(self, folder: Path, is_last: bool) -> None:
         if self._champions is None or self._champions.folder != folder:
             self._champions = ChampionWriter(folder)
         evaluator = self._engine.evaluator
-        self._champions.save(evaluator.champions, evaluator.portable_champion)
+        self._champions.save(evaluator.champions, evaluator.portable_champion, is_last)
         self._archive.save(folder, is_last)
 
     def _blank_policy(self) -> Policy:

@@ -17,7 +17,8 @@ TRAIN, TEST = "train", "test"
 ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
+# These three are never changed, but a frozen dataclass takes longer to make than ten steps take in C.
+@dataclass
 class Job:
     """One episode to play. `policy` names the actor in messages, and `task` is a key of the runner's tasks.
 
@@ -36,7 +37,6 @@ class Job:
     stream: str = TRAIN
 
 
-# These two are never changed either, but a frozen dataclass takes longer to make than ten steps take in C.
 @dataclass
 class Steps:
     """T actions and rewards, and T + 1 observations. `notes` has further columns of T rows, by name."""

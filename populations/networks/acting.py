@@ -34,7 +34,8 @@ class Exploration:
     correlation: float = 0.0
 
 
-@dataclass(frozen=True)
+# It is never changed, but a frozen dataclass is slow to make, and each generation makes one for each member.
+@dataclass
 class Actor:
     """All that is needed to turn observations into actions in the engine's units.
 

@@ -13,6 +13,7 @@ CLIP = 10.0
 # A standard deviation below _ROUNDING, and below that share of the mean, is only rounding error.
 # The inverse of _LEAST_DEVIATION still fits in float32.
 _ROUNDING, _LEAST_DEVIATION = 1e-6, 1e-30
+_POOL_PER_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,8 @@ class Normaliser:
         self._sample = ReservoirSample(len(active))
         self.scaling = self._current()
 
-    def update(self, observations: np.ndarray) -> None:
-        if self._most_rows and len(observations) > self._most_rows:
-            rows = np.random.default_rng([self._count, 1]).integers(len(observations), size=self._most_rows)
-            observations = observations.take(rows, axis=0)
+    def update(self, *episodes: np.ndarray) -> None:
+        observations = self._rows_to_count(episodes)
         for index, (entries, peak) in enumerate(self._pictures if self._frozen is None else ()):
             if not peak and (highest := float(np.abs(observations[:, entries]).max())) > self._peaks[index]:
                 self._peaks[index] = 2.0 ** math.ceil(math.log2(highest + 1)) - 1
@@ -76,8 +75,19 @@ class Normaliser:
         if self._active.any():
             self._update_moments(observations[:, self._counted])
 
+    def _rows_to_count(self, episodes: Sequence[np.ndarray]) -> np.ndarray:
+        if not self._most_rows or (total := sum(map(len, episodes))) <= self._most_rows:
+            return np.concatenate(episodes)
+        rng = np.random.default_rng([self._count, 1])
+        # Joining all episodes of a very large batch would cost more than counting the sample.
+        if (wanted := math.ceil(len(episodes) * _POOL_PER_ROW * self._most_rows / total)) < len(episodes):
+            episodes = [episodes[index] for index in rng.permutation(len(episodes))[:wanted].tolist()]
+        pool = np.concatenate(episodes)
+        return pool.take(rng.integers(len(pool), size=self._most_rows), axis=0)
+
     def _update_moments(self, observations: np.ndarray) -> None:
-        self._zeros = self._zeros + np.count_nonzero(observations == 0, axis=0)
+        if not observations.all():
+            self._zeros = self._zeros + np.count_nonzero(observations == 0, axis=0)
         self._sample.add(observations, self._count)
         batch = observations.astype(np.float64)
         mean = batch.mean(axis=0)

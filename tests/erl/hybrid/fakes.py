@@ -98,8 +98,8 @@ class FakeNormaliser:
     def scaling(self):
         return Scaling(np.full(1, float(len(self.seen))), np.ones(1), np.full(1, np.inf))
 
-    def update(self, observations):
-        self.seen.append(observations.ravel())
+    def update(self, *episodes):
+        self.seen.append(np.concatenate(episodes).ravel())
 
 
 class FakePopulation:

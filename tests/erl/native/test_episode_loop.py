@@ -246,11 +246,12 @@ def test_an_endless_episode_can_be_interrupted(kind):
         assert_alike(runner.start(brief)(), in_c(task, brief), 0)
 
 
-def test_the_normaliser_counts_a_fair_sample_of_a_large_batch():
+@pytest.mark.parametrize("episodes", [1, 5000])
+def test_the_normaliser_counts_a_fair_sample_of_a_large_batch(episodes):
     task = walk()
     assert replace(task, is_native=False).normaliser_rows is None
     normaliser = Normaliser(np.ones(1, bool), most_rows=task.normaliser_rows)
     for _ in range(20):
-        normaliser.update(np.arange(100_000, dtype=np.float32)[:, None] % 200)
+        normaliser.update(*np.split(np.arange(100_000, dtype=np.float32)[:, None] / 500, episodes))
     assert normaliser.state()["count"] == 20 * task.normaliser_rows
-    np.testing.assert_allclose([*normaliser.scaling.shift, *1 / normaliser.scaling.scale], [99.5, 57.7], 0.02)
+    np.testing.assert_allclose([*normaliser.scaling.shift, *1 / normaliser.scaling.scale], [100, 57.7], 0.02)
