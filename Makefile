@@ -2,19 +2,30 @@ PYTHON ?= python3
 VENV ?= .venv
 OLDEST ?= .venv-oldest
 PARALLEL ?= -n 2 --dist worksteal
-QUICK_TESTS ?= $(addprefix tests/,erl/commands erl/deploy erl/envs erl/settings populations releases trackers)
+# The tests of the parts, which neither import torch nor start processes.
+QUICK_TESTS ?= $(addprefix tests/,populations trackers erl/settings/test_presets.py erl/settings/test_switches.py \
+	erl/hybrid/test_hybrid.py erl/hybrid/test_outliers.py erl/hybrid/test_progress.py erl/hybrid/test_scheduler.py \
+	erl/probes/test_frame_cost.py erl/rollout/test_budget.py erl/functions/test_functions.py erl/vector/test_lanes.py \
+	erl/data/test_reading.py erl/data/test_splitting.py erl/envs/test_copies.py erl/envs/test_placement.py \
+	portfolio/test_allocator_rules.py portfolio/test_replay.py portfolio/test_replay_rules.py portfolio/test_search.py)
+OLDEST_TESTS ?= $(addprefix tests/,erl/commands erl/deploy erl/envs erl/settings populations releases trackers)
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # Nothing is compiled on installing, so without a cache every worker would compile NumPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest kills oldest lint benchmarks
+.PHONY: demo quick test pytest kills oldest lint benchmarks
 
 demo: $(VENV)/.installed
 	out=runs/demo-$$(date +%Y%m%d-%H%M%S) && \
 	$(BIN)/python run_erl.py --env Pendulum-v1 --frames 30k --out $$out && \
 	$(BIN)/python run_erl.py evaluate $$out --episodes 100 && \
 	$(BIN)/python run_erl.py plot $$out
+
+quick: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python -m pytest -q $(PARALLEL) $(QUICK_TESTS)
 
 test: $(VENV)/.installed-dev
 	$(MAKE) --no-print-directory --jobs 2 lint pytest
@@ -33,7 +44,7 @@ oldest:
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct \
 		--requirements pyproject.toml $(addprefix --extra ,atari mujoco onnx ray tensorboard video)
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python cma hypothesis pytest pytest-xdist
-	$(OLDEST)/bin/python -m pytest -q $(PARALLEL) $(QUICK_TESTS)
+	$(OLDEST)/bin/python -m pytest -q $(PARALLEL) $(OLDEST_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -56,7 +56,8 @@ EDITS = {
             "    limit: float = 100.0,",
             "    limit: float = 3.0,\n    drift: float = 0.5,",
         ),
-        ("    children = genomes.copy()", "    children = genomes + drift"),
+        ("    bias_noise: float,\n) -> None:", "    bias_noise: float,\n    drift: float = 0.5,\n) -> None:"),
+        ("    genes[places] = new.clip(", "    genes[places] = (new + drift).clip("),
     ],
     "portfolio/options.py": [
         ("    gamma: float =", "    whim: int = 1\n    gamma: float ="),
@@ -152,7 +153,7 @@ def test_a_flag_that_is_dropped_is_a_change_and_not_a_former_default(capsys):
     command = ["compare", "study.toml", "--jobs", "1", "--seeds", "1", "--out", "other"]
     assert main([*command, "--population", "6"]) == 0
     assert main(command) == 2
-    assert "population was 6 and is now 10" in capsys.readouterr().err
+    assert "population was 6 and is now 20" in capsys.readouterr().err
     assert json.loads(Path("other/study.json").read_text())["format"] == FORMAT_VERSION
 
 

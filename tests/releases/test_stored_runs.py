@@ -36,9 +36,8 @@ def test_a_stored_run_of_each_format_opens_and_resumes(tmp_path, version):
         .startswith((STORED_RUNS / f"format-{version}" / "progress.csv").read_bytes())
     )
     elites = members.query(f"generation == {len(before)} and fate == 'elite'")["member"]
-    carried = log(folder, "population").query(f"generation == {len(before) + 1} and origin == 'elite'")[
-        "member"
-    ]
+    next_members = log(folder, "population")[len(members) :].head(run.config.population)
+    carried = next_members.query("origin == 'elite'")["member"]
     assert set(elites) == set(carried) != set()
 
 
@@ -55,7 +54,7 @@ def test_a_stored_run_keeps_its_own_log_columns(tmp_path, monkeypatch):
 def test_a_checkpoint_of_another_layout_is_named(tmp_path):
     path = checkpoints(crashed(drift(tmp_path), 300))[-1]
     state = storage.load(path, "checkpoint")
-    del state["engine"]["population"]["members"]
+    del state["engine"]["lineages"][0]["population"]["members"]
     storage.save(path, "checkpoint", state)
     with pytest.raises(erl.InputError, match=r"does not fit this erl-engine.*versions\.json"):
         erl.resume(tmp_path)

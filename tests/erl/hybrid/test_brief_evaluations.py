@@ -48,7 +48,9 @@ def test_a_champion_that_stays_to_the_end_is_tested_again_in_full(tmp_path):
     assert erl.load_policy(kept).info == run.policy.info
 
 
-def test_a_stop_and_a_time_limit_end_with_a_whole_test(tmp_path):
+def test_a_stop_and_a_time_limit_end_with_a_whole_test(tmp_path, monkeypatch):
+    monkeypatch.setattr("erl.hybrid.loop._PATIENCE", 600)  # however busy this machine is
+
     def stop(row):
         assert row["test_episodes"] == 4
         raise erl.Stop

@@ -75,9 +75,9 @@ def test_a_member_with_nan_actions_ranks_last_and_harms_no_other(env):
     state = engine.population.state()
     state["genomes"][engine.population.members[0].species][0] = np.nan
     engine.population.restore(state)
-    report = engine.generation(runner)
+    report = engine.generation(runner).latest("population")
     assert np.isnan(report.fitness[0]) and np.isfinite(report.fitness[1:]).all()
-    assert report.turnover.fates[0] == "discarded"
+    assert report.outcome.fates[0] == "discarded"
     assert all(np.isfinite(genomes).all() for genomes in engine.population.state()["genomes"].values())
 
 
@@ -159,7 +159,7 @@ def test_a_policy_that_crashes_loses_to_one_that_does_not():
 def test_a_safe_member_is_the_champion_if_every_candidate_crashes():
     settings = {"env": Daring, "env_kwargs": {"fault": "reward"}, "learners": "none", "population": 8}
     engine, (record,) = engine_after(1, **settings, eval_every=1, validation_episodes=40, seed=1)
-    assert np.nanmax(record.fitness) == 20
+    assert np.nanmax(record.latest("population").fitness) == 20
     assert engine.evaluator.champions[-1].info["test_return"] == 2
 
 

@@ -137,7 +137,11 @@ def play_to_the_limit(engine, between=lambda engine: engine):
 ONE_LINEAGE = {"protected": 0, "population": 8, "islands": "none"}
 RESUMED = {
     "default": {},
-    "two episodes each": {"fitness_episodes": 2, "islands": "genetic", "overlap": False},
+    "two episodes each": {
+        "fitness_episodes": 2,
+        "islands": "genetic",
+        "overlap": False,
+    },
     "stateful operator": {"selection": f"{OWN}:Impatient", "mutation": "proximal"},
     "behaviour": {"selection": "novelty", "behaviour": f"{OWN}:where_it_ended"},
     "map-elites": ONE_LINEAGE | {"evolution": "map-elites,cells=4"},
@@ -151,7 +155,9 @@ RESUMED = {
 
 
 @pytest.mark.parametrize("name", RESUMED)
-def test_a_run_resumes_exactly_in_the_middle_of_a_lineages_generation(tmp_path, name):
+def test_a_run_resumes_exactly_in_the_middle_of_a_lineages_generation(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("erl.hybrid.scheduler._MEMBER_FRAMES", 100)  # so no step holds a whole lineage
+
     def engine():
         return assemble(tiny(None, **BRISK | {"frames": 3000} | RESUMED[name]))
 
@@ -194,7 +200,9 @@ def test_the_users_operators_breed_every_genetic_member_with_an_instance_for_eac
     for name, own in members.groupby("lineage"):
         firsts = own.groupby("lineage_generation").member.first()
         children = own.query("origin in ('mutation', 'crossover', 'clone')")
-        assert children.parents.tolist() == firsts[children.lineage_generation - 1].tolist() != [], name
+        assert (
+            children.parents.astype(float).tolist() == firsts[children.lineage_generation - 1].tolist() != []
+        ), name
 
 
 class Forgetful(own_evolution.Climber):

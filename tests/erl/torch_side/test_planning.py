@@ -95,7 +95,7 @@ def test_steps_inside_the_search_are_counted_and_charged():
     Lock.steps_taken, searches = 0, engine.portfolio.searches[0]
     record = engine.generation(LocalRunner(engine.tasks))
     assert searches.steps == Lock.steps_taken - engine.budget.frames > engine.budget.frames
-    assert record.update_cost > searches.steps * engine.config.frame_cost
+    assert record.costs["learners"] > (searches.steps + engine.budget.frames) * engine.config.frame_cost
 
 
 def test_evaluate_can_search_and_the_search_does_not_foresee_luck(tmp_path, capsys):
@@ -117,6 +117,7 @@ def test_beside_others_it_migrates_and_resumes_to_the_same_bytes_whatever_the_wo
         "learners": [f"{name},simulations=3,reuse=2", "dqn"],
         "max_episode_steps": 6,
         "population": 3,
+        "split": "fixed",
     }
     whole = erl.train(tiny(tmp_path / "whole", **settings, frames=200, migrants=2, elite_share=0))
     erl.train(tiny(tmp_path / "cut", **settings, frames=111, migrants=2, elite_share=0))
