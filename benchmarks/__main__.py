@@ -18,6 +18,7 @@ NAMES = (
     "significance",
     "compiled_study",
     "evolution",
+    "baselines",
     "robustness",
     "scaling",
     "units",

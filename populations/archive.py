@@ -38,8 +38,8 @@ class Archive:
         places = (behaviour - self.low) / (self.high - self.low) * self._cell_counts + _EDGE_TOLERANCE
         return np.minimum(np.maximum(places, 0), self._cell_counts - 1).astype(int)
 
-    def add(self, **entries: np.ndarray) -> np.ndarray:
-        """Indices of the entries that took a cell. Fitness and behaviour must be finite."""
+    def add(self, **entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Indices of the entries that took a cell, and their rows. Fitness and behaviour must be finite."""
         if self._can_grow and self._widen(entries["behaviour"]) and self.size:
             earlier = {name: array.copy() for name, array in self.rows.items()}
             self._row_of[:], self.size = -1, 0
@@ -55,7 +55,7 @@ class Archive:
             width, widened = self.high - self.low, True
             self.low, self.high = self.low - below * width, self.high + (above & ~below) * width
 
-    def _insert(self, entries: dict[str, np.ndarray]) -> np.ndarray:
+    def _insert(self, entries: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         fitness = entries["fitness"]
         cells = np.ravel_multi_index(tuple(self.cells(entries["behaviour"]).T), self.shape)
         entries = entries | {"cell": cells}
@@ -63,7 +63,7 @@ class Archive:
         rows = self._row_of[cells]
         hopeful = np.nonzero((rows < 0) | (fitness > self._store["fitness"][rows]))[0]
         if not len(hopeful):
-            return hopeful
+            return hopeful, hopeful
         hopeful = hopeful[np.lexsort((-fitness[hopeful], cells[hopeful]))]
         # The first of each cell is its fittest.
         winners = hopeful[np.concatenate([[True], cells[hopeful[1:]] != cells[hopeful[:-1]]])]
@@ -73,7 +73,7 @@ class Archive:
         rows = rows[winners]
         for name, array in entries.items():
             self._store[name][rows] = array[winners]
-        return winners
+        return winners, rows
 
     def _reserve_rows(self, entries: dict[str, np.ndarray], rows: int) -> None:
         if self._store and len(self._store["fitness"]) >= min(rows, len(self._row_of)):

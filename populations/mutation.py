@@ -10,6 +10,7 @@ from populations.networks import backprop
 from populations.networks.acting import allowed_choices
 from populations.networks.layout import Layout, Segment
 from populations.networks.protocol import ActionHead
+from populations.selection import uniform_indices
 
 __all__ = ["gaussian", "gradient", "isotropic", "polynomial", "proximal", "ssne"]
 
@@ -105,7 +106,7 @@ def isotropic(
         raise ValueError(f"vary must be from 1 to a million, not {vary}")
     noise = rng.standard_normal(genomes.shape, np.float32)
     if vary > 1:
-        noise *= vary ** rng.uniform(-1, 1, (len(genomes), 1))
+        noise *= vary ** (2 * rng.random((len(genomes), 1), np.float32) - 1)
     return genomes + share * layout.span * noise
 
 
@@ -116,11 +117,12 @@ def polynomial(
     _require_positive(eta=eta)
     if not 1 <= genes < np.inf:
         raise ValueError(f"genes must be 1 or more, not {genes}")
-    picked = rng.random(genomes.shape) < (genes - 1) / genomes.shape[1]
-    picked[np.arange(len(genomes)), rng.integers(genomes.shape[1], size=len(genomes))] = True
-    draws = rng.uniform(-1, 1, picked.sum())
-    steps = np.zeros_like(genomes)
-    steps[picked] = np.sign(draws) * (1 - np.abs(draws) ** (1 / (eta + 1)))
+    (count, size), steps = genomes.shape, np.zeros(genomes.shape, genomes.dtype)
+    picked = np.arange(0, count * size, size) + uniform_indices(size, count, rng)
+    if genes > 1:
+        picked = np.union1d(picked, np.flatnonzero(rng.random(genomes.shape) < (genes - 1) / size))
+    draws = 2 * rng.random(len(picked)) - 1
+    steps.reshape(-1)[picked] = np.copysign(1 - np.abs(draws) ** (1 / (eta + 1)), draws)
     return genomes + steps * layout.span
 
 

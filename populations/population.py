@@ -47,6 +47,9 @@ class BreedingInputs:
     new_scaling: Scaling | None = None
 
 
+_NO_INPUTS = BreedingInputs()
+
+
 class Population:
     """The members are in this order: the survivors, best first, then the migrants, then the children.
 
@@ -152,10 +155,15 @@ class Population:
         return None if genome is None else _actor(self._main_species, genome, self.scaling(scaling))
 
     def advance(
-        self, scores: Scores, rng: np.random.Generator, inputs: BreedingInputs | None = None
+        self,
+        scores: Scores,
+        rng: np.random.Generator,
+        inputs: BreedingInputs | None = None,
+        *,
+        is_logged: bool = True,
     ) -> SelectionOutcome:
-        """Replace the members with the next generation."""
-        inputs = inputs or BreedingInputs()
+        """Replace the members with the next generation. Only a logged one gets fates and an intensity."""
+        inputs = inputs or _NO_INPUTS
         context, main = self._context(scores, inputs), self._main_species
         if self._is_without_a_lead(context):
             return self._restart(rng)
@@ -173,17 +181,17 @@ class Population:
         members = [_as_elite(self.members[index]) for index in elites]
         members += [self._migrant(learner) for learner in migrants]
         children = self._children(offspring)
-        intensity = _selection_intensity(context.fitness, offspring.chosen)
-        outcome = SelectionOutcome(self._fates(elites, offspring, children), intensity, elites)
+        fates = self._fates(elites, offspring, children) if is_logged else []
+        intensity = _selection_intensity(context.fitness, offspring.chosen) if is_logged else None
         self._set_rows(
             [self._full_genomes[kept], *(each[None] for each in migrants.values()), offspring.genomes]
         )
         self.members = members + children
-        return outcome
+        return SelectionOutcome(fates, intensity, elites)
 
     def _is_without_a_lead(self, context: Context) -> bool:
         """Whether no plain vector has had a finite score yet, as when NaN marks nearly all as infeasible."""
-        is_first = self.breeder.can_restart and not context.network and set(context.origins) == {"initial"}
+        is_first = self.breeder.can_restart and not context.network and context.origins[-1] == "initial"
         return is_first and not np.isfinite(context.fitness).any()
 
     def _restart(self, rng: np.random.Generator) -> SelectionOutcome:
@@ -196,7 +204,7 @@ class Population:
 
     def conclude(self, scores: Scores, inputs: BreedingInputs | None = None) -> None:
         """Used in place of `advance` for a last generation that the frame limit cut short."""
-        self.breeder.conclude(self._context(scores, inputs or BreedingInputs()))
+        self.breeder.conclude(self._context(scores, inputs or _NO_INPUTS))
 
     def current_score(self, fitness: np.ndarray) -> float:
         """How good the population is now.
@@ -236,19 +244,20 @@ class Population:
         count = len(offspring.genomes)
         kinds = offspring.species or [self._main_species] * count
         origins = [offspring.origins] * count if isinstance(offspring.origins, str) else offspring.origins
-        children, members = [], self.members
-        lineages = zip(kinds, origins, offspring.parents or [()] * count, strict=True)
-        for number, (kind, origin, parents) in enumerate(lineages, self._next_number):
-            numbers: tuple[int, ...] = ()
-            ancestor, founder = "", number
-            for parent in parents:
-                source = parent if type(parent) is Member else members[parent]  # type: ignore[index]
-                if not numbers:
-                    founder = source.founder
-                ancestor = ancestor or source.ancestor
-                numbers += (source.number,)
-            children.append(Member(number, kind.name, origin, numbers, ancestor, founder))
+        numbers, members = range(self._next_number, self._next_number + count), self.members
         self._next_number += count
+        children = []
+        for number, kind, origin, parents in zip(
+            numbers, kinds, origins, offspring.parents or [()] * count, strict=True
+        ):
+            child = Member(number, kind.name, origin, (), "", number)
+            for parent in parents:
+                source = parent if isinstance(parent, Member) else members[parent]
+                if not child.parents:
+                    child.founder = source.founder
+                child.ancestor = child.ancestor or source.ancestor
+                child.parents += (source.number,)
+            children.append(child)
         return children
 
     def _migrant(self, learner: str) -> Member:

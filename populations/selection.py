@@ -28,7 +28,7 @@ def tournament(fitness: ArrayLike, count: int, rng: np.random.Generator, *, size
     if size > LARGEST_TOURNAMENT:
         raise ValueError(f"size may be {LARGEST_TOURNAMENT:,} at most, not {size:,}. Try truncation instead.")
     scores = _scores(fitness, count)
-    entrants = rng.integers(len(scores), size=(count, size))
+    entrants = uniform_indices(len(scores), (count, size), rng)
     # Entrants come in random order, so argmax's preference for the first of equals favours nobody.
     return entrants[np.arange(count), scores[entrants].argmax(axis=1)]
 
@@ -116,6 +116,11 @@ def random(fitness: ArrayLike, count: int, rng: np.random.Generator) -> Indices:
 OPERATORS: dict[str, Callable[..., Indices]] = {
     each.__name__: each for each in (tournament, truncation, rank, proportional, universal, softmax, random)
 }
+
+
+def uniform_indices(stop: int, shape: int | tuple[int, ...], rng: np.random.Generator) -> Indices:
+    """`rng.integers`, which for a small generation takes several times as long."""
+    return (rng.random(shape) * stop).astype(np.int64)
 
 
 def _scores(fitness: ArrayLike, count: int) -> Floats:

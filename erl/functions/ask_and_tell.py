@@ -128,7 +128,7 @@ class AskAndTell:
         inputs, genomes = self._phenotypes.observe(observations), population.genomes[self._first_asked :]
         row: dict[str, Any] = {"diversity": population.diversity(), "takeover": population.takeover()}
         rng = Seeds(self._phenotypes.config.seed).rng("breeding", scores.generation)
-        survivors = population.advance(scores, rng, inputs).survivors
+        survivors = population.advance(scores, rng, inputs, is_logged=False).survivors
         self._known = (
             scores.of(np.array(survivors)) if survivors and population.breeder.reuses_scores else None
         )

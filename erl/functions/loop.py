@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,9 @@ _PROGRESS_COLUMNS = (
     "generation frames seconds frames_per_second fitness_best fitness_mean diversity takeover "
     "selection_intensity faults evaluation_frames test_return test_std champion_origin"
 )
-# A strategy with fewer children than this logs a generation whenever the frames have grown by a tenth.
-_FEWEST_CHILDREN_PER_ROW, _MOST_FRAMES_PER_ROW = 10, 1000
+# Where generations are cheaper than their rows, the logs hold the first so many, every so many after that,
+# and those with an evaluation. That is so for a built-in function, and for a strategy with few children.
+_LOG_PERIOD, _FEW_CHILDREN = 100, 10
 _SECONDS_BEFORE_STOP = 2.0
 _SECONDS_BETWEEN_SAVES, _TRAINING_PER_SAVE = 1.0, 50
 
@@ -55,6 +57,9 @@ class FunctionLoop(Loop):
             ],
         }
         self._seeds, self._archive = Seeds(config.seed), ArchiveWriter(population.breeder)
+        self._streams = self._new_streams()
+        children = population.breeder.offspring_count or _FEW_CHILDREN
+        self._logs_all = not objective.built_in and children >= _FEW_CHILDREN
         self._stopping: Stopping | None = None
         self._row: Row = {}
         self._saved: Best | None = None
@@ -79,16 +84,16 @@ class FunctionLoop(Loop):
         return nullcontext()
 
     def generation(self) -> dict[str, list[Row]] | None:
-        """Any generations that are too small to be logged, and then one that is."""
-        population, scorer, start, end = self._population, self._scorer, time.monotonic(), self._end_of_row()
-        noise, rng = (self._seeds.rng(purpose, self.generations + 1) for purpose in ("fitness", "breeding"))
+        """Any generations that are not logged, and then one that is."""
+        population, scorer, start = self._population, self._scorer, time.monotonic()
+        noise, rng = self._streams
         while True:
             members, genomes = population.members, population.genomes
             scores, scored = scorer.score(genomes, members, noise)
             self._champion.consider(scores.feasible_fitness, genomes, members)
-            if self.frames >= end:
+            if self._is_logged():
                 break
-            scorer.keep(scores, population.advance(scores, rng).survivors)
+            scorer.keep(scores, population.advance(scores, rng, is_logged=False).survivors)
             if self._stopping and self._stopping.due and time.monotonic() - start > _SECONDS_BEFORE_STOP:
                 return None
 
@@ -115,11 +120,18 @@ class FunctionLoop(Loop):
             "progress": [self._progress_row()],
         }
 
-    def _end_of_row(self) -> int:
-        children = self._population.breeder.offspring_count
-        if children is None or children >= _FEWEST_CHILDREN_PER_ROW:
-            return self.frames
-        return min(self.frames + min(self.frames // 10, _MOST_FRAMES_PER_ROW), self.config.frames)
+    def _is_logged(self) -> bool:
+        if self._logs_all or self.generations < _LOG_PERIOD or self.generations % _LOG_PERIOD == 0:
+            return True
+        return self.frames == self.config.frames or self._champion.is_due()
+
+    def _new_streams(self, spawned: Sequence[int] = (0, 0)) -> list[np.random.Generator]:
+        """For the function's noise, and for breeding. Making them for each generation would be slow."""
+        keys = (self._seeds.key(purpose) for purpose in ("fitness", "breeding"))
+        seeds = (
+            np.random.SeedSequence(key, n_children_spawned=n) for key, n in zip(keys, spawned, strict=True)
+        )
+        return [np.random.default_rng(each) for each in seeds]
 
     def _favourite(self) -> list[Candidate]:
         vector = self._population.favourite() if self._scorer.is_noisy else None
@@ -192,12 +204,17 @@ class FunctionLoop(Loop):
 
     def state(self) -> dict[str, Any]:
         parts = self._scorer.state() | self._champion.state()
-        return {"frames": self.frames, "population": self._population.state(), **parts}
+        generators: list[Any] = [each.bit_generator for each in self._streams]
+        streams = [{"state": each.state, "spawned": each.seed_seq.n_children_spawned} for each in generators]
+        return {"frames": self.frames, "population": self._population.state(), "streams": streams, **parts}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._population.restore(state["population"])
         self._scorer.restore(state)
         self._champion.restore(state)
+        self._streams = self._new_streams([each["spawned"] for each in state["streams"]])
+        for stream, saved in zip(self._streams, state["streams"], strict=True):
+            stream.bit_generator.state = saved["state"]
 
 
 def _joined(parents: tuple[int, ...]) -> str:

@@ -67,7 +67,7 @@ def as_scores(tables: dict[str, np.ndarray], behaviour_range: Any = None) -> Sco
     is_finite = np.isfinite(
         np.concatenate(scored if violation is None else [*scored, violation[:, None]], axis=1)
     )
-    if not is_finite.all():
+    if np.count_nonzero(is_finite) < is_finite.size:
         is_faulty = ~is_finite.all(axis=1)
         for table in scored:
             table[is_faulty] = np.nan

@@ -81,13 +81,17 @@ class Scorer:
         known, left = self._known, self._limit - counters.frames
         first = 0 if known is None else len(known.fitness)
         rows = genomes[first:] if repeats == 1 else genomes[first:].repeat(repeats, axis=0)
-        origins = [member.origin for member in members[first:] for _ in range(repeats)]
+        owners = (
+            list(members[first:])
+            if repeats == 1
+            else [each for each in members[first:] for _ in range(repeats)]
+        )
         if left and (best := self.best) and self._is_repeat_due(is_last=len(rows) + 1 >= left):
-            scores = self._evaluate(np.vstack([best.vector, rows])[:left], [best.origin, *origins], rng)
+            scores = self._evaluate(np.vstack([best.vector, rows])[:left], [best, *owners], rng)
             self._compare_repeat(best, scores)
             scores = scores.of(slice(1, None))
         elif left and len(rows):
-            scores = self._evaluate(rows[:left], origins, rng)
+            scores = self._evaluate(rows[:left], owners, rng)
         else:  # the trials have scored every member, or have taken all the frames
             scores = self._trials[0][1].of(slice(0))
         scores = self._by_member(scores) if known is None else self._by_member(scores).after(known)
@@ -109,7 +113,7 @@ class Scorer:
             if self.is_noisy:
                 self.counters.evaluation_frames += len(rows)
             elif len(rows):
-                self._record(rows, scores, ["initial"] * len(rows))
+                self._record(rows, scores, [Candidate(each, "initial") for each in rows])
         rows, scores = self._trials[0]
         shared = min(len(rows), len(genomes))
         if (
@@ -131,10 +135,12 @@ class Scorer:
             return means
         return replaced(means, returns=scores.fitness[: count * repeats].reshape(count, repeats))
 
-    def _evaluate(self, rows: np.ndarray, origins: list[str], rng: np.random.Generator) -> Scores:
+    def _evaluate(
+        self, rows: np.ndarray, owners: Sequence[Member | Candidate], rng: np.random.Generator
+    ) -> Scores:
         scores, counters = self._objective(rows, rng), self.counters
         counters.has_varied |= self._objective.has_drawn_noise
-        is_all_faulty = self._record(rows, scores, origins) == len(rows)
+        is_all_faulty = self._record(rows, scores, owners) == len(rows)
         if is_all_faulty and self.best and self._may_be_broken():
             raise RunError(
                 f"The objective {self._objective.name} gave NaN or infinity for every member of "
@@ -145,7 +151,7 @@ class Scorer:
         counters.faulty_evaluations = counters.faulty_evaluations + len(rows) if is_all_faulty else 0
         return scores
 
-    def _record(self, rows: np.ndarray, scores: Scores, origins: list[str]) -> int:
+    def _record(self, rows: np.ndarray, scores: Scores, owners: Sequence[Member | Candidate]) -> int:
         """Count the rows as frames, and return how many of them are faulty."""
         counters, values = self.counters, scores.feasible_fitness
         record = self.best.fitness if self.best else -math.inf
@@ -156,7 +162,7 @@ class Scorer:
                     self.improvements.append(
                         {"generation": counters.generation, "frames": frames, "fitness": value}
                     )
-            self.best = Candidate(rows[winner].copy(), origins[winner], record)
+            self.best = Candidate(rows[winner].copy(), owners[winner].origin, record)
         counters.frames += len(rows)
         if self.pareto:
             self.pareto.add(rows, scores)

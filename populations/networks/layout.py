@@ -49,7 +49,7 @@ class Layout:
 
     def fault(self, genomes: np.ndarray) -> str | None:
         """What these are, if they are not genomes of this kind."""
-        if genomes.dtype.kind not in "fiub" or not np.isfinite(genomes).all():
+        if genomes.dtype.kind not in "fiub" or np.count_nonzero(np.isfinite(genomes)) < genomes.size:
             return "genes that are not finite numbers"
         if self.genome == BITS and not ((genomes == 0) | (genomes == 1)).all():
             return "genes that are not 0 or 1"

@@ -45,13 +45,13 @@ class Genetic(Breeder):
                 first_parents[place] = next(i for i in rank(context.fitness) if context.species[i] is species)
             kinds[place] = species
 
-        groups = {each: [i for i, kind in enumerate(kinds) if kind is each] for each in dict.fromkeys(kinds)}
-        if len(groups) > 1:
-            order = [place for places in groups.values() for place in places]
+        sizes = {each: kinds.count(each) for each in dict.fromkeys(kinds)}
+        if len(sizes) > 1:
+            order = [place for each in sizes for place, kind in enumerate(kinds) if kind is each]
             first_parents, mates, kinds = first_parents[order], mates[order], [kinds[i] for i in order]
         genomes, changes, start = context.full_genomes[first_parents], np.zeros(count, int), 0
-        for species, places in groups.items():
-            rows, start = slice(start, start + len(places)), start + len(places)
+        for species, size in sizes.items():
+            rows, start = slice(start, start + size), start + size
             changes[rows] = self._vary(species, context, genomes[rows], first_parents[rows], mates[rows], rng)
         triples = zip(first_parents.tolist(), mates.tolist(), changes.tolist(), strict=True)
         parents = [(first, mate) if change == _CROSSED else (first,) for first, mate, change in triples]
@@ -71,19 +71,19 @@ class Genetic(Breeder):
         size, end = species.prior_size, species.layout.size
         if species.network is not context.network:
             context = replace(context, network=species.network, layout=layout)
-        _convert(genomes, species, context, first_parents)
-        changes, draws = np.zeros(len(genomes), int), rng.random(len(genomes))
-        pairs = enumerate(zip(first_parents.tolist(), mates.tolist(), draws.tolist(), strict=True))
-        crossed = [
-            row
-            for row, (first, mate, draw) in pairs
-            if draw < operators.crossover_rate
-            and mate != first
-            and species.can_convert_from(context.species[mate])
-        ]
-        if crossed:
+        is_mixed = context.species.count(species) < len(context.species)
+        if is_mixed:
+            _convert(genomes, species, context, first_parents)
+        changes = np.zeros(len(genomes), int)
+        (crossed,) = (
+            (rng.random(len(genomes)) < operators.crossover_rate) & (mates != first_parents)
+        ).nonzero()
+        if is_mixed:
+            crossed = crossed[[species.can_convert_from(context.species[mate]) for mate in mates[crossed]]]
+        if len(crossed):
             own, other = genomes[crossed], context.full_genomes[mates[crossed]]
-            _convert(other, species, context, mates[crossed])
+            if is_mixed:
+                _convert(other, species, context, mates[crossed])
             genomes[crossed, :size] = operators.cross(
                 own[:, :size], other[:, :size], layout, rng, context=context
             )

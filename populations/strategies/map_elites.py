@@ -118,33 +118,31 @@ class MapElites(Breeder):
     def conclude(self, context: BreedingContext) -> list[int]:
         """Add the members to the archive, and return the indices of those that took a cell."""
         assert context.behaviour is not None
-        is_finite = np.isfinite(context.fitness) & np.isfinite(context.behaviour).all(axis=1)
-        finite = np.flatnonzero(
+        is_finite = np.isfinite(context.fitness + context.behaviour.sum(axis=1))
+        (finite,) = (
             is_finite if context.violation is None else is_finite & (context.violation == 0)
-        )
+        ).nonzero()
         if not len(finite):
             return []
         behaviour = context.behaviour[finite]
         if self.archive is None and not self._is_offset_given:
             self._offset = min(0.0, float(context.fitness[finite].min()))
         self.archive = self.archive or self._new_archive(behaviour, context.behaviour_range)
-        members = [context.members[index] for index in finite.tolist()]
-        self._ancestors += sorted({each.ancestor for each in members} - set(self._ancestors))
-        lineage = [
-            [each.number for each in members],
-            [each.founder for each in members],
-            [self._ancestors.index(each.ancestor) for each in members],
-        ]
         # The normaliser drifts, so each genome keeps the scaling that it earned its place with.
         scaling = vars(context.old_scaling) if context.old_scaling else {}
-        placed = self.archive.add(
+        won, rows = self.archive.add(
             fitness=context.fitness[finite],
             behaviour=behaviour,
             genomes=context.genomes[finite],
-            lineage=np.array(lineage).T,
+            lineage=np.zeros((len(finite), 3), int),
             **{name: np.broadcast_to(each, (len(finite), len(each))) for name, each in scaling.items()},
         )
-        return finite[placed].tolist()
+        placed = finite[won].tolist()
+        if members := [context.members[index] for index in placed]:
+            self._ancestors += sorted({each.ancestor for each in members} - set(self._ancestors))
+            lineage = [(each.number, each.founder, self._ancestors.index(each.ancestor)) for each in members]
+            self.archive.rows["lineage"][rows] = lineage
+        return placed
 
     def breed(self, context: BreedingContext, count: int, rng: np.random.Generator) -> Offspring:
         archived = self.conclude(context)
@@ -152,8 +150,9 @@ class MapElites(Breeder):
             others = context.genomes[selection.tournament(context.fitness, count, rng)]
             return Offspring(self._operators.mutate(others, context.layout, rng, context=context))
         rows, operators, layout = self.archive.rows, self._operators, context.layout
-        self._best = _archived_genomes(rows, np.array([rows["fitness"].argmax()]), context)[0]
-        first_parents, mates = rng.integers(self.archive.size, size=(2, count))
+        if archived or context.new_scaling:
+            self._best = _archived_genomes(rows, np.array([rows["fitness"].argmax()]), context)[0]
+        first_parents, mates = selection.uniform_indices(self.archive.size, (2, count), rng)
         genomes = _archived_genomes(rows, first_parents, context)
         has_critic = context.critic is not None and isinstance(context.network, Mlp)
         stepped = has_critic * round(self._gradient_share * count)
@@ -165,12 +164,15 @@ class MapElites(Breeder):
         if len(places := crossed.nonzero()[0]):
             others = _archived_genomes(rows, mates[places], context)
             genomes[places] = operators.cross(genomes[places], others, layout, rng, context=context)
-        if len(places := mutated.nonzero()[0]):
+        if len(places := mutated.nonzero()[0]) == count:
+            operators.mutate.in_place(genomes, layout, rng, context=context)
+        elif len(places):
             genomes[places] = operators.mutate(genomes[places], layout, rng, context=context)
 
         origins = _ORIGINS[np.where(crossed, 2, mutated)]
         origins[:stepped] = "gradient"
-        triples = zip(self._members(first_parents), self._members(mates), crossed.tolist(), strict=True)
+        members = self._members(np.concatenate([first_parents, mates]))
+        triples = zip(members[:count], members[count:], crossed.tolist(), strict=True)
         parents = [(first, mate) if both else (first,) for first, mate, both in triples]
         return Offspring(genomes, parents, origins.tolist(), archived=archived)
 
@@ -216,7 +218,7 @@ def _archived_genomes(
     rows: dict[str, np.ndarray], picked: np.ndarray, context: BreedingContext
 ) -> np.ndarray:
     """Copies, rescaled to act under the new observation scaling as they did under their own."""
-    genomes = rows["genomes"][picked]
+    genomes = rows["genomes"].take(picked, axis=0)
     if context.new_scaling and isinstance(context.network, Mlp):
         own = Scaling(*(rows[name][picked] for name in ("shift", "scale", "limit")))
         context.network.rescale(genomes, own, context.new_scaling)

@@ -71,6 +71,5 @@ def summed(terms: np.ndarray, genomes: np.ndarray, rng: np.random.Generator, noi
 def halves(genomes: np.ndarray) -> np.ndarray:
     """`[members, 2]`. Of an odd number of genes, the middle one is in both halves."""
     genes = genomes.shape[1]
-    size, sums = (genes + 1) // 2, np.empty((len(genomes), 2))
-    sums[:, 0], sums[:, 1] = genomes[:, :size].sum(axis=1), genomes[:, genes - size :].sum(axis=1)
-    return sums / size
+    size = (genes + 1) // 2
+    return np.array([genomes[:, :size].sum(axis=1), genomes[:, genes - size :].sum(axis=1)]).T / size

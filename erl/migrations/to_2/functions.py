@@ -33,7 +33,7 @@ def migrate(kind: str, tree: Any) -> Any:
     if kind == "checkpoint" and (engine := tree["engine"]).get("population"):
         _population(engine["population"], is_of_vectors="record" in engine)
         if "record" in engine:
-            _function_loop(engine)
+            _function_loop(engine, tree["settings"]["seed"])
     return tree
 
 
@@ -57,7 +57,7 @@ def _best(best: dict[str, Any], frames: int) -> dict[str, Any]:
     return {"vector": _widened(best["vector"]), "info": _info(best["info"]) | {"improvements_from": frames}}
 
 
-def _function_loop(engine: dict[str, Any]) -> None:
+def _function_loop(engine: dict[str, Any], seed: int) -> None:
     candidates = []
     if champion := engine["champion"]:
         engine["champion"] = champion = _best(champion, engine["frames"])
@@ -66,6 +66,9 @@ def _function_loop(engine: dict[str, Any]) -> None:
     if record := engine["record"]:
         record["vector"] = _widened(record["vector"])
         candidates.append(record)
+    # Format 1 made new generators for each generation.
+    generators = (np.random.PCG64([engine["frames"], purpose, seed]) for purpose in range(2))
+    engine["streams"] = [{"state": each.state, "spawned": 0} for each in generators]
     has_varied = bool(champion and champion["info"]["noisy"])
     engine["counters"] |= {"improvements_from": engine["frames"], "has_varied": has_varied}
     engine |= {

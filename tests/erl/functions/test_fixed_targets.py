@@ -102,9 +102,30 @@ def test_an_option_that_the_function_takes_is_its_own(tmp_path):
 def test_the_one_plus_one_ea_logs_few_rows_and_its_exact_hitting_time(tmp_path):
     run = train(tmp_path, "onemax,genes=40", evolution="plus,mu=1,lambda=1", frames=2000)
     progress, improvements = run.log(), run.log("improvements")
-    assert progress.generation.equals(progress.frames) and len(progress) < 80
+    assert progress.generation.equals(progress.frames) and len(progress) < 160
     assert improvements.fitness.iloc[-1] == 0 and improvements.frames.equals(improvements.generation)
     assert (tmp_path / "best.txt").read_text() == "1\n" * 40 and run.best.dtype == np.int64
+
+
+def test_how_many_generations_are_logged_changes_no_result(tmp_path):
+    few, every = (
+        train(tmp_path / str(each), "rastrigin,noise=1", population=4, frames=900, eval_every=each)
+        for each in ("auto", 1)
+    )
+    assert len(every.log()) == 225 and few.log().generation[:100].tolist() == list(range(1, 101))
+    members = every.log("population")
+    assert len(few.log()) < 115 and few.log("improvements").equals(every.log("improvements"))
+    logged = members[members.generation.isin(few.log().generation)].reset_index(drop=True)
+    assert few.log("population").equals(logged)
+
+
+def test_a_function_that_spawns_generators_resumes_exactly(tmp_path):
+    def parallel(genomes, rng):
+        return bowl(genomes, rng) + [each.normal() for each in rng.spawn(len(genomes))]
+
+    whole = train(tmp_path / "whole", parallel, frames=400)
+    erl.resume(train(tmp_path / "short", parallel, frames=250).folder, frames=400, objective=parallel)
+    assert_same_run(whole.folder, tmp_path / "short")
 
 
 def test_a_stop_does_not_wait_for_many_slow_generations(tmp_path, monkeypatch):
