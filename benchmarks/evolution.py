@@ -39,7 +39,7 @@ def _our_archive(seed: int) -> float:
 
 
 def _pyribs_archive(seed: int) -> float:
-    """With the same grid, founders' range and bounds, and the middle of our mutation's sizes. It logs nothing."""
+    """With the same grid, founders' range and bounds, and the middle of our mutation's sizes. No logs."""
     from ribs.archives import GridArchive
     from ribs.emitters import IsoLineEmitter
     from ribs.schedulers import Scheduler

@@ -54,7 +54,7 @@ class Champion:
         if self._scorer.is_noisy:
             self._race(others, is_last)
         elif found and (self.best is None or found.fitness > self.best.info["test_return"]):
-            self._crown(found, found.fitness, 0.0)
+            self._make_champion(found, found.fitness, 0.0)
         self._schedule.note(counters.frames, counters.frames, counters.evaluation_frames - before)
 
     def _race(self, others: list[Candidate], is_last: bool) -> None:
@@ -63,13 +63,13 @@ class Champion:
             self.best and not self.best.info["noisy"]
         ):  # it was chosen before the noise showed, and never tested
             self.best = None
-        holder = [Candidate(self.best.vector, "")] if self.best else []
+        current = [Candidate(self.best.vector, "")] if self.best else []
         distinct: dict[bytes, Candidate] = {}
-        entrants = [*holder, self._best_since_evaluation, *self._finalists, *others]
-        for each in filter(None, entrants if holder else [*entrants, self._scorer.best]):
+        entrants = [*current, self._best_since_evaluation, *self._finalists, *others]
+        for each in filter(None, entrants if current else [*entrants, self._scorer.best]):
             distinct.setdefault(each.vector.tobytes(), each)
         candidates, self._best_since_evaluation = list(distinct.values()), None
-        if candidates == holder:
+        if candidates == current:
             return
         winner, spent = race(
             self._objective,
@@ -79,16 +79,19 @@ class Champion:
             self._schedule.allowance(counters.frames, is_last),
         )
         counters.evaluation_frames += spent
-        if winner is not None and candidates[winner] not in holder:
-            chosen = self._safest(candidates[winner], candidates)
-            if chosen not in holder:
-                self._test(chosen)
+        if winner is None or (chosen := candidates[winner]) in current:
+            return
+        score = self._test(chosen)
+        if score["faults"] or counters.faults or counters.least_violation is not None:
+            if (safest := self._safest(chosen, candidates)) in current:
+                return
+            chosen, score = safest, score if safest is chosen else self._test(safest)
+        if math.isfinite(score["mean"]):  # it is not if most of the test's evaluations failed
+            self._make_champion(chosen, score["mean"], score["std"])
 
     def _safest(self, winner: Candidate, candidates: list[Candidate]) -> Candidate:
         """A vector that sometimes fails, or is sometimes infeasible, does not beat one that never is."""
         counters, (fitness, genomes, members) = self._scorer.counters, self._scored
-        if not counters.faults and counters.least_violation is None:
-            return winner
         finite = np.flatnonzero(np.isfinite(fitness))
         rivals = [*candidates, *(Candidate(genomes[index], members[index].origin) for index in finite)]
         safer, spent = without_faults(
@@ -101,15 +104,12 @@ class Champion:
         counters.evaluation_frames += spent
         return winner if safer is None else rivals[safer]
 
-    def _test(self, winner: Candidate) -> None:
-        """If most of its test evaluations fail, it has no score, and the champion stays as it was."""
+    def _test(self, candidate: Candidate) -> dict[str, Any]:
         count = self._config.test_episodes
-        score = test_score(self._objective, winner.vector, self._seeds.episode("test"), count)
         self._scorer.counters.evaluation_frames += count
-        if math.isfinite(score["mean"]):
-            self._crown(winner, score["mean"], score["std"])
+        return test_score(self._objective, candidate.vector, self._seeds.episode("test"), count)
 
-    def _crown(self, winner: Candidate, mean: float, std: float) -> None:
+    def _make_champion(self, winner: Candidate, mean: float, std: float) -> None:
         counters = self._scorer.counters
         info = {
             "origin": winner.origin,

@@ -21,8 +21,9 @@ def migrate(kind: str, tree: Any) -> Any:
     if kind == "policy" and "vector" in tree:
         return _best(tree, tree["info"]["frames"])
     if kind == "population":
-        _population(tree["population"], is_of_vectors=tree["normaliser"] is None)
-        best = _widened(tree["best"]) if tree["normaliser"] is None else tree["best"]
+        is_of_vectors = tree.get("normaliser") is None
+        _population(tree["population"], is_of_vectors)
+        best = _widened(tree.get("best")) if is_of_vectors else tree["best"]
         return tree | {
             "settings": _settings(tree["settings"]),
             "best": best,
@@ -39,7 +40,7 @@ def migrate(kind: str, tree: Any) -> Any:
 
 def _settings(settings: dict[str, Any]) -> dict[str, Any]:
     for name, (start, old, new) in _FORMER_DEFAULTS.items():
-        if str(settings[name]).startswith(start):
+        if str(settings.get(name)).startswith(start):
             settings[name] = f"{settings[name]},".replace(old, new)[:-1]
     return settings
 
