@@ -40,7 +40,13 @@ def play(members, key):
         seen, states, is_live, returns, lengths = carried
         seen, states, rewards, terminated, *_ = step(members, seen, states)
         returns, lengths = returns + is_live * rewards, lengths + is_live
-        return seen, states, is_live & ~terminated & (lengths < PARAMETERS.max_steps_in_episode), returns, lengths
+        return (
+            seen,
+            states,
+            is_live & ~terminated & (lengths < PARAMETERS.max_steps_in_episode),
+            returns,
+            lengths,
+        )
 
     starts = jax.vmap(lambda _: ENV.reset_env(key, PARAMETERS))(jnp.arange(MEMBERS))
     first = *starts, jnp.ones(MEMBERS, bool), jnp.zeros(MEMBERS), jnp.zeros(MEMBERS, int)

@@ -73,14 +73,21 @@ def test_an_operators_state_of_format_1_is_migrated():
     assert repr(state) == repr({"values": (np.float32(0.5), [np.ones(2)]), "recent": deque([{1: None}], 4)})
 
 
-def test_a_saved_evolution_of_format_1_has_the_defaults_that_follow_the_range():
-    stored = {"evolution": "cem,noise=0.001,final_noise=1e-05,decay=0.95"}
-    assert migrated("population", {"settings": stored, "population": {}}, 1)["settings"] == {
-        "evolution": "cem,noise=0.001,final_noise=null,decay=0.95"
-    }
-    stored = {"mutation": "gaussian,sigma=0.02"}
-    settings = migrated("population", {"settings": stored, "population": {}}, 1)["settings"]
-    assert settings == {"mutation": "gaussian,sigma=null"}
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        (
+            "evolution",
+            "cem,noise=0.001,final_noise=1e-05,decay=1",
+            "cem,noise=0.001,final_noise=null,decay=1",
+        ),
+        ("evolution", "map-elites,offset=0.0,gradient_share=1", 'map-elites,offset="auto",gradient_share=1'),
+        ("mutation", "gaussian,sigma=0.02", "gaussian,sigma=null"),
+        ("mutation", "gaussian,sigma=0.025", "gaussian,sigma=0.025"),
+    ],
+)
+def test_a_saved_evolution_of_format_1_gets_todays_defaults(name, old, new):
+    assert migrated("population", {"settings": {name: old}, "population": {}}, 1)["settings"] == {name: new}
 
 
 def test_format_1_settings_lose_sparse_scaling_and_the_operators_that_cem_ignored():

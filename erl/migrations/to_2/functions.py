@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 _WITH_OPTIMUM_AT_ZERO = ("sphere", "rosenbrock", "rastrigin", "trap", "clauses")
-# Defaults that now follow the genes' range.
-_FORMER_DEFAULTS = {
-    "evolution": ("cem,", "final_noise=1e-05,", "final_noise=null,"),
-    "mutation": ("gaussian,", "sigma=0.02,", "sigma=null,"),
-}
+# A saved population is loaded with the arguments that made it, and these defaults have changed since.
+_FORMER_DEFAULTS = (
+    ("evolution", "cem,", "final_noise=1e-05,", "final_noise=null,"),
+    ("evolution", "map-elites,", "offset=0.0,", 'offset="auto",'),
+    ("mutation", "gaussian,", "sigma=0.02,", "sigma=null,"),
+)
 
 
 def migrate(kind: str, tree: Any) -> Any:
@@ -39,7 +40,7 @@ def migrate(kind: str, tree: Any) -> Any:
 
 
 def _settings(settings: dict[str, Any]) -> dict[str, Any]:
-    for name, (start, old, new) in _FORMER_DEFAULTS.items():
+    for name, start, old, new in _FORMER_DEFAULTS:
         if str(settings.get(name)).startswith(start):
             settings[name] = f"{settings[name]},".replace(old, new)[:-1]
     return settings
