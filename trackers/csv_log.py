@@ -80,7 +80,8 @@ class CsvLog:
         self._backup.parent.mkdir(exist_ok=True)
         for path in (self.path, self._backup):
             try:
-                write_atomically(path, contents)
+                # A new log has nothing to lose, and `mark` syncs it before a checkpoint relies on it.
+                write_atomically(path, contents, synced=path.exists())
             except PermissionError:
                 raise LogError(f"Cannot replace {path}. If a spreadsheet has it open, close it.") from None
         self._columns = next(csv.reader([contents.partition(b"\n")[0].decode()]))

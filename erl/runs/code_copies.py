@@ -22,13 +22,14 @@ _DIGESTS, _DIGESTED_BYTES = "inputs.json", 64 << 20
 
 
 def keep_inputs(run: Path, config: Config) -> None:
-    map_files(Config(**stored_settings(config)), lambda file: _keep_copy(run, file))
+    stored = Config(**stored_settings(config))
+    map_files(stored, lambda file: _keep_copy(run, file))
     if config.init_policy:
         initial_policy(config).save(run / INITIAL_POLICY_FILE)
     storage.write_atomically(run / START_FOLDER_FILE, bytes(original_of(Path.cwd())))
     if digests := named_file_digests(keyword_values(config)):
         storage.write_atomically(run / _DIGESTS, json.dumps(digests, indent=2).encode())
-    for file in (run / START_FOLDER_FILE, *_own_files(config)):
+    for file in (run / START_FOLDER_FILE, *_own_files(config, stored)):
         remember(file)
 
 
@@ -64,9 +65,8 @@ def _keep_copy(run: Path, file: Path) -> Path:
     return file
 
 
-def _own_files(config: Config) -> list[Path]:
+def _own_files(config: Config, stored: Config) -> list[Path]:
     """The files and local modules that the settings or their keywords name."""
-    stored = Config(**stored_settings(config))
     files = []
     for text in strings_in([code_references(stored), keyword_values(config)]):
         module = sys.modules.get(text.rpartition(":")[0])

@@ -89,8 +89,8 @@ class Session:
         self._logs["progress"].append(self._held_rows)
         self._loop.save(self._folder.path, is_last=False)
 
-    def run(self, stopper: Stopper, on_generation: OnGeneration | None) -> int:
-        """Returns the frames in the logs."""
+    def run(self, stopper: Stopper, on_generation: OnGeneration | None, brief_seconds: float = 0) -> int:
+        """Returns the frames in the logs. A run that ends within `brief_seconds` leaves no checkpoint."""
         loop, config = self._loop, self._loop.config
         frames = saved_frames = loop.frames
         mirror = self._folder.mirror_logs() if config.tensorboard else None
@@ -109,7 +109,8 @@ class Session:
 
                 # The limit shapes the last generation, so a longer run must start before it.
                 may_be_last_but_one = left <= 2 * taken
-                wants_checkpoint = stopping or may_be_last_but_one or self._due(saved_frames)
+                is_ending = (stopping or may_be_last_but_one) and row["seconds"] >= brief_seconds
+                wants_checkpoint = is_due or is_ending or self._due(saved_frames)
                 if left and wants_checkpoint and not loop.is_in_outage:
                     self._save()
                     saved_frames = frames

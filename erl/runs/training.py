@@ -89,11 +89,16 @@ class Run:
         return read_log(self.folder / f"{name}.csv")
 
 
-@masking_errors()
 def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
     """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict, and may
     raise `Stop`. If it has an `on_steps`, that hears of a slow simulator's steps.
     """
+    return start_run(config, on_generation)
+
+
+@masking_errors()
+def start_run(config: Config, on_generation: OnGeneration | None, brief_seconds: float = 0) -> Run:
+    """A run that ends within `brief_seconds` leaves no checkpoint, and is repeated if it is extended."""
     with Stopper(config.time_limit) as stopper, RunFolder.claimed(config) as folder, chdir_back():
         config = map_files(with_secrets(config), Path.resolve)
         if config.init_policy:
@@ -113,7 +118,7 @@ def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
             remember_secrets(folder.path, secret_holders(config))
             session.rewind()
             folder.note_first_entries()
-            frames = session.run(stopper, on_generation)
+            frames = session.run(stopper, on_generation, brief_seconds)
     return _outcome(folder, config, frames, stopper)
 
 
@@ -173,7 +178,7 @@ def continue_run(
         session.load()
         if changed := run_folder.changes_since_start(local):
             _log.warning("Changed since the run began, so it may go on otherwise: %s.", ", ".join(changed))
-        if logged and not loop.frames:
+        if logged and not loop.frames and not command:  # a study expects that of its brief runs
             _log.warning("%s has no checkpoint, so the run is repeated from its start.", run_folder.path)
         with loop.opened(run_folder.path, stopper, on_steps):
             session.rewind()  # first, or a row that the old limit cut could pass for one under the new

@@ -11,11 +11,14 @@ from erl.errors import InputError, NothingFeasible, RunError
 from erl.masking import masked
 from erl.plugins.user_code import own_modules
 from erl.runs.folder import CONFIG_FILE, RunFolder
-from erl.runs.training import continue_run, train
+from erl.runs.training import continue_run, start_run
 from erl.settings.config import Config, applies, settings_with
 from erl.settings.stored import placeholders, stored_settings
 from erl.settings.traits import Trait
 from erl.studies.infeasible import record_infeasible
+
+# The checkpoints from which a run is extended would be a large part of the cost of a run this short.
+_BRIEF_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def complete_run(config: Config, report: Callable[[Event], None]) -> None:
                 RunFolder(config.out), _settings_to_resume_with(config), on_generation, command=config
             )
         else:
-            train(config, on_generation=on_generation)
+            start_run(config, on_generation, _BRIEF_SECONDS if config.objective else 0)
     except NothingFeasible as ending:
         record_infeasible(config.out, config.frames, ending.violation)
         report(Finished())

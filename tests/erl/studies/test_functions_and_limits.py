@@ -114,6 +114,18 @@ def test_an_extended_study_equals_one_made_at_once(settings, short, long):
         compare(**settings | short, out="extended")
 
 
+@in_this_process
+@pytest.mark.parametrize("brief", [0, 1000])
+def test_a_brief_run_leaves_no_checkpoint_and_is_extended_all_the_same(monkeypatch, caplog, brief):
+    monkeypatch.setattr("erl.studies.execution._BRIEF_SECONDS", brief)
+    compare(**SMALL | {"seeds": 1}, frames=105, out="extended")
+    assert any(Path("extended").rglob("generation-*")) == (not brief)
+    for out in ("extended", "at-once"):
+        compare(**SMALL | {"seeds": 1}, frames=200, out=out)
+    assert_same_study("at-once", "extended")
+    assert "no checkpoint" not in caplog.text
+
+
 def test_a_first_release_study_is_extended_from_its_checkpoints(executed, monkeypatch, capsys):  # noqa: F811
     monkeypatch.chdir(shutil.copytree(STORED, "project"))
     assert main(["compare", "study.toml", "--frames", "500", "--seeds", "3"]) == 0
