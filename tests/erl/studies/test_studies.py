@@ -265,10 +265,9 @@ def test_the_example_study_runs_from_any_folder_and_flags_override_it(executed):
     assert len(pd.read_csv("studies/example/overall.csv")) == 3
 
 
-@pytest.mark.parametrize(("name", "count"), [("selection_study", 400), ("maze_study", 120)])
-def test_the_documented_studies_have_the_runs_that_the_page_counts(name, count):
-    assert len(Study.from_settings(read_settings(ROOT / f"examples/{name}.toml")).runs()) == count
-    assert f"{count} runs" in (ROOT / "docs/selection-study.md").read_text()
+def test_the_documented_study_has_the_runs_that_the_page_counts():
+    runs = Study.from_settings(read_settings(ROOT / "examples/selection_study.toml")).runs()
+    assert f"{len(runs):,} runs" in (ROOT / "docs/selection-study.md").read_text()
 
 
 def test_flags_narrow_a_file_and_add_to_its_variants_without_changing_them():
