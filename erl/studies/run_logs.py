@@ -74,7 +74,7 @@ def _problem(infos: list[dict[str, Any]], stops: bool) -> Problem:
     def shared(values: list[Any]) -> Any:
         return values[0] if all(each == values[0] for each in values) else None
 
-    has_optimum = all(info.get("optimum") == 0 and not info["noisy"] for info in infos)
+    has_optimum = all(info.get("optimum") == 0 and info.get("noisy") is False for info in infos)
     is_bbob = has_optimum and all(info["objective"] == "bbob" for info in infos)
     has_front = shared([info.get("reference") for info in infos]) is not None and not stops
     return Problem(

@@ -1,10 +1,13 @@
 """What the figures hold, read from their axes."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from tests.trackers.test_studies_results import log
+from tests.trackers.test_studies_results import log, printed, results
 from trackers.scales import use_log_axis_near_zero
 from trackers.studies import charts, drawing
 from trackers.studies.page import write_report
@@ -31,6 +34,7 @@ def drawn(monkeypatch):
         return {"svg": b"<svg/>"}
 
     monkeypatch.setattr(drawing, "render", render)
+    monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *_: None)  # slow
     return figures
 
 
@@ -80,3 +84,33 @@ def test_the_plot_of_a_run_shows_its_scores_down_to_the_last(last):
     axes.plot([-1e4, -1, -1e-20, last])
     use_log_axis_near_zero(axes)
     assert axes.get_yscale() == "symlog" and axes.get_ylim()[0] < -1e4 and last < axes.get_ylim()[1] < 1e-20
+
+
+def without_a_feasible_vector(runs):
+    return [replace(run, progress=run.progress[:0], violation=1.0, limit=1000) for run in runs]
+
+
+AWKWARD = {
+    "all solved": falling({"a": [0] * 3, "b": [0] * 3}),
+    "one seed": falling({"a": [1e-9], "b": [3]}),
+    "none feasible": without_a_feasible_vector(falling({"a": [1, 2], "b": [1, 2]})),
+    "some feasible": without_a_feasible_vector(falling({"a": [1, 2]})) + falling({"b": [1e-9, 2]}),
+    "all failed": results({"a": [None] * 2, "b": [None] * 2}),
+    "large rewards": results({"a": [1e12, 1e9, 1e10], "b": [1, 2, 3]}),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_scores_give_a_whole_report_under_every_metric(drawn, tmp_path, case):
+    runs = AWKWARD[case] + [replace(run, env="other") for run in AWKWARD[case]]
+    for metric, precision in (("test_return", 1e-8), ("auc", 0), ("frames_to_threshold", 0)):
+        problems = {"task": Problem(precision=precision * (case != "large rewards"), genes=2)}
+        comparison = compare_runs(
+            runs[: len(runs) // (1 if precision else 2)], metric=metric, problems=problems
+        )
+        write_report(comparison, tmp_path / "report.html", title="study")
+        words = re.sub("<[^>]*>", " ", (tmp_path / "report.html").read_text(encoding="utf-8")) + printed(
+            comparison
+        )
+        assert not re.search(r"\b(nan|inf)\b", words)
