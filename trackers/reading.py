@@ -17,7 +17,7 @@ _DECIMAL_POINT = re.compile(r"[-+\N{MINUS SIGN}]?\d+\.\d+([eE][-+]?\d+)?")
 # In these columns 30.000 could be thirty or thirty thousand.
 _COUNTS, _COUNT = ("generation", "frames"), re.compile(r"\d+(\.00?)?")
 _MISSING = ("", "nan", "na", "n/a", "#n/a")
-_NAMES = ("learner", "algorithm", "species", "env", "side")
+_NAMES = ("learner", "algorithm", "species", "env", "side", "probe")
 TEXT_COLUMNS = (*_NAMES, "origin", "parents", "ancestor", "fate", "champion_origin")
 
 

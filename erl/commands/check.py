@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         task = open_tasks(config, None)[TRAIN]
         if config.network != AUTO:
             _show("Network", f"{make_network(config, task).layout.size:,} weights; it passed its trial")
-        for label, text in check_report(task, config, given):
+        for label, text in check_report(task, config, given, _describe_price):
             _show(label, text)
     for spec in arguments.own:
         from erl.learners import check
@@ -52,6 +52,18 @@ def run(arguments: argparse.Namespace) -> int:
         check(spec, **{name: getattr(config, name) for name in given})
         _show("Learner", f"{spec} learns, repeats and resumes exactly")
     return 0
+
+
+def _describe_price(frame_cost: float) -> str:
+    from erl.envs.task import SLOW_FRAME_COST
+    from erl.hybrid.build.pricing import effort
+
+    factor = effort(frame_cost)
+    updates = "the usual updates" if factor == 1 else f"{factor:g} times the usual updates"
+    members = f"{1 / factor:g} times the usual members" if factor < 1 else "the usual members"
+    if frame_cost >= SLOW_FRAME_COST:
+        members = "few members"
+    return f"{frame_cost:.4g} ms a frame, which buys {updates} and {members}"
 
 
 def _show(label: str, text: str) -> None:

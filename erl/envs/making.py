@@ -4,6 +4,7 @@ import contextlib
 import copy
 import importlib.util
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from erl.envs.ids import failure_to_make, look_up
 from erl.envs.wrappers import Env, WrapperConfig, layers
 from erl.errors import InputError
+from erl.masking import masked
 from erl.plugins.user_code import file_of, load_object, located
 from erl.settings.specs import with_switches
 
@@ -49,6 +51,13 @@ class EnvSource:
     @property
     def name(self) -> str:
         return getattr(self.target, "__name__", str(self.target))
+
+    @property
+    def identity(self) -> str:
+        """Tells it from other environments. It is the same in any process, and holds no secret."""
+        code = getattr(self.target, "__code__", None)  # all lambdas have the same name
+        place = f"{code.co_filename} {code.co_firstlineno}" if code else ""
+        return re.sub(r"0x\w+", "", masked(repr((self.name, place, self.kwargs, self.wrapper_config))))
 
     def construct(self, **more: Any) -> Any:
         """What the id, the class or the factory gives, unchecked and without the run's wrappers."""

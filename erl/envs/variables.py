@@ -22,6 +22,12 @@ class Variable(NamedTuple):
     value: Any
     is_shared: bool
 
+    def get(self) -> Any:
+        """Its value now, or None if it is gone."""
+        if isinstance(self.holder, dict):
+            return self.holder.get(self.name)
+        return getattr(self.holder, self.name, None)
+
     def set(self, value: Any) -> None:
         if isinstance(self.holder, dict):
             self.holder[self.name] = value

@@ -1,5 +1,6 @@
 """The hybrid engine as a `Loop`: with its runner, its advice and its policy files."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -8,40 +9,45 @@ from typing import Any
 
 from erl.envs.codecs import described_codec
 from erl.envs.play_modes import PERSISTENT_MODES, most_cautious
+from erl.envs.probe_steps import counting
 from erl.errors import InputError
 from erl.hybrid import log_rows
 from erl.hybrid.advice import Advice
 from erl.hybrid.build.engine import assemble
 from erl.hybrid.build.tasks import provenance
 from erl.hybrid.engine import Engine
+from erl.hybrid.record import GenerationRecord
 from erl.loop import Loop, OnSteps, Row, Stopping
 from erl.policies.archive import ArchiveWriter
 from erl.policies.champion_files import ChampionWriter
 from erl.policies.policy import Policy, parts_of
-from erl.probes.settings import ProbeFunction, recheck_play_mode
-from erl.probes.traces import Tracer
+from erl.probes.settings import ProbeFunction, recheck_play_mode, tracer_for_recheck
+from erl.probes.step_file import move_to_file
 from erl.probes.worker_consistency import open_consistent_runner, workers_are_consistent, workers_may_differ
 from erl.rollout.interruptible import EpisodesInterrupted, InterruptibleRunner
 from erl.rollout.jobs import TEST, TRAIN, Runner
-from erl.rollout.local import LocalRunner
 from erl.rollout.pool import ProcessRunner
 from erl.settings.config import Config
 
 # A stop waits for the generation and its score for this many seconds, or this share of the time limit.
 _PATIENCE, _PATIENCE_SHARE = 5.0, 0.1
-_RECHECK_STEP_SHARE = 0.05
+# A check with the trained policy plays a few whole episodes, so it waits until training has played more.
+_EPISODES_BEFORE_RECHECK = 50
 
 
 def hybrid_loop(config: Config, probe: ProbeFunction) -> "HybridLoop":
-    return HybridLoop(assemble(config, probe))
+    with counting(probe_steps := Counter[str]()):
+        return HybridLoop(assemble(config, probe), probe_steps)
 
 
 class HybridLoop(Loop):
     _runner: InterruptibleRunner
+    _inner_runner: Runner
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, probe_steps: Counter[str] | None = None) -> None:
+        self._probe_steps = Counter(probe_steps)
         self._champions: ChampionWriter | None = None
-        self._is_scored = self._faults_began = self._had_faults = self._has_workers = False
+        self._is_scored = self._faults_began = self._had_faults = False
         self._take(engine)
 
     def _take(self, engine: Engine) -> None:
@@ -57,7 +63,8 @@ class HybridLoop(Loop):
 
     def take_spaces(self, spaces: dict[str, Any]) -> None:
         if spaces["observations"] != self.spaces["observations"]:
-            with suppress(InputError):  # the session says that the space has changed
+            # The session says that the space has changed.
+            with suppress(InputError), counting(self._probe_steps):
                 self._take(assemble(self.config, seen_as=described_codec(spaces["observations"])))
 
     @property
@@ -85,9 +92,9 @@ class HybridLoop(Loop):
 
     def _new_runner(self) -> Runner:
         tasks = self._engine.tasks
-        runner = open_consistent_runner(self.config.replace(play=tasks[TRAIN].play), tasks)
-        self._has_workers = not isinstance(runner, LocalRunner)
-        return runner
+        with counting(self._probe_steps):
+            self._inner_runner = open_consistent_runner(self.config.replace(play=tasks[TRAIN].play), tasks)
+        return self._inner_runner
 
     def generation(self) -> dict[str, list[Row]] | None:
         engine, frames, faults = self._engine, self.frames, self._faults()
@@ -95,10 +102,7 @@ class HybridLoop(Loop):
             record = engine.generation(self._runner)
             if not engine.budget.left:
                 self._recheck_play(last=True)
-            elif (
-                _checks_due(self._as_python_steps(self.frames)) > _checks_due(self._as_python_steps(frames))
-                and not engine.tasks[TRAIN].slow
-            ):
+            elif self._is_recheck_due(frames, record):
                 self._recheck_play(last=False)
         except EpisodesInterrupted:
             self._runner.save()
@@ -117,6 +121,12 @@ class HybridLoop(Loop):
         """The probes step through Python in a new process, so beside frames in C they must be far rarer."""
         return frames // 1000 if self._engine.tasks[TRAIN].plays_in_c else frames
 
+    def _is_recheck_due(self, frames_before: int, record: GenerationRecord) -> bool:
+        before, now = self._as_python_steps(frames_before), self._as_python_steps(self.frames)
+        length = (self.frames - frames_before) / len(record.episodes)
+        is_cheap = now >= _EPISODES_BEFORE_RECHECK * length and not self._engine.tasks[TRAIN].slow
+        return is_cheap and _checks_due(now) > _checks_due(before)
+
     def _recheck_play(self, last: bool) -> bool:
         """Whether the play had to change. The champion plays only in the last check, after training."""
         engine, before = self._engine, self._engine.tasks[TRAIN].play
@@ -127,12 +137,18 @@ class HybridLoop(Loop):
             if last
             else engine.champion.best_in_training(engine.record)
         )
-        tracers = (
-            Tracer(task, actor, int(_RECHECK_STEP_SHARE * self._as_python_steps(self.frames)))
-            for name, task in engine.tasks.items()
-            if name in (TRAIN, TEST) and not (task.is_standard or task.lanes)
-        )
-        plays = (recheck_play_mode(each, self.config.episode_timeout, self._has_workers) for each in tracers)
+        config, steps = self.config, self._as_python_steps(self.frames)
+        with counting(self._probe_steps):
+            plays = [
+                recheck_play_mode(
+                    tracer_for_recheck(task, actor, steps, config.frame_cost),
+                    name,
+                    self._inner_runner,
+                    config.episode_timeout,
+                )
+                for name, task in engine.tasks.items()
+                if name in (TRAIN, TEST) and not (task.is_standard or task.lanes)
+            ]
         if (play := most_cautious([before, *plays])) == before:
             return False
         self._runner.close()
@@ -167,6 +183,7 @@ class HybridLoop(Loop):
         evaluator = self._engine.evaluator
         self._champions.save(evaluator.champions, evaluator.portable_champion, is_last)
         self._archive.save(folder, is_last)
+        move_to_file(self._probe_steps, folder, self.generations, self.frames)
 
     def _blank_policy(self) -> Policy:
         engine = self._engine

@@ -1,32 +1,33 @@
 """The sequence of probes that decides the play mode, and measures steps and episodes."""
 
 import contextlib
-import itertools
 import re
-import statistics
-import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 
 from erl.envs import generators
 from erl.envs.making import open_files
 from erl.envs.masks import offered_mask
+from erl.envs.prices import probing_price, takes_over
 from erl.envs.results import failure
 from erl.envs.task import DEFAULT_STEP_CAP, FULLY_RESET_FAMILIES, Task
+from erl.envs.timing import Timing, timed, typical
 from erl.envs.tracking import NotTrackable
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from erl.errors import RunError
 from erl.probes import history
 from erl.probes.findings import Findings
+from erl.probes.frame_cost import needs_timing_in_c, with_timing_in_c, with_timing_of_traces
 from erl.probes.offsets import large_offsets
 from erl.probes.traces import Trace, Tracer
 
 # The first episode is played to its end if it can be, because some environments only advance to their next
 # level or data set then.
-_FIRST_SECONDS, _TABLE_SECONDS, _ENDLESS_STEPS, _LONGEST_TABLE = 2.0, 10.0, 10_000, 1_000_000
-_LATER_SECONDS, _LATER_STEPS, _SHARED_STEPS = 0.03, 500, 100
+_FIRST_MILLISECONDS, _TABLE_MILLISECONDS, _ENDLESS_STEPS, _LONGEST_TABLE = 2048, 8192, 10_000, 1_000_000
+_LATER_MILLISECONDS, _LATER_STEPS, _SHARED_STEPS = 32, 500, 100
 _MOST_EXTRA_EPISODES = 20
+_SLOW_TO_MAKE_MILLISECONDS = 20
 _LENGTH_NAME = re.compile(r"max\w*steps|horizon|episode_len\w*|(num|n)_steps")
 # Plays a short episode in another process. False if that failed.
 PlayInOtherProcess = Callable[[], bool]
@@ -57,6 +58,17 @@ def run_probes(
     tracer: Tracer, play_in_other_process: PlayInOtherProcess | None = None
 ) -> Generator[Stage, None, None]:
     """Yields before each probe, so that the caller keeps the findings so far if that probe never returns."""
+    with contextlib.closing(_probes_in_python(tracer, play_in_other_process)) as stages:
+        for stage in stages:
+            if not (stage.activity or tracer.actor) and needs_timing_in_c(tracer.task, stage.found):
+                yield Stage(stage.found, "when it was timed in C")
+                stage = Stage(with_timing_in_c(tracer, stage.found))
+            yield stage
+
+
+def _probes_in_python(
+    tracer: Tracer, play_in_other_process: PlayInOtherProcess | None
+) -> Generator[Stage, None, None]:
     yield Stage(Findings(), "in its first episode")
     task, files, env, first = tracer.task, open_files(), None, Trace()
     with generators.preserved(), contextlib.ExitStack() as instances:
@@ -75,20 +87,25 @@ def run_probes(
             raise problem from error
         found = replace(found, offsets=large_offsets(task.observations, tracer.seen))
         holds_files = open_files() > files
-        typical = max(statistics.median(first.seconds[1:]), 1e-7)
-        steps = min(task.step_cap, _LATER_STEPS, max(2, int(_LATER_SECONDS / typical)))
+        steps = min(task.step_cap, _LATER_STEPS, tracer.steps_within(_LATER_MILLISECONDS))
 
         yield Stage(found, "in its second episode")
         try:
             if tracer.actor:
                 steps = max(2, len(first.rows) - 1)  # a success may need the whole episode
-                for seed in range(3, 3 + min(_MOST_EXTRA_EPISODES, tracer.extra_steps // steps)):
+                # Other starts give it more chances to succeed.
+                extra = min(_MOST_EXTRA_EPISODES, (tracer.allowed_steps // 2 - tracer.steps) // steps)
+                for seed in range(3, 3 + extra):
                     tracer.trace_episode(env, steps, seed, seed)
-            second = tracer.trace_episode(env, steps)
+            second = (tracer.trace_episode if tracer.actor else tracer.time_episode)(env, steps)
         except Exception:  # an instance can play only one episode, so each needs a new one
             yield Stage(replace(found, repeats=True, shares_state=False, differs_when_reused=True))
             return
-        found = replace(found, step_ms=_step_ms(first, second))
+        if not tracer.actor:
+            found = with_timing_of_traces(task, found, first, second)
+            tracer.reset_price = probing_price(
+                task.source.identity, min(first.timings[0], second.timings[0]), "reset"
+            )
         if not task.play_is_given:
             found = _after_two_episodes(tracer, env, steps, first, second, found)
         found = replace(found, offsets=large_offsets(task.observations, tracer.seen))
@@ -107,7 +124,10 @@ def run_probes(
         if found.repeats and not found.has_history and _still_works(tracer, env):
             found = replace(found, has_history=history.changes_later(tracer, env, steps, first, second))
         is_known = type(env.unwrapped).__module__.startswith(FULLY_RESET_FAMILIES)
-    yield Stage(replace(found, is_known_reusable=is_known and found.seems_reusable))
+    is_slow = not tracer.actor and takes_over(
+        task.source.identity, found.make, _SLOW_TO_MAKE_MILLISECONDS, "making"
+    )
+    yield Stage(replace(found, is_known_reusable=is_known and found.seems_reusable, is_slow_to_make=is_slow))
 
 
 def _with_a_second_instance(
@@ -139,12 +159,11 @@ def _with_a_second_instance(
 
 def _make_instance(tracer: Tracer, key: int, found: Findings) -> tuple[Env, Findings]:
     generators.seed_all(key)
-    before, entropy, start = generators.states(), generators.ENTROPY.getstate(), time.perf_counter()
-    env = tracer.task.source.make()
-    seconds = time.perf_counter() - start
+    before, entropy, timings = generators.states(), generators.ENTROPY.getstate(), list[Timing]()
+    env = timed(timings, tracer.task.source.make)
     return env, replace(
         found,
-        make_seconds=min(seconds, found.make_seconds or seconds),  # the first time may include imports
+        make=min(timings[0], found.make) if found.make.own else timings[0],  # the first may include imports
         uses_other_generators=found.uses_other_generators or generators.states() != before,
         constructor_is_random=generators.ENTROPY.getstate() != entropy,
     )
@@ -156,14 +175,23 @@ def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> F
     steps = max(_ENDLESS_STEPS, table + 1) if task.cap_is_guessed and not tracer.actor else task.step_cap
     generators.seed_all(1, env)
     before = generators.states(env)
-    seconds = _TABLE_SECONDS if table > DEFAULT_STEP_CAP else _FIRST_SECONDS
-    tracer.trace_episode(env, steps, seconds=seconds, trace=trace)
+    if tracer.actor:
+        # Without one whole episode there is no success to see, so that may take more than its share.
+        tracer.play(
+            env, min(steps, max(tracer.allowed_steps, tracer.steps_within(_FIRST_MILLISECONDS))), trace
+        )
+        found = replace(found, step_ms=tracer.step_price)
+    else:
+        milliseconds = _TABLE_MILLISECONDS if table > DEFAULT_STEP_CAP else _FIRST_MILLISECONDS
+        tracer.time_episode(env, steps, milliseconds, trace)
+        tracer.step_price = probing_price(task.source.identity, typical(trace.timings[1:]), "step")
+        found = with_timing_of_traces(task, found, trace)
     length = len(trace.rows) - 1
     # Random actions may end the episode early, or the time may run out, where a good policy would step
     # through the whole of a data table.
     longest = max(length, own_table) if trace.ended else table if length < table else 0
     draws = found.uses_other_generators or generators.states(env) != before
-    found = replace(found, uses_other_generators=draws, step_ms=_step_ms(trace), longest_episode=longest)
+    found = replace(found, uses_other_generators=draws, longest_episode=longest)
     return replace(
         found, truncates_at=length * trace.was_truncated, unused_mask=_unused_mask(task, env, trace)
     )
@@ -171,13 +199,6 @@ def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> F
 
 def _unused_mask(task: Task, env: Env, trace: Trace) -> str:
     return offered_mask(env, trace.info_keys) if task.actions.head.mask_at is None else ""
-
-
-def _step_ms(*traces: Trace) -> float:
-    """Milliseconds per step, the reset included. Each step counts with its fastest, least noisy timing."""
-    timings = itertools.zip_longest(*(trace.seconds for trace in traces), fillvalue=float("inf"))
-    reset, *steps = map(min, timings)
-    return 1000 * max((reset + sum(steps)) / len(steps), 1e-7)
 
 
 def _episode_length_hints(env: Env) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from erl.envs import generators
+from erl.envs import generators, probe_steps
 from erl.envs.copies import constants_of, copied
 from erl.envs.results import first_observation, step_parts
 from erl.envs.task import Task
@@ -46,6 +46,7 @@ def _segment(task: Task, env: Env, observation: np.ndarray, seed: int) -> np.nda
     for _ in range(_STEPS):
         action = greedy_actions(head, rng.standard_normal((1, head.outputs), np.float32), observation)
         seen, reward, *ends, _ = step_parts(env.step(task.actions.each(action)[0]))
+        probe_steps.count("copies", 1)
         observation = observation if any(ends) else task.observations.encode(seen, batched=False)
         rows.append([*observation[0], reward, *map(bool, ends)])
         if any(ends):

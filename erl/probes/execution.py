@@ -5,19 +5,29 @@ import pickle
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
+from erl.envs import probe_steps
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.plugins.user_code import is_command_line
 from erl.probes.checks import CannotMakeAnotherInstance, Stage, run_probes
 from erl.probes.findings import Findings
+from erl.probes.frame_cost import with_price
 from erl.probes.traces import Tracer
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
+from erl.rollout.jobs import Runner
+from erl.rollout.local import LocalRunner
+from erl.rollout.pool import ProcessRunner
 from erl.rollout.task_messages import deserialise_tasks, serialise_tasks
+from populations.networks.acting import Actor
 
-_MOST_SECONDS, _LEAST_HANG_SECONDS, _START_SECONDS = 15, 3, 60
+# No further probe starts once they have cost so many milliseconds, and as much as so many steps.
+_MOST_MILLISECONDS, _ENOUGH_STEPS = 15_000, 48
+_LEAST_HANG_SECONDS, _START_SECONDS = 3, 60
+_BRIEF_STEPS, _STAGES = 2, 5
 
 
 class _Hung(BaseException):
@@ -25,6 +35,12 @@ class _Hung(BaseException):
 
 
 def probe_environment(task: Task, timeout: float) -> Findings:
+    found = _probe_with_random_actions(task, timeout)
+    probe_steps.count("start", found.steps)
+    return with_price(task, found)
+
+
+def _probe_with_random_actions(task: Task, timeout: float) -> Findings:
     """A script may have patched its modules, so its Python environments are probed in its own process."""
     if task.lanes:
         from erl.probes.lanes import probe_lanes
@@ -32,25 +48,45 @@ def probe_environment(task: Task, timeout: float) -> Findings:
         return probe_lanes(task)
     if not (is_command_line() or task.is_native):
         try:
-            return [*_stages_within_timeouts(Tracer(task), timeout)][-1].found
+            return _in_this_process(Tracer(task), timeout)
         except CannotMakeAnotherInstance:
             if not _can_be_pickled(task):
                 raise
     return _in_a_child(Tracer(task), timeout)
 
 
-def probe_with_policy(tracer: Tracer, timeout: float, in_child: bool) -> Findings:
-    """Run the probes with the actions of the tracer's policy."""
-    return _in_a_child(tracer, timeout) if in_child else [*_stages_within_timeouts(tracer, timeout)][-1].found
+def probe_with_policy(tracer: Tracer, name: str, runner: Runner, timeout: float) -> Findings:
+    """Run the probes with the actions of the tracer's policy. `name` is that of its task in the `runner`.
+
+    They run in this process only if the episodes do. An idle worker saves the start of a new process.
+    """
+    if isinstance(runner, LocalRunner):
+        found = _in_this_process(tracer, timeout)
+    elif isinstance(runner, ProcessRunner):
+        request = partial(_in_a_worker, name, tracer.actor, tracer.allowed_steps, tracer.step_price, timeout)
+        found = runner.call(request, _STAGES) or Findings().stopped("its worker was lost")
+    else:
+        found = _in_a_child(tracer, timeout)
+    probe_steps.count("recheck", found.steps)
+    return found
+
+
+def _in_this_process(tracer: Tracer, timeout: float) -> Findings:
+    return [*_stages_within_timeouts(tracer, timeout)][-1].found
+
+
+def _in_a_worker(
+    name: str, actor: Actor | None, allowed: int, step_price: float, timeout: float, tasks: Mapping[str, Task]
+) -> Findings:
+    return _in_this_process(Tracer(tasks[name], actor, allowed, step_price), timeout)
 
 
 def _stages_within_timeouts(tracer: Tracer, timeout: float) -> Iterator[Stage]:
     start = time.monotonic()
 
     def play_in_other_process() -> bool:
-        return _play_in_other_process(
-            tracer.task, _stage_timeout(replace(stage, starts_a_process=False), timeout, start)
-        )
+        seconds = _stage_timeout(replace(stage, starts_a_process=False), timeout, start)
+        return _play_in_other_process(tracer, seconds)
 
     with contextlib.closing(run_probes(tracer, None if tracer.actor else play_in_other_process)) as stages:
         stage = next(stages)
@@ -61,16 +97,21 @@ def _stages_within_timeouts(tracer: Tracer, timeout: float) -> Iterator[Stage]:
                     stage = next(stages)
             except _Hung:
                 stage = Stage(stage.interrupted("it hung"))
-            if stage.activity and time.monotonic() > start + _MOST_SECONDS:
-                stage = Stage(stage.found.stopped(f"the probes took over {_MOST_SECONDS} s"))
+            most = max(_MOST_MILLISECONDS, (tracer.allowed_steps + _ENOUGH_STEPS) * tracer.step_price)
+            if stage.activity and tracer.cost > most:
+                stage = Stage(stage.found.stopped("the probes would take too long"))
+            stage = replace(stage, found=replace(stage.found, steps=tracer.steps))
     yield stage
 
 
 def _stage_timeout(stage: Stage, timeout: float, start: float) -> float:
-    """Once an episode has been timed, a probe that takes much longer than all before it has hung."""
-    seconds = (
-        min(timeout, _LEAST_HANG_SECONDS + 4 * (time.monotonic() - start)) if stage.found.step_ms else timeout
-    )
+    """Once an episode has been timed, a probe that takes much longer than all before it has hung.
+
+    A probe with a second instance is likely to, and plays less than the others.
+    """
+    factor = 4 if stage.needs_second_instance else 32
+    patience = _LEAST_HANG_SECONDS + factor * (time.monotonic() - start)
+    seconds = min(timeout, patience) if stage.found.step_ms else timeout
     return 2 * seconds + _START_SECONDS if stage.starts_a_process else seconds
 
 
@@ -106,11 +147,8 @@ def _can_be_pickled(task: Task) -> bool:
 def _child(request: str, tracer: Tracer, timeout: float) -> Iterator[ChildProcess]:
     child = ChildProcess(__name__)
     try:
-        child.send(
-            pickle.dumps(
-                (request, serialise_tasks({"": tracer.task}), timeout, tracer.actor, tracer.extra_steps)
-            )
-        )
+        policy = tracer.actor, tracer.allowed_steps, tracer.step_price
+        child.send(pickle.dumps((request, serialise_tasks({"": tracer.task}), timeout, *policy)))
         yield child
     finally:
         child.end(SECONDS_TO_STOP)
@@ -129,11 +167,14 @@ def _reply(child: ChildProcess, timeout: float) -> object:
         watchdog.cancel()
 
 
-def _play_in_other_process(task: Task, timeout: float) -> bool:
-    if not _can_be_pickled(task):
+def _play_in_other_process(tracer: Tracer, timeout: float) -> bool:
+    if not _can_be_pickled(tracer.task):
         return True  # no other process will ever play it
-    with _child("play briefly", Tracer(task), timeout) as child:
-        return _reply(child, _START_SECONDS + timeout) is True
+    with _child("play briefly", tracer, timeout) as child:
+        reply = _reply(child, _START_SECONDS + timeout)
+    has_played, steps = reply if isinstance(reply, tuple) else (False, 0)
+    tracer.steps += steps
+    return bool(has_played)
 
 
 def _in_a_child(tracer: Tracer, timeout: float) -> Findings:
@@ -147,17 +188,18 @@ def _in_a_child(tracer: Tracer, timeout: float) -> Findings:
     return stage.found
 
 
-def _play_briefly(message: bytes, timeout: float) -> bool:
+def _play_briefly(message: bytes, timeout: float) -> tuple[bool, int]:
+    """Whether it could, and the steps that it took."""
     try:
-        task = deserialise_tasks(message)[""]
+        tracer = Tracer(deserialise_tasks(message)[""])
     except Exception:
-        return True  # that is no conflict; the check of worker consistency handles it
+        return True, 0  # that is no conflict; the check of worker consistency handles it
     try:
-        with _time_limit(timeout), task.source.make() as env:
-            Tracer(task).trace_episode(env, 2, seed=2, key=2)
+        with _time_limit(timeout), tracer.task.source.make() as env:
+            tracer.trace_episode(env, _BRIEF_STEPS, seed=2, key=2)
     except (Exception, SystemExit, _Hung):
-        return False
-    return True
+        return False, tracer.steps
+    return True, tracer.steps
 
 
 def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, replace
 
 from erl.envs.play_modes import PLAY_MODES, SINGLE_PROCESS_MODES
+from erl.envs.timing import Timing
 
+_UNTIMED = Timing()
 _NO_WORKERS = "--workers has no effect"
 _INEXACT = "runs neither repeat nor resume exactly"
 
@@ -27,8 +29,15 @@ class Findings:
     is_exclusive: bool = False
     # It seems reusable, and belongs to one of Gymnasium's families whose reset erases everything.
     is_known_reusable: bool = False
+    # Timings: of a step with its share of a reset, of making an instance, and of a whole frame.
     step_ms: float = 0.0
-    make_seconds: float = 0.0
+    make: Timing = _UNTIMED
+    frame: Timing = _UNTIMED
+    # What follows from those timings. Unlike them, it is the same for equal commands.
+    frame_cost: float = 0.0
+    is_slow_to_make: bool = False
+    # The steps that the probes took.
+    steps: int = 0
     longest_episode: int = 0
     truncates_at: int = 0
     # (entry, offset) for each observation entry whose changes float32 would lose.

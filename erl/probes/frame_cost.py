@@ -1,91 +1,93 @@
-"""The price of a frame: the one setting that is taken from a clock, once, when a run starts."""
+"""The price of a frame: a step, its share of a reset, and what the engine adds to them."""
 
 import contextlib
-import hashlib
+import itertools
 import math
-import re
-import statistics
 import time
-from contextlib import closing
+from dataclasses import replace
 
+from erl.envs import generators, probe_steps
+from erl.envs.prices import steady_price
 from erl.envs.task import Task
+from erl.envs.timing import Timing
 from erl.errors import RunError
-from erl.masking import masked
-from erl.plugins.trust import state_folder
-from erl.probes.execution import probe_environment
+from erl.probes.findings import Findings
+from erl.probes.traces import Trace, Tracer
 from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Job
-from erl.rollout.runners import open_runner
-from erl.settings.config import Config
+from erl.rollout.local import LocalRunner
 
-# Prices are powers of this many milliseconds, and a remembered price stands while it is within this factor.
-_FACTOR = 4.0
 # Milliseconds that the engine adds to a step: to act, and to record it.
 _OVERHEAD, _LANE_OVERHEAD = 0.01, 0.0005
-_STEPS, _SECONDS = 32, 0.05
-_C_EPISODES, _C_STEPS, _C_TRIES = 16, 200, 4
+# With the policy, the breeding and the logs, a frame in C takes at least this long.
+_FASTEST_FRAME = 0.001
+_STEPS, _MILLISECONDS = 32, 64
+_C_EPISODES, _C_STEPS, _C_TRIES = 16, 200, 3
 
 
-def price(task: Task, milliseconds: float) -> float:
-    """The nearest power of four, unless this machine remembers one for the task that is near enough.
-
-    A timing near a boundary would otherwise give other settings on a busy core than on an idle one.
-    """
-    source = task.source
-    identity = re.sub(r"0x\w+", "", masked(f"{source.name} {source.kwargs!r} {source.wrapper_config!r}"))
-    level = _FACTOR ** round(math.log(milliseconds, _FACTOR))
-    with contextlib.suppress(OSError, RuntimeError):  # then the timing alone decides
-        file = state_folder() / "frame-costs" / hashlib.sha256(identity.encode(errors="replace")).hexdigest()
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            if 1 / _FACTOR < (remembered := float(file.read_text())) / milliseconds < _FACTOR:
-                return remembered
-        file.parent.mkdir(0o700, parents=True, exist_ok=True)
-        file.write_text(repr(level))
-    return level
+def price(task: Task, milliseconds: float, wall: float = 0.0) -> float:
+    """What a run takes a frame to cost. That depends on the cap, which spreads a reset over the steps."""
+    return steady_price(task.source.identity, milliseconds, wall, f"one of {task.step_cap} frames")
 
 
-def frame_milliseconds(task: Task, config: Config, step_ms: float) -> tuple[float, int]:
-    """What a frame takes, and the steps taken to find out. `step_ms` is the probes' timing, or 0."""
-    steps = 0
-    if not step_ms and task.lanes:
-        step_ms = probe_environment(task, config.episode_timeout).step_ms
-    elif not step_ms:
-        step_ms, steps = _time_steps(task)
-    # Python takes longer to call a fast step in C than the step itself does.
-    if task.plays_in_c and step_ms < 5 * _OVERHEAD:
-        with contextlib.suppress(RunError):  # training reports a failure, if it lasts
-            milliseconds, more = _time_episodes_in_c(task, config)
-            return milliseconds, steps + more
-    return step_ms + (_LANE_OVERHEAD if task.lanes else _OVERHEAD), steps
+def with_timing(task: Task, found: Findings, step: Timing, reset: Timing, length: float) -> Findings:
+    """`length` is that of an episode. Of a vector environment, the timings are for all its lanes."""
+    own, wall = (
+        (each + share / length) / max(task.lanes, 1) for each, share in zip(step, reset, strict=True)
+    )
+    overhead = _LANE_OVERHEAD if task.lanes else _OVERHEAD
+    return replace(found, step_ms=own, frame=Timing(own + overhead, wall + overhead))
 
 
-def _time_steps(task: Task) -> tuple[float, int]:
-    """For a task that needs no probes. The median is not swayed by the steps that lost their core."""
-    seconds: list[float] = []
-    with closing(task.source.make()) as env:
-        env.action_space.seed(0)
-        is_over = True
-        while len(seconds) < 3 or (len(seconds) < _STEPS and sum(seconds) < _SECONDS):
-            if is_over:
-                env.reset(seed=len(seconds))
-            action, start = env.action_space.sample(), time.perf_counter()
-            is_over = any(env.step(action)[2:4])
-            seconds.append(time.perf_counter() - start)
-    return 1000 * statistics.median(seconds), len(seconds)
+def likely_length(task: Task, steps: int) -> float:
+    """Of an episode that has not ended after `steps`. A guessed cap says little about where it will."""
+    longest = max(task.step_cap, steps)
+    return math.sqrt(steps * longest) if task.cap_is_guessed else longest
 
 
-def _time_episodes_in_c(task: Task, config: Config) -> tuple[float, int]:
-    """With the policy, the breeding and the logs, a frame takes at least the microsecond that this allows."""
-    actor, cap = random_actor(task), min(_C_STEPS, task.step_cap)
+def with_timing_of_traces(task: Task, found: Findings, *traces: Trace) -> Findings:
+    """The traces are of the same episode. Each step counts with its fastest, least noisy timing."""
+    rows = itertools.zip_longest(*(trace.timings for trace in traces), fillvalue=Timing(float("inf")))
+    reset, *steps = map(min, rows)
+    step = Timing(*(sum(column) / len(steps) for column in zip(*steps, strict=True)))
+    length = len(steps) if any(trace.ended for trace in traces) else likely_length(task, len(steps))
+    return with_timing(task, found, step, reset, length)
+
+
+def needs_timing_in_c(task: Task, found: Findings) -> bool:
+    """Python takes longer to call a fast step in C than the step itself does."""
+    play = task.play if task.play_is_given else found.play
+    return replace(task, play=play).plays_in_c and 0 < found.step_ms < 5 * _OVERHEAD
+
+
+def with_timing_in_c(tracer: Tracer, found: Findings) -> Findings:
+    task = replace(tracer.task, play="together")
+    actor, cap, timings = random_actor(task), min(_C_STEPS, task.step_cap), []
     jobs = [Job("a random policy", actor, seed, cap) for seed in range(_C_EPISODES)]
-    fastest, steps = math.inf, 0
-    alone = config.replace(ray="", workers=int(not task.is_standard), play="together")
-    with closing(open_runner(alone, {TRAIN: task})) as runner:
+    # Training reports a failure, if it lasts.
+    with contextlib.suppress(RunError), contextlib.closing(LocalRunner({TRAIN: task})) as runner:
         for _ in range(_C_TRIES):
-            start = time.perf_counter()
-            frames = sum(episode.length for episode in runner.start(jobs)())
-            fastest, steps = (
-                min(fastest, 1000 * (time.perf_counter() - start) / max(frames, 1)),
-                steps + frames,
-            )
-    return max(fastest, 0.001), steps
+            start, used = time.perf_counter(), time.process_time()
+            frames = sum(episode.length for episode in runner.play(jobs))
+            wall, used = time.perf_counter() - start, time.process_time() - used
+            tracer.steps += frames
+            # Windows counts processor time in ticks that are longer than all this.
+            timings.append(max(1000 * min(used or wall, wall) / max(frames, 1), _FASTEST_FRAME))
+    return replace(found, frame=Timing(min(timings), min(timings))) if timings else found
+
+
+def with_price(task: Task, found: Findings) -> Findings:
+    return replace(found, frame_cost=price(task, *found.frame)) if found.step_ms else found
+
+
+def time_standard_task(task: Task) -> Findings:
+    """It needs no probes, so it only plays the start of an episode twice."""
+    tracer, found = Tracer(task), Findings(repeats=True, shares_state=False)
+    # Training reports a failure, and says in which episode it came.
+    with contextlib.suppress(Exception), generators.preserved(), task.source.make() as env:
+        first = tracer.time_episode(env, min(_STEPS, task.step_cap), _MILLISECONDS)
+        found = with_timing_of_traces(task, found, first, tracer.time_episode(env, len(first.rows) - 1))
+    if needs_timing_in_c(task, found):
+        found = with_timing_in_c(tracer, found)
+    probe_steps.count("start", tracer.steps)
+    return with_price(task, replace(found, steps=tracer.steps))

@@ -1,15 +1,16 @@
 """Probes for history that two seeded episodes in a row do not reveal, such as a slow curriculum."""
 
-import time
+import contextlib
+from collections.abc import Iterator
 
-from erl.envs.variables import variables
+from erl.envs.variables import Variable, variables
 from erl.envs.wrappers import Env
 from erl.probes.traces import Trace, Tracer
 
 # The values that counters are set to. They lie past the stages of a curriculum. The first two are prime, so
 # that a cycle does not return to its start, and the one after the third is a multiple of most round numbers.
 _LATER_COUNTS = (97, 100_003, 3_599_999)
-_EPISODES, _RESETS, _SECONDS = 120, 1200, 0.1
+_EPISODES, _RESETS, _MILLISECONDS = 120, 1200, 100
 
 
 def advances_when_unseeded(tracer: Tracer, env: Env, steps: int, seeded: Trace) -> bool:
@@ -33,24 +34,30 @@ def changes_later(tracer: Tracer, env: Env, steps: int, first: Trace, second: Tr
     changed = [key for key, amount in second.counts.items() if first.counts.get(key) != amount]
     try:
         return bool(changed) and (
-            _changes_within_many_episodes(tracer, env, steps, first)
-            or _changes_with_counters_advanced(tracer, env, steps, first, second)
+            _changes_with_counters_advanced(tracer, env, steps, first, second)
+            or _changes_within_many_episodes(tracer, env, steps, first)
+            or (not tracer.actor and _changes_within_many_resets(tracer, env, steps, first))
         )
     except Exception:  # it ran off the end of its data
         return True
 
 
 def _changes_within_many_episodes(tracer: Tracer, env: Env, steps: int, first: Trace) -> bool:
-    deadline = time.monotonic() + _SECONDS
+    deadline = tracer.cost + _MILLISECONDS
     for _ in range(_EPISODES):
         if not first.is_close_to(tracer.trace_episode(env, steps)):
             return True
-        if time.monotonic() > deadline:
+        if tracer.steps >= tracer.allowed_steps if tracer.actor else tracer.cost > deadline:
             break
-    deadline = time.monotonic() + _SECONDS
+    return False
+
+
+def _changes_within_many_resets(tracer: Tracer, env: Env, steps: int, first: Trace) -> bool:
+    deadline = tracer.cost + _MILLISECONDS
     for count in range(1, _RESETS):
         env.reset(seed=1)
-        is_late = time.monotonic() > deadline
+        tracer.resets += 1
+        is_late = tracer.cost > deadline
         if (is_late or count % 37 == 0) and not first.is_close_to(tracer.trace_episode(env, min(steps, 2))):
             return True
         if is_late:
@@ -67,14 +74,23 @@ def _changes_with_counters_advanced(
         # A larger number may be a timestamp, and the environment might wait for a later one.
         if type(count := second.counts.get(key)) is int and first.counts.get(key, count) < count < 10**6
     ]
-    try:
-        for count in _LATER_COUNTS if counters else ():
-            for counter in counters:
-                counter.set(count)
+    for count in _LATER_COUNTS if counters else ():
+        with _advanced(counters, count):
             # A count may be read before it is incremented, or after.
             if not all(first.is_close_to(tracer.trace_episode(env, steps)) for _ in range(2)):
                 return True
-    finally:
-        for counter in counters:
-            counter.set(counter.value)
     return False
+
+
+@contextlib.contextmanager
+def _advanced(counters: list[Variable], count: int) -> Iterator[None]:
+    """Afterwards each has its own value again, plus what it counted meanwhile."""
+    values = [counter.get() for counter in counters]
+    try:
+        for counter in counters:
+            counter.set(count)
+        yield
+    finally:
+        gains = [max(now - count, 0) if type(now := counter.get()) is int else 0 for counter in counters]
+        for counter, value, gain in zip(counters, values, gains, strict=True):
+            counter.set(value + gain if gain else value)

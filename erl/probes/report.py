@@ -6,7 +6,7 @@ import json
 import re
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +32,9 @@ _ANSWERS = {True: "yes", False: "no", None: "not examined"}
 _KINDS = {"box": "standardised", "one_hot": "one-hot", "binary": "0 or 1"}
 
 
-def check_report(task: Task, config: Config, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def check_report(
+    task: Task, config: Config, given: dict[str, Any], describe_price: Callable[[float], str]
+) -> Iterator[tuple[str, str]]:
     """Yields (label, text) for each line. `given` has the flags that the user typed."""
     yield from _spaces(task)
     found = probe_environment(task, config.episode_timeout)
@@ -44,11 +46,9 @@ def check_report(task: Task, config: Config, given: dict[str, Any]) -> Iterator[
             task, replace(Findings(), repeats=True, shares_state=False) if task.is_standard else found
         )
     unit = "step of one lane" if task.lanes else "step"
-    yield (
-        "Cost",
-        f"{found.step_ms:.3g} ms a {unit}, {found.make_seconds * 1000:.3g} ms to make an instance",
-    )
+    yield "Cost", f"{found.step_ms:.4g} ms a {unit}, {found.make.own:.4g} ms to make an instance"
     if found.step_ms:
+        yield "Price", f"{describe_price(found.frame_cost)}. The probes took {found.steps:,} steps"
         yield from _episodes(task.with_settings(config.replace(**settings)), found, config.episode_timeout)
     if found.step_ms and not task.lanes:
         if (

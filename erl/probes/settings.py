@@ -7,19 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 from erl.envs.play_modes import PERSISTENT_MODES, most_cautious
+from erl.envs.prices import CHEAPEST_STEP
 from erl.envs.task import DEFAULT_STEP_CAP, SLOW_FRAME_COST, Task
 from erl.errors import InputError, RunError
 from erl.masking import is_secret
 from erl.probes.execution import probe_environment, probe_with_policy
 from erl.probes.findings import Findings
-from erl.probes.frame_cost import frame_milliseconds, price
+from erl.probes.frame_cost import time_standard_task
 from erl.probes.traces import Tracer
-from erl.rollout.jobs import TRAIN
+from erl.rollout.jobs import TRAIN, Runner
 from erl.settings.config import AUTO, Config
+from populations.networks.acting import Actor
 
 ProbeFunction = Callable[[Task, float], Findings]
 
-_EVALUATION_SHARE, _TEST_STEPS, _COSTLY_SECONDS = 0.18, 1000, 0.02
+_EVALUATION_SHARE, _TEST_STEPS = 0.18, 1000
+_RECHECK_SHARE, _RECHECK_MILLISECONDS = 0.01, 64
+_SLOW_SETTINGS = ("frame_cost", "evaluation_share", "test_episodes")
 _REUSE_NOTE = "%s is slow to make, and a used instance behaves like a new one, so the run uses --reuse-envs."
 _RECHECK_NOTE = "A trained policy revealed what random actions did not: %s"
 _RAW_NOTE = (
@@ -27,7 +31,7 @@ _RAW_NOTE = (
     "by itself. Scores are in the task's own unit. Give the policy raw observations, or play in "
     "policy.wrap(env)."
 )
-_SLOW_NOTE = "%s is slow (%.3g ms a step), so the run uses %s."
+_SLOW_NOTE = "%s is slow (%s ms a step), so the run uses %s. The probes took %d steps."
 _log = logging.getLogger("erl")
 
 
@@ -52,7 +56,9 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
         _log.warning(_RAW_NOTE, train.source.name)
     is_given = config.play != AUTO
     unknown = {
-        name: replace(task, play_is_given=is_given) for name, task in tasks.items() if not task.is_standard
+        name: replace(task, play=config.play, play_is_given=True) if is_given else task
+        for name, task in tasks.items()
+        if not task.is_standard
     }
     if is_given and "frame_cost" in config.model_fields_set:
         unknown = {}
@@ -74,12 +80,14 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
             f"{train.source.name} offers the action mask {findings[TRAIN].unused_mask}, which this run "
             f"cannot obey. To use it, {remedy}. To ignore it, add --action-mask none."
         )
-    frame_cost = config.frame_cost
-    if "frame_cost" not in config.model_fields_set:
-        step_ms = findings[TRAIN].step_ms if TRAIN in findings else 0.0
-        if step_ms or train.is_standard:
-            frame_cost = price(train, frame_milliseconds(train.with_settings(config), config, step_ms)[0])
-    settings = settings_for(findings, tasks, frame_cost) | {"frame_cost": frame_cost}
+    measured = dict(findings)
+    if train.is_standard and "frame_cost" not in config.model_fields_set:
+        measured[TRAIN] = time_standard_task(replace(train, play=config.play, play_is_given=is_given))
+    settings = settings_for(measured, tasks)
+    if "frame_cost" in config.model_fields_set and config.frame_cost < SLOW_FRAME_COST:
+        settings = {name: value for name, value in settings.items() if name not in _SLOW_SETTINGS}
+    is_slow = "frame_cost" in settings
+    settings["frame_cost"] = measured.get(TRAIN, Findings()).frame_cost or config.frame_cost
     has_play_modes = any(not tasks[name].lanes for name in findings)
     if has_play_modes and not is_given and settings["play"] not in PERSISTENT_MODES:
         settings["recheck_play"] = True
@@ -92,32 +100,35 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
     }
     if "reuse_envs" in settings and not all(found.is_known_reusable for found in findings.values()):
         _log.info(_REUSE_NOTE, train.source.name)
-    if slow := [
-        f"--{name.replace('_', '-')} {settings[name]:g}"
-        for name in ("frame_cost", "evaluation_share", "test_episodes")
-        if name in settings and TRAIN in findings and frame_cost >= SLOW_FRAME_COST
-    ]:
-        _log.warning(_SLOW_NOTE, train.source.name, findings[TRAIN].step_ms, " ".join(slow))
+    flags = [f"--{name.replace('_', '-')} {settings[name]:g}" for name in _SLOW_SETTINGS if name in settings]
+    if is_slow and flags:
+        steps = sum(found.steps for found in measured.values())
+        _log.warning(_SLOW_NOTE, train.source.name, f"{measured[TRAIN].step_ms:,.1f}", " ".join(flags), steps)
     return settings
 
 
-def recheck_play_mode(tracer: Tracer, timeout: float, in_child: bool) -> str:
+def tracer_for_recheck(task: Task, actor: Actor, frames: int, frame_cost: float) -> Tracer:
+    """It may take a small share of the `frames` so far, or what costs next to nothing."""
+    tracer = Tracer(task, actor, step_price=max(frame_cost, CHEAPEST_STEP))
+    tracer.allowed_steps = max(int(_RECHECK_SHARE * frames), tracer.steps_within(_RECHECK_MILLISECONDS))
+    return tracer
+
+
+def recheck_play_mode(tracer: Tracer, name: str, runner: Runner, timeout: float) -> str:
     """The play mode that the task needs, judged with a trained policy.
 
     Some environments change only after a success, as when a win opens the next level.
     """
     task = tracer.task
     with contextlib.suppress(RunError):  # training reports a failure, if it persists
-        found = probe_with_policy(tracer, timeout, in_child)
+        found = probe_with_policy(tracer, name, runner, timeout)
         if not found.unfinished and most_cautious([found.play, task.play]) != task.play:
             _log.warning(_RECHECK_NOTE, found.describe(task.source.name))
             return found.play
     return task.play
 
 
-def settings_for(
-    findings: Mapping[str, Findings], tasks: Mapping[str, Task], frame_cost: float = 0
-) -> dict[str, Any]:
+def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) -> dict[str, Any]:
     """The settings that differ from the defaults. All tasks get the most cautious mode that any needs."""
     settings: dict[str, Any] = {"play": most_cautious(found.play for found in findings.values())}
     lengths = [
@@ -132,11 +143,8 @@ def settings_for(
     unknown = [name for name, task in tasks.items() if not task.reusable]
     if unknown and all(name in findings and _is_worth_reusing(findings[name]) for name in unknown):
         settings["reuse_envs"] = True
-    if (
-        TRAIN in findings
-        and min(findings[TRAIN].step_ms * 2, frame_cost or findings[TRAIN].step_ms) >= SLOW_FRAME_COST
-    ):
-        settings["frame_cost"] = frame_cost or price(tasks[TRAIN], findings[TRAIN].step_ms)
+    if TRAIN in findings and findings[TRAIN].frame_cost >= SLOW_FRAME_COST:
+        settings["frame_cost"] = findings[TRAIN].frame_cost
         cap = findings[TRAIN].truncates_at or (
             settings.get("endless_cap", DEFAULT_STEP_CAP)
             if tasks[TRAIN].cap_is_guessed
@@ -150,7 +158,7 @@ def settings_for(
 
 
 def _is_worth_reusing(found: Findings) -> bool:
-    return found.is_known_reusable or (found.seems_reusable and found.make_seconds > _COSTLY_SECONDS)
+    return found.is_known_reusable or (found.seems_reusable and found.is_slow_to_make)
 
 
 def _cap_for_whole_episodes(task: Task, found: Findings | None) -> int:

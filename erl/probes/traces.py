@@ -1,6 +1,6 @@
 """Recording short episodes so that the probes can compare them."""
 
-import time
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from erl.envs import generators
+from erl.envs.prices import CHEAPEST_STEP, has_used_up
 from erl.envs.results import first_observation, step_parts
 from erl.envs.task import Task
+from erl.envs.timing import Timing, timed
 from erl.envs.tracking import InfoAccumulator
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
@@ -18,7 +20,8 @@ from populations.networks.acting import Actor, ActorBatch, greedy_actions
 
 # A difference below this share of an entry's range in the episode is put down to a solver's rounding.
 _SOLVER_TOLERANCE = 1e-4
-_SECONDS = 0.5
+# Once a policy has used its steps, its episodes are cut after so many milliseconds.
+_BRIEF_MILLISECONDS = 2
 _SEEN_STEPS, _SEEN_VALUES = 200, 1_000_000
 
 
@@ -26,23 +29,21 @@ _SEEN_STEPS, _SEEN_VALUES = 200, 1_000_000
 class Trace:
     """A row for the reset and for each step: the encoded observation, then the reward.
 
-    `seconds` is what each row took. `counts` has the environment's numeric variables, and the lengths of its
-    containers, after the reset.
+    If it `is_timed`, `timings` has what each row took. `counts` has the environment's numeric variables, and
+    the lengths of its containers, after the reset.
     """
 
     rows: list[np.ndarray] = field(default_factory=list)
     counts: dict[str, Any] = field(default_factory=dict)
-    seconds: list[float] = field(default_factory=list)
+    is_timed: bool = False
+    timings: list[Timing] = field(default_factory=list)
     info_keys: set[str] = field(default_factory=set)
     is_box2d: bool = False
     ended: bool = False
     was_truncated: bool = False
 
     def timed(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        start = time.perf_counter()
-        result = call(*arguments)
-        self.seconds.append(time.perf_counter() - start)
-        return result
+        return timed(self.timings, call, *arguments) if self.is_timed else call(*arguments)
 
     def _paired(self, other: "Trace") -> tuple[np.ndarray, np.ndarray]:
         length = min(len(self.rows), len(other.rows))
@@ -65,23 +66,36 @@ class Trace:
         return bool((gaps[gaps.any(axis=1).argmax()] <= _SOLVER_TOLERANCE * np.ptp(own, axis=0)).all())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tracer:
     """Records traces, with the same random actions each time or with the actions of an `actor`.
 
-    An actor also plays about `extra_steps` from other starts, which gives it more chances to succeed. `seen`
+    An actor plays whole episodes until it has taken `allowed_steps`, and then only their first steps. `seen`
     collects the early observations of all traces, encoded in float64.
     """
 
     task: Task
     actor: Actor | None = None
-    extra_steps: int = 0
+    allowed_steps: int = 0
+    step_price: float = CHEAPEST_STEP
+    reset_price: float = CHEAPEST_STEP
+    steps: int = 0
+    resets: int = 0
     seen: list[np.ndarray] = field(default_factory=list)
+
+    @property
+    def cost(self) -> float:
+        """Estimated milliseconds so far. Probes stop by this, and not by the clock, so that they repeat."""
+        return self.steps * self.step_price + self.resets * self.reset_price
+
+    def steps_within(self, milliseconds: float) -> int:
+        return max(2, int(milliseconds / self.step_price))
 
     def step_through(self, env: Env, seed: int | None, key: int, trace: Trace) -> Iterator[None]:
         """Fill `trace`, pausing after the reset and after each step. `key` seeds all other generators."""
         generators.seed_all(key, env)
         act = self._policy()
+        self.resets += 1
         result = trace.timed(lambda: env.reset(seed=seed))
         observation = self._encoded(first_observation(result), trace)
         tracked_info = InfoAccumulator(self.task.tracked)
@@ -92,6 +106,7 @@ class Tracer:
         yield
         while not trace.ended:
             action = self.task.actions.each(act(observation))[0]
+            self.steps += 1
             seen, reward, terminated, truncated, info = step_parts(trace.timed(env.step, action))
             trace.info_keys.update(info or ())
             tracked_info.add(info)
@@ -101,20 +116,30 @@ class Tracer:
             trace.rows.append(np.append(observation, reward))
             yield
 
-    def trace_episode(
-        self,
-        env: Env,
-        steps: int,
-        seed: int | None = 1,
-        key: int = 1,
-        seconds: float = _SECONDS,
-        trace: Trace | None = None,
-    ) -> Trace:
-        """Up to `steps` steps; fewer, but at least two, if `seconds` pass."""
-        trace, deadline = trace or Trace(), np.inf
+    def play(self, env: Env, steps: int, trace: Trace, seed: int | None = 1, key: int = 1) -> Trace:
+        """Fill `trace` with up to `steps` steps."""
         for taken, _ in enumerate(self.step_through(env, seed, key, trace)):
-            deadline = min(deadline, time.monotonic() + seconds)
-            if taken >= steps or (taken >= 2 and time.monotonic() > deadline):
+            if taken >= steps:
+                break
+        return trace
+
+    def trace_episode(self, env: Env, steps: int, seed: int | None = 1, key: int = 1) -> Trace:
+        """Up to `steps` steps, if an actor has as many left."""
+        if self.actor:
+            steps = min(steps, max(self.allowed_steps - self.steps, self.steps_within(_BRIEF_MILLISECONDS)))
+        return self.play(env, steps, Trace(), seed, key)
+
+    def time_episode(
+        self, env: Env, steps: int, milliseconds: float = math.inf, trace: Trace | None = None
+    ) -> Trace:
+        """Up to `steps` steps, for about `milliseconds` at most."""
+        trace = trace or Trace()
+        trace.is_timed = True
+        for taken, _ in enumerate(self.step_through(env, 1, 1, trace)):
+            if taken >= steps or (
+                taken.bit_count() == 1
+                and has_used_up(self.task.source.identity, trace.timings[1:], milliseconds)
+            ):
                 break
         return trace
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from erl.envs import probe_steps
 from erl.envs.play_modes import SINGLE_PROCESS_MODES
 from erl.envs.task import Task
 from erl.errors import RunError
@@ -62,14 +63,20 @@ def workers_are_consistent(runner: Runner, tasks: Mapping[str, Task]) -> bool:
     if not _same(own, again):
         return True
     try:
-        return _same(own, runner.start(jobs)())
+        return _same(own, _play(runner, jobs))
     except RunError:
         return False
 
 
 def _play_locally(tasks: Mapping[str, Task], jobs: list[Job]) -> list[Episode]:
     with closing(LocalRunner(tasks)) as runner:
-        return runner.play(jobs)
+        return _play(runner, jobs)
+
+
+def _play(runner: Runner, jobs: list[Job]) -> list[Episode]:
+    episodes = runner.start(jobs)()
+    probe_steps.count("workers", sum(episode.length for episode in episodes))
+    return episodes
 
 
 def random_actor(task: Task) -> Actor:

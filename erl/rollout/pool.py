@@ -9,6 +9,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any
 
 from erl.envs.task import Task
 from erl.errors import RunError
@@ -49,15 +51,25 @@ class _Worker(ChildProcess):
 
     def play(self, jobs: Sequence[Job], timeout: float, monitor: Monitor | None = None) -> list[Episode]:
         self.send_tasks()
-        watchdog = threading.Timer(min(timeout * max(len(jobs), 1), threading.TIMEOUT_MAX), self._time_out)
+        start = time.perf_counter()
+        reply = self.ask(jobs, timeout, len(jobs), partial(monitor.count, jobs[0]) if monitor else None)
+        if reply:
+            self.seconds += time.perf_counter() - start
+            self.steps += sum(episode.length for episode in reply)
+        return list(reply)
+
+    def ask(
+        self, work: object, timeout: float, episodes: int, count: Callable[[int], None] | None = None
+    ) -> Any:
+        """Its reply. `timeout` is for each of the `episodes`, and `count` hears of their steps."""
+        watchdog = threading.Timer(min(timeout * max(episodes, 1), threading.TIMEOUT_MAX), self._time_out)
         watchdog.daemon = True
         watchdog.start()
-        start = time.perf_counter()
         try:
-            self.send(pickle.dumps(jobs, pickle.HIGHEST_PROTOCOL))
+            self.send(pickle.dumps(work, pickle.HIGHEST_PROTOCOL))
             while isinstance(reply := self.receive(), int):
-                if monitor:
-                    monitor.count(jobs[0], reply)
+                if count:
+                    count(reply)
         except EOFError:
             late = f"it took longer than --episode-timeout, {timeout:g} s"
             ending = self.end(patience=1)
@@ -66,10 +78,7 @@ class _Worker(ChildProcess):
             watchdog.cancel()
         if isinstance(reply, RunError):
             raise reply
-        if reply:
-            self.seconds += time.perf_counter() - start
-            self.steps += sum(episode.length for episode in reply)
-        return list(reply)
+        return reply
 
     def _time_out(self) -> None:
         self._timed_out = True
@@ -161,6 +170,18 @@ class ProcessRunner:
             return [played[index] for index in range(len(jobs))]
 
         return collect
+
+    def call(self, function: Callable[[Mapping[str, Task]], Any], episodes: int) -> Any:
+        """Its result in a worker, in the time allowed for so many `episodes`. None if the worker is lost."""
+        place = self._free.get()
+        try:
+            self._workers[place].send_tasks()
+            return self._workers[place].ask(function, self._timeout, episodes)
+        except _WorkerLost:
+            self._workers[place] = _Worker(self._message)
+            return None
+        finally:
+            self._free.put(place)
 
     def _play_here(self, local: LocalRunner, jobs: list[Job]) -> list[Episode]:
         start, local.monitor = time.perf_counter(), self.monitor

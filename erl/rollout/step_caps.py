@@ -9,11 +9,17 @@ from erl.rollout.jobs import Episode, Job, Runner
 
 # An episode that is still going after this many estimated milliseconds, and steps, is taken to be endless.
 _ENDLESS_MILLISECONDS, _FEWEST_STEPS = 10_000, 5000
+# On a slow simulator those steps take longer, so a run waits until they are this share of its frames.
+_FRAME_SHARE = 0.05
 
 
 def longest_episode(frame_cost: float) -> int:
     """How many steps an episode is followed for before it counts as endless."""
-    return max(int(_ENDLESS_MILLISECONDS / max(frame_cost, 0.1)), _FEWEST_STEPS)
+    return max(_affordable_steps(frame_cost), _FEWEST_STEPS)
+
+
+def _affordable_steps(frame_cost: float) -> int:
+    return int(_ENDLESS_MILLISECONDS / max(frame_cost, 0.1))
 
 
 def play_to_completion(
@@ -44,7 +50,8 @@ class StepCap:
 
     def __init__(self, task: Task, frame_cost: float) -> None:
         self.steps, self.is_endless = task.step_cap, False
-        self._longest = longest_episode(frame_cost) if task.cap_is_guessed else 0
+        self._longest = _affordable_steps(frame_cost) if task.cap_is_guessed else 0
+        self._is_guessed = task.cap_is_guessed
         self._has_ended, self._next_trial, self._last_end = False, 0, 0
 
     def review(self, runner: Runner, episodes: Sequence[Episode], capped: Job | None, frames: int) -> int:
@@ -53,6 +60,11 @@ class StepCap:
         This happens at most once per doubling of the frames. Returns the number of steps that it took.
         """
         self._has_ended |= any(not (each.capped or each.fault) for each in episodes)
+        if self._is_guessed and self._longest < _FEWEST_STEPS:
+            if _FRAME_SHARE * frames < _FEWEST_STEPS:
+                self.is_endless |= bool(capped) and self.steps >= self._longest
+            else:
+                self._longest, self.is_endless = _FEWEST_STEPS, False
         if not capped or self.is_endless or frames < self._next_trial or self.steps >= self._longest:
             return 0
         trial = replace(capped, step_cap=self._longest, record=False, stream="validation")
@@ -74,7 +86,7 @@ class StepCap:
         return 0 if self.is_endless and not (self._has_ended and is_last) else self._longest
 
     def state(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_longest"}
+        return {name: value for name, value in vars(self).items() if name != "_is_guessed"}
 
     def restore(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

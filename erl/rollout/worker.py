@@ -1,4 +1,7 @@
-"""The main loop of a worker process. It gets the tasks, then batches of jobs, and replies with episodes."""
+"""The main loop of a worker process. It gets the tasks, then batches of jobs, and replies with episodes.
+
+In place of a batch it may get a function, which it calls with the tasks.
+"""
 
 import os
 import pickle
@@ -49,7 +52,8 @@ def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:
                 runner.monitor = _StepReporter(reply, any(task.slow for task in tasks.values()))
                 if (train := tasks.get(TRAIN)) and train.is_standard:
                     train.source.make().close()  # so that its imports do not count as the time of an episode
-            reply(runner.play(pickle.loads(request)))
+            work = pickle.loads(request)
+            reply(work(tasks) if callable(work) else runner.play(work))
         except RunError as error:
             reply(RunError(str(error)))
         except (Exception, SystemExit):

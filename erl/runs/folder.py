@@ -19,6 +19,7 @@ from erl.plugins.trust import is_remembered, remember
 from erl.plugins.user_code import reference_to
 from erl.policies.archive import ARCHIVE_FILE
 from erl.policies.policy import NOISE_FILE, POLICY_FILE, PORTABLE_POLICY_FILE
+from erl.probes.step_file import PROBES_FILE
 from erl.runs.code_copies import changed_inputs, keep_inputs
 from erl.settings.config import Config, settings_with
 from erl.settings.specs import parse_spec
@@ -35,7 +36,16 @@ if TYPE_CHECKING:
 CONFIG_FILE = "config.toml"
 _VERSIONS_FILE = "versions.json"
 _LOGS = ("progress.csv", "learners.csv", "population.csv", "improvements.csv")
-_OWN_FILES = (CONFIG_FILE, POLICY_FILE, "best.txt", "front.csv", *_LOGS, "checkpoints", "policies")
+_OWN_FILES = (
+    CONFIG_FILE,
+    POLICY_FILE,
+    "best.txt",
+    "front.csv",
+    *_LOGS,
+    PROBES_FILE,
+    "checkpoints",
+    "policies",
+)
 _LATER_FILES = (PORTABLE_POLICY_FILE, ARCHIVE_FILE, NOISE_FILE)
 
 

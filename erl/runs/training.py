@@ -85,7 +85,7 @@ class Run:
         return self.config.network if callable(self.config.network) else None
 
     def log(self, name: str = "progress") -> "pd.DataFrame":
-        """One of progress, learners, population, islands, transfer and improvements."""
+        """One of progress, learners, population, islands, transfer, probes and improvements."""
         return read_log(self.folder / f"{name}.csv")
 
 

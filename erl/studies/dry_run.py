@@ -70,7 +70,7 @@ class DryRun:
         return fingerprint, {name: getattr(loop.config, name) for name in probed}
 
     def _examine(self, task: Task, timeout: float) -> Findings:
-        if (key := f"{task.source!r}{task.step_cap}{task.play_is_given}") not in self._findings:
+        if (key := f"{task.source!r}{task.step_cap}{task.play}{task.play_is_given}") not in self._findings:
             self._findings[key] = probe_and_log(task, timeout)
         return self._findings[key]
 

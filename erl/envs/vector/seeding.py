@@ -8,21 +8,24 @@ from dataclasses import replace
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from erl.envs import probe_steps
+from erl.envs.prices import has_used_up
+from erl.envs.timing import Timing, timed
 from erl.envs.vector.lanes import VectorLanes
 from erl.envs.vector.making import has_separate_envs
 from erl.envs.vector.simulator import ALL_LANES, CONSTRUCTOR, EACH_LANE, UNSEEDED, VectorTraits
 from populations.networks.acting import greedy_actions
 
-_STEPS, _MASK_TRIALS = 12, 4
+_STEPS, _MILLISECONDS, _MASK_TRIALS = 12, 256, 4
 
 
 def find_traits(lanes: VectorLanes) -> VectorTraits:
     """An error in an ordinary reset or step is raised. One in another way of seeding rules that way out."""
-    simulator = lanes.simulator
+    simulator, first_steps = lanes.simulator, list[Timing]()
 
     def play(seeding: str, seeds: list[int]) -> np.ndarray:
         simulator.traits = replace(simulator.traits, seeding=seeding)
-        return _trace(lanes, seeds)
+        return _trace(lanes, seeds, first_steps)
 
     def seeds_each_lane() -> bool:
         seeds = list(range(1, lanes.count + 1))
@@ -50,18 +53,24 @@ def _holds(check: Callable[[], bool]) -> bool:
     return False
 
 
-def _trace(lanes: VectorLanes, seeds: list[int]) -> np.ndarray:
-    """For each lane, its observations and rewards until its episode ends, under the same random actions."""
+def _trace(lanes: VectorLanes, seeds: list[int], first_steps: list[Timing]) -> np.ndarray:
+    """For each lane, its observations and rewards until its episode ends, under the same random actions.
+
+    The first trace fills `first_steps`, and stops sooner on a slow simulator. The others are as long as it.
+    """
     rng, head, is_playing = np.random.default_rng(0), lanes.head, np.ones(lanes.count, bool)
     observations = lanes.reset(seeds)
     # Pictures in many lanes are too large to keep, so each observation is reduced to a weighted sum.
     weights = rng.random(observations.shape[1], np.float32)
     rows = [(observations * weights).sum(axis=1)]
-    for _ in range(_STEPS):
+    steps, length = ([], len(first_steps)) if first_steps else (first_steps, 0)
+    while len(steps) < (length or _STEPS) and (
+        length or not has_used_up(lanes.simulator.source.identity, steps, _MILLISECONDS)
+    ):
         outputs = rng.standard_normal((1, head.outputs), np.float32).repeat(lanes.count, axis=0)
-        observations, rewards, terminated, truncated = lanes.step(
-            greedy_actions(head, outputs, observations), is_playing
-        )
+        actions = greedy_actions(head, outputs, observations)
+        observations, rewards, terminated, truncated = timed(steps, lanes.step, actions, is_playing)
+        probe_steps.count("vector", lanes.count)
         rows += [np.where(is_playing, each, 0) for each in ((observations * weights).sum(axis=1), rewards)]
         is_playing = is_playing & ~(terminated | truncated)
     return np.nan_to_num(np.stack(rows, axis=1))
@@ -73,6 +82,7 @@ def _takes_reset_mask(lanes: VectorLanes) -> bool:
     for seed in range(_MASK_TRIALS):
         first, outputs = lanes.reset([seed]), rng.standard_normal((lanes.count, head.outputs), np.float32)
         second = lanes.step(greedy_actions(head, outputs, first), np.ones(lanes.count, bool)).observations
+        probe_steps.count("vector", lanes.count)
         has_moved = not np.array_equal(first[1:], second[1:], equal_nan=True)
         stepped = [part[1:].copy() for part in lanes.parts]
         reset = lanes.encoder.parts(simulator.reset_lanes(np.array([0]))[0])

@@ -35,6 +35,9 @@ class Source(Protocol):
     def name(self) -> str: ...
 
     @property
+    def identity(self) -> str: ...
+
+    @property
     def wrapper_config(self) -> WrapperConfig: ...
 
     @property

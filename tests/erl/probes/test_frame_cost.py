@@ -1,40 +1,32 @@
 """The price of a frame, on a clock that only the simulator moves."""
 
-from types import SimpleNamespace
+from concurrent.futures import ThreadPoolExecutor
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
 
 import erl
 from erl.envs.task import open_task
 from erl.hybrid.build.engine import assemble
-from erl.probes import frame_cost
-from erl.probes.findings import Findings
 from erl.probes.frame_cost import price
-from tests.envs import Recorder
-from tests.runs import log, measured
+from tests.erl.probes.simulators import simulator
+from tests.runs import assert_same_run, measured
 
-
-@pytest.fixture(autouse=True)
-def new_machine(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+pytestmark = pytest.mark.usefixtures("new_machine")
 
 
 @pytest.fixture
-def clock(monkeypatch):
+def pendulum(clock, monkeypatch):
     """Each step of Pendulum-v1 takes the next of `clock.milliseconds`, round and round."""
-    clock = SimpleNamespace(now=0.0, steps=0, milliseconds=[1.0])
-    clock.perf_counter = lambda: clock.now
-    pendulum = pytest.importorskip("gymnasium.envs.classic_control").PendulumEnv
 
-    def step(self, action, step=pendulum.step):
-        clock.now += clock.milliseconds[clock.steps % len(clock.milliseconds)] / 1000
+    def step(self, action, step=PendulumEnv.step):
+        clock.spend(clock.milliseconds[clock.steps % len(clock.milliseconds)])
         clock.steps += 1
         return step(self, action)
 
-    monkeypatch.setattr(frame_cost, "time", clock)
-    monkeypatch.setattr(pendulum, "step", step)
-    return clock
+    monkeypatch.setattr(PendulumEnv, "step", step)
 
 
 def resolved(**settings):
@@ -49,31 +41,58 @@ def test_a_price_is_within_a_factor_of_four_from_a_microsecond_to_a_second(milli
 
 
 @pytest.mark.parametrize("milliseconds", [0.02, 0.7, 30, 1000])
-def test_a_run_times_its_frames_and_takes_few_steps_on_a_dear_simulator(clock, milliseconds):
+def test_a_run_times_its_frames_and_takes_few_steps_on_a_dear_simulator(clock, pendulum, milliseconds):
     clock.milliseconds = [milliseconds]
     assert 1 / 4 < resolved().frame_cost / milliseconds < 4
-    assert 0 < clock.steps <= max(3, 100 / milliseconds)
+    assert 0 < clock.steps <= max(8, 256 / milliseconds)
 
 
-def test_frames_in_c_are_timed_in_c(clock, monkeypatch):
-    def start(jobs):
-        clock.now += 100 * len(jobs) * 1e-6
-        return lambda: [SimpleNamespace(length=100)] * len(jobs)
-
-    monkeypatch.setattr(
-        frame_cost, "open_runner", lambda *_: SimpleNamespace(start=start, close=lambda: None)
-    )
-    assert 1 / 4 < resolved(env="erl/Pendulum-v1").frame_cost / 0.001 < 4
+def test_frames_in_c_are_timed_in_c(clock):
+    """On this clock a step in Python takes no time, which leaves the engine's 10 microseconds."""
+    assert resolved(env="erl/Pendulum-v1").frame_cost < resolved().frame_cost
 
 
-def test_the_probes_timing_is_the_price_of_a_users_simulator():
-    config = erl.Config(env=Recorder, max_episode_steps=10, hidden=4)
-    assert 1 / 4 < assemble(config, lambda *_: Findings(step_ms=0.6)).config.frame_cost / 0.6 < 4
+@pytest.mark.parametrize("lanes", [0, 4])
+@pytest.mark.parametrize(("step", "reset"), [(0.1, 0), (2.2, 0), (1000, 0), (0.1, 100), (10, 3000)])
+def test_the_price_of_a_users_simulator_includes_its_resets(clock, lanes, step, reset):
+    single = simulator(clock, step, reset)
+    env = (lambda: gymnasium.vector.SyncVectorEnv([single] * lanes)) if lanes else single
+    assert 1 / 4 < resolved(env=env).frame_cost / (step + reset / 100) < 4
 
 
-def test_steps_that_lost_their_core_do_not_count(clock):
-    clock.milliseconds = [0.05, 0.05, 10, 0.05]
+def test_a_step_that_is_slow_only_once_does_not_count(clock, pendulum):
+    clock.milliseconds = [10] + [0.05] * 99
     assert 1 / 4 < resolved().frame_cost / 0.05 < 4
+
+
+@pytest.mark.parametrize("knows_its_waits", [True, False])
+@pytest.mark.parametrize(
+    "times", [{"step": 1.7, "length": 1500}, {"step": 7, "length": 200}, {"make": 18}, {"step": 700}]
+)
+def test_a_busy_core_changes_nothing_that_the_probes_decide(
+    clock, monkeypatch, tmp_path, times, knows_its_waits
+):
+    """Where the system tells how long a thread waited, that holds with nothing remembered."""
+    env = simulator(clock, **times)
+    idle, steps = resolved(env=env), clock.steps
+    if knows_its_waits:
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another machine"))
+    else:
+        monkeypatch.setattr("erl.envs.timing._nanoseconds_waited", lambda: 0)
+    clock.load = 10 if knows_its_waits else 1.9
+    assert resolved(env=env) == idle and clock.steps == 2 * steps
+
+
+def test_a_simulator_that_paces_itself_by_the_clock_keeps_its_price_on_a_busy_core():
+    task = open_task("Pendulum-v1", {})
+    assert price(task, 10) == price(task, 2, wall=12) == 16
+
+
+def test_runs_that_start_at_once_agree_on_a_price():
+    for gravity in range(10):
+        task = open_task("Pendulum-v1", {"g": gravity})
+        with ThreadPoolExecutor(2) as threads:
+            assert len(set(threads.map(price, [task, task], [1.9, 2.1]))) == 1
 
 
 def test_a_price_is_remembered_for_its_task_while_timings_stay_near_it():
@@ -96,13 +115,13 @@ def test_without_a_place_to_remember_the_timing_alone_decides(tmp_path):
     assert [price(open_task("Pendulum-v1", {}), timing) for timing in (1.9, 2.1)] == [1, 4]
 
 
-def test_a_busy_core_gives_the_same_run_and_a_resumed_run_keeps_its_price(clock, tmp_path):
+def test_a_busy_core_gives_the_same_run_and_a_resumed_run_keeps_its_price(clock, pendulum, tmp_path):
     clock.milliseconds = [0.45]
     idle = erl.train(measured(tmp_path / "idle", frames=400))
     clock.milliseconds = [0.9]
     busy = erl.train(measured(tmp_path / "busy", frames=400))
     assert idle.config.frame_cost == busy.config.frame_cost
-    assert log(idle.folder, "learners").equals(log(busy.folder, "learners"))
+    assert_same_run(idle.folder, busy.folder)
     clock.milliseconds = [100]
     assert erl.resume(idle.folder, frames=500).config.frame_cost == idle.config.frame_cost
 

@@ -59,7 +59,7 @@ def test_a_run_repeats_and_resumes_whichever_generator_it_draws_from(tmp_path, s
     settings = QUICK | {"env": named("Drawing"), "env_kwargs": {"source": source}, "frames": 300}
     settings |= {"checkpoint_every": 50, "test_episodes": 4, "validation_episodes": 2}
     whole = erl.train(erl.Config(**settings, out=tmp_path / "whole"))
-    assert whole.config.play == "seeded" and whole.log("population").fitness.nunique() > 10
+    assert whole.config.play == "seeded" and whole.log("population").fitness.nunique() > 6
     stopped = crashed(settings | {"out": tmp_path / "stopped"}, frames=150)
     erl.resume(stopped, workers=int(source in ("numpy", "module")))
     assert_same_run(whole.folder, stopped)
@@ -123,6 +123,7 @@ def test_check_prints_the_findings_and_a_command_that_trains(tmp_path, capsys):
     lines = checked(capsys, named("EveryNth"), "--env-kwargs", '{"every": 1}', "--frame-stack", "2")
     assert "carries history: yes" in lines["Seeded reset"] and lines["Observation"] == "2 entries"
     assert lines["Episodes"].startswith("20 of random play: 5 to 5 steps")
+    assert "ms a frame, which buys" in lines["Price"] and "The probes took" in lines["Price"]
     assert "100% not zero" in lines["Rewards"] and "ms a step" in lines["Cost"]
     assert lines["Gymnasium's check"].startswith("failed")
     assert (

@@ -1,8 +1,13 @@
 """A guessed step cap is raised for episodes that end by themselves."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import erl
+from erl.envs.task import open_task
+from erl.rollout.jobs import Episode, Job
+from erl.rollout.step_caps import StepCap
 from tests.quirky_envs import Copy, plain_loop_returns
 from tests.runs import UNPROBED, assert_same_run, tiny
 from tests.stopped_runs import crashed
@@ -93,3 +98,21 @@ def test_after_an_endless_episode_only_the_last_test_is_followed_past_the_cap(tm
 def test_an_endless_task_keeps_the_cap_and_says_so(tmp_path, caplog):
     assert erl.train(tiny(**settings(tmp_path, "never"))).test_return == 20
     assert "cut at 20 steps" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("frame_cost", "steps"),
+    [(0.01, [100_000, 0, 0]), (1, [10_000, 0, 0]), (4, [2500, 5000, 0]), (16, [0, 5000, 0])],
+)
+def test_on_a_slow_simulator_the_trial_of_an_endless_episode_waits_for_a_long_run(frame_cost, steps):
+    def start(jobs):
+        return lambda: [Episode(0.0, job.step_cap, capped=True) for job in jobs]
+
+    task, job, taken = open_task(Lasting, {"ending": "never"}), Job("member", None, 0, 1000), []
+    cap = StepCap(task, frame_cost)
+    for frames in (1000, 100_000, 1_000_000):
+        taken.append(cap.review(SimpleNamespace(start=start), start([job])(), job, frames))
+        assert cap.is_endless
+        state, cap = cap.state(), StepCap(task, frame_cost)
+        cap.restore(state)
+    assert taken == steps

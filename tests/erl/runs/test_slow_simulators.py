@@ -59,7 +59,9 @@ def test_a_time_limit_holds_within_an_endless_episode_of_a_fast_simulator(tmp_pa
 def test_a_slow_simulator_is_told_of_and_its_settings_stored_even_with_a_play_given(
     tmp_path, caplog, monkeypatch
 ):
-    monkeypatch.setattr("erl.probes.settings.probe_environment", lambda *_: Findings(step_ms=4.3))
+    monkeypatch.setattr(
+        "erl.probes.settings.probe_environment", lambda *_: Findings(step_ms=4.3, frame_cost=4.0)
+    )
     run = erl.train(measured(tmp_path, env=Sluggish, frames=10, play="serial"))
     assert "is slow" in caplog.text and "--frame-cost 4 --evaluation-share 0.18" in caplog.text
     assert run.config.play == "serial" and "frame_cost = 4.0" in (tmp_path / "config.toml").read_text()
