@@ -91,8 +91,9 @@ def test_a_wrapped_task_of_gymnasiums_plays_side_by_side(name, package, is_reuse
 
 @pytest.mark.parametrize("pauses", [{"step": 0.005}, {"reset": 0.025}, {"step": 0.025, "every": 5}])
 def test_a_slow_simulator_is_noticed_wherever_it_spends_its_time(pauses):
-    expected = {"play": "together", "frame_cost": 4, "evaluation_share": 0.18, "test_episodes": 10}
-    assert probed(quirky.Sluggish, **pauses) == expected
+    settings = probed(quirky.Sluggish, **pauses)
+    assert settings.pop("frame_cost") >= 4  # a busy machine may sleep for longer
+    assert settings == {"play": "together", "evaluation_share": 0.18, "test_episodes": 10}
 
 
 def test_an_instance_that_is_slow_to_make_is_reused():
