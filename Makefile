@@ -2,10 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 OLDEST ?= .venv-oldest
 PARALLEL ?= -n 2 --dist worksteal
-# The tests of the parts, which neither import torch nor start processes.
+# The tests of the parts. None of them imports torch.
 QUICK_TESTS ?= $(addprefix tests/,populations trackers erl/settings/test_presets.py erl/settings/test_switches.py \
 	erl/hybrid/test_hybrid.py erl/hybrid/test_outliers.py erl/hybrid/test_progress.py erl/hybrid/test_scheduler.py \
-	erl/probes/test_frame_cost.py erl/rollout/test_budget.py erl/functions/test_functions.py erl/vector/test_lanes.py \
+	erl/probes/test_frame_cost.py erl/rollout/test_budget.py erl/functions/test_functions.py \
 	erl/data/test_reading.py erl/data/test_splitting.py erl/envs/test_copies.py erl/envs/test_placement.py \
 	portfolio/test_allocator_rules.py portfolio/test_replay.py portfolio/test_replay_rules.py portfolio/test_search.py)
 OLDEST_TESTS ?= $(addprefix tests/,erl/commands erl/deploy erl/envs erl/settings populations releases trackers)

@@ -43,6 +43,10 @@ class Learners:
     def count(self) -> int:
         return len(self.portfolio.learners) if self.portfolio else 0
 
+    @property
+    def has_on_policy(self) -> bool:
+        return self.portfolio is not None and any(each.on_policy for each in self.portfolio.learners)
+
     def set_shares(self, shares: np.ndarray, bounds: np.ndarray) -> None:
         """An allocator other than the default keeps to its own shares."""
         if self.portfolio and isinstance(allocator := self.portfolio.allocator, Progress):

@@ -73,6 +73,8 @@ class Scheduler:
 
         frames = max(_FEWEST_FRAMES, STEP_SHARE * self.cost() / learner_frame_cost)
         rollouts = max(self._config.rollouts, min(round(frames / self._lengths[0]), _MOST_ROLLOUTS))
+        if self._learners.has_on_policy:  # they update once in a step, so longer steps would slow them
+            rollouts = self._config.rollouts
         if (self._credit <= 0).all():
             round_cost = rollouts * self._lengths[0] * learner_frame_cost
             self._credit += shares * (round_cost - self._credit[0]) / shares[0]

@@ -92,10 +92,11 @@ def test_each_built_in_choice_runs_in_the_loop_and_changes_the_run(tmp_path, cho
     erl.train(
         tiny(
             tmp_path / "plain",
+            split="fixed",
             **{name: choice[name] for name in choice.keys() & {"crossover_rate", "selection"}},
         )
     )
-    erl.train(tiny(tmp_path / "chosen", **choice))
+    erl.train(tiny(tmp_path / "chosen", split="fixed", **choice))
     members = log(tmp_path / "chosen", "population")
     assert origin in set(members.origin)
     assert not members.fitness.equals(log(tmp_path / "plain", "population").fitness)

@@ -240,7 +240,11 @@ class Watcher(LocalRunner):
 
 def generations(count, **changes):
     engine = assemble(
-        tiny(None, **{"env": "CartPole-v1", "population": 0, "frames": 10**6} | UNPROBED | changes)
+        tiny(
+            None,
+            split="fixed",
+            **{"env": "CartPole-v1", "population": 0, "frames": 10**6} | UNPROBED | changes,
+        )
     )
     runner = Watcher(engine.tasks)
     return engine, [engine.generation(runner) for _ in range(count)], runner.jobs

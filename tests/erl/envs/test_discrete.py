@@ -138,6 +138,7 @@ def test_a_test_environment_with_other_spaces_is_refused(tmp_path):
 def test_frame_skip_repeats_actions_and_reward_scale_reaches_only_the_learners():
     seen = []
     settings = {"frame_skip": 4, "reward_scale": 0.5, "track_info": "tick", "population": 0, "rollouts": 1}
+    settings["split"] = "fixed"
     engine = assemble(
         tiny(None, env=lambda: two_choices(seen=seen, bonus=3), **UNPROBED, eval_every=1000, **settings)
     )

@@ -176,7 +176,10 @@ class FakePortfolio:
     """
 
     def __init__(self, events):
-        self.events, self.learners = events, [SimpleNamespace(name=name, sample_cost=0) for name in "abc"]
+        self.events, self.learners = (
+            events,
+            [SimpleNamespace(name=name, sample_cost=0, on_policy=False) for name in "abc"],
+        )
         self.allocator, self.replay, self.critic = FakeAllocator(), FakeReplay(), "the critic"
         self.updates, self.resets = np.zeros(3), np.zeros(3, int)
         self.threads = 1

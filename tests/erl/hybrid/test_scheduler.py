@@ -61,6 +61,13 @@ def test_a_step_has_at_least_the_rollouts_that_were_asked_for():
     assert set(counts) - {0} == {30}
 
 
+def test_beside_an_on_policy_learner_a_step_has_no_more_rollouts_than_were_asked_for():
+    loop = adaptive(members=0, protected=0, step_cap=10, frames=600)
+    loop.portfolio.learners[1].on_policy = True
+    records(loop)
+    assert [*map(len, loop.runner.batches)] == [2] * 30
+
+
 def test_the_learners_and_the_open_lineage_start_alone_and_then_every_lineage_is_tried():
     loop = adaptive(island=4, frame_cost=1, frames=20 * TRIAL_FRAMES)
     records(loop)
