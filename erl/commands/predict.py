@@ -1,4 +1,4 @@
-"""Predict with a supervised run's ensemble, and give each prediction's uncertainty."""
+"""Predict with a supervised run's ensemble, with uncertainties."""
 
 import argparse
 

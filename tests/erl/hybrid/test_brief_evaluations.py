@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -17,8 +18,23 @@ from erl.seeds import Seeds
 from populations.networks.acting import Exploration
 from tests.runs import TINY, assert_same_run, log
 
+
+class Endless(gymnasium.Env):
+    """It does next to nothing, since these tests take many steps."""
+
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+    observation = np.ones(1, np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation, {}
+
+    def step(self, action):
+        return self.observation, -1 - abs(action.item()), False, False, {}
+
+
 LONG = {name: value for name, value in TINY.items() if name != "test_episodes"} | {
-    "env": "tests.envs:Recorder",
+    "env": f"{__name__}:Endless",
+    "play": "together",
     "max_episode_steps": 750,
     "population": 2,
     "learners": "none",

@@ -24,6 +24,10 @@ def changes_the_disk(event, arguments):
     return (writes or event in ("os.rename", "os.remove")) and str(arguments[0]).startswith(sys.argv[1])
 
 
+def config_for(out):
+    return erl.Config(**json.loads(sys.argv[3]) | {"out": out} if sys.argv[3:] else drift(out))
+
+
 def run(out, fatal):
     """The exit code of a run that is killed just before its change number `fatal`."""
     if child := os.fork():
@@ -37,7 +41,7 @@ def run(out, fatal):
             changes.append(f"{event} {Path(arguments[0]).name}")
 
     sys.addaudithook(watch)
-    train(erl.Config(**json.loads(sys.argv[3]) | {"out": out} if sys.argv[3:] else drift(out)))
+    train(config_for(out))
     (out / "changes.txt").write_text("\n".join(changes))
     os._exit(0)
 
@@ -46,6 +50,7 @@ if __name__ == "__main__":
     folder, count = Path(sys.argv[1]), int(sys.argv[2])
     if sys.argv[4:]:
         scheduler.TRIAL_FRAMES = int(sys.argv[4])
+    train(config_for(folder / "first").replace(frames=100))  # for what is imported only when it is needed
     assert run(folder / "unbroken", None) == 0
     changes = (folder / "unbroken" / "changes.txt").read_text().splitlines()
     # The last change of each kind, such as the rename that completes a checkpoint.
