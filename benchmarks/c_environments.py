@@ -1,4 +1,4 @@
-"""Environments in C: the runner against plain C, what a second core gives it, and the quadrotor."""
+"""Environments in C: the runner against plain C, and the quadrotor."""
 
 import re
 import resource
@@ -7,9 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +22,6 @@ from erl.envs.task import Task, open_task
 from erl.policies.policy import Policy
 from erl.rollout.jobs import TRAIN, Job, Runner
 from erl.rollout.local import LocalRunner
-from erl.rollout.native.runner import open_native_runner
 from populations.networks.acting import Actor
 from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
@@ -81,7 +78,7 @@ int main(void) {
 """
 
 
-def _generation(task: Task) -> list[Job]:
+def random_generation(task: Task) -> list[Job]:
     """64 random members of 64x64, whose steps are recorded."""
     network, rng = Mlp(task.observations.size, (64, 64), task.actions.head), np.random.default_rng(0)
     scaling = Normaliser(task.observations.continuous()).scaling
@@ -104,7 +101,7 @@ def _output_of(folder: Path, *arguments: str | Path) -> str:
 def against_plain_c(name: str, folder: Path) -> dict[str, float]:
     """Frames per CPU-second."""
     task = open_task(name, {})
-    jobs = _generation(task)
+    jobs = random_generation(task)
     (folder / "policy.h").write_text(header_text(Policy(jobs[0].actor, task.observations, task.actions, {})))
     (folder / "plain.c").write_text(_PLAIN_C)
     flags = f"-DLIMIT={task.step_cap} -ffast-math -fno-finite-math-only -mprefer-vector-width=512"
@@ -114,20 +111,6 @@ def against_plain_c(name: str, folder: Path) -> dict[str, float]:
         length = statistics.mean(episode.length for episode in runner.play(jobs))
     plain = statistics.median(float(_output_of(folder, *program)) for _ in range(3))
     return {"runner": ours, "plain_c": plain, "ratio": ours / plain, "episode_length": length}
-
-
-def second_core(is_built_in: bool) -> dict[str, float]:
-    """Frames per second of the runner alone on Pendulum. As a user's file, it plays in processes.
-
-    The fastest of many generations counts, since it is the one that other programs disturbed least.
-    """
-    task = replace(open_task("erl/Pendulum-v1", {}), is_standard=is_built_in)
-    jobs, rates = _generation(task), {}
-    for workers in (1, 2):
-        with closing(open_native_runner({TRAIN: task}, workers, 600, lambda: LocalRunner({}))) as runner:
-            seconds = min(timeit.repeat(lambda runner=runner: runner.start(jobs)(), number=1, repeat=1000))
-        rates[workers] = len(jobs) * task.step_cap / seconds
-    return {"one": rates[1], "two": rates[2], "ratio": rates[2] / rates[1]}
 
 
 def quadrotor(seed: int, folder: Path) -> dict[str, float]:
@@ -155,6 +138,5 @@ def measure() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         return machine.describe() | {
             "runner": {name: against_plain_c(name, Path(scratch)) for name in TASKS},
-            "second_core": {"threads": second_core(True), "processes": second_core(False)},
             "quadrotor": [quadrotor(seed, Path(scratch)) for seed in REPORT_SEEDS],
         }

@@ -33,12 +33,21 @@ def _call(*command: str | Path) -> str:
 
 
 def peers_python() -> Path:
-    folder, wanted = CACHE / "peers", _REQUIREMENTS.read_text()
+    return _python_with("peers", _REQUIREMENTS, _TORCH)
+
+
+def evosax_python() -> Path:
+    """Apart from the other peers, because gymnax needs an older Gymnasium."""
+    return _python_with("evosax", _REQUIREMENTS.with_name("evosax_requirements.txt"))
+
+
+def _python_with(name: str, requirements: Path, *first: str) -> Path:
+    folder, wanted = CACHE / name, requirements.read_text()
     python, installed = folder / "bin" / "python", folder / "installed.txt"
     if not (installed.exists() and installed.read_text() == wanted):
         print(f"Installing the peers in {folder}", flush=True)
         _call(sys.executable, "-m", "venv", "--clear", folder)
-        for packages in ([_TORCH], ["--requirement", _REQUIREMENTS]):
+        for packages in (*([each] for each in first), ["--requirement", requirements]):
             _call(python, "-m", "pip", "install", "--no-compile", *packages)
         installed.write_text(wanted)
     return python
