@@ -59,7 +59,7 @@ class Engine:
         self.cap = StepCap(task, config.frame_cost)
         self.sampler = Sampler(self.seeds, self.budget, self.cap, self.outliers, self.counters, self.crashes)
         self.learners = Learners(config, self.sampler, self.normaliser, self.portfolio)
-        self.members = Members(self.lineages, self.sampler, self.normaliser)
+        self.members = Members(self.lineages, self.sampler, self.normaliser, self.portfolio is not None)
         self.scheduler = Scheduler(config, self.rule, self.members, self.learners, task.lanes)
         self.champion = ChampionKeeper(
             self.scheduler, self.members, self.learners, self.evaluator, self.schedule, self.best_action

@@ -26,6 +26,7 @@ class Members:
     lineages: Sequence[Lineage]
     sampler: Sampler
     normaliser: Normaliser
+    has_learners: bool
 
     def jobs(self, step: Step) -> list[Job]:
         scaling, cap = self.normaliser.scaling, self.sampler.cap.steps
@@ -50,7 +51,9 @@ class Members:
                 lineage.record([each.episode for each in own if each.is_whole])
                 if any(each.crash for each in lineage.episodes):
                     self.sampler.crashes.compare(lineage.by_member())
-                shared += self._selection(lineage, [each.episode for each in own], step.learners_record)
+                # Without learners they only move the run's normaliser, which linear members do not use.
+                if self.has_learners or not lineage.population.normaliser:
+                    shared += self._selection(lineage, [each.episode for each in own], step.learners_record)
         return shared
 
     def _count_operator_frames(self, lineage: Lineage, results: list[Result]) -> None:

@@ -1,5 +1,6 @@
 """Writing jobs into a block of memory for the episode loop, and reading their episodes from it."""
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -132,16 +133,11 @@ class Batch:
         return episodes
 
     def _info(self, offset: int, length: int) -> dict[str, float]:
-        task, info = self.task, {}
-        entries = (
-            self.memory[offset : offset + 24 * task.tracked_count].view(np.float64).reshape(-1, 3).tolist()
-        )
-        for tracked in task.task.tracked:
-            for index, entry in enumerate(task.tracked.get(tracked.key, ())):
-                total, last, highest = entries[entry]
-                value = {"sum": total, "mean": total / length, "last": last, "max": highest}[tracked.how]
-                info[f"{tracked.name}[{index}]" if tracked.has_entries else tracked.name] = value
-        return info
+        values = struct.unpack_from(f"{3 * self.task.tracked_count}d", self.memory.data, offset)
+        return {
+            name: values[index] / length if is_mean else values[index]
+            for name, index, is_mean in self.task.info_values
+        }
 
 
 def _irregular(job: Job, episode: Episode, flags: int, last_reward: float) -> Episode:

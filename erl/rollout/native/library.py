@@ -21,6 +21,8 @@ from portfolio.kernel import library as kernel
 from portfolio.kernel.compiler import CompilerError, compile_c, library_suffix, load_library
 
 SOURCE = Path(__file__).with_name("source")
+# The loop keeps these three values for each tracked entry.
+_INFO_VALUES = {"sum": 0, "mean": 0, "last": 1, "max": 2}
 
 
 def build(level: str, folder: Path, *flags: str) -> Path:
@@ -48,14 +50,24 @@ class NativeTask:
         self.task, self.simulator = task, core.simulator
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
         self.time_limit: int = min(limits, default=sys.maxsize)
-        self.tracked: dict[str, range] = {}
+        entries: dict[str, range] = {}
         places: list[int] = []
         for key in dict.fromkeys(each.key for each in task.tracked):
             if place := self.simulator.info.get(key):
                 first = len(places)
                 places += range(place.start, place.stop, 8)
-                self.tracked[key] = range(first, len(places))
+                entries[key] = range(first, len(places))
         self.tracked_count = len(places)
+        # For each name in an episode's info: its index among the job's values, and whether it is a mean.
+        self.info_values = [
+            (
+                f"{each.name}[{index}]" if each.has_entries else each.name,
+                3 * entry + _INFO_VALUES[each.how],
+                each.how == "mean",
+            )
+            for each in task.tracked
+            for index, entry in enumerate(entries.get(each.key, ()))
+        ]
 
         actions, size = task.actions, len(self.simulator.initial)
         initial = aligned_bytes(size + -size % ROW_BYTES)
