@@ -42,6 +42,8 @@ def _unknown(module: str, name: str) -> str:
         )
     if module.endswith(".c"):
         return f"A C file defines one environment, so it takes no name after it. Give {module}."
+    if name.lower().endswith((".c", ".h", ".cc", ".cpp")):
+        return f"Cannot play {name}. Write the environment in C, not C++, and end its name in lower-case .c."
     if name.endswith(".py"):
         return f"{name} is a file. Add the class or factory in it, as in {name}:MyEnv."
     if newest := _newest_version(name):

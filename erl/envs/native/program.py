@@ -74,8 +74,10 @@ class Program:
         try:
             return compile_with_libc([*_FLAGS.split(), *sources], folder / f"env{library_suffix()}")
         except CompilerError as error:
-            lines = str(error).replace(f"{root}{os.sep}", self.path.anchor).splitlines()
-            raise CompilerError("\n".join(line for line in lines if "<built-in>" not in line)) from None
+            text = str(error).replace(f"{root}{os.sep}", self.path.anchor)
+            # To the compiler, the file is included from "<built-in>", which would mean nothing to the user.
+            text = re.sub(r"In file included from <built-in>.*\n|<built-in>:[\d:]+ ", "", text)
+            raise CompilerError(text) from None
 
 
 def compile_with_libc(arguments: list[str | Path], library: Path) -> Path:

@@ -88,6 +88,13 @@ def test_a_file_as_a_windows_editor_saves_it_plays_the_same(file):
     assert make_c_env(file).reset(seed=1)[0] == expected
 
 
+def test_a_file_in_utf_16_is_refused_by_that_name(file):
+    file.write_text(SMALL, "utf-16")
+    with pytest.raises(erl.InputError, match=r"UTF-16.*not supported") as refusal:
+        make_c_env(file)
+    assert "built-in" not in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("target", "options", "message"),
     [
@@ -95,6 +102,7 @@ def test_a_file_as_a_windows_editor_saves_it_plays_the_same(file):
         (WALK, {"gain": "high"}, "gain of walk.c is 'high'. Give a number"),
         ("erl/Acrobot-v1", {"g": 2}, "no option 'g'. It has no options"),
         (f"{WALK}:Walk", {}, "takes no name after it"),
+        (WALK.with_name("walk.C"), {}, "end its name in lower-case .c"),
         (WALK.with_name("absent.c"), {}, "There is no file .*absent.c"),
     ],
 )
