@@ -32,7 +32,7 @@ class Ucb:
             raise ValueError(
                 "it needs exploration >= 0, 0 < recency <= 1, temperature > 0 and 0 <= floor <= 1"
             )
-        self._exploration, self._recency = exploration, recency
+        self._exploration, self.recency = exploration, recency
         self._temperature, self._floor = temperature, floor
         self.values = np.full(learners, np.nan)
         self._visits = np.zeros(learners)
@@ -41,14 +41,14 @@ class Ucb:
 
     def record(self, results: Sequence[tuple[int, float]]) -> None:
         """Record one round of (learner, return) pairs. A faulty episode counts as the worst return seen."""
-        self._visits *= 1 - self._recency
+        self._visits *= 1 - self.recency
         self._returns.extend(value for _, value in results if np.isfinite(value))
         for learner, value in results:
             if self._returns:
                 value = value if np.isfinite(value) else min(self._returns)
                 self._visits[learner] += 1
                 # A learner that has not played for a while has changed, so its old value counts for less.
-                old, weight = self.values[learner], max(self._recency, 1 / self._visits[learner])
+                old, weight = self.values[learner], max(self.recency, 1 / self._visits[learner])
                 self.values[learner] = value if np.isnan(old) else old + weight * (value - old)
 
     def record_updates(self, updates: np.ndarray) -> None:

@@ -21,9 +21,5 @@ class Costs(NamedTuple):
 
 COMPILED = Costs(0.012, 1.4e-8)
 TORCH = Costs(1.5, 3.5e-8)
-# For the built-in off-policy learners on plain and graph networks. It leaves out most of torch's fixed
-# overhead on purpose. With it, the scheduler would give such small networks too few updates for each
-# frame.
-TORCH_WITHOUT_OVERHEAD = Costs(0.1, 3.5e-8)
 # A pass through a recurrent network takes this much longer for each step of its sequences.
 RECURRENT_STEP = 0.04

@@ -47,6 +47,11 @@ class Learners:
     def has_on_policy(self) -> bool:
         return self.portfolio is not None and any(each.on_policy for each in self.portfolio.learners)
 
+    @property
+    def recency(self) -> float:
+        """The weight of the newest rollout in a learner's score."""
+        return self.portfolio.allocator.recency if self.portfolio else 1.0
+
     def set_shares(self, shares: np.ndarray, bounds: np.ndarray) -> None:
         """An allocator other than the default keeps to its own shares."""
         if self.portfolio and isinstance(allocator := self.portfolio.allocator, Progress):

@@ -12,6 +12,8 @@ import numpy as np
 
 # The history gets a row whenever the cost has grown by this factor, so it stays short.
 _HISTORY_STEP = 1.05
+# A gain of less than this share of the range may be noise, and so does not end a plateau.
+_NOISE = 0.05
 
 
 @dataclass
@@ -23,15 +25,17 @@ class Arm:
 
     cost: float = 0.0
     score: float | None = None
+    length: float = 1.0
     record: float = -math.inf
     record_length: float = 1.0
     follows: bool = False
     history: list[list[float]] = field(default_factory=list)
 
     def note(self, score: float, length: float = 1.0) -> None:
+        """`length` is the mean length of the episodes behind the score."""
         if not math.isfinite(score):
             return
-        self.score = score
+        self.score, self.length = score, length
         if score > self.record:
             self.record, self.record_length = score, length
         if not self.history or self.cost > _HISTORY_STEP * self.history[-1][0]:
@@ -51,42 +55,51 @@ class Arm:
         )
         return self.record + max(self.record - float(earlier), 0) * math.log2(1 + more_cost / self.cost)
 
+    def plateau(self, noise: float) -> float:
+        """What it has cost since it came within `noise` of its record."""
+        if not self.history or self.follows:
+            return self.cost
+        return self.cost - next((row[0] for row in self.history if row[1] >= self.record - noise), self.cost)
+
 
 class ProgressRule:
-    """Weighs each arm by how far its forecast is ahead of all others, or else by its chance to catch up.
+    """Weighs each arm by how far its forecast is ahead of all others, and by its chance to catch up.
 
     `lead` is the weight of a lead as large as the whole range of the scores. `exploration` is the uncertainty
-    of an untried arm's forecast, as a share of that range.
+    of a lineage's forecast, as a share of that range. A learner's is the whole range, since its gains come
+    late, after many updates that show nothing.
     """
 
-    def __init__(self, *, exploration: float = 0.4, lead: float = 6.5) -> None:
+    def __init__(self, *, exploration: float = 0.3, lead: float = 5.0) -> None:
         if not (exploration > 0 and lead >= 0):
             raise ValueError("it needs exploration > 0 and lead >= 0")
         self._exploration, self._lead = exploration, lead
 
-    def bounds(self, arms: Sequence[Arm], trial_cost: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each arm's lead and its uncertainty, as shares of the range. An untried arm has a lead of 0.
+    def bounds(self, arms: Sequence[Arm], learners: int, trial_cost: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each arm's lead and its uncertainty, as shares of the range. The learners are the first arms.
 
         The lead is over every record so far and over the other arms' forecasts, so a stalled leader has none.
+        An untried arm's is 0. The uncertainty falls while an arm stays on a plateau.
         """
-        costs, follows = np.array([arm.cost for arm in arms]), np.array([arm.follows for arm in arms])
-        forecasts = np.array([arm.forecast(costs.sum()) for arm in arms])
+        total, span = sum(arm.cost for arm in arms), score_range(arms)
+        forecasts, follows = np.array([arm.forecast(total) for arm in arms]), [arm.follows for arm in arms]
         best = max(arm.record for arm in arms if not arm.follows)
         rivals = np.where(follows, -np.inf, forecasts)
         bars = np.array([np.delete(rivals, index).max(initial=best) for index in range(len(arms))])
         leads = np.subtract(forecasts, bars, out=np.zeros(len(arms)), where=np.isfinite(forecasts + bars))
-        leads = np.where(follows, np.minimum(leads, 0), leads) / score_range(arms)
-        return leads, self._exploration / np.sqrt(1 + costs / trial_cost)
+        leads = np.where(follows, np.minimum(leads, 0), leads) / span
+        trials = np.array([arm.plateau(_NOISE * span) for arm in arms]) / trial_cost
+        return leads, np.where(np.arange(len(arms)) < learners, 1, self._exploration) / np.sqrt(1 + trials)
 
     def shares(self, leads: np.ndarray, uncertainty: np.ndarray, learners: int) -> np.ndarray:
-        """Of the work. The first `learners` arms are the learners."""
-        gaps, bonus = np.maximum(-leads, 0), uncertainty.copy()
-        # Learners leave a plateau only after many updates that show nothing. So their bonus does not fade,
-        # and they trail only behind each other.
-        gaps[:learners] -= gaps[:learners].min()
-        bonus[:learners] = 1
+        """Of the work."""
+        gaps = np.maximum(-leads, 0)
+        gaps[:learners] -= gaps[:learners].min()  # so that a policy that stands still cannot starve them all
         # As under any UCB rule, an arm's share falls with the square of its gap over its uncertainty.
-        weights = self._lead * np.maximum(leads, 0) + bonus / (1 + gaps / uncertainty) ** 2
+        bonus = uncertainty / (1 + gaps / uncertainty) ** 2
+        bonus[:learners] /= np.arange(1, learners + 1)  # the first learner is the one that most tasks need
+        bonus[:learners] /= bonus[:learners].max()  # a plateau moves work among the learners, not from them
+        weights = self._lead * np.maximum(leads, 0) + bonus
         return np.asarray(weights / weights.sum())
 
 

@@ -100,7 +100,7 @@ class Scheduler:
 
     def _update_shares(self, rule: ProgressRule, trial_cost: float) -> None:
         count = self._learners.count
-        leads, uncertainty = rule.bounds(self.arms, trial_cost)
+        leads, uncertainty = rule.bounds(self.arms, count, trial_cost)
         self._shares = rule.shares(leads, uncertainty, count)
         if self.cost() < trial_cost:
             self._shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
@@ -114,8 +114,13 @@ class Scheduler:
             if index in self._learners.diverged:
                 self.arms[index] = Arm()
             self.arms[index].cost += cost
-            if index in step.learners and self.arms[index].cost:
-                self.arms[index].note(score)
+            lengths = [
+                each.episode.length for i, each in zip(step.learners, rollouts, strict=False) if i == index
+            ]
+            if lengths and (arm := self.arms[index]).cost:
+                # The score is a running mean, so the length is one too.
+                weight = 1 if arm.score is None else 1 - (1 - self._learners.recency) ** len(lengths)
+                arm.note(score, max(1.0, arm.length + weight * (sum(lengths) / len(lengths) - arm.length)))
         self._charge(step, 0, "learners", rollouts, float(learner_costs.sum()))
 
         for index, (lineage, results) in enumerate(self._members.split(step, played)):

@@ -59,9 +59,7 @@ class TorchLearner:
                 "Hindsight cannot relabel what a network remembers. Leave hindsight_share out."
             )
         products = agent.actor_passes * kit.actor_products + agent.critic_passes * kit.critic_products
-        has_modules = setup.critics.leaves is not None
-        formula = costs.TORCH if spec.own or self.observes or has_modules else costs.TORCH_WITHOUT_OVERHEAD
-        self.update_cost = formula.of_update(products, setup.batch)
+        self.update_cost = costs.TORCH.of_update(products, setup.batch)
         if self._has_memory:
             steps = spec.settings.window + getattr(spec.settings, "burn_in", 0)
             self.update_cost += costs.RECURRENT_STEP * steps * (agent.actor_passes + agent.critic_passes / 2)
