@@ -145,6 +145,8 @@ class FakePopulation:
 
 
 class FakeAllocator:
+    recency = 0.2
+
     def __init__(self):
         self.values, self.told = np.array([5.0, 9.0, 7.0]), []
 

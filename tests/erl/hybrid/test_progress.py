@@ -131,3 +131,18 @@ def test_a_lineages_score_is_its_best_quarter():
 
     assert summary([1, 9, np.nan, 7, 2, 3, 4, 5])["score"] == 8
     assert "score" not in summary([np.nan] * 4)
+
+
+def test_a_learner_on_a_plateau_hands_the_work_to_one_that_is_behind_and_rising():
+    def shares(plateau):
+        standing, rising = Arm(), Arm()
+        for turn in range(1, 11 + plateau):
+            standing.cost += 100
+            standing.note(100.0 * min(turn, 10), 100.0 * min(turn, 10))
+        for turn in range(1, 11):
+            rising.cost += 100
+            rising.note(100 + 30.0 * turn, 100 + 30.0 * turn)
+        rule = ProgressRule()
+        return rule.shares(*rule.bounds([standing, rising], 2, trial_cost=200), 2)
+
+    assert shares(plateau=0)[1] < 0.25 and shares(plateau=100)[1] > 0.5
