@@ -55,6 +55,7 @@ def run_with_progress(work: Callable[[Any], "Run"], folder: Path, frames: int) -
         return 0
     ending = "Finished" if result.frames == frames else f"Reached {result.config.stop_at:g} after"
     best = ", and its best vector in best.txt there" if (folder / "best.txt").is_file() else ""
+    best = ", and its Pareto front in front.csv there" if info.get("hypervolume") is not None else best
     print(f"{ending} {result.frames:,} frames. {_score(info)}The run is in {folder}{best}.")
     return 0
 
@@ -66,6 +67,10 @@ def _score(info: dict[str, Any]) -> str:
         return "Test return {test_return:.5g} (s.e. {test_std:.2g}, {test_samples:,} samples). ".format(
             **info
         )
+    if info.get("hypervolume") is not None:
+        return "Hypervolume {hypervolume:.6g}, of {front_size:,} points. ".format(**info)
+    if not info.get("noisy", True):
+        return "Best score {test_return:.5g}, by {origin}. ".format(**info)
     tests = (
         f"{len(info['test_seeds'])} episodes"
         if "test_seeds" in info

@@ -142,7 +142,9 @@ class FunctionLoop(Loop):
         if best := self._champion.best:
             self._row |= {name: best.info[name] for name in ("test_return", "test_std")}
             self._row["champion_origin"] = best.info["origin"]
-            self._row |= self._scorer.pareto.row() if self._scorer.pareto else {}
+            if self._scorer.pareto:
+                self._row |= (front := self._scorer.pareto.row())
+                best.info.update(front)
         elif is_last:
             raise self._without_a_score()
 

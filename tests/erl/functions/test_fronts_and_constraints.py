@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import erl
+from erl.cli import main
 from erl.errors import NothingFeasible
 from populations import front as fronts
 from populations.constraints import penalised
@@ -63,6 +64,16 @@ def test_runs_of_a_function_share_a_reference_point_that_nobody_gave(tmp_path):
     )
     with pytest.raises(erl.InputError, match="has no front"):
         train(tmp_path / "single", "sphere", frames=9).front  # noqa: B018
+
+
+def test_the_command_ends_with_the_hypervolume(tmp_path, capsys):
+    assert main(["--objective", "dtlz,function=2", "--frames", "300", "--out", str(tmp_path)]) == 0
+    front = erl.resume(tmp_path).front
+    ending = capsys.readouterr().out.splitlines()[-1]
+    assert (
+        f"Hypervolume {front.hypervolume(-11):.6g}, of {len(front)} points" in ending
+        and "front.csv" in ending
+    )
 
 
 def test_ask_and_tell_keeps_a_feasible_front_through_its_file(tmp_path):
