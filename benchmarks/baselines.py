@@ -155,19 +155,23 @@ def study(seeds: int = 3, frames: int = 100_000) -> dict[str, Any]:
     """Whole processes. The engine's time includes its statistics and figures, which DEAP's side lacks."""
     design = {"functions": [1, 8, 15, 21], "sizes": [2, 4], "genes": 10, "seeds": seeds, "frames": frames}
     with tempfile.TemporaryDirectory() as folder:
-        ours, _ = _cpu_seconds(
+        command = (
             *(ROOT / "run_erl.py", "compare", "--seeds", seeds, "--frames", frames, "--jobs", 1),
             *("--objective", *(f"bbob,function={each},genes=10" for each in design["functions"])),
             *("--selection", *(f"tournament,size={each}" for each in design["sizes"])),
             *("--out", Path(folder, "engine")),
         )
+        # With every run finished, only the start, the statistics and the figures are left.
+        (ours, _), (report_alone, _) = _cpu_seconds(*command), _cpu_seconds(*command)
         errors = -pd.read_csv(Path(folder, "engine", "runs.csv")).test_return
         script = ROOT / "benchmarks" / "peers" / "deap_study.py"
         theirs, printed = _cpu_seconds("-P", script, json.dumps(design | {"folder": folder}))
     their_errors = json.loads(printed)
     return design | {
-        "cpu_seconds": {"engine": ours, "deap": theirs, "ratio": ours / theirs},
-        "mean_log10_error": {"engine": np.log10(errors).mean(), "deap": np.log10(their_errors).mean()},
+        "cpu_seconds": {"engine": ours, "report_alone": report_alone, "deap": theirs},
+        "ratio": ours / theirs,
+        "ratio_without_report": (ours - report_alone) / theirs,
+        "median_error": {"engine": float(np.median(errors)), "deap": float(np.median(their_errors))},
     }
 
 

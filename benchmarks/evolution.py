@@ -11,7 +11,7 @@ import erl
 from benchmarks.parallel import each
 from benchmarks.peers import machine
 from benchmarks.timed import engine_run
-from erl.functions.problems.classic import rastrigin
+from erl.functions.problems.classic import halves, rastrigin
 
 SEEDS = range(101, 106)
 GENES, REACH, SHIFT, BATCH, EVALUATIONS = 20, 5.12, 2.0, 50, 100_000
@@ -59,8 +59,8 @@ def _pyribs_archive(seed: int) -> float:
     )
     scheduler = Scheduler(archive, [emitter])
     for _ in range(EVALUATIONS // BATCH):
-        scored = rastrigin(scheduler.ask(), rng, shift=SHIFT)
-        scheduler.tell(scored["fitness"], scored["behaviour"])
+        genomes = scheduler.ask()
+        scheduler.tell(rastrigin(genomes, rng, shift=SHIFT)["fitness"], halves(genomes))
     return float(archive.stats.qd_score)
 
 

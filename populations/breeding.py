@@ -88,6 +88,8 @@ class Breeder:
     # Columns of progress.csv, which `log` fills.
     columns: tuple[str, ...] = ()
     needs_behaviour = False
+    # Whether it may read any part of the context, as the user's code may.
+    wants_context = False
     # Whether `context.states` and `context.critic` are filled in, which takes time.
     needs_states = False
     takes_migrants = True

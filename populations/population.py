@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,9 @@ class Population:
     ) -> None:
         self.breeder, self.normaliser, operators = breeder, normaliser, operators or {}
         self.needs_behaviour = any(each.needs_behaviour for each in (breeder, *operators.values()))
+        self.may_read_everything = breeder.wants_context or any(
+            each.wants_context or not each.built_in for each in operators.values()
+        )
         self._main_species, self._elite_count = species[0], elites
         self._size, self.layout = len(initial_members), self._main_species.layout
         if not elites and not breeder.reuses_scores:
@@ -85,6 +89,7 @@ class Population:
         ]
         # A row per member. Where species differ in size, the shorter genomes end in zeros.
         kinds = (self._main_species, *self._initial_species)
+        self._blank_context = BreedingContext(self._main_species.network, layout=self.layout)
         self._kind_by_network = {each.network: each for each in kinds}
         self._prior_sizes = {each.prior_size for each in kinds}
         self._full_genomes = np.zeros((0, max(each.layout.size for each in kinds)), self._main_species.dtype)
@@ -123,7 +128,10 @@ class Population:
         )
         for block in blocks:
             rows = genomes[start : start + len(block)]
-            rows[:, : block.shape[1]], rows[:, block.shape[1] :] = block, 0
+            if block.shape[1] == genomes.shape[1]:
+                rows[:] = block
+            else:
+                rows[:, : block.shape[1]], rows[:, block.shape[1] :] = block, 0
             start += len(block)
         self._full_genomes = self._within_bounds(genomes)
 
@@ -216,17 +224,16 @@ class Population:
 
     def _context(self, scores: Scores, inputs: BreedingInputs) -> BreedingContext:
         returns = scores.fitness[:, None] if scores.returns is None else scores.returns
-        return BreedingContext(
-            network=self._main_species.network,
+        return replaced(
+            self._blank_context,
             states=inputs.states,
             critic=inputs.critic,
-            layout=self._main_species.layout,
             generation=scores.generation,
             frames=scores.frames,
             genomes=self.genomes,
             fitness=_read_only(penalised(scores.fitness, scores.violation)),
             returns=_read_only(returns),
-            lengths=_read_only(np.ones(returns.shape, int) if scores.lengths is None else scores.lengths),
+            lengths=_ones(returns.shape) if scores.lengths is None else _read_only(scores.lengths),
             ages=np.array([member.age for member in self.members]),
             origins=tuple([member.origin for member in self.members]),
             behaviour=None if scores.behaviour is None else _read_only(scores.behaviour),
@@ -348,6 +355,11 @@ def _squared_deviations(rows: np.ndarray) -> float:
         squares += float(np.vdot(gaps, gaps))
         sums = sums + np.ones(len(gaps), gaps.dtype) @ gaps
     return max(0.0, squares - float(np.vdot(sums, sums)) / len(rows))
+
+
+@lru_cache(maxsize=8)
+def _ones(shape: tuple[int, ...]) -> np.ndarray:
+    return np.broadcast_to(1, shape)
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ See Blickle and Thiele 1996, "A comparison of selection schemes used in evolutio
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,7 +23,7 @@ LARGEST_TOURNAMENT = 10_000
 
 def tournament(fitness: ArrayLike, count: int, rng: np.random.Generator, *, size: int = 3) -> Indices:
     """Each parent is the best of `size` members drawn with replacement."""
-    if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
+    if not _is_whole(size) or size < 1:
         raise ValueError(f"size must be a whole number of at least 1, not {size!r}. Try tournament,size=3.")
     if size > LARGEST_TOURNAMENT:
         raise ValueError(f"size may be {LARGEST_TOURNAMENT:,} at most, not {size:,}. Try truncation instead.")
@@ -130,9 +130,13 @@ def _scores(fitness: ArrayLike, count: int) -> Floats:
         raise ValueError(
             f"fitness has shape {values.shape}. Pass one number per member, for 1 or more members."
         )
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 0:
+    if not _is_whole(count) or count < 0:
         raise ValueError(f"count is {count!r}. Pass the number of parents wanted: a whole number, 0 or more.")
     return np.where(np.isfinite(values), values, -np.inf)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 def _is_number(value: object) -> bool:

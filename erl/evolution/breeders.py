@@ -144,6 +144,8 @@ def make_breeding(config: Config) -> Breeding:
 class _UserBreeder(Breeder):
     """Wraps the user's breeder, which need not subclass `Breeder`, and checks what it returns."""
 
+    wants_context = True
+
     def __init__(self, plugin: Plugin) -> None:
         self._plugin, self._layout = plugin, Layout()
         for name in ("columns", "needs_behaviour", "needs_states", "takes_migrants", "linear"):

@@ -33,6 +33,8 @@ def function_loop(config: Config, _probe: ProbeFunction) -> FunctionLoop:
             trials.append(_trial(objective, min(SAMPLE_SIZE, left), Seeds(-1)))
         pareto = ParetoRecord(names, objective, trials[-1][1])
     population, config = vector_population(config, objective.vectors, "behaviour" in objective.widths)
+    if not (pareto or population.may_read_everything):
+        objective.leave_out({"cases"} if population.needs_behaviour else {"cases", "behaviour"})
     if isinstance(config.objective, str):
         config = config.replace(objective=str(_spec_with_all_options(objective, config)))
 

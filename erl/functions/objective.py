@@ -64,6 +64,7 @@ class Objective:
         self.has_drawn_noise = False
         # The number of columns of each entry that it returns, from its first call.
         self.widths: dict[str, int] = {}
+        self._unused: set[str] = set()
         lowest, highest = halves(np.array([self.vectors.low, self.vectors.high]))
         self._built_in_behaviour_range = (lowest, highest) if problem else None
         self.variables = UserState(partial(self._function, **passed), f"the objective {self.name}")
@@ -118,11 +119,21 @@ class Objective:
         # Nobody asked for the default range, so it must not keep the search from an optimum outside it.
         return {"genes": given["genes"], "low": -1.0, "high": 1.0, "bounded": "low" in given} | given
 
+    def leave_out(self, entries: set[str]) -> None:
+        """Nothing will read these. Carrying them along would cost a tenth of a cheap generation."""
+        if self.built_in:
+            self._unused = entries
+            self.widths = {key: width for key, width in self.widths.items() if key not in entries}
+
     def __call__(self, genomes: np.ndarray, rng: np.random.Generator) -> Scores:
         """The cases, or the objectives, are the scores' `returns`."""
         before = None if self.has_drawn_noise else rng.bit_generator.state
         if self.built_in:
-            result = self._result(genomes, rng)
+            result = {
+                key: each for key, each in self._result(genomes, rng).items() if key not in self._unused
+            }
+            if "behaviour" not in self._unused:
+                result["behaviour"] = halves(genomes)
         else:
             with self.variables.tracking():
                 result = self._result(genomes, rng)

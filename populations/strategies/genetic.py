@@ -28,7 +28,7 @@ class Genetic(Breeder):
     def breed(self, context: BreedingContext, count: int, rng: np.random.Generator) -> Offspring:
         chosen = self._operators.select(context.fitness, count, rng, context=context)
         # Shuffled, so that an operator that returns sorted indices does not pair like with like.
-        first_parents = rng.permutation(chosen)
+        first_parents = chosen[rng.random(count).argsort()]
         mates = np.concatenate([first_parents[-1:], first_parents[:-1]])
         return self.children(context, first_parents, mates, rng)
 
@@ -49,7 +49,7 @@ class Genetic(Breeder):
         if len(sizes) > 1:
             order = [place for each in sizes for place, kind in enumerate(kinds) if kind is each]
             first_parents, mates, kinds = first_parents[order], mates[order], [kinds[i] for i in order]
-        genomes, changes, start = context.full_genomes[first_parents], np.zeros(count, int), 0
+        genomes, changes, start = context.full_genomes.take(first_parents, axis=0), np.zeros(count, int), 0
         for species, size in sizes.items():
             rows, start = slice(start, start + size), start + size
             changes[rows] = self._vary(species, context, genomes[rows], first_parents[rows], mates[rows], rng)
@@ -81,7 +81,7 @@ class Genetic(Breeder):
         if is_mixed:
             crossed = crossed[[species.can_convert_from(context.species[mate]) for mate in mates[crossed]]]
         if len(crossed):
-            own, other = genomes[crossed], context.full_genomes[mates[crossed]]
+            own, other = genomes.take(crossed, axis=0), context.full_genomes.take(mates[crossed], axis=0)
             if is_mixed:
                 _convert(other, species, context, mates[crossed])
             genomes[crossed, :size] = operators.cross(
@@ -92,7 +92,8 @@ class Genetic(Breeder):
                 swapped = has_temperatures & (rng.random((len(own), end - size)) < 0.5)
                 genomes[crossed, size:end] = np.where(swapped, other[:, size:end], own[:, size:end])
         # The parents are in a random order, so the first rows are a fair sample, and a slice needs no copy.
-        mutated = genomes[: rng.binomial(len(genomes), operators.mutation_rate)]
+        rate = operators.mutation_rate
+        mutated = genomes if rate == 1 else genomes[: rng.binomial(len(genomes), rate)]
         if len(mutated):
             operators.mutate.in_place(mutated, layout, rng, context=context)
         if len(mutated) and size < end:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from erl.errors import require_extra
-from erl.functions.problems.classic import Result, halves
+from erl.functions.problems.classic import Result
 
 FUNCTIONS = tuple(range(1, 25))
 _MOST_GENES = 1000  # an instance holds rotations of genes x genes
@@ -18,7 +18,7 @@ def bbob(genomes: np.ndarray, rng: np.random.Generator, *, function: int, instan
         raise ValueError(f"it needs from 2 to {_MOST_GENES:,} genes")
     problem, optimum = _problem(function, instance, genomes.shape[1])
     values = problem(genomes.tolist()) if len(genomes) else []
-    return {"fitness": optimum - np.array(values), "behaviour": halves(genomes)}
+    return {"fitness": optimum - np.array(values)}
 
 
 @lru_cache(maxsize=4)

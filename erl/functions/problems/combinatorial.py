@@ -13,12 +13,12 @@ _NK_UNIT = 2.0**-24
 
 def onemax(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0) -> Result:
     """Minus the number of zeros."""
-    return summed(genomes - 1.0, genomes, rng, noise)
+    return summed(genomes - 1.0, rng, noise)
 
 
 def leadingones(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0) -> Result:
     """Minus the number of bits from the first zero on."""
-    return summed(np.minimum.accumulate(genomes, axis=1) - 1.0, genomes, rng, noise)
+    return summed(np.minimum.accumulate(genomes, axis=1) - 1.0, rng, noise)
 
 
 def nk(
@@ -33,7 +33,7 @@ def nk(
     table, optimum = _landscape(genes, k, instance)
     patterns = genomes[:, (np.arange(genes)[:, None] + np.arange(k + 1)) % genes] @ 2 ** np.arange(k, -1, -1)
     terms = table[np.arange(genes), patterns]
-    result = summed((terms - optimum / genes) / genes, genomes, rng, noise)
+    result = summed((terms - optimum / genes) / genes, rng, noise)
     return result if noise else result | {"fitness": (terms.sum(axis=1) - optimum) / genes}
 
 
@@ -51,7 +51,7 @@ def _landscape(genes: int, k: int, instance: int) -> tuple[np.ndarray, float]:
 def tsp(genomes: np.ndarray, rng: np.random.Generator, *, noise: float = 0.0, instance: int = 1) -> Result:
     """Minus the length of a round trip through random cities in the unit square."""
     stops = cities(genomes.shape[1], instance)[genomes]
-    return summed(-np.abs(stops - np.roll(stops, -1, axis=1)), genomes, rng, noise)
+    return summed(-np.abs(stops - np.roll(stops, -1, axis=1)), rng, noise)
 
 
 @lru_cache(maxsize=4)

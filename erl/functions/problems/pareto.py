@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from erl.functions.problems.classic import Result, halves
+from erl.functions.problems.classic import Result
 
 # ZDT5 is on bits, and is left out by custom.
 ZDT_FUNCTIONS, DTLZ_FUNCTIONS = (1, 2, 3, 4, 6), tuple(range(1, 8))
@@ -27,7 +27,7 @@ def zdt(genomes: np.ndarray, rng: np.random.Generator, *, function: int) -> Resu
     shape = 1 - (ratio**2 if function in (2, 6) else np.sqrt(ratio))
     if function == 3:
         shape -= ratio * np.sin(10 * np.pi * first)
-    return {"objectives": -np.column_stack([first, distance * shape]), "behaviour": halves(genomes)}
+    return {"objectives": -np.column_stack([first, distance * shape])}
 
 
 def zdt_space(options: dict[str, Any]) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def dtlz(genomes: np.ndarray, rng: np.random.Generator, *, function: int, object
         if function in (5, 6):
             angles[:, 1:] = (1 + 2 * distance * angles[:, 1:]) / (2 + 2 * distance)
         values = (1 + distance) * _products(np.cos(angles * np.pi / 2), np.sin(angles * np.pi / 2))
-    return {"objectives": -values, "behaviour": halves(genomes)}
+    return {"objectives": -values}
 
 
 def _products(leading: np.ndarray, last: np.ndarray) -> np.ndarray:
