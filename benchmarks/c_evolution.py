@@ -29,7 +29,8 @@ def _train(settings: dict[str, Any]) -> dict[str, float]:
 
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         run(first, frames=_WARM_UP, population=4)
-        before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
+        before = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1024
+        start = time.process_time()
         run(second)
         seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {"seconds": seconds, "added_megabytes": (peak - before) / 1024}
