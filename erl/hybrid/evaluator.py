@@ -121,7 +121,7 @@ class Evaluator:
             )
             entrants = [best, *incumbents, *others]
         winner, means = self._race(runner, entrants, allowance, budget, () if budget else self.fallbacks)
-        self.count += 1
+        self.count, self.fallbacks = self.count + 1, ()
         if winner and winner.name != _PRESENT_CHAMPION:
             self.champions = [*self.champions, self._tested(runner, winner, frames)][-KEPT_CHAMPIONS:]
         elif self.champions and self._needs_test(info := self.champions[-1].info):
@@ -231,9 +231,9 @@ class Evaluator:
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
         train, info = self._tasks[TRAIN], self._test(runner, winner.name, winner.actor, winner.origin, frames)
-        return Policy(
-            (winner.noisy or winner.actor).with_policy_noise_only(), train.observations, train.actions, info
-        )
+        actor = (winner.noisy or winner.actor).with_policy_noise_only()
+        # A member's weights are a view, which would keep its whole generation in memory.
+        return Policy(replace(actor, weights=actor.weights.copy()), train.observations, train.actions, info)
 
     def _test(self, runner: Runner, name: str, actor: Actor, origin: str, frames: int) -> dict[str, Any]:
         """A champion's `info`."""
