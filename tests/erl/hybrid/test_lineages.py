@@ -139,6 +139,9 @@ RESUMED = {
     "default": {},
     "two episodes each": {
         "fitness_episodes": 2,
+        "population": 8,
+        "protected": 4,
+        "island_size": 4,
         "islands": "genetic",
         "overlap": False,
     },
