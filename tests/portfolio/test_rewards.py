@@ -151,7 +151,8 @@ def test_without_the_survival_bonus_a_step_of_the_warm_up_is_worth_nothing_and_a
 def test_automatic_layer_norm_follows_the_warm_up_and_survives_resuming(tmp_path, kernel, env, becomes):
     def settings(choice):
         learners = [f"sac,layer_norm={choice}", "td3"]
-        return {"env": env, "learners": learners, "population": 0, "kernel": kernel, "frames": 400} | UNPROBED
+        alone = {"population": 0, "split": "fixed"}  # so that a short run has several rows
+        return {"env": env, "learners": learners, "kernel": kernel, "frames": 400} | alone | UNPROBED
 
     erl.train(tiny(tmp_path / "fixed", **settings(becomes)))
     erl.train(tiny(tmp_path / "auto", **settings("auto") | {"frames": 250, "checkpoint_every": 50}))

@@ -162,7 +162,9 @@ def test_a_run_resumes_exactly_in_the_middle_of_a_lineages_generation(tmp_path, 
     monkeypatch.setattr("erl.hybrid.scheduler._MEMBER_FRAMES", 100)  # so no step holds a whole lineage
 
     def engine():
-        return assemble(tiny(None, **BRISK | {"frames": 3000} | RESUMED[name]))
+        return assemble(
+            tiny(None, **BRISK | {"frames": 3000, "split": "adaptive,exploration=3"} | RESUMED[name])
+        )
 
     *unbroken, unfinished = play_to_the_limit(first := engine())
     *broken, _ = play_to_the_limit(engine(), lambda each: resumed(each, tmp_path))

@@ -89,3 +89,10 @@ def test_a_window_whose_burn_in_reaches_the_start_shows_the_learner_what_the_rol
             actor(batch.next_observations), after[rows + (replay.steps_left[rows] > 1)]
         )
         assert actor(batch.observations).argmax(1).tolist() == batch.actions[:, 0].tolist()
+
+
+def test_a_run_that_is_given_the_price_that_another_resolved_takes_as_many_updates():
+    """A study does that, and the resolved price includes what the network takes to act."""
+    settings = {"env": "CartPole-v1", "network": "gru", "hidden": 4, "critic_hidden": 4, "play": "together"}
+    timed, given = (assemble(erl.Config(**settings, frame_cost=each)).config for each in (1 / 64, 1.5))
+    assert timed.updates_per_frame == given.updates_per_frame
