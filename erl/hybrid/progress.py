@@ -75,32 +75,42 @@ class ProgressRule:
             raise ValueError("it needs exploration > 0 and lead >= 0")
         self._exploration, self._lead = exploration, lead
 
-    def bounds(self, arms: Sequence[Arm], learners: int, trial_cost: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each arm's lead and its uncertainty, as shares of the range. The learners are the first arms.
-
-        The lead is over every record so far and over the other arms' forecasts, so a stalled leader has none.
-        An untried arm's is 0. The uncertainty falls while an arm stays on a plateau.
-        """
+    def weigh(self, arms: Sequence[Arm], learners: int, trial_cost: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each arm's share of the work, and its upper bound. The learners are the first arms."""
         total, span = sum(arm.cost for arm in arms), score_range(arms)
-        forecasts, follows = np.array([arm.forecast(total) for arm in arms]), [arm.follows for arm in arms]
-        best = max(arm.record for arm in arms if not arm.follows)
-        rivals = np.where(follows, -np.inf, forecasts)
-        bars = np.array([np.delete(rivals, index).max(initial=best) for index in range(len(arms))])
-        leads = np.subtract(forecasts, bars, out=np.zeros(len(arms)), where=np.isfinite(forecasts + bars))
-        leads = np.where(follows, np.minimum(leads, 0), leads) / span
-        trials = np.array([arm.plateau(_NOISE * span) for arm in arms]) / trial_cost
-        return leads, np.where(np.arange(len(arms)) < learners, 1, self._exploration) / np.sqrt(1 + trials)
-
-    def shares(self, leads: np.ndarray, uncertainty: np.ndarray, learners: int) -> np.ndarray:
-        """Of the work."""
+        forecasts = np.array([arm.forecast(total) for arm in arms])
+        leads = _leads(arms, forecasts) / span
         gaps = np.maximum(-leads, 0)
-        gaps[:learners] -= gaps[:learners].min()  # so that a policy that stands still cannot starve them all
+        # Learners trail only behind each other, or a member that stands still could starve them all.
+        gaps[:learners] = _gaps(arms[:learners], forecasts[:learners]) / span
+        trials = np.array([arm.plateau(_NOISE * span) for arm in arms]) / trial_cost
+        uncertainty = np.where(np.arange(len(arms)) < learners, 1, self._exploration) / np.sqrt(1 + trials)
+
         # As under any UCB rule, an arm's share falls with the square of its gap over its uncertainty.
         bonus = uncertainty / (1 + gaps / uncertainty) ** 2
         bonus[:learners] /= np.arange(1, learners + 1)  # the first learner is the one that most tasks need
         bonus[:learners] /= bonus[:learners].max()  # a plateau moves work among the learners, not from them
         weights = self._lead * np.maximum(leads, 0) + bonus
-        return np.asarray(weights / weights.sum())
+        return weights / weights.sum(), leads + uncertainty
+
+
+def _leads(arms: Sequence[Arm], forecasts: np.ndarray) -> np.ndarray:
+    """Over every record and over the other arms' forecasts, so a stalled leader has none. 0 if untried."""
+    follows, best = [arm.follows for arm in arms], max(arm.record for arm in arms if not arm.follows)
+    rivals = np.where(follows, -np.inf, forecasts)
+    bars = np.array([np.delete(rivals, index).max(initial=best) for index in range(len(arms))])
+    leads = np.subtract(forecasts, bars, out=np.zeros(len(arms)), where=np.isfinite(forecasts + bars))
+    return np.where(follows, np.minimum(leads, 0), leads)
+
+
+def _gaps(arms: Sequence[Arm], forecasts: np.ndarray) -> np.ndarray:
+    """How far each is behind the best, apart from what that one earns only by longer episodes."""
+    best = int(forecasts.argmax())
+    lengths = np.array([arm.record_length for arm in arms]) / arms[best].record_length
+    targets = np.minimum(forecasts[best], forecasts[best] * np.minimum(lengths, 1))
+    return np.maximum(
+        np.subtract(targets, forecasts, out=np.zeros(len(arms)), where=np.isfinite(forecasts)), 0
+    )
 
 
 def score_range(arms: Sequence[Arm]) -> float:

@@ -100,11 +100,10 @@ class Scheduler:
 
     def _update_shares(self, rule: ProgressRule, trial_cost: float) -> None:
         count = self._learners.count
-        leads, uncertainty = rule.bounds(self.arms, count, trial_cost)
-        self._shares = rule.shares(leads, uncertainty, count)
+        self._shares, bounds = rule.weigh(self.arms, count, trial_cost)
         if self.cost() < trial_cost:
             self._shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
-        self._learners.set_shares(self._shares[:count], (leads + uncertainty)[:count])
+        self._learners.set_shares(self._shares[:count], bounds[:count])
 
     def record(
         self, step: Step, played: list[Result], rollouts: list[Result], finished: list[ScoredGeneration]

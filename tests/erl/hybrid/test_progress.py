@@ -133,16 +133,21 @@ def test_a_lineages_score_is_its_best_quarter():
     assert "score" not in summary([np.nan] * 4)
 
 
-def test_a_learner_on_a_plateau_hands_the_work_to_one_that_is_behind_and_rising():
-    def shares(plateau):
-        standing, rising = Arm(), Arm()
-        for turn in range(1, 11 + plateau):
-            standing.cost += 100
-            standing.note(100.0 * min(turn, 10), 100.0 * min(turn, 10))
-        for turn in range(1, 11):
-            rising.cost += 100
-            rising.note(100 + 30.0 * turn, 100 + 30.0 * turn)
-        rule = ProgressRule()
-        return rule.shares(*rule.bounds([standing, rising], 2, trial_cost=200), 2)
+def second_learners_share(plateau=0, first_length=lambda turn: 100):
+    """The first learner climbs to 1000 and stays there. The second is at 400, and still rising."""
+    first, second = Arm(), Arm()
+    for turn in range(1, 11 + plateau):
+        first.cost += 100
+        first.note(100.0 * min(turn, 10), first_length(min(turn, 10)))
+    for turn in range(1, 11):
+        second.cost += 100
+        second.note(300 + 10.0 * turn, 100)
+    return ProgressRule().weigh([first, second], 2, trial_cost=200)[0][1]
 
-    assert shares(plateau=0)[1] < 0.25 and shares(plateau=100)[1] > 0.5
+
+def test_a_learner_on_a_plateau_hands_work_to_one_that_is_behind_and_rising():
+    assert second_learners_share() < 0.05 and second_learners_share(plateau=100) > 1 / 3
+
+
+def test_a_learner_that_only_lasts_longer_does_not_starve_the_other():
+    assert second_learners_share(first_length=lambda turn: 100 * turn) > 20 * second_learners_share()
