@@ -112,6 +112,19 @@ def test_an_operator_sees_the_cases_and_the_behaviour():
     assert np.array_equal(seen[0].behaviour_range, [[-1], [1]])
 
 
+def test_a_built_in_problem_gives_its_cases_and_behaviour_to_whatever_may_read_them():
+    seen = []
+
+    class Watching:
+        def breed(self, context, count, rng):
+            seen.append(context)
+            return context.genomes
+
+    train("sphere", evolution=Watching, frames=20)
+    np.testing.assert_allclose(seen[0].returns, -(seen[0].genomes ** 2))
+    np.testing.assert_allclose(seen[0].behaviour, seen[0].genomes.reshape(10, 2, 2).mean(axis=2))
+
+
 def spoils_its_input(genomes, rng):
     fitness = hill(genomes, rng)
     genomes[:] = np.nan
