@@ -73,11 +73,15 @@ def _require_memory(members: int, vectors: GenomeType) -> None:
 def with_pareto_defaults(config: Config) -> Config:
     """For several objectives, which are the members' cases: NSGA-II, unless the user has chosen."""
     given = config.model_fields_set
-    if not given & {"evolution", "elite_share"}:
+    selects_by_front = "selection" not in given or _is_nsga2(config.selection)
+    if selects_by_front and not given & {"evolution", "elite_share"}:
         config = config.replace(evolution="nsga2")
-    is_nsga2 = isinstance(config.evolution, str) and parse_spec(config.evolution).name == "nsga2"
-    selection = config.selection if "selection" in given or not is_nsga2 else "nsga2"
+    selection = "nsga2" if "selection" not in given and _is_nsga2(config.evolution) else config.selection
     return config.replace(selection="nsga2,objectives=cases") if selection == "nsga2" else config
+
+
+def _is_nsga2(choice: object) -> bool:
+    return isinstance(choice, str) and parse_spec(choice).name == "nsga2"
 
 
 def require_fitness_episode_limit(config: Config, members: int, size_flags: str) -> None:

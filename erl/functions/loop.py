@@ -156,8 +156,9 @@ class FunctionLoop(Loop):
                 violation,
             )
         return RunError(
-            f"The run has no test score, because the objective {self._name} gave NaN or infinity. Fix it, "
-            "then resume. If those vectors are infeasible, return their violation too: see docs/functions.md."
+            f"The run has no score after {self.frames:,} evaluations, because the objective {self._name} "
+            "gave NaN or infinity. If that is a fault, fix it and resume. If it marks what is infeasible, "
+            "resume with more --frames, or return the violation too, which steers the search."
         )
 
     def score(self) -> Row | None:

@@ -66,6 +66,11 @@ def test_runs_of_a_function_share_a_reference_point_that_nobody_gave(tmp_path):
         train(tmp_path / "single", "sphere", frames=9).front  # noqa: B018
 
 
+def test_another_selection_operator_keeps_the_plain_genetic_algorithm(tmp_path):
+    run = train(tmp_path, "zdt,function=1", frames=60, selection="rank")
+    assert run.config.evolution == "genetic" and len(run.front)
+
+
 def test_the_command_ends_with_the_hypervolume(tmp_path, capsys):
     assert main(["--objective", "dtlz,function=2", "--frames", "300", "--out", str(tmp_path)]) == 0
     front = erl.resume(tmp_path).front
