@@ -12,7 +12,7 @@ from erl.masking import masked
 from erl.plugins.user_code import own_modules
 from erl.runs.folder import CONFIG_FILE, RunFolder
 from erl.runs.training import continue_run, start_run
-from erl.settings.config import Config, applies, settings_with
+from erl.settings.config import AUTO, Config, applies, settings_with
 from erl.settings.stored import placeholders, stored_settings
 from erl.settings.traits import Trait
 from erl.studies.infeasible import record_infeasible
@@ -97,4 +97,6 @@ def _settings_to_resume_with(config: Config) -> dict[str, Any]:
     """This machine's settings, and the Python objects that the run's config.toml could not hold."""
     objects = placeholders(stored_settings(config))
     names = objects + settings_with(Trait.ADJUSTABLE | (Trait.KEYWORDS if objects else Trait.NONE))
+    if config.kernel == AUTO:  # the run keeps the one that it resolved
+        names = [name for name in names if name != "kernel"]
     return {name: getattr(config, name) for name in names if applies(name, config.objective)}
