@@ -57,8 +57,8 @@ class Loop(ABC):
         return False
 
     @abstractmethod
-    def generation(self) -> dict[str, list[Row]] | None:
-        """Rows of `cell`s for each log, and one for progress, which has a test_return at the limit.
+    def generation(self) -> dict[str, Any] | None:
+        """`Rows` of `cell`s for each log, and one for progress, which has a test_return at the limit.
 
         None if a stop cut it short. The loop is then of no further use.
         """

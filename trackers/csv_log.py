@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from trackers.columns import Columns, Rows
 from trackers.files import sync, write_atomically
 from trackers.reading import LogError, read_rows
 
@@ -93,12 +94,13 @@ class CsvLog:
         self._unwritten = b""
         self.append(rows)
 
-    def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
+    def append(self, rows: Rows) -> None:
         """Values are Python's own, with None for what was not measured."""
         self._before_last = [self._rows, self._bytes, self._checksum]
         if not (rows or self._unwritten):
             return
-        data = _lines([map(row.get, self._columns) for row in rows])
+        text = rows.unquoted_lines(self._columns) if isinstance(rows, Columns) else None
+        data = _lines([map(row.get, self._columns) for row in rows]) if text is None else text.encode()
         with open(self._backup, "ab") as file:
             file.write(data)
         # On Windows a spreadsheet locks the file that it shows. The rows are written once it is unlocked.

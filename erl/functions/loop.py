@@ -21,14 +21,15 @@ from erl.settings.config import Config
 from populations.breeding import Member
 from populations.context import Scores
 from populations.population import Population
+from trackers.columns import Columns
 
 _MEMBER_COLUMNS = "generation frames member origin parents fitness fate"
 _PROGRESS_COLUMNS = (
     "generation frames seconds frames_per_second fitness_best fitness_mean diversity takeover "
     "selection_intensity faults evaluation_frames test_return test_std champion_origin"
 )
-# Where generations are cheaper than their rows, the logs hold the first so many, every so many after that,
-# and those with an evaluation. That is so for a built-in function, and for a strategy with few children.
+# A strategy with few children has so many generations that its logs hold only the first so many, every so
+# many after that, and those with an evaluation.
 _LOG_PERIOD, _FEW_CHILDREN = 100, 10
 _SECONDS_BEFORE_STOP = 2.0
 _SECONDS_BETWEEN_SAVES, _TRAINING_PER_SAVE = 1.0, 50
@@ -59,7 +60,7 @@ class FunctionLoop(Loop):
         self._seeds, self._archive = Seeds(config.seed), ArchiveWriter(population.breeder)
         self._streams = self._new_streams()
         children = population.breeder.offspring_count or _FEW_CHILDREN
-        self._logs_all = not objective.built_in and children >= _FEW_CHILDREN
+        self._logs_all = children >= _FEW_CHILDREN
         self._stopping: Stopping | None = None
         self._row: Row = {}
         self._saved: Best | None = None
@@ -83,7 +84,7 @@ class FunctionLoop(Loop):
         self._stopping = stopping
         return nullcontext()
 
-    def generation(self) -> dict[str, list[Row]] | None:
+    def generation(self) -> dict[str, Any] | None:
         """Any generations that are not logged, and then one that is."""
         population, scorer, start = self._population, self._scorer, time.monotonic()
         noise, rng = self._streams
@@ -172,24 +173,17 @@ class FunctionLoop(Loop):
         row = self._row | vars(counters) | {"violation": counters.least_violation}
         return {name: cell(row.get(name)) for name in self.columns["progress"]}
 
-    def _member_rows(self, members: list[Member], scores: Scores, fates: list[Any]) -> list[Row]:
-        generation, frames = self.generations, self.frames
-        rows = [
-            {
-                "generation": generation,
-                "frames": frames,
-                "member": member.number,
-                "origin": member.origin,
-                "parents": _joined(member.parents),
-                "fitness": None if math.isnan(score) else score,
-                "fate": fate,
-            }
-            for member, score, fate in zip(members, scores.fitness.tolist(), fates, strict=True)
-        ]
+    def _member_rows(self, members: list[Member], scores: Scores, fates: list[Any]) -> Columns:
+        columns = {
+            "member": [each.number for each in members],
+            "origin": [each.origin for each in members],
+            "parents": [_joined(each.parents) for each in members],
+            "fitness": _cells(scores.fitness),
+            "fate": fates,
+        }
         if scores.violation is not None:
-            for row, violation in zip(rows, scores.violation.tolist(), strict=True):
-                row["violation"] = cell(violation)
-        return rows
+            columns["violation"] = _cells(scores.violation)
+        return Columns({"generation": self.generations, "frames": self.frames}, columns)
 
     def save(self, folder: Path, is_last: bool) -> None:
         """Writing each champion would take longer than a short run, and resuming writes it again."""
@@ -218,6 +212,10 @@ class FunctionLoop(Loop):
         self._streams = self._new_streams([each["spawned"] for each in state["streams"]])
         for stream, saved in zip(self._streams, state["streams"], strict=True):
             stream.bit_generator.state = saved["state"]
+
+
+def _cells(values: np.ndarray) -> list[float | None]:
+    return [each if math.isfinite(each) else None for each in values.tolist()]
 
 
 def _joined(parents: tuple[int, ...]) -> str:

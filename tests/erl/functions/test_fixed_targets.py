@@ -107,10 +107,17 @@ def test_the_one_plus_one_ea_logs_few_rows_and_its_exact_hitting_time(tmp_path):
     assert (tmp_path / "best.txt").read_text() == "1\n" * 40 and run.best.dtype == np.int64
 
 
+@pytest.mark.parametrize("evolution", ["genetic", "cem", "comma,mu=2,lambda=10"])
+def test_an_ordinary_population_logs_every_generation(evolution, tmp_path):
+    run = train(tmp_path, "sphere,genes=2,noise=1", evolution=evolution, population=10, frames=1300)
+    assert run.log().generation.tolist() == list(range(1, 131))
+    assert run.log("population").generation.tolist() == np.arange(1, 131).repeat(10).tolist()
+
+
 def test_how_many_generations_are_logged_changes_no_result(tmp_path):
+    settings = {"evolution": "comma,mu=2,lambda=4", "frames": 900}
     few, every = (
-        train(tmp_path / str(each), "rastrigin,noise=1", population=4, frames=900, eval_every=each)
-        for each in ("auto", 1)
+        train(tmp_path / str(each), "rastrigin,noise=1", **settings, eval_every=each) for each in ("auto", 1)
     )
     assert len(every.log()) == 225 and few.log().generation[:100].tolist() == list(range(1, 101))
     members = every.log("population")
