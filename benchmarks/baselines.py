@@ -134,9 +134,7 @@ def fronts(frames: int = 10_000, seeds: range = SEEDS[:5]) -> dict[str, Any]:
     for suite, function, genes in (("zdt", 1, 30), ("zdt", 2, 30), ("zdt", 3, 30), ("dtlz", 2, 12)):
         ours, theirs = [], []
         for seed in seeds:
-            with _run(
-                objective=f"{suite},function={function},reference=-1.1", frames=frames, seed=seed
-            ) as run:
+            with _run(objective=f"{suite},function={function}", frames=frames, seed=seed) as run:
                 ours.append(float(run.log().hypervolume.iloc[-1]))
             points = _pymoo_points(f"{suite}{function}", genes, seed, frames)
             theirs.append(moocore.hypervolume(points, [1.1] * points.shape[1]))

@@ -52,9 +52,9 @@ class Console:
         frames, speed, tested = row["frames"], row["frames_per_second"], row["test_return"] is not None
         self._frames = frames
         if tested:
-            self._score = f"{row['test_return']:.5g}"
+            self._score = f"{row['test_return']:z.5g}"
         elif not self._is_tested and row.get("fitness_best") is not None:
-            self._score = f"- (best fitness {row['fitness_best']:.5g})"
+            self._score = f"- (best fitness {row['fitness_best']:z.5g})"
         self._is_tested |= tested
         if self._bar:
             self._bar.update(self._task, completed=frames, speed=speed, score=self._score)

@@ -67,10 +67,16 @@ def _score(info: dict[str, Any]) -> str:
         return "Test return {test_return:.5g} (s.e. {test_std:.2g}, {test_samples:,} samples). ".format(
             **info
         )
+    if info.get("hypervolume") == 0:
+        point = ",".join(f"{each:g}" for each in info["reference"])
+        return (
+            f"Hypervolume 0, as no point of the front is above the reference point, [{point}]. Allow more "
+            "--frames, or give the objective a lower ,reference=. "
+        )
     if info.get("hypervolume") is not None:
         return "Hypervolume {hypervolume:.6g}, of {front_size:,} points. ".format(**info)
     if not info.get("noisy", True):
-        return "Best score {test_return:.5g}, by {origin}. ".format(**info)
+        return "Best score {test_return:z.5g}, by {origin}. ".format(**info)
     tests = (
         f"{len(info['test_seeds'])} episodes"
         if "test_seeds" in info

@@ -78,6 +78,11 @@ def scores_table(comparison: Comparison, env: str) -> TextTable:
         note += " An error is minus the test return."
     if summary["infeasible"].any():
         note += " A run that found nothing feasible counts as the worst."
+    if measure == "hypervolume" and (zeros := int((runs[measure] == 0).sum())):
+        note += (
+            f" {zeros} of the runs tie at 0, with no point above the reference point. To tell them apart, "
+            "allow more frames, or give the objective a lower reference."
+        )
     return TextTable(env, header, rows, note + _censoring(comparison, env))
 
 

@@ -8,8 +8,8 @@ from erl.functions.problems.classic import Result
 
 # ZDT5 is on bits, and is left out by custom.
 ZDT_FUNCTIONS, DTLZ_FUNCTIONS = (1, 2, 3, 4, 6), tuple(range(1, 8))
-# Far enough below the fronts that the hypervolume tells runs apart before they have converged.
-REFERENCE = -11.0
+# The usual reference point of the hypervolume, for a front that lies within the unit cube.
+REFERENCE = -1.1
 _MOST_OBJECTIVES = 15
 
 
@@ -73,6 +73,9 @@ def dtlz_space(options: dict[str, Any]) -> dict[str, Any]:
     return {"genes": int(options["objectives"]) - 1 + distance_genes, "low": 0.0, "high": 1.0}
 
 
-def dtlz_reference(options: dict[str, Any]) -> float:
-    """The last objective of DTLZ7 reaches twice the number of objectives on its front."""
-    return min(REFERENCE, -2.2 * options["objectives"]) if options["function"] == 7 else REFERENCE
+def dtlz_reference(options: dict[str, Any]) -> float | list[float]:
+    """The front of DTLZ1 reaches 0.5, and the last objective of DTLZ7 twice the number of objectives."""
+    if options["function"] == 7:
+        count = min(int(options["objectives"]), _MOST_OBJECTIVES)  # `dtlz` refuses more
+        return [*[REFERENCE] * (count - 1), 2 * count * REFERENCE]
+    return REFERENCE / 2 if options["function"] == 1 else REFERENCE

@@ -20,7 +20,7 @@ class Problem:
     space: Callable[[Options], Options]
     optimum: float | None = 0.0
     suite: tuple[int, ...] = ()
-    reference: Callable[[Options], float | None] = lambda options: None
+    reference: Callable[[Options], float | list[float] | None] = lambda options: None
 
 
 def _reals(low: float, high: float, genes: int = 20) -> Callable[[Options], Options]:

@@ -76,7 +76,7 @@ def test_the_command_ends_with_the_hypervolume(tmp_path, capsys):
     front = erl.resume(tmp_path).front
     ending = capsys.readouterr().out.splitlines()[-1]
     assert (
-        f"Hypervolume {front.hypervolume(-11):.6g}, of {len(front)} points" in ending
+        f"Hypervolume {front.hypervolume(-1.1):.6g}, of {len(front)} points" in ending
         and "front.csv" in ending
     )
 
@@ -165,3 +165,17 @@ def test_feasibility_rules_hold_in_any_units():
     fitness, violation = np.array([1e20, 1e20, 5e20, np.nan, np.nan]), np.array([0, 2e-9, 1e-9, 3e-9, np.nan])
     found = penalised(fitness, violation)
     assert found[0] == 1e20 > found[2] > found[1] > found[3] and np.isnan(found[4])
+
+
+@pytest.mark.parametrize(
+    ("objective", "point"),
+    [
+        ("zdt,function=4", "[-1.1,-1.1]"),
+        ("dtlz,function=1", "[-0.55,-0.55,-0.55]"),
+        ("dtlz,function=3,objectives=2", "[-1.1,-1.1]"),
+        ("dtlz,function=7", "[-1.1,-1.1,-6.6]"),
+    ],
+)
+def test_a_run_that_stays_below_the_usual_reference_point_names_it(objective, point, tmp_path, capsys):
+    assert main(["--objective", objective, "--frames", "20", "--out", str(tmp_path)]) == 0
+    assert f"no point of the front is above the reference point, {point}." in capsys.readouterr().out

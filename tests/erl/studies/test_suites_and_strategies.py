@@ -128,9 +128,14 @@ def test_a_run_that_finds_nothing_feasible_ranks_last_and_is_not_made_again(exec
 
 
 def test_runs_with_several_objectives_are_compared_by_their_hypervolume():
-    variants = {"nsga2": {"evolution": "nsga2"}, "random": {"selection": "random", "elite_share": 0}}
-    result = compare(objective="zdt,function=1,genes=12", variants=variants, population=20, frames=800)
+    variants = {"nsga2": {"evolution": "nsga2"}, "random": {"selection": "random"}}
+    result = compare(objective="zdt,function=1,genes=4", variants=variants, population=20, frames=800)
     volumes = result.runs.groupby("variant")["hypervolume"].mean()
     assert result.pairs["difference"].item() == pytest.approx(volumes["nsga2"] - volumes["random"])
     assert result.pairs["verdict"].item() == "a is better"
     assert "final hypervolume" in Path("studies/study/report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_says_why_fronts_far_from_the_true_one_tie():
+    compare(objective="dtlz,function=3", evolution=["nsga2", "genetic"], seeds=2, population=10, frames=20)
+    assert "4 of the runs tie at 0" in Path("studies/study/report.html").read_text(encoding="utf-8")
