@@ -50,7 +50,9 @@ class EnvSource:
 
     @property
     def name(self) -> str:
-        return getattr(self.target, "__name__", str(self.target))
+        return getattr(self.target, "__name__", None) or masked(
+            str(self.target)
+        )  # a partial shows its keywords
 
     @property
     def identity(self) -> str:

@@ -19,6 +19,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from erl.errors import InputError
+from erl.masking import is_same_but_for_secrets
 from erl.plugins.user_code import SOURCES, file_of, located, with_file
 
 START_FOLDER_FILE = "started-in.txt"
@@ -148,7 +149,10 @@ class StoredCode:
             namesakes = (each for each in map(file_of, self.named) if each and each.name == name)
             if namesake := next(namesakes, None):
                 return namesake
-        if copy and (not original.is_file() or (as_it_was and original.read_bytes() != copy.read_bytes())):
+        if copy and (
+            not original.is_file()
+            or (as_it_was and not is_same_but_for_secrets(copy.read_bytes(), original.read_bytes()))
+        ):
             if not (self.is_trusted or (is_remembered(copy) and self._still_has(recorded, copy))):
                 raise Untrusted(copy)
             return copy
@@ -162,7 +166,7 @@ class StoredCode:
         moved = (
             folder.joinpath(*parts[start:]) for folder in copy.parents[2:] for start in range(len(parts))
         )
-        is_imported = any(source == each for _, each in SOURCES.values())
+        is_imported = any(is_same_but_for_secrets(source, each) for _, each in SOURCES.values())
         return is_imported or any(os.path.isfile(each) for each in (located(recorded), *moved))
 
     def _find_module(self, module: str) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import sys
 import zlib
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from erl import storage
 from erl.hybrid.build.networks import initial_policy
+from erl.masking import is_same_but_for_secrets, without_quoted_secrets
 from erl.plugins.c_files import copy_includes, read_with_includes
 from erl.plugins.trust import START_FOLDER_FILE, StoredCode, copy_places, remember, strings_in
 from erl.plugins.user_code import file_of, is_installed, located, original_of
@@ -39,12 +39,17 @@ def changed_inputs(run: Path, config: Config) -> list[str]:
     changed = [
         str(file)
         for file in files
-        if file and (copy := StoredCode(run).copy_of(file)) and _contents(copy) != _contents(file)
+        if file and (copy := StoredCode(run).copy_of(file)) and not _is_copy(copy, file)
     ]
     with contextlib.suppress(OSError, ValueError):
         then, now = json.loads((run / _DIGESTS).read_bytes()), named_file_digests(keyword_values(config))
         changed += [name for name in now if then.get(name, now[name]) != now[name]]
     return changed
+
+
+def _is_copy(copy: Path, file: Path) -> bool:
+    then, now = _contents(copy), _contents(file)
+    return len(then) == len(now) and all(map(is_same_but_for_secrets, then, now))
 
 
 def _contents(file: Path) -> list[bytes]:
@@ -55,10 +60,11 @@ def _keep_copy(run: Path, file: Path) -> Path:
     copy, namesake = copy_places(run, file)
     if file.suffix == ".c" and any(copy.parent.glob("*.c")):
         copy = copy if copy.is_file() else namesake  # two programs may have different headers of one name
-    copy = namesake if copy.is_file() and _contents(copy) != _contents(file) else copy
+    copy = namesake if copy.is_file() and not _is_copy(copy, file) else copy
     copy.parent.mkdir(parents=True, exist_ok=True)
     if copy.resolve() != file.resolve():
-        shutil.copyfile(located(file), copy)
+        # A script that defines the environment often gives it its keywords too.
+        copy.write_bytes(without_quoted_secrets(located(file).read_bytes()))
         if file.suffix == ".c":
             copy_includes(file, copy.parent)
     remember(copy)

@@ -26,6 +26,7 @@ from erl.settings import quantities
 from erl.settings.keywords import read_keywords
 from erl.settings.presets import PRESETS
 from erl.settings.refusals import explain
+from erl.settings.secrets import hidden
 from erl.settings.specs import choose
 from erl.settings.subjects import SUBJECTS, subject_of
 from erl.settings.traits import Role, Trait
@@ -355,6 +356,11 @@ class Config(BaseModel):
         if is_unset and cls.model_fields[name].default in ("", (), {}):
             return cls.model_fields[name].default
         return os.path.expanduser(value) if name == "init_policy" and isinstance(value, str) else value
+
+    def __repr_args__(self) -> list[tuple[str | None, Any]]:
+        """What `print` and a notebook show, which has no secrets."""
+        holders = settings_with(Trait.SPEC | Trait.KEYWORDS)
+        return [(name, hidden(name, value) if name in holders else value) for name, value in self]
 
     def replace(self, **changes: Any) -> "Config":
         """A copy with these settings changed, checked again."""

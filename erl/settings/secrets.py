@@ -15,6 +15,8 @@ _VARIABLE = re.compile(r"\$\{(ERL_\w+)(:int)?\}")
 _UNPREFIXED = ("env_kwargs", "objective", "objective_kwargs")
 # The settings that this process gave each run, so that a script can evaluate and resume what it trained.
 _given: dict[Path, Mapping[str, Any]] = {}
+# By their variables, the secrets of the latest configs. The last is the newest.
+IN_USE: dict[str, Any] = {}
 
 Change = Callable[[str, Any], Any]
 
@@ -68,8 +70,20 @@ def without_secrets(keywords: dict[str, Any]) -> dict[str, Any]:
     return {
         key: each
         for key, each in inner.items()
-        if not is_secret(key, each) and not (type(each) is dict and keywords[key] and not each)
+        if not _is_all_secret(key, keywords[key]) and not (type(each) is dict and keywords[key] and not each)
     }
+
+
+def _is_all_secret(name: str, value: Any) -> bool:
+    if type(value) in (dict, list, tuple):
+        return is_secret(name, "word") and _changed(value, [], name, lambda *_: None) is not value
+    return is_secret(name, value)
+
+
+def note_in_use(setting: str, value: Any) -> None:
+    for variable, secret in secrets_in(setting, value).items():
+        IN_USE.pop(variable, None)
+        IN_USE[variable] = secret
 
 
 def remember_secrets(run: Path, settings: Mapping[str, Any]) -> None:
@@ -109,5 +123,13 @@ def _changed(value: Any, path: list[Any], name: str, change: Change) -> Any:
         names = {key: name if is_secret(name, "word") else str(key) for key in value}
         new = {key: _changed(each, [*path, key], names[key], change) for key, each in value.items()}
         return value if all(new[key] is value[key] for key in value) else new
-    items = [_changed(each, [*path, index], name, change) for index, each in enumerate(value)]
+    # An item may be named by the one before it, as in ["--token", ...] or ("X-Api-Key", ...).
+    labels = [
+        str(each) if _is_label(each) and not is_secret(name, "word") else name for each in (None, *value)
+    ]
+    items = [_changed(each, [*path, index], labels[index], change) for index, each in enumerate(value)]
     return value if all(item is old for item, old in zip(items, value, strict=True)) else type(value)(items)
+
+
+def _is_label(item: Any) -> bool:
+    return isinstance(item, str) and bool(re.fullmatch(r"(--|[Xx]-)[\w-]+|Authorization", item))

@@ -12,7 +12,7 @@ import tomli_w
 from erl.plugins.user_code import file_of, is_placeholder, reference_to, with_file
 from erl.settings.config import Config, applies, role_of, settings_with
 from erl.settings.keywords import same_keywords, storable_keywords
-from erl.settings.secrets import hidden, revealed
+from erl.settings.secrets import hidden, note_in_use, revealed
 from erl.settings.specs import Spec, parse_spec
 from erl.settings.subjects import BUILT_IN_DATA, ON_DATA, subject_of
 from erl.settings.traits import Trait
@@ -73,6 +73,7 @@ def with_secrets(config: Config, known: Mapping[str, Any] = {}) -> Config:
         hidden(name, value)
         if (new := revealed(name, value, known)) is not value and (isinstance(new, dict) or new != value):
             changes[name] = new
+        note_in_use(name, new)
     return config.replace(**changes)
 
 

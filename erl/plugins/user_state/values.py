@@ -2,13 +2,17 @@
 
 import dataclasses
 import random
+import re
 from collections import Counter, OrderedDict, defaultdict, deque
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from erl.errors import InputError
+from erl.masking import is_distinctive
 from erl.plugins.user_state.variables import CODE, ReachableVariables
+from erl.settings.secrets import IN_USE
 from populations import Context, Layout, Offspring, Segment
 from populations.networks.mlp import Mlp
 from populations.networks.protocol import ActionHead
@@ -38,6 +42,11 @@ class VariableSerialiser(Serialiser):
         self._objects: list[Any] = []
         self._numbers: dict[int, int] = {}
         self._count = 0
+        # Text is stored with the name of each secret in its place. A resumed run has them all again.
+        self._secrets = {name: str(each) for name, each in (IN_USE | reachable.initial_secrets).items()}
+        self._secret_names = {each: name for name, each in self._secrets.items() if is_distinctive(each)}
+        longest_first = sorted(self._secret_names, key=len, reverse=True)
+        self._any_secret = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
         super().__init__(
             [
                 *STATE_TAGS,
@@ -46,7 +55,8 @@ class VariableSerialiser(Serialiser):
                 Tag("$mapping", lambda value: type(value) in _MAPPINGS, self._mapping_contents, _mapping),
                 Tag("$context", lambda value: isinstance(value, Context), _context_contents, _instance),
                 Tag("$instance", self._is_instance, _instance_contents, _instance),
-                # `encode` writes these three itself.
+                # `encode` writes these four itself.
+                Tag("$secrets", _never, _never, self._with_secrets),
                 Tag("$initial", _never, _never, reachable.initial_objects.__getitem__),
                 Tag("$again", _never, _never, self._objects.__getitem__),
                 Tag("$object", _never, _never, self._decoded_object),
@@ -67,6 +77,9 @@ class VariableSerialiser(Serialiser):
         self._count += 1
         if self._count > _MOST_VALUES:
             raise Unstorable(location[:1], f"holds over {_MOST_VALUES:,} values")
+        if type(value) is str and len(parts := self._any_secret.split(value)) > 1:
+            parts[1::2] = [self._secret_names[each] for each in parts[1::2]]
+            return {"$secrets": parts}
         if type(value) in SCALARS or isinstance(value, np.generic) or self._is_known_class(value):
             return super().encode(value, location)
         key = self._reachable.initial_keys.get(id(value))
@@ -78,6 +91,12 @@ class VariableSerialiser(Serialiser):
         self._numbers[id(value)] = len(self._objects)
         self._objects.append(value)
         return {"$object": [key, contents]}
+
+    def _with_secrets(self, parts: list[str]) -> str:
+        """Every second part names a secret."""
+        if missing := [name for name in parts[1::2] if name not in self._secrets]:
+            raise InputError(f"Your code held a secret in {missing[0]}, which is never stored. Put it back.")
+        return "".join(self._secrets[each] if index % 2 else each for index, each in enumerate(parts))
 
     def _decoded_object(self, parts: list[Any]) -> Any:
         key, value = parts

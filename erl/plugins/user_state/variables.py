@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from erl.masking import is_secret
 from erl.plugins.user_code import ENGINE, FILE_MODULE_PREFIX, is_installed
 from populations.serialisation import SCALARS
 
@@ -45,6 +46,7 @@ class ReachableVariables:
 
     A helper is a function, class or object of the user's own code. Every key is the same in any process.
     `initial_objects` has what the variables held when this was made, and the `others`.
+    `initial_secrets` has the secrets among that, by where they were.
     """
 
     def __init__(self, root: Any, others: dict[str, Any]) -> None:
@@ -61,6 +63,11 @@ class ReachableVariables:
             if value is not ABSENT and type(value) not in SCALARS and id(value) not in self.initial_keys:
                 self.initial_objects[key], self.initial_keys[id(value)] = value, key
                 waiting.extend(self._objects_inside(key, value))
+        entries = [(key, variable.name, variable.get()) for key, variable in self.variables().items()]
+        for key, value in self.initial_objects.items():
+            if isinstance(value, dict) and len(value) <= _MOST_ITEMS:
+                entries += [(f"{key}.{name}", name, each) for name, each in value.items()]
+        self.initial_secrets = {key: value for key, name, value in entries if is_secret(name, value)}
 
     def variables(self) -> dict[str, Variable]:
         """All of them, including the attributes that have been added since this was made."""

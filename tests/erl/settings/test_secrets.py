@@ -1,5 +1,6 @@
 """Keys, tokens and passwords reach the user's code, and no file or message. Every value here is made up."""
 
+import functools
 import json
 import shlex
 import shutil
@@ -11,6 +12,7 @@ import pytest
 
 import erl
 from erl.cli import main
+from erl.envs.making import EnvSource
 from erl.masking import is_secret, masked, shareable
 from erl.settings import secrets
 from tests.runs import ROOT, UNPROBED, assert_same_run, tiny
@@ -65,6 +67,7 @@ def holders(text=SECRET, pattern="**/*"):
 
 def as_a_new_process():
     secrets._given.clear()
+    secrets.IN_USE.clear()
 
 
 @pytest.mark.parametrize(
@@ -86,6 +89,13 @@ def as_a_new_process():
         "Authorization",
         "credentials",
         "api_keys",
+        "PGPASSWORD",
+        "clientsecret",
+        "db_pass",
+        "pw",
+        "creds",
+        "jwt",
+        "mytoken",
     ],
 )
 def test_names_of_secrets(name):
@@ -101,6 +111,20 @@ def test_names_of_secrets(name):
         ("url", "postgres://me:swordfish@db/plant", True),
         ("url", "https://sim/run?token=abc&n=1", True),
         ("url", "https://sim:8080/run?n=1", False),
+        ("url", "https://0123456789abcdef0123@sim/run", True),
+        ("url", "ssh://git@sim/run", False),
+        ("database", "host=db user=me password=swordfish", True),
+        ("database", "Pwd=swordfish;Server=db", True),
+        ("database", "host=db user=me", False),
+        ("command", "sim --token swordfish --fast", True),
+        ("command", "sim --fast 2", False),
+        ("options", '{"api_key": "swordfish"}', True),
+        ("header", "Bearer swordfish", True),
+        ("prompt", "The password: ask the guard", False),
+        ("hf_token", "swordfish", True),
+        ("model_key", "sk-swordfish", True),
+        ("can_pass", 1, False),
+        ("monkey", "gibbon", False),
         ("goal_key", "desired_goal", False),
         ("key", "pixels", False),
         ("pad_token", "<pad>", False),
@@ -277,3 +301,64 @@ def test_the_logs_name_a_transfer_environment_without_its_secret(monkeypatch, ca
     names = erl.resume("run", frames=120).log("transfer").env
     assert names.nunique() == 2 and "ERL_TRANSFER_ENV_2_API_KEY" in names.iloc[-1]
     assert not holders() and SECRET[:10] not in caplog.text
+
+
+def test_an_item_is_named_by_the_flag_or_header_before_it():
+    keywords = {"args": ["--fast", "2", "--token", SECRET], "headers": [("X-Api-Key", SECRET)]}
+    assert secrets.hidden("env_kwargs", keywords) == {
+        "args": ["--fast", "2", "--token", "${ERL_ARGS_3}"],
+        "headers": [("X-Api-Key", "${ERL_HEADERS_0_1}")],
+    }
+
+
+def test_a_list_or_a_dict_of_secrets_counts_as_only_secrets():
+    keywords = {"api_keys": [SECRET], "credentials": {"user": "me"}, "g": 5}
+    assert secrets.without_secrets(keywords) == {"g": 5}
+
+
+def test_a_printed_config_and_a_partials_name_show_no_secret():
+    env = functools.partial(dict, api_key="seventh-made-up")
+    config = erl.Config(env="Pendulum-v1", env_kwargs={"token": "eighth-made-up"})
+    assert "-made-up" not in EnvSource(env).name + str(config) + repr(config)
+
+
+def test_the_copy_of_a_script_that_spells_the_secret_out_holds_none(monkeypatch, caplog):
+    Path("mine.py").write_text(f'{CODE}\nKEYWORDS = {{"api_key": "{SECRET}"}}\n')
+    erl.train(tiny("run", **SMALL, env="mine.py:make", env_kwargs={"api_key": SECRET}))
+    erl.resume("run", frames=120)
+    assert holders() == ["mine.py"] and "Changed since" not in caplog.text
+    Path("mine.py").write_text(Path("mine.py").read_text().replace("g=10.0", "g=9.0"))
+    erl.resume("run", frames=160)
+    assert "Changed since" in caplog.text
+
+
+class Client:
+    def __init__(self, api_key):
+        self.session = {"Authorization": f"Bearer {api_key}", "calls": 0}
+
+    def __call__(self, fitness, count, rng):
+        assert self.session["Authorization"] == "Bearer ninth-made-up"
+        self.session["calls"] += 1
+        return (rng.integers(len(fitness), size=count) + self.session["calls"]) % len(fitness)
+
+
+LAZY_CLIENT = """
+SESSION = {}
+
+def cached(genomes, rng, *, api_key):
+    if not SESSION:
+        SESSION.update(address=f"sim/{api_key}/run", calls=0)
+    assert SESSION["address"] == f"sim/{api_key}/run"
+    SESSION["calls"] += 1
+    return genomes.sum(axis=1)
+"""
+
+
+def test_a_checkpoint_holds_no_secret_from_the_variables_of_the_users_code(monkeypatch):
+    Path("client.py").write_text(LAZY_CLIENT)
+    objective = f"client.py:cached,genes=2,api_key={SECRET}"
+    erl.train(erl.Config(objective=objective, selection=Client("ninth-made-up"), frames=300, out="run"))
+    assert holders("calls", "run/checkpoints/*") and holders() == holders("ninth-made-up") == []
+    as_a_new_process()
+    monkeypatch.setenv("ERL_API_KEY", "a-newer-key")
+    assert erl.resume("run", frames=400, selection=Client("ninth-made-up")).finished
