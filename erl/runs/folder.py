@@ -15,7 +15,7 @@ import filelock
 from erl import storage
 from erl.errors import InputError, require_extra, shell_word
 from erl.migrations import migrated
-from erl.plugins.trust import is_remembered, remember
+from erl.plugins.trust import START_FOLDER_FILE, is_remembered, remember
 from erl.plugins.user_code import reference_to
 from erl.policies.archive import ARCHIVE_FILE
 from erl.policies.policy import NOISE_FILE, POLICY_FILE, PORTABLE_POLICY_FILE
@@ -230,4 +230,6 @@ def read_config_file(path: Path) -> dict[str, Any]:
 
 
 def is_runs_config(path: Path) -> bool:
-    return path.name == CONFIG_FILE and path.with_name(_VERSIONS_FILE).is_file()
+    """A run that was sent may lack some of its files."""
+    signs = (_VERSIONS_FILE, START_FOLDER_FILE, "progress.csv")
+    return path.name == CONFIG_FILE and any(path.with_name(name).is_file() for name in signs)

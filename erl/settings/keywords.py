@@ -15,6 +15,7 @@ import numpy as np
 
 from erl.settings.quantities import TypedFloat
 from erl.settings.secrets import hidden
+from erl.settings.specs import FalseWord
 from populations.serialisation import ITEMS, PATH, SCALARS, SET, TUPLE, Location, Serialiser
 
 DEEPEST = 32
@@ -26,6 +27,8 @@ class _KeywordSerialiser(Serialiser):
         self.kept_all = True
 
     def encode_other(self, value: Any, location: Location) -> Any:
+        if isinstance(value, FalseWord):
+            return str(value)
         if isinstance(value, np.generic) and type(value.item()) in SCALARS:
             return value.item()
         self.kept_all = False

@@ -95,11 +95,22 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
     return options
 
 
+class FalseWord(str):
+    """Text such as "no", for a parameter that may be a switch or may take text. It serves as either."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
 def with_switches(owner: str, function: Any, options: dict[str, Any]) -> dict[str, Any]:
     """The options, with text such as "no" or "9.81" read as the bool or number that `function` takes."""
     texts = {key: value for key, value in options.items() if isinstance(value, str)}
     parameters = _parameters(function) if texts else {}
-    read: dict[str, bool | None] = {}
+    read: dict[str, Any] = {
+        key: FalseWord(text)
+        for key, text in texts.items()
+        if text.lower() in ("no", "off", "false") and _has_unknown_type(parameters.get(key))
+    }
     for key in texts.keys() & parameters.keys():
         annotation, word = str(parameters[key].annotation), texts[key].strip(" '\"").lower()
         if type(parameters[key].default) in (int, float) and not _IS_TEXT.search(annotation):
@@ -114,6 +125,13 @@ def with_switches(owner: str, function: Any, options: dict[str, Any]) -> dict[st
                 "false. If it takes text too, annotate it as bool | str."
             )
     return options | read if read else options
+
+
+def _has_unknown_type(parameter: inspect.Parameter | None) -> bool:
+    if parameter is None:  # it goes into **kwargs
+        return True
+    has_default = parameter.default is not None and parameter.default is not parameter.empty
+    return parameter.annotation is parameter.empty and not has_default
 
 
 def _mentions(function: Any, text: str) -> bool:

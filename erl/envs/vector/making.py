@@ -93,12 +93,22 @@ def _require_playable(name: str, env: VectorEnv, config: WrapperConfig) -> None:
             f"{name} is a vector environment, and --frame-skip cannot hold a lane whose episode has ended. "
             "Repeat the action inside the environment instead."
         )
+    if normaliser := _running_normaliser(env):
+        raise InputError(
+            f"{name} has {normaliser}, whose running statistics no saved policy would have. Leave it out: "
+            "the engine normalises observations and rewards by itself."
+        )
+
+
+def _running_normaliser(env: VectorEnv) -> str:
     for layer in _layers(env):
         if isinstance(layer, _NORMALISERS) and layer.update_running_mean:
-            raise InputError(
-                f"{name} has the wrapper {type(layer).__name__}, whose running statistics no saved policy "
-                "would have. Leave it out: the engine normalises observations and rewards by itself."
-            )
+            return f"the wrapper {type(layer).__name__}"
+    core: Any = env.unwrapped
+    has_switch = has_separate_envs(env) and all(core.call("has_wrapper_attr", "update_running_mean"))
+    if has_switch and any(core.get_attr("update_running_mean")):
+        return "NormalizeObservation or NormalizeReward in its lanes"
+    return ""
 
 
 def _layers(env: VectorEnv) -> Iterator[VectorEnv]:

@@ -202,6 +202,17 @@ def test_received_code_runs_only_when_trusted(machine, capsys, use):
         assert machine.run(f"{command} --trust") == (0, True), command
 
 
+def test_a_received_config_needs_trust_though_some_of_the_runs_files_are_missing(machine):
+    machine.train(USES["env"][0])
+    machine.receive()
+    for name in ("versions.json", "started-in.txt"):
+        Path("run", name).unlink()
+    config = Path("run/config.toml")
+    config.write_text(config.read_text().replace(str(machine.root / "project"), "run/code"))
+    assert machine.run(REPEAT) == (2, False)
+    assert machine.run(f"{REPEAT} --trust") == (0, True)
+
+
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize("since", [Machine.forget_own_files, Machine.move])
 def test_the_users_own_run_needs_no_trust(machine, use, since):

@@ -60,3 +60,14 @@ def test_text_stays_text_and_other_text_for_a_switch_is_refused():
         open_task(Paying, {"pays": "nein"})
     with pytest.raises(erl.InputError, match=r"^The option on of the wrapper .*Bonus is a switch"):
         open_task(Paying, {}, WrapperConfig((f"{__file__}:Bonus,on=nein",)))
+
+
+def passing_on(**keywords):
+    return Paying(**keywords)
+
+
+def test_a_factory_that_only_passes_its_keywords_on_obeys_too(tmp_path):
+    settings = {"env": f"{__file__}:passing_on", "env_kwargs": {"pays": "no"}, "learners": "none"}
+    assert erl.train(tiny(tmp_path, frames=30, **settings, **UNPROBED)).test_return == 0
+    assert erl.evaluate(tmp_path)["mean"] == 0
+    assert open_task(passing_on, {"mode": "off"}).source.make().mode == "off"

@@ -60,3 +60,11 @@ def test_a_quoted_number_is_a_number_where_the_parameter_takes_one():
 
     given = {"g": "9.81", "size": "5", "code": "008", "either": "5", "mode": "auto"}
     assert with_switches("environment", make, given) == given | {"g": 9.81, "size": 5}
+
+
+def test_a_word_for_false_is_false_and_still_text_where_the_type_is_unknown():
+    def make(greedy, windy=None, country="se", **more): ...
+
+    given = {"greedy": "no", "windy": "Off", "country": "no", "other": "False"}
+    found = with_switches("environment", make, given)
+    assert found == given and [key for key in found if found[key]] == ["country"]

@@ -179,6 +179,12 @@ def without_mode():
             {"wrappers": ("NormalizeObservation",)},
             "normalises observations and rewards by itself",
         ),
+        (
+            "Pendulum-v1",
+            {"num_envs": 2, "wrappers": [gymnasium.wrappers.NormalizeReward]},
+            {},
+            "NormalizeReward in its lanes",
+        ),
         (Countdown, {}, {"wrappers": ("TimeAwareObservation",)}, "is for one environment"),
         (Countdown, {}, {"wrappers": (lambda env: None,)}, "must return a VectorEnv"),
         ("CartPole-v1", {"num_envs": 0}, {}, "from 1 to 65,536"),
