@@ -33,9 +33,8 @@ def evaluate_vector(
         other = map_files(with_secrets(Config(objective=other)), Path.resolve).objective
     code.check_keywords(options)
     options = revealed("objective", options, remembered_secrets(code.run))
-    if other is None and (
-        is_placeholder(name) or (":" in name and not (code.has_copy(name) or code.is_trusted))
-    ):
+    may_be_called = ":" not in name or code.has_copy(name) or code.is_trusted or code.is_own_run
+    if other is None and (is_placeholder(name) or not may_be_called):
         raise InputError(
             f"This vector's objective, {name}, is neither built in nor a file that its run has a copy "
             "of, so it is not called. Name it yourself with --objective, or objective=."

@@ -92,6 +92,11 @@ class StoredCode:
         folder = (stored if stored.is_dir() else stored.parent).resolve()
         return cls(folder.parent if folder.name == "policies" and not stored.is_dir() else folder, trust)
 
+    @property
+    def is_own_run(self) -> bool:
+        """Whether this user's training wrote the run's settings."""
+        return self.run is not None and is_remembered(self.run / "config.toml")
+
     def copy_of(self, file: Path) -> Path | None:
         places = copy_places(self.run, file)[::-1] if self.run else ()
         return next((copy for copy in places if copy.is_file()), None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from erl.envs.recognition import require_environment_or_wrapper, require_harmless
 from erl.errors import InputError
-from erl.plugins.trust import StoredCode, is_remembered, strings_in
+from erl.plugins.trust import StoredCode, strings_in
 from erl.plugins.user_code import file_of, is_standard_library
 from erl.settings.config import Config, settings_with
 from erl.settings.specs import parse_spec
@@ -15,7 +15,6 @@ from erl.settings.traits import Trait
 
 def with_code_found(config: Config, code: StoredCode) -> Config:
     """The config with the run's copies standing in for lost files. Code that is not trusted is refused."""
-    assert code.run is not None
     config, options = map_references(config, code.find), [keyword_values(config), spec_options(config)]
     code.check_keywords(options)
     for reference in code_references(config):
@@ -24,7 +23,7 @@ def with_code_found(config: Config, code: StoredCode) -> Config:
                 f"config.toml names {reference!r} from Python's own library, which is no environment or "
                 "operator, so it is not called. Check where this run came from."
             )
-    if code.is_trusted or is_remembered(code.run / "config.toml"):
+    if code.is_trusted or code.is_own_run:
         return config
     # These are called with the stored keywords alone, so any installed function could be made to do harm.
     specs = [

@@ -202,6 +202,13 @@ def test_received_code_runs_only_when_trusted(machine, capsys, use):
         assert machine.run(f"{command} --trust") == (0, True), command
 
 
+def test_an_objective_in_a_module_is_called_only_for_the_users_own_run(machine):
+    machine.train({"objective": "mine:score,genes=2", "frames": 40})
+    assert machine.run(EVALUATE) == (0, True)
+    machine.receive()
+    assert machine.run(EVALUATE) == (2, False)
+
+
 def test_a_received_config_needs_trust_though_some_of_the_runs_files_are_missing(machine):
     machine.train(USES["env"][0])
     machine.receive()
