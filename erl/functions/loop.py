@@ -174,7 +174,7 @@ class FunctionLoop(Loop):
         return {name: cell(row.get(name)) for name in self.columns["progress"]}
 
     def _member_rows(self, members: list[Member], scores: Scores, fates: list[Any]) -> Columns:
-        columns = {
+        columns: dict[str, list[Any]] = {
             "member": [each.number for each in members],
             "origin": [each.origin for each in members],
             "parents": [_joined(each.parents) for each in members],
