@@ -53,6 +53,8 @@ class Console:
         self._frames = frames
         if tested:
             self._score = f"{row['test_return']:z.5g}"
+            if row.get("hypervolume") is not None:
+                self._score = f"{row['hypervolume']:.5g} (hypervolume)"
         elif not self._is_tested and row.get("fitness_best") is not None:
             self._score = f"- (best fitness {row['fitness_best']:z.5g})"
         self._is_tested |= tested

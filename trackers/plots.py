@@ -35,17 +35,18 @@ def _read(folder: Path, name: str) -> pd.DataFrame:
     return log
 
 
-def _label(folder: Path, folders: Sequence[Path]) -> str:
+def run_label(folder: Path, folders: Sequence[Path]) -> str:
     """A plot is shared, so it shows no more of an absolute path than tells the runs apart."""
-    if not folder.is_absolute():
-        return str(folder)
-    return os.path.relpath(
-        folder, os.path.commonpath([each.parent for each in folders if each.is_absolute()])
-    )
+    label = str(folder)
+    if folder.is_absolute():
+        label = os.path.relpath(
+            folder, os.path.commonpath([each.parent for each in folders if each.is_absolute()])
+        )
+    return label.replace("$", r"\$")
 
 
 def plot_runs(folders: Sequence[Path]) -> Figure:
-    logs = [(_label(folder, folders).replace("$", r"\$"), _read(folder, "progress")) for folder in folders]
+    logs = [(run_label(folder, folders), _read(folder, "progress")) for folder in folders]
     figure = Figure(figsize=(14, 7.5), layout="constrained")
     if all("gradient_share" in log for _, log in logs):
         _draw_hybrid(figure, logs, folders[0])
@@ -120,10 +121,12 @@ def _draw_fitness(axes: Axes, logs: Logs) -> None:
 
 def _draw_column(axes: Axes, logs: Logs, name: str, line: str = "-", label: str | None = None) -> None:
     for index, (_, log) in enumerate(logs):
-        # A line through one point draws nothing, and a cut generation may have no fitness.
-        style = "." + line if len(log) <= 2 else line
-        if name in log:
-            axes.plot(log.frames, log[name], style, color=_colour(index), label=None if index else label)
+        if name not in log:
+            continue
+        # Some columns are filled only at evaluations, and a line through one point draws nothing.
+        rows = log[["frames", name]].dropna()
+        style = "." + line if len(rows) <= 2 else line
+        axes.plot(rows.frames, rows[name], style, color=_colour(index), label=None if index else label)
 
 
 def _write_note(axes: Axes, text: str) -> None:

@@ -18,9 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from erl.deploy.placement_map import draw_any_map
     from erl.deploy.result_plots import draw_any_result
+    from erl.functions.pareto import FRONT_FILE, load_front
     from erl.policies.archive import ARCHIVE_FILE, load_archive
+    from trackers.front_plot import plot_fronts
     from trackers.heat_map import plot_archive
-    from trackers.plots import plot_runs
+    from trackers.plots import plot_runs, run_label
 
     target = arguments.to or arguments.runs[0] / "plot.png"
     if target.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -29,6 +31,12 @@ def run(arguments: argparse.Namespace) -> int:
     target.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(target, dpi=110)
     print(f"Wrote {target}")
+    if having_fronts := [folder for folder in arguments.runs if (folder / FRONT_FILE).is_file()]:
+        fronts = {
+            run_label(folder, arguments.runs): load_front(folder).objectives for folder in having_fronts
+        }
+        plot_fronts(fronts).savefig(file := target.with_stem(f"{target.stem}-front"), dpi=110)
+        print(f"Wrote {file}")
     for number, folder in enumerate(arguments.runs, 1):
         suffix = "" if len(arguments.runs) == 1 else f"-{number}"
         for draw in (draw_any_map, draw_any_result):

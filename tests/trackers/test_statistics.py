@@ -130,3 +130,9 @@ def test_probability_of_improvement_is_mann_whitney_averaged_over_environments()
 def test_winning_every_time_with_few_seeds_is_not_certainty():
     estimate = statistics.probability_of_improvement([[5, 6, 7]], [[1, 2, 3]])
     assert estimate.value == 1 and estimate.low < 0.5
+
+
+def test_the_interval_of_scaled_scores_stays_within_their_range():
+    scores = np.array([[1, 1, 1, 0.1, 0.2], [1, 1, 1, 1, 0]])
+    assert statistics.interquartile_mean(scores).high == pytest.approx(1)
+    assert statistics.interquartile_mean(1 - scores).low == pytest.approx(0)

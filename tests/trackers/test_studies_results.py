@@ -15,7 +15,7 @@ from scipy import stats
 from trackers.studies.curves import COLUMNS, area_under_curve, curve, measured
 from trackers.studies.overview import print_comparison
 from trackers.studies.page import write_report
-from trackers.studies.results import RunResult
+from trackers.studies.results import Problem, RunResult
 from trackers.studies.tables import compare_runs
 
 
@@ -154,3 +154,15 @@ def test_it_says_where_the_champions_came_from_unless_all_were_members():
         r"(?s)island +learner +member +migrant's descendant.*a +25% +1 +2 +1 +1", printed(study(origins))
     )
     assert "champions" not in printed(study(["network", "boltzmann"]))
+
+
+def test_the_area_under_errors_that_span_decades_is_not_decided_by_the_first():
+    errors = {"fast": [1e6, 1e-8, 0], "slow": [1e2, 1, 1e-2]}
+    runs = [
+        RunResult(
+            name, "f", 0, "", progress=pd.DataFrame({"frames": [0, 50, 100], "test_return": -np.array(own)})
+        )
+        for name, own in errors.items()
+    ]
+    comparison = compare_runs(runs, problems={"f": Problem(precision=1e-8, genes=3)})
+    assert list(comparison.runs["auc"]) == pytest.approx([-(10**-4.5), -1])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trackers.studies.fixed_target import Trace
+from trackers.studies.scales import Scale
 from trackers.studies.statistics import Floats, mean_intervals, quartiles
 
 GRID_POINTS = 50
@@ -36,6 +37,13 @@ def area_under_curve(trace: Trace, limit: int, before: float | None = None) -> f
     if before is not None:
         area += (before - trace.scores[0]) * min(trace.frames[0], limit)
     return float(area / limit)
+
+
+def area_under_log_curve(trace: Trace, limit: int, before: float | None, scale: Scale) -> float:
+    """Minus the geometric mean of the error. In the plain mean, only the first and largest errors count."""
+    logarithms = trace._replace(scores=np.log10(scale.sizes(trace.scores)))
+    before = None if before is None else math.log10(max(-before, scale.floor))
+    return -(10 ** area_under_curve(logarithms, limit, before))
 
 
 def curve(traces: Sequence[Trace], limit: int, steps: Sequence[Trace] | None = None) -> list[list[float]]:

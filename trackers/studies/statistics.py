@@ -119,8 +119,8 @@ def interquartile_mean(scores: Sequence[ArrayLike]) -> Estimate:
     low, high = value - margin, value + margin
     if pooled.min() >= 0 and pooled.max() <= 1:
         # A few runs that all solved a task, or all failed, show no noise, and the t interval has no width.
-        low = min(low, _pessimistic_bound(strata, rng))
-        high = max(high, 1 - _pessimistic_bound([1 - stratum for stratum in strata], rng))
+        low = min(max(low, 0.0), _pessimistic_bound(strata, rng))
+        high = max(min(high, 1.0), 1 - _pessimistic_bound([1 - stratum for stratum in strata], rng))
     return Estimate(value, low, high)
 
 

@@ -50,7 +50,7 @@ def compare_runs(
     problems = {result.env: Problem() for result in results} | dict(problems or {})
     limits = _limits(results)
     finished = {env: _finished(results, env, problems[env], limits[env]) for env in limits}
-    runs = _runs_table(results, finished, thresholds or {}, limits)
+    runs = _runs_table(results, finished, thresholds or {}, limits, problems)
     variants = list(runs["variant"].unique())
     scores, values, scales, final_scales = {}, {}, {}, {}
     for env, group in runs.groupby("env", sort=False):
@@ -125,6 +125,7 @@ def _runs_table(
     finished: Mapping[str, Sequence[_Finished]],
     thresholds: Mapping[str, float],
     limits: Mapping[str, int],
+    problems: Mapping[str, Problem],
 ) -> pd.DataFrame:
     thresholds, scores = dict(thresholds), dict[int, dict[str, object]]()
     for env, own in finished.items():
@@ -133,7 +134,11 @@ def _runs_table(
             env, np.median([each[-1] for each in scored]) if scored else math.nan
         )
         worst = min((each.min() for each in scored), default=math.nan)
-        scores |= {id(run.result): _scores_of(run, threshold, limits[env], worst) for run in own}
+        scale = Scale()
+        if scored and problems[env].genes:
+            finals = np.array([each[-1] for each in scored])
+            scale = choose_scale(finals, problems[env].precision).covering(np.concatenate(scored))
+        scores |= {id(run.result): _scores_of(run, threshold, limits[env], worst, scale) for run in own}
     rows = [
         {
             name: getattr(result, name)
@@ -146,7 +151,7 @@ def _runs_table(
     return pd.DataFrame(rows, columns=_RUN_COLUMNS.split()).astype(dict.fromkeys(_COUNTS, "Int64"))
 
 
-def _scores_of(run: _Finished, threshold: float, limit: int, worst: float) -> dict[str, object]:
+def _scores_of(run: _Finished, threshold: float, limit: int, worst: float, scale: Scale) -> dict[str, object]:
     """`worst` is the lowest score of any run at any time."""
     if (violation := run.result.violation) is not None:
         return {"status": "infeasible", "violation": violation, "frames": limit, "restricted_frames": limit}
@@ -156,7 +161,9 @@ def _scores_of(run: _Finished, threshold: float, limit: int, worst: float) -> di
     before = worst if "violation" in progress else None
     return {name: progress[name].to_numpy()[-1] for name in last} | {
         "status": "finished",
-        "auc": curves.area_under_curve(run.tested, limit, before),
+        "auc": curves.area_under_log_curve(run.tested, limit, before, scale)
+        if scale.is_of_errors
+        else curves.area_under_curve(run.tested, limit, before),
         "frames_to_threshold": needed if needed <= limit else math.nan,
         "restricted_frames": min(needed, limit),
     }

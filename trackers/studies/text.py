@@ -76,6 +76,8 @@ def scores_table(comparison: Comparison, env: str) -> TextTable:
         note = "One seed gives scores but no interval. Use 5 or more seeds to compare."
     if scale.is_of_errors:
         note += " An error is minus the test return."
+    if scale.is_of_errors and comparison.problems[env].genes:
+        note += " The area is its geometric mean over the run."
     if summary["infeasible"].any():
         note += " A run that found nothing feasible counts as the worst."
     if measure == "hypervolume" and (zeros := int((runs[measure] == 0).sum())):

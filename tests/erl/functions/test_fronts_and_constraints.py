@@ -8,6 +8,8 @@ from erl.cli import main
 from erl.errors import NothingFeasible
 from populations import front as fronts
 from populations.constraints import penalised
+from trackers.front_plot import plot_fronts
+from trackers.plots import plot_runs
 
 
 def train(out, objective, options=None, **settings):
@@ -179,3 +181,20 @@ def test_feasibility_rules_hold_in_any_units():
 def test_a_run_that_stays_below_the_usual_reference_point_names_it(objective, point, tmp_path, capsys):
     assert main(["--objective", objective, "--frames", "20", "--out", str(tmp_path)]) == 0
     assert f"no point of the front is above the reference point, {point}." in capsys.readouterr().out
+
+
+def test_a_plot_shows_the_whole_hypervolume_curve_and_the_fronts(tmp_path):
+    runs = [
+        train(tmp_path / name, name, frames=400, population=10)
+        for name in ("zdt,function=1", "dtlz,function=2")
+    ]
+    panels = {axes.get_title(): axes for axes in plot_runs([runs[1].folder]).axes}
+    measured = runs[1].log().dropna(subset="hypervolume")
+    assert (
+        len(measured) < 40 and panels["Hypervolume"].lines[0].get_xdata().tolist() == measured.frames.tolist()
+    )
+    first, second, third = plot_fronts({str(i): run.front.objectives for i, run in enumerate(runs)}).axes
+    assert [len(axes.collections) for axes in (first, second, third)] == [2, 1, 1]
+    assert np.array_equal(third.collections[0].get_offsets(), runs[1].front.objectives[:, 1:])
+    assert main(["plot", *(str(run.folder) for run in runs)]) == 0
+    assert (runs[0].folder / "plot-front.png").is_file()
