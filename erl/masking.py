@@ -32,6 +32,8 @@ _ASSIGNMENT = re.compile(
 _FOLDERS = re.compile(r"""(?<![\w.:/\\<>~)\]-])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?:[^\\/"',=\n]+[\\/]+)+""")
 _SHORTEST = 6  # masking a shorter secret wherever it occurs would garble messages
 _seen: set[str] = set()
+# By the names of their environment variables, the secrets of the latest configs. The last is the newest.
+IN_USE: dict[str, Any] = {}
 
 
 def is_secret(name: object, value: Any) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from erl.errors import InputError
-from erl.masking import is_secret, mask_from_now_on
+from erl.masking import IN_USE, is_secret, mask_from_now_on
 from erl.settings.specs import Spec, parse_spec
 
 _VARIABLE = re.compile(r"\$\{(ERL_\w+)(:int)?\}")
@@ -15,8 +15,6 @@ _VARIABLE = re.compile(r"\$\{(ERL_\w+)(:int)?\}")
 _UNPREFIXED = ("env_kwargs", "objective", "objective_kwargs")
 # The settings that this process gave each run, so that a script can evaluate and resume what it trained.
 _given: dict[Path, Mapping[str, Any]] = {}
-# By their variables, the secrets of the latest configs. The last is the newest.
-IN_USE: dict[str, Any] = {}
 
 Change = Callable[[str, Any], Any]
 

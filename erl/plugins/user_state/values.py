@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from erl.errors import InputError
-from erl.masking import is_distinctive
+from erl.masking import IN_USE, is_distinctive
 from erl.plugins.user_state.variables import CODE, ReachableVariables
-from erl.settings.secrets import IN_USE
 from populations import Context, Layout, Offspring, Segment
 from populations.networks.mlp import Mlp
 from populations.networks.protocol import ActionHead
