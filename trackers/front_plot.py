@@ -1,5 +1,6 @@
 """The figure that `erl plot` draws of Pareto fronts."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,7 +14,7 @@ def plot_fronts(fronts: Mapping[str, np.ndarray]) -> Figure:
     count = min(_MOST_OBJECTIVES, max(front.shape[1] for front in fronts.values()))
     figure = Figure(figsize=(3.5 + 2.5 * (count - 1), 2.5 * count), layout="constrained")
     grid = figure.add_gridspec(count - 1, count - 1)
-    for y, x in zip(*np.tril_indices(count, -1), strict=True):
+    for x, y in itertools.combinations(range(count), 2):
         axes = figure.add_subplot(grid[y - 1, x], xlabel=f"objective_{x}", ylabel=f"objective_{y}")
         axes.grid(alpha=0.25)
         for index, (label, front) in enumerate(fronts.items()):
