@@ -101,8 +101,7 @@ class Learners:
             return
         self._record_rollouts(portfolio, step, rollouts)
         if len(portfolio.replay) >= min(max(self.config.warmup_frames, 1), portfolio.replay.capacity):
-            earning = episodes if step.learners_record is None else own
-            portfolio.schedule_updates(sum(each.length for each in earning) * self.config.updates_per_frame)
+            portfolio.schedule_updates(sum(each.length for each in episodes) * self.config.updates_per_frame)
         frames = np.bincount(
             np.array(step.learners[: len(own)], int), [each.length for each in own], self.count
         )

@@ -20,7 +20,8 @@ _NOISE = 0.05
 class Arm:
     """`record` is its best score so far. `history` has rows of its cost, its record, and that per step.
 
-    An arm that `follows` another owes its score to migrants, and so shows no progress of its own.
+    An arm that `follows` another owes its score to migrants, and so shows no progress of its own. One
+    that `is_warming_up` cannot be judged yet, and gets as large a bonus as the best learner.
     """
 
     cost: float = 0.0
@@ -29,6 +30,7 @@ class Arm:
     record: float = -math.inf
     record_length: float = 1.0
     follows: bool = False
+    is_warming_up: bool = False
     history: list[list[float]] = field(default_factory=list)
 
     def note(self, score: float, length: float = 1.0) -> None:
@@ -79,8 +81,13 @@ class ProgressRule:
         """Each arm's share of the work, and its upper bound. The learners are the first arms."""
         total, span = sum(arm.cost for arm in arms), score_range(arms)
         forecasts = np.array([arm.forecast(total) for arm in arms])
-        leads = _leads(arms, forecasts) / span
+        # An untried lineage may equal the best learner's record, so it waits while the learners gain fast.
+        learned = max(arm.record for arm in arms[:learners])
+        may_equal = [i >= learners and arm.score is None for i, arm in enumerate(arms)]
+        forecasts = np.where(may_equal, np.maximum(forecasts, learned), forecasts)
+        leads = _leads(arms, forecasts, learners) / span
         gaps = np.maximum(-leads, 0)
+        gaps[[arm.follows for arm in arms]] = 0  # its episodes feed the learners, so they are not lost
         # Learners trail only behind each other, or a member that stands still could starve them all.
         gaps[:learners] = _gaps(arms[:learners], forecasts[:learners]) / span
         trials = np.array([arm.plateau(_NOISE * span) for arm in arms]) / trial_cost
@@ -90,17 +97,22 @@ class ProgressRule:
         bonus = uncertainty / (1 + gaps / uncertainty) ** 2
         bonus[:learners] /= np.arange(1, learners + 1)  # the first learner is the one that most tasks need
         bonus[:learners] /= bonus[:learners].max()  # a plateau moves work among the learners, not from them
+        bonus[[arm.is_warming_up for arm in arms]] = 1
         weights = self._lead * np.maximum(leads, 0) + bonus
         return weights / weights.sum(), leads + uncertainty
 
 
-def _leads(arms: Sequence[Arm], forecasts: np.ndarray) -> np.ndarray:
-    """Over every record and over the other arms' forecasts, so a stalled leader has none. 0 if untried."""
+def _leads(arms: Sequence[Arm], forecasts: np.ndarray, learners: int) -> np.ndarray:
+    """Over every record and over the other arms' forecasts, so a stalled leader has none."""
     follows, best = [arm.follows for arm in arms], max(arm.record for arm in arms if not arm.follows)
     rivals = np.where(follows, -np.inf, forecasts)
     bars = np.array([np.delete(rivals, index).max(initial=best) for index in range(len(arms))])
     leads = np.subtract(forecasts, bars, out=np.zeros(len(arms)), where=np.isfinite(forecasts + bars))
-    return np.where(follows, np.minimum(leads, 0), leads)
+    # A lineage that earns less per step than the best learner has no lead, since that will learn to last too.
+    learner = int(forecasts[:learners].argmax())
+    rates = forecasts / [arm.record_length for arm in arms]
+    only_lasts = (np.arange(len(arms)) >= learners) & (rates < rates[learner]) & (forecasts > 0)
+    return np.where(only_lasts | follows, np.minimum(leads, 0), leads)
 
 
 def _gaps(arms: Sequence[Arm], forecasts: np.ndarray) -> np.ndarray:

@@ -23,6 +23,9 @@ TRIAL_FRAMES = 10_000
 STEP_SHARE = 0.02
 # A step's rollouts are at least so many frames and at most so many episodes. Members add so many frames.
 _FEWEST_FRAMES, _MOST_ROLLOUTS, _MEMBER_FRAMES = 500, 16, 2000
+# An evolution strategy shows nothing in its first generations, however well it will do. So it is given those
+# in any case, once the run has lasted so many trials that it can spare the frames.
+_WARM_UP_GENERATIONS, _WARM_UP_TRIALS = 5, 10
 # Breeding a member and handing out its episode, which is most of the cost where frames are very cheap.
 _MEMBER_COST = 0.1
 
@@ -100,6 +103,12 @@ class Scheduler:
 
     def _update_shares(self, rule: ProgressRule, trial_cost: float) -> None:
         count = self._learners.count
+        is_long_run = self.cost() > _WARM_UP_TRIALS * trial_cost
+        for arm, lineage in zip(self.arms[count:], self._lineages, strict=True):
+            estimates_gradient = lineage.is_island and not lineage.population.breeder.keeps_winner
+            arm.is_warming_up = (
+                is_long_run and estimates_gradient and lineage.generation < _WARM_UP_GENERATIONS
+            )
         self._shares, bounds = rule.weigh(self.arms, count, trial_cost)
         if self.cost() < trial_cost:
             self._shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
@@ -133,6 +142,8 @@ class Scheduler:
                     # All members share their starts, so one generation's score may be luck.
                     last = lineage.score if arm.score is None else arm.score
                     arm.note((lineage.score + last) / 2, lineage.summary["score_length"] or 1)
+            if lineage.name == OPEN and self._config.migrants and lineage.population.breeder.takes_migrants:
+                arm.follows |= any(arm.record < learner.record for learner in self.arms[:count])
 
     def _charge(self, step: Step, entry: int, name: str, results: list[Result], cost: float) -> None:
         step.record.costs[name] = step.record.costs.get(name, 0.0) + cost
@@ -146,7 +157,11 @@ class Scheduler:
         return [arm.record >= best - tolerance for arm in self.arms]
 
     def state(self) -> dict[str, Any]:
-        return {"arms": [asdict(arm) for arm in self.arms], "credit": self._credit, "lengths": self._lengths}
+        return {
+            "arms": [asdict(arm) for arm in self.arms],
+            "credit": self._credit,
+            "lengths": self._lengths,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.arms = [Arm(**each) for each in state["arms"]]
