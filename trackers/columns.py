@@ -18,6 +18,9 @@ class Columns:
         for cells in zip(*self._columns.values(), strict=True):
             yield {**self._shared, **dict(zip(self._columns, cells, strict=True))}
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Columns | list) and [*self] == [*other]
+
     def unquoted_lines(self, names: Sequence[str]) -> str | None:
         """The rows as CSV. None if a cell needs quotes."""
         rows = len(self)

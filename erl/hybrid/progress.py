@@ -21,7 +21,7 @@ class Arm:
     """`record` is its best score so far. `history` has rows of its cost, its record, and that per step.
 
     An arm that `follows` another owes its score to migrants, and so shows no progress of its own. One
-    that `is_warming_up` cannot be judged yet, and gets as large a bonus as the best learner.
+    that `is_warming_up` cannot be judged yet, and gets as large a bonus as all learners.
     """
 
     cost: float = 0.0
@@ -72,7 +72,7 @@ class ProgressRule:
     late, after many updates that show nothing.
     """
 
-    def __init__(self, *, exploration: float = 0.3, lead: float = 5.0) -> None:
+    def __init__(self, *, exploration: float = 0.25, lead: float = 5.0) -> None:
         if not (exploration > 0 and lead >= 0):
             raise ValueError("it needs exploration > 0 and lead >= 0")
         self._exploration, self._lead = exploration, lead
@@ -81,10 +81,10 @@ class ProgressRule:
         """Each arm's share of the work, and its upper bound. The learners are the first arms."""
         total, span = sum(arm.cost for arm in arms), score_range(arms)
         forecasts = np.array([arm.forecast(total) for arm in arms])
-        # An untried lineage may equal the best learner's record, so it waits while the learners gain fast.
-        learned = max(arm.record for arm in arms[:learners])
-        may_equal = [i >= learners and arm.score is None for i, arm in enumerate(arms)]
-        forecasts = np.where(may_equal, np.maximum(forecasts, learned), forecasts)
+        # An untried lineage may equal the best record, so it waits only while another arm gains fast.
+        forecasts[learners:][np.isinf(forecasts[learners:])] = max(
+            arm.record for arm in arms if not arm.follows
+        )
         leads = _leads(arms, forecasts, learners) / span
         gaps = np.maximum(-leads, 0)
         gaps[[arm.follows for arm in arms]] = 0  # its episodes feed the learners, so they are not lost
@@ -95,8 +95,7 @@ class ProgressRule:
 
         # As under any UCB rule, an arm's share falls with the square of its gap over its uncertainty.
         bonus = uncertainty / (1 + gaps / uncertainty) ** 2
-        bonus[:learners] /= np.arange(1, learners + 1)  # the first learner is the one that most tasks need
-        bonus[:learners] /= bonus[:learners].max()  # a plateau moves work among the learners, not from them
+        bonus[:learners] /= bonus[:learners].sum()  # a plateau moves work among the learners, not from them
         bonus[[arm.is_warming_up for arm in arms]] = 1
         weights = self._lead * np.maximum(leads, 0) + bonus
         return weights / weights.sum(), leads + uncertainty

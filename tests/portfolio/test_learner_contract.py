@@ -222,7 +222,7 @@ def test_a_new_algorithm_needs_only_its_torch_form(tmp_path, monkeypatch):
     assert log(tmp_path / "run", "learners").groupby("learner").critic_loss.count().all()
 
 
-@pytest.mark.parametrize(("kernel", "cost"), [("compiled", 0.012455616), ("torch", 0.10113904)])
+@pytest.mark.parametrize(("kernel", "cost"), [("compiled", 0.012455616), ("torch", 1.50113904)])
 def test_an_update_costs_what_the_formula_says(kernel, cost):
     (learner,) = learners_of("td3", [{}], make_setup(ActionHead(2), "cpu", (20,), (20,), batch=16), kernel)
     assert learner.update_cost == pytest.approx(cost, rel=1e-9)

@@ -24,7 +24,7 @@ def _settings(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     settings = stored | {"protected": 0}
     if str(stored.get("split")).startswith("adaptive"):
-        settings["split"] = "adaptive,exploration=0.3,lead=5.0"
+        settings["split"] = "adaptive,exploration=0.25,lead=5.0"
     if str(stored.get("allocator")).startswith("ucb"):
         settings["allocator"] = re.sub(r",stall=[^,]*", "", stored["allocator"])
     return settings

@@ -108,7 +108,8 @@ class FakePopulation:
     def __init__(self, size, letter):
         self.letter = letter
         self.members = [Member(100 + index, NETWORK, "initial") for index in range(size)]
-        self.breeder, self.normaliser, self.concluded = SimpleNamespace(takes_migrants=True), None, []
+        self.breeder = SimpleNamespace(takes_migrants=True, keeps_winner=True)
+        self.normaliser, self.concluded = None, []
         self.fates, self.advances = ["discarded"] * size, []
 
     def make_migrant(self, index):

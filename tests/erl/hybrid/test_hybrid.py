@@ -92,8 +92,8 @@ def test_with_fixed_shares_a_step_earns_updates_for_all_its_frames():
     assert played(members=3, turns=[2, 1]).portfolio.earned == [20, 15]
 
 
-def test_with_adaptive_shares_only_the_learners_own_frames_earn_updates():
-    assert played(members=3, turns=[2, 1], selection=(0, 100)).portfolio.earned == [10, 10]
+def test_with_adaptive_shares_the_frames_that_enter_replay_earn_updates():
+    assert played(members=3, turns=[2, 1], selection=(0, 100)).portfolio.earned == [20, 15]
 
 
 @pytest.mark.parametrize(("warmup", "earned"), [(40, [20] * 3), (41, [20] * 2), (120, [20]), (121, [])])

@@ -18,8 +18,8 @@ class GivenShares(ProgressRule):
         super().__init__()
         self.given = np.array([learners / 3] * 3 + [*lineages])
 
-    def shares(self, *arguments):
-        return self.given.copy()
+    def weigh(self, *arguments):
+        return self.given.copy(), np.zeros(len(self.given))
 
 
 def adaptive(**changes):

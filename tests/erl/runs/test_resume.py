@@ -141,6 +141,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("gymnasium.envs.registration.registry", registry := dict(erl.envs.gymnasium.registry))
     monkeypatch.setattr("gymnasium.registry", registry)
+    sys.modules.pop("my_env", None)  # other tests have modules of this name
     yield folder
     sys.modules.pop("my_env", None)
 
