@@ -20,7 +20,7 @@ from typing import Any
 
 from erl.errors import InputError
 from erl.masking import is_same_but_for_secrets
-from erl.plugins.user_code import SOURCES, file_of, located, with_file
+from erl.plugins.user_code import SOURCES, add_import_folder, file_of, located, with_file
 
 START_FOLDER_FILE = "started-in.txt"
 _MODULE_REFERENCE = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
@@ -176,8 +176,8 @@ class StoredCode:
 
     def _find_module(self, module: str) -> None:
         """Installed packages are the user's. A module in the current folder may have come with the run."""
-        if (start := self.start_folder) and str(start) not in sys.path:
-            sys.path.append(str(start))
+        if start := self.start_folder:
+            add_import_folder(start)
         top, here = module.partition(".")[0], Path.cwd()
         if module in sys.modules or any(each.startswith(f"{module}:") for each in self.named):
             return

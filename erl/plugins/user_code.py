@@ -24,6 +24,7 @@ _MAIN_GUARD = re.compile(r"""^if __name__ == ["']__main__["']""", re.MULTILINE)
 # Where a Ray node keeps its copies of the user's files. Settings still name the originals, so that the node
 # stores what a local run would.
 _root: Path | None = None
+_ADDED_FOLDERS: set[str] = set()
 
 
 def use_mirror(root: Path) -> None:
@@ -98,9 +99,27 @@ def load_object(reference: str) -> Any:
 def import_module(name: str) -> Any:
     """Import a module, from the current folder too, as `python -m` would."""
     top = name.partition(".")[0]
-    if top not in sys.modules and importlib.util.find_spec(top) is None and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    if top not in sys.modules and importlib.util.find_spec(top) is None:
+        add_import_folder(Path.cwd())
     return importlib.import_module(name)
+
+
+def add_import_folder(folder: Path) -> None:
+    """After the installed packages, and before the folders of earlier runs, whose modules may be namesakes."""
+    entry = str(folder)
+    if entry in sys.path:
+        if entry not in _ADDED_FOLDERS:
+            return
+        sys.path.remove(entry)
+    place = next((index for index, each in enumerate(sys.path) if each in _ADDED_FOLDERS), len(sys.path))
+    sys.path.insert(place, entry)
+    _ADDED_FOLDERS.add(entry)
+
+
+def prefer_current_folder() -> None:
+    """For a new run, whose module names mean the current folder and not that of an earlier run."""
+    if _ADDED_FOLDERS.intersection(sys.path):
+        add_import_folder(Path.cwd())
 
 
 def _import_file(path: Path) -> Any:
@@ -113,8 +132,7 @@ def import_source(path: Path, source: bytes) -> Any:
     SOURCES[name] = (path, source)
     path = located(path)  # after the name, which a Ray node must share with the machine that sent the file
     if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
+        add_import_folder(path.parent)
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         sys.modules[name] = module = importlib.util.module_from_spec(spec)

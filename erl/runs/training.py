@@ -12,7 +12,7 @@ from erl import storage
 from erl.errors import InputError, disk_errors
 from erl.hybrid.build.learners import moved_learners
 from erl.masking import masking_errors
-from erl.plugins.user_code import chdir_back, naming_imports
+from erl.plugins.user_code import chdir_back, naming_imports, prefer_current_folder
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
 from erl.runs.folder import RunFolder
 from erl.runs.loops import make_loop
@@ -104,6 +104,7 @@ def start_run(config: Config, on_generation: OnGeneration | None, brief_seconds:
         if config.init_policy:
             config = config.replace(init_policy=Path(config.init_policy).resolve())
         start = Path.cwd()
+        prefer_current_folder()
         loop = make_loop(config)
         config, on_steps = loop.config, getattr(on_generation, "on_steps", None)
         with (

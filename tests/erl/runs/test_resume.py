@@ -2,6 +2,7 @@ import importlib.util
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,7 +142,6 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("gymnasium.envs.registration.registry", registry := dict(erl.envs.gymnasium.registry))
     monkeypatch.setattr("gymnasium.registry", registry)
-    sys.modules.pop("my_env", None)  # other tests have modules of this name
     yield folder
     sys.modules.pop("my_env", None)
 
@@ -157,6 +157,17 @@ def test_local_code_resumes_with_workers_from_another_folder(tmp_path, project, 
         assert (process.communicate()[1], process.returncode) == ("", 0)
     assert log(tmp_path / "run", "population").equals(log(whole.folder, "population"))
     assert erl.evaluate(tmp_path / "run")["mean"] == whole.test_return
+
+
+def test_a_module_is_the_current_folders_and_not_that_of_an_earlier_run(tmp_path, project):
+    (earlier := tmp_path / "earlier").mkdir()
+    (earlier / "my_env.py").write_text((ROOT / "tests" / "faulty_envs.py").read_text())
+    erl.train(erl.Config(**drift(tmp_path / "first", env=f"{earlier}/my_env.py:Drift", frames=20)))
+    keywords = {"gain": "gain.txt"}
+    run = erl.train(
+        erl.Config(**drift(tmp_path / "second", env="my_env:scaled", env_kwargs=keywords, frames=20))
+    )
+    assert run.finished and Path(sys.modules["my_env"].__file__).parent == project
 
 
 def test_lost_code_is_replaced_by_the_runs_own_copy(tmp_path, project):
