@@ -24,6 +24,7 @@ _MAIN_GUARD = re.compile(r"""^if __name__ == ["']__main__["']""", re.MULTILINE)
 # Where a Ray node keeps its copies of the user's files. Settings still name the originals, so that the node
 # stores what a local run would.
 _root: Path | None = None
+# The entries of sys.path that the engine made.
 _ADDED_FOLDERS: set[str] = set()
 
 
@@ -105,7 +106,7 @@ def import_module(name: str) -> Any:
 
 
 def add_import_folder(folder: Path) -> None:
-    """After the installed packages, and before the folders of earlier runs, whose modules may be namesakes."""
+    """After the installed packages, and before the folders of earlier runs, which may hold namesakes."""
     entry = str(folder)
     if entry in sys.path:
         if entry not in _ADDED_FOLDERS:
