@@ -214,14 +214,6 @@ class Population:
         """Used in place of `advance` for a last generation that the frame limit cut short."""
         self.breeder.conclude(self._context(scores, inputs or _NO_INPUTS))
 
-    def current_score(self, fitness: np.ndarray) -> float:
-        """How good the population is now.
-
-        Where the last generation's best member survives, this is its new fitness, which unlike the highest
-        fitness is not biased by noise.
-        """
-        return float(fitness[0 if self.breeder.keeps_winner else rank(fitness)[0]])
-
     def _context(self, scores: Scores, inputs: BreedingInputs) -> BreedingContext:
         returns = scores.fitness[:, None] if scores.returns is None else scores.returns
         return replaced(

@@ -42,7 +42,6 @@ class Scheduler:
         self._config, self._rule, self._members, self._learners = config, rule, members, learners
         self._sampler, self._lineages, self._lanes = members.sampler, members.lineages, lanes
         self.arms = [Arm() for _ in range(learners.count + len(self._lineages))]
-        self._shares = np.zeros(len(self.arms))
         # These two have one entry for the learners together, and then one for each lineage.
         self._credit = np.zeros(1 + len(self._lineages))
         self._lengths = np.full(1 + len(self._lineages), float(self._sampler.cap.steps))
@@ -71,8 +70,7 @@ class Scheduler:
     def _adaptive_step(self, rule: ProgressRule, record: GenerationRecord) -> Step:
         count, frame_cost = self._learners.count, self._config.frame_cost
         learner_frame_cost = frame_cost + self._learners.cost_per_frame()
-        self._update_shares(rule, TRIAL_FRAMES * learner_frame_cost)
-        shares = np.array([self._shares[:count].sum(), *self._shares[count:]])
+        shares = self._share_out(rule, TRIAL_FRAMES * learner_frame_cost)
 
         frames = max(_FEWEST_FRAMES, STEP_SHARE * self.cost() / learner_frame_cost)
         rollouts = max(self._config.rollouts, min(round(frames / self._lengths[0]), _MOST_ROLLOUTS))
@@ -101,7 +99,8 @@ class Scheduler:
             rollouts * self._lengths[0] / 2,
         )
 
-    def _update_shares(self, rule: ProgressRule, trial_cost: float) -> None:
+    def _share_out(self, rule: ProgressRule, trial_cost: float) -> np.ndarray:
+        """Tells the learners their own shares. Returns their sum, and then each lineage's share."""
         count = self._learners.count
         is_long_run = self.cost() > _WARM_UP_TRIALS * trial_cost
         for arm, lineage in zip(self.arms[count:], self._lineages, strict=True):
@@ -109,10 +108,11 @@ class Scheduler:
             arm.is_warming_up = (
                 is_long_run and estimates_gradient and lineage.generation < _WARM_UP_GENERATIONS
             )
-        self._shares, bounds = rule.weigh(self.arms, count, trial_cost)
+        shares, bounds = rule.weigh(self.arms, count, trial_cost)
         if self.cost() < trial_cost:
-            self._shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
-        self._learners.set_shares(self._shares[:count], bounds[:count])
+            shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
+        self._learners.set_shares(shares[:count], bounds[:count])
+        return np.array([shares[:count].sum(), *shares[count:]])
 
     def record(
         self, step: Step, played: list[Result], rollouts: list[Result], finished: list[ScoredGeneration]

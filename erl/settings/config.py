@@ -246,7 +246,7 @@ class Config(BaseModel):
     frame_cost: float = _learners(
         0.1, "MS", "Milliseconds that a frame takes. Measured when the run starts.", _PROBED, gt=0
     )
-    overlap: bool = _learners(True, "", "Take a round's updates while the next round plays.")
+    overlap: bool = _learners(True, "", "Take a step's updates while the next step plays.")
     kernel: Literal["auto", "compiled", "torch"] = _learners(
         AUTO,
         "KIND",

@@ -11,7 +11,7 @@ import cloudpickle
 
 from erl.errors import InputError
 from erl.plugins.c_files import read_with_includes
-from erl.plugins.user_code import file_of, is_c_file
+from erl.plugins.user_code import ENGINE, file_of, is_c_file
 from erl.policies.policy import policy_file
 from erl.runs.code_copies import named_file_digests
 from erl.settings.config import Config, settings_with
@@ -19,9 +19,6 @@ from erl.settings.keywords import storable_keywords
 from erl.settings.specs import parse_spec
 from erl.settings.stored import data_file, keyword_values, listed, spec_options
 from erl.settings.traits import Trait
-
-# Their code changes with each release, and runs record their release.
-_ENGINE_PACKAGES = ("erl", "populations", "portfolio")
 
 
 def file_digests(config: Config) -> dict[str, str]:
@@ -82,8 +79,9 @@ def _code_behind(target: Any) -> str:
             return _c_code(path)
     else:
         module, name, path = getattr(target, "__module__", ""), getattr(target, "__qualname__", ""), None
-    # An object from the main script is pickled with its code, so object_digests covers it.
-    if path is None and module != "__main__" and module.partition(".")[0] not in _ENGINE_PACKAGES:
+    # An object from the main script is pickled with its code, so object_digests covers it. The engine's own
+    # code changes with each release, and runs record their release.
+    if path is None and module != "__main__" and module.partition(".")[0] not in ENGINE:
         file = getattr(sys.modules.get(module), "__file__", None)
         path = Path(file) if file else None
     return "\n".join(_used_code(path, name.partition(".")[0], set())) if path else ""

@@ -7,7 +7,7 @@ from erl.errors import InputError
 from erl.evolution.breeders import Breeding, make_breeding, with_breeder_defaults
 from erl.evolution.population import require_fitness_episode_limit
 from erl.hybrid.behaviour import Behaviour
-from erl.hybrid.build.population import make_population, resolve_founders
+from erl.hybrid.build.population import make_population, own_normaliser, resolve_founders
 from erl.hybrid.lineage import OPEN, PROTECTED, Lineage
 from erl.memory import require_memory
 from erl.seeds import Seeds
@@ -15,7 +15,6 @@ from erl.settings.config import Config
 from erl.settings.specs import parse_spec
 from populations.networks.acting import Actor
 from populations.networks.mlp import Mlp
-from populations.networks.normaliser import Normaliser
 from populations.networks.protocol import Network
 from populations.strategies.genetic import Genetic
 
@@ -58,9 +57,7 @@ def make_lineages(
         lineages += _islands(config, task, network, seeds, resolved)
     for each in lineages:
         if each.name != OPEN:
-            active = task.observations.continuous() & config.normalize_observations
-            frozen = start.scaling if start and not each.is_island else None
-            each.population.normaliser = Normaliser(active, frozen, most_rows=task.normaliser_rows)
+            each.population.normaliser = own_normaliser(config, task, None if each.is_island else start)
     return lineages
 
 

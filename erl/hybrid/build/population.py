@@ -40,8 +40,7 @@ def make_population(
     normaliser = None
     if breeder.linear:
         network = _linear(network, start)
-        active = task.observations.continuous() & config.normalize_observations
-        normaliser = Normaliser(active, start.scaling if start else None, most_rows=task.normaliser_rows)
+        normaliser = own_normaliser(config, task, start)
     if config.fitness_episodes == 1 and resolved.get("selection", "").startswith("lexicase,"):
         _log.warning(
             "The cases of lexicase are a member's episodes, and it has one. Raise --fitness-episodes."
@@ -80,6 +79,12 @@ def make_population(
     return Population(
         initial_members, [plain, boltzmann], elites, breeder, breeding.operators, normaliser, behaviour
     )
+
+
+def own_normaliser(config: Config, task: Task, start: Actor | None) -> Normaliser:
+    """For members that do not use the run's normaliser."""
+    active = task.observations.continuous() & config.normalize_observations
+    return Normaliser(active, start.scaling if start else None, most_rows=task.normaliser_rows)
 
 
 def _linear(network: Network, start: Actor | None) -> Mlp:

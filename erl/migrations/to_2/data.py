@@ -8,25 +8,17 @@ import json
 import re
 from typing import Any
 
+from erl.migrations.stored_settings import with_settings_changed
+
 _IMPLIED_OPTIONS = {"numbers": ["*"], "order": "", "repeats": "apart", "group": []}
 
 
 def migrate(kind: str, tree: Any) -> Any:
-    if kind == "settings":
-        return _settings(tree)
-    if kind == "checkpoint":
-        return _with_settings(tree)
-    if kind == "study":
-        return tree | {"runs": {name: _with_settings(run) for name, run in tree["runs"].items()}}
     if kind == "policy" and "model" in tree:
         options = tree["info"]["options"]
         file_name = re.split(r"[/\\]", options["data"])[-1]
         return tree | {"info": tree["info"] | {"options": _IMPLIED_OPTIONS | options | {"data": file_name}}}
-    return tree
-
-
-def _with_settings(record: dict[str, Any]) -> dict[str, Any]:
-    return record | {"settings": _settings(record["settings"])}
+    return with_settings_changed(kind, tree, _settings)
 
 
 def _settings(settings: dict[str, Any]) -> dict[str, Any]:

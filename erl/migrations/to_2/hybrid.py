@@ -4,23 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from erl.migrations.stored_settings import with_settings_changed
+
 
 def migrate(kind: str, tree: Any) -> Any:
-    if kind == "settings":
-        return _settings(tree)
-    if kind == "study":
-        runs = {name: run | {"settings": _settings(run["settings"])} for name, run in tree["runs"].items()}
-        return tree | {"runs": runs}
-    if kind == "checkpoint":
-        tree = tree | {"settings": _settings(tree["settings"])}
-        if "evaluator" in tree["engine"]:
-            # An empty state leaves the step cap where the settings put it.
-            tree["engine"] |= {
-                "outliers": {"largest": 0.0, "largest_sum": 0.0, "clipped": []},
-                "crashes": {},
-                "cap": {},
-                "play": tree["settings"]["play"],
-            }
+    tree = with_settings_changed(kind, tree, _settings)
+    if kind in ("settings", "study"):
+        return tree
+    if kind == "checkpoint" and "evaluator" in tree["engine"]:
+        # An empty state leaves the step cap where the settings put it.
+        tree["engine"] |= {"crashes": {}, "cap": {}, "play": tree["settings"]["play"]}
     return _with_samples(tree)
 
 

@@ -3,19 +3,16 @@
 import re
 from typing import Any
 
+from erl.migrations.stored_settings import with_settings_changed
+
 # Until an arm has played, its episodes are taken to be long, so that its first step is small.
 _EPISODE_LENGTH = 1000.0
 
 
 def migrate(kind: str, tree: Any) -> Any:
-    if kind == "settings":
-        return _settings(tree)
-    if kind == "study":
-        runs = {name: run | {"settings": _settings(run["settings"])} for name, run in tree["runs"].items()}
-        return tree | {"runs": runs}
-    if kind == "checkpoint":
-        engine = _engine(tree["engine"]) if "evaluator" in tree["engine"] else tree["engine"]
-        return tree | {"settings": _settings(tree["settings"]), "engine": engine}
+    tree = with_settings_changed(kind, tree, _settings)
+    if kind == "checkpoint" and "evaluator" in tree["engine"]:
+        return tree | {"engine": _engine(tree["engine"])}
     return tree
 
 

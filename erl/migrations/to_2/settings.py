@@ -8,6 +8,7 @@ import json
 import re
 from typing import Any
 
+from erl.migrations.stored_settings import with_settings_changed
 from erl.migrations.to_2.evolution import evolution_settings
 
 # Format 1 grew. Settings and options that a file lacks get the values that its run implied.
@@ -50,14 +51,9 @@ _FROM_REPLAY = _LEARNER | {
 
 
 def migrate(kind: str, tree: Any) -> Any:
-    if kind == "settings":
-        return _settings(tree)
-    if kind == "checkpoint":
-        return tree | {"settings": _settings(tree["settings"])}
     if kind == "study":
-        runs = {name: _study_run(run) for name, run in tree["runs"].items()}
-        return tree | {"runs": runs}
-    return tree
+        tree = tree | {"runs": {name: _study_run(run) for name, run in tree["runs"].items()}}
+    return with_settings_changed(kind, tree, _settings)
 
 
 def _study_run(run: dict[str, Any]) -> dict[str, Any]:
@@ -69,7 +65,7 @@ def _study_run(run: dict[str, Any]) -> dict[str, Any]:
         if name != "env"
         and (":" in str(value) or (name in _ONLY_GIVEN and value not in ("default", "", [], {})))
     }
-    return {"given": given, "data": {}} | run | {"settings": _settings(settings)}
+    return {"given": given, "data": {}} | run
 
 
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:
