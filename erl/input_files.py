@@ -13,6 +13,7 @@ from erl.plugins.user_code import located
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 MOST_FILE_BYTES = 250_000_000
+MOST_COLUMNS = 20_000
 _MOST_CHANNELS = 4
 
 
@@ -33,7 +34,14 @@ def require_size(path: Path, size: int) -> None:
         )
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
+def require_width(source: object, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"{source} has {columns:,} columns to learn from, and the limit is {MOST_COLUMNS:,}. Give fewer."
+        )
+
+
+def read_arrays(path: Path, holding: str = "pictures of one size") -> dict[str, np.ndarray]:
     """The arrays of an .npz file by name. The one array of a .npy file is named "images"."""
     file = checked_file(path)
     try:
@@ -47,8 +55,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
         raise
     except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise InputError(
-            f"{path} does not hold plain NumPy arrays ({str(error).partition('. ')[0]}). Save pictures of "
-            "one size with numpy.save or numpy.savez."
+            f"{path} does not hold plain NumPy arrays ({str(error).partition('. ')[0]}). Save {holding} "
+            "with numpy.save or numpy.savez."
         ) from None
 
 

@@ -21,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from erl.data.loading import load_model
-    from erl.data.tables import table_bytes
     from erl.deploy.model_data import data_file_of
     from erl.deploy.targets import beside, prepare_target
+    from erl.tables import table_bytes
     from trackers.files import write_atomically
 
     model, source = load_model(arguments.source, trust=arguments.trust), arguments.source

@@ -23,9 +23,9 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.data.gan.model import Generator
     from erl.data.loading import load_model
     from erl.data.pictures import picture_grid_png
-    from erl.data.tables import table_bytes
     from erl.deploy.model_data import data_file_of
     from erl.deploy.targets import beside, prepare_target
+    from erl.tables import table_bytes
     from trackers.files import write_atomically
 
     model, source = load_model(arguments.source), arguments.source

@@ -10,9 +10,9 @@ import pandas as pd
 from erl.data.columns import Description, describe_range, typed_labels
 from erl.data.limits import require_room
 from erl.data.splitting.identifiers import new_identifiers
-from erl.data.tables import Table
-from erl.data.tables.dates import format_dates
 from erl.errors import InputError
+from erl.tables import Table
+from erl.tables.dates import format_dates
 from populations.networks.normaliser import CLIP
 
 

@@ -15,10 +15,10 @@ import numpy as np
 
 from erl.data.limits import MOST_CATEGORIES
 from erl.data.options import DataOptions, GanOptions
-from erl.data.tables import Table
-from erl.data.tables.cells import are_booleans
-from erl.data.tables.dates import date_style
 from erl.errors import InputError
+from erl.tables import Table
+from erl.tables.cells import are_booleans
+from erl.tables.dates import date_style
 
 Description = dict[str, Any]
 Kind = Literal["category", "date", "number"]

@@ -29,11 +29,11 @@ from erl.data.options import EVERY_COLUMN, DataOptions, GanOptions, SupervisedOp
 from erl.data.splitting.duplicates import ungrouped
 from erl.data.splitting.identifiers import describe_identifier, find_identifiers
 from erl.data.splitting.split import Rows, Split, split_rows
-from erl.data.tables import Table, read_table
-from erl.data.tables.cells import FEW_VALUES
 from erl.errors import InputError, suggestion
 from erl.input_files import ARRAY_SUFFIXES, checked_pictures, read_arrays
 from erl.seeds import Seeds
+from erl.tables import Table, read_table
+from erl.tables.cells import FEW_VALUES
 
 
 class Part(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from erl.data.tables import Table
 from erl.errors import InputError
+from erl.tables import Table
 
 ROWS = 100_000
 

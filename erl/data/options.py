@@ -1,49 +1,20 @@
 """The options of the objectives that learn from data. docs/data.md gives the meaning of each."""
 
-import codecs
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
-from erl.data.tables import Dialect
 from erl.errors import InputError
 from erl.settings.refusals import explain
-
-
-def _as_text(value: Any) -> Any:
-    """A SPEC reads a name such as 64 as a number."""
-    return str(value) if type(value) in (int, float) else value
-
-
-def _as_list(value: Any) -> Any:
-    """The user gives a list, or names joined by +."""
-    if isinstance(value, list | tuple):
-        return [*dict.fromkeys(map(_as_text, value))]
-    return [*dict.fromkeys(each.strip() for each in str(value).split("+"))]
-
-
-def _unquoted(value: Any) -> Any:
-    """Windows' shell and a TOML file leave the quotes of separator=';' in the value."""
-    is_quoted = isinstance(value, str) and len(value) > 2 and value[0] == value[-1] == "'"
-    return value[1:-1] if is_quoted else value
-
+from erl.tables.options import Name, Names, TableOptions, as_list
 
 EVERY_COLUMN = "*"
-Name = Annotated[str, BeforeValidator(_as_text)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Loss = Literal["minimax", "non_saturating", "least_squares", "relativistic"]
 Optimiser = Literal["adam", "rmsprop", "momentum", "nesterov"]
 
 
-class DataOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class DataOptions(TableOptions):
     data: Name = Field(description="a CSV file, or pictures in a .npy or .npz file, as in data=my.csv.")
-    separator: Annotated[str, BeforeValidator(_unquoted)] = Field(
-        "auto", pattern=r'^(auto|tab|space|[^\w"\r\n])$'
-    )
-    decimal: Annotated[Literal[".", ","], BeforeValidator(_unquoted)] = "."
-    encoding: str = "utf-8"
     ignore: Names = ()
     categories: Names = ()
     numbers: Names = ()
@@ -54,15 +25,6 @@ class DataOptions(BaseModel):
     order: Name = ""
     repeats: Literal["auto", "together", "apart"] = "auto"
     group: Names = ()
-
-    @field_validator("encoding")
-    @classmethod
-    def _is_known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-        except LookupError:
-            raise ValueError("Python has no such encoding; try utf-8, cp1252 or utf-16") from None
-        return codecs.lookup(name).name
 
     @field_validator("shape")
     @classmethod
@@ -82,14 +44,10 @@ class DataOptions(BaseModel):
         """Whether digits in that column are to be read as plain numbers, even if they look like codes."""
         return name in self.numbers or EVERY_COLUMN in self.numbers
 
-    @property
-    def dialect(self) -> Dialect:
-        return Dialect(self.separator, self.decimal, self.encoding)
-
 
 class GanOptions(DataOptions):
     modes: int = Field(0, ge=0, le=10_000)
-    losses: Annotated[tuple[Loss, ...], BeforeValidator(_as_list)] = Field(
+    losses: Annotated[tuple[Loss, ...], BeforeValidator(as_list)] = Field(
         ("minimax", "non_saturating", "least_squares", "relativistic"), min_length=1
     )
     diversity: float = Field(0.1, ge=0)
@@ -109,7 +67,7 @@ class SupervisedOptions(DataOptions):
     task: Literal["auto", "classification", "regression"] = "auto"
     ensemble: Literal["average", "svgd", "hypernetwork"] = "average"
     repulsion: float = Field(1.0, ge=0)
-    optimisers: Annotated[tuple[Optimiser, ...], BeforeValidator(_as_list)] = Field(
+    optimisers: Annotated[tuple[Optimiser, ...], BeforeValidator(as_list)] = Field(
         ("adam", "rmsprop", "momentum", "nesterov"), min_length=1
     )
     rate: float = Field(1.0, gt=0, le=1000)

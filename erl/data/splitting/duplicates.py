@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from erl.data.tables.cells import FEW_VALUES
+from erl.tables.cells import FEW_VALUES
 
 # A row or a value that makes up more than this share of the table is a common one.
 _COMMON_SHARE = 0.05

@@ -15,8 +15,8 @@ from erl.data.limits import MOST_CATEGORIES
 from erl.data.options import DataOptions
 from erl.data.splitting.duplicates import group_equal_rows
 from erl.data.splitting.time_order import is_autocorrelated, is_sorted, is_time, words_of
-from erl.data.tables import Table
-from erl.data.tables.cells import FEW_VALUES, Cells
+from erl.tables import Table
+from erl.tables.cells import FEW_VALUES, Cells
 
 _WHOLE_NAMES = {"index", "idx", "row", "key", "number", "num", "serial", "unnamed"}
 _LAST_WORDS = {"id", "uid", "uuid", "guid", "no", "nr"}

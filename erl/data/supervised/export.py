@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from erl.data.export import Expected, ExportedModel, double, table_dtype
 from erl.data.supervised.model import Predictor
-from erl.data.tables import Table
+from erl.tables import Table
 from populations.networks.normaliser import CLIP
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from erl.data.columns import Description, typed_labels
 from erl.data.export import double
-from erl.data.tables.dates import format_dates
+from erl.tables.dates import format_dates
 
 
 class Likelihood(ABC):

@@ -16,12 +16,12 @@ from erl.data.pictures import like_training_pictures
 from erl.data.splitting.identifiers import has_identifier_name
 from erl.data.supervised.ensemble import Ensemble
 from erl.data.supervised.likelihoods import Likelihood, likelihood_for
-from erl.data.tables import Dialect, Table
 from erl.errors import InputError
 from erl.input_files import checked_pictures
 from erl.plugins.trust import StoredCode
 from erl.policies.kinds import as_recorded, tried
 from erl.policies.module_factory import PLAIN, ModuleFactory, recorded_factory
+from erl.tables import Dialect, Table
 from populations.networks.protocol import ActionHead
 from portfolio.modules.built_in import Dense
 from portfolio.modules.network import ModuleNetwork

@@ -10,7 +10,7 @@ import pytest
 
 import erl
 from erl.cli import main
-from erl.data.tables import Dialect, table_bytes
+from erl.tables import Dialect, table_bytes
 from tests.tables import gan, supervised
 
 ROWS = 200

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from erl.data.tables.dates import ParsedDates, best_parses
+from erl.tables.dates import ParsedDates, best_parses
 
 # Up to this many distinct values may be classes or levels. More are measurements or identifiers.
 FEW_VALUES = 20

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from erl.data.tables.cells import Cells, are_booleans, comparison_key, stripped
-from erl.data.tables.dates import best_parses, parse_dates
 from erl.errors import InputError, suggestion
+from erl.tables.cells import Cells, are_booleans, comparison_key, stripped
+from erl.tables.dates import best_parses, parse_dates
 
 # The separators that are found without being named. Those that may well be part of a name come last.
 SEPARATORS = {"tab": "\t", ";": ";", ",": ",", "|": "|"}

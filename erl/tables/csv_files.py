@@ -10,11 +10,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from erl.data.limits import require_width
-from erl.data.tables.cells import stripped
-from erl.data.tables.table import HEADER_REMEDY, SEPARATORS, Dialect, Table
 from erl.errors import InputError
-from erl.input_files import checked_file
+from erl.input_files import checked_file, require_width
+from erl.tables.cells import stripped
+from erl.tables.table import HEADER_REMEDY, SEPARATORS, Dialect, Table
 from trackers.cells import without_formula
 
 # A spreadsheet's sep= line, or an empty row.
