@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
@@ -12,13 +11,13 @@ from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from trackers.columns import Rows
-from trackers.reading import TEXT_COLUMNS, read_rows
+from trackers.scalars import Row, scalars
 
 
 class TensorBoardMirror:
-    """The step is the frame count. It first copies the logs afresh, so no stale point outlasts a resume."""
+    """The step is the frame count. It starts empty, so no stale point outlasts a resume."""
 
-    def __init__(self, run: Path, names: Iterable[str]) -> None:
+    def __init__(self, run: Path) -> None:
         folder = run / "tensorboard"
         folder.mkdir(exist_ok=True)
         for stale in folder.glob("events.out.tfevents.*.erl"):
@@ -26,12 +25,12 @@ class TensorBoardMirror:
         # A TensorBoard that is watching only notices a file whose name sorts later.
         self._path = folder / f"events.out.tfevents.{time.time_ns()}.erl"
         self._write([Event(wall_time=time.time(), file_version="brain.Event:2")])
-        for name in names:
-            header, *rows = read_rows(run / f"{name}.csv")
-            self._write(_events(name, (dict(zip(header, row, strict=True)) for row in rows)))
 
-    def append(self, tables: Mapping[str, Rows]) -> None:
+    def append(self, tables: Mapping[str, Iterable[Row]]) -> None:
         self._write(event for name, rows in tables.items() for event in _events(name, rows))
+
+    def close(self, ending: str) -> None:
+        """Every row is on the disk already."""
 
     def _write(self, events: Iterable[Event]) -> None:
         with open(self._path, "ab") as file:
@@ -40,7 +39,7 @@ class TensorBoardMirror:
                 writer.write(event.SerializeToString())
 
 
-def _events(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterable[Event]:
+def _events(name: str, rows: Iterable[Row]) -> Iterable[Event]:
     for _, group in itertools.groupby(rows, lambda row: row["generation"]):
         generation = list(group)
         values = _fitness_histogram(generation) if name == "population" else _scalars(name, generation)
@@ -48,18 +47,7 @@ def _events(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterable[Event]:
 
 
 def _scalars(name: str, rows: Rows) -> list[Summary.Value]:
-    return [
-        Summary.Value(tag=_tag(name, column, row), simple_value=float(value))
-        for row in rows
-        for column, value in row.items()
-        if column not in ("frames", *TEXT_COLUMNS) and value not in (None, "")
-        if column != "generation" or name == "progress"
-    ]
-
-
-def _tag(name: str, column: str, row: Mapping[str, Any]) -> str:
-    subject = row.get("learner") or row.get("env") or row.get("side")
-    return f"{name}/{column}/{subject}" if subject else f"{name}/{column}"
+    return [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars(name, rows)]
 
 
 def _fitness_histogram(rows: Rows) -> list[Summary.Value]:

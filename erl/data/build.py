@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from erl.data.dataset import Dataset, load_dataset
 from erl.data.options import DataOptions
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 from erl.memory import MOST_BATCH_UNITS, require_memory
 from erl.settings.config import AUTO, Config
 from erl.settings.specs import Spec, parse_spec
@@ -27,8 +27,6 @@ def checked_options(config: Config, options_type: type[_Options]) -> _Options:
         raise InputError(
             "A run on data stays in one process. Leave --ray out; `erl compare --ray` spreads runs."
         )
-    if config.tensorboard:
-        require_extra("tensorboard", "--tensorboard", "tensorboard")
     if not config.population:
         raise InputError("With --population 0 nothing would train. Give 1 or more.")
     try:

@@ -8,12 +8,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import filelock
 
 from erl import storage
-from erl.errors import InputError, require_extra, shell_word
+from erl.errors import InputError, shell_word
 from erl.migrations import migrated
 from erl.plugins.trust import START_FOLDER_FILE, is_remembered, remember
 from erl.plugins.user_code import reference_to
@@ -29,9 +29,6 @@ from erl.settings.traits import Trait
 from erl.version import __version__, installed_versions
 from trackers.files import sync_folder
 from trackers.reading import read_rows
-
-if TYPE_CHECKING:
-    from trackers.tensorboard_mirror import TensorBoardMirror
 
 CONFIG_FILE = "config.toml"
 _VERSIONS_FILE = "versions.json"
@@ -196,12 +193,8 @@ class RunFolder:
     def spare_log(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.rows"
 
-    def mirror_logs(self) -> "TensorBoardMirror":
-        require_extra("tensorboard", "--tensorboard", "tensorboard")
-        from trackers.tensorboard_mirror import TensorBoardMirror
-
-        logs = (spare.stem for spare in sorted(self.spare_log("*").parent.glob("*.rows")))
-        return TensorBoardMirror(self.path, logs)
+    def log_names(self) -> list[str]:
+        return [spare.stem for spare in sorted(self.spare_log("*").parent.glob("*.rows"))]
 
     def write_settings(self, settings: dict[str, Any]) -> None:
         is_own = is_remembered(file := self.path / CONFIG_FILE)

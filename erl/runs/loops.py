@@ -4,6 +4,7 @@ import importlib
 
 from erl.loop import Loop
 from erl.probes.settings import ProbeFunction, probe_and_log
+from erl.runs.mirrors import require_mirrors
 from erl.settings.config import Config
 from erl.settings.subjects import subject_of
 
@@ -18,6 +19,7 @@ LOOPS = {
 
 def make_loop(config: Config, probe: ProbeFunction = probe_and_log) -> Loop:
     """Whatever can be wrong with a config is found here, before any file is written."""
+    require_mirrors(config)
     module, _, name = LOOPS[subject_of(config.objective)].partition(":")
     loop: Loop = getattr(importlib.import_module(module), name)(config, probe)
     return loop

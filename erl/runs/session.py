@@ -10,6 +10,7 @@ from erl.loop import Loop, Row
 from erl.rollout.threads import single_threaded
 from erl.runs.checkpoints import Checkpoints
 from erl.runs.folder import RunFolder
+from erl.runs.mirrors import Mirrors
 from erl.runs.stopping import Stopper, reaches
 from erl.settings.config import AUTO, settings_with
 from erl.settings.stored import same_setting
@@ -93,9 +94,8 @@ class Session:
         """Returns the frames in the logs. A run that ends within `brief_seconds` leaves no checkpoint."""
         loop, config = self._loop, self._loop.config
         frames = saved_frames = loop.frames
-        mirror = self._folder.mirror_logs() if config.tensorboard else None
         self._next_checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
-        with single_threaded():
+        with Mirrors(self._folder, config) as mirrors, single_threaded():
             while frames < config.frames and (rows := loop.generation()):
                 taken, frames, (row,) = loop.frames - frames, loop.frames, rows["progress"]
                 left, is_due = config.frames - frames, stopper.due
@@ -104,8 +104,6 @@ class Session:
                 row |= self._clock()
                 for name, log in self._logs.items():
                     log.append(rows[name])
-                if mirror:
-                    mirror.append(rows)
 
                 # The limit shapes the last generation, so a longer run must start before it.
                 may_be_last_but_one = left <= 2 * taken
@@ -123,9 +121,12 @@ class Session:
                 except Stop:
                     stopping = wants_score = True
                 if left and wants_score:
-                    self._end_early(row)
+                    rows["progress"] = [self._end_early(row)]
+                mirrors.append(rows)  # last, since a tracker cannot replace a row
                 if stopping:
                     break
+            if frames < config.frames and not reaches(config, self._folder.logged_frames()[1]):
+                mirrors.ending = "stopped"
         for log in self._logs.values():
             if log.is_behind:
                 _log.warning(_LOCKED_WARNING, log.path)
@@ -136,14 +137,19 @@ class Session:
         speed = self._loop.frames / max(seconds, 1e-9)
         return {"seconds": round(seconds, 3), "frames_per_second": round(speed, 1)}
 
-    def _end_early(self, row: Row) -> None:
-        """The checkpoint comes before the last evaluation, which an unbroken run would not have made."""
+    def _end_early(self, row: Row) -> Row:
+        """The checkpoint comes before the last evaluation, which an unbroken run would not have made.
+
+        Returns the row as the log now has it.
+        """
         if not self._loop.is_in_outage:
             self._save(held_row=row)
         scored = self._loop.score()
         self._loop.save(self._folder.path, is_last=True)
         if scored:
-            self._logs["progress"].replace_last([scored | self._clock()])
+            row = scored | self._clock()
+            self._logs["progress"].replace_last([row])
+        return row
 
     def _due(self, saved_frames: int) -> bool:
         every = self._loop.config.checkpoint_every

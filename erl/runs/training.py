@@ -16,6 +16,7 @@ from erl.plugins.user_code import chdir_back, naming_imports, prefer_current_fol
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
 from erl.runs.folder import RunFolder
 from erl.runs.loops import make_loop
+from erl.runs.mirrors import Mirrors
 from erl.runs.resumed_config import as_found_here, require_objects, with_changes
 from erl.runs.session import OnGeneration, Session, too_few_frames
 from erl.runs.stopping import Interrupted, Stopper, reaches
@@ -163,8 +164,7 @@ def continue_run(
         if is_done(config, logged, score) and not is_extended and _has_sound_policy(run_folder):
             if (config.frames, config.stop_at) != (stored.frames, stored.stop_at):
                 run_folder.write_settings(settings)
-            if config.tensorboard:
-                run_folder.mirror_logs()
+            Mirrors(run_folder, config).close()
             return _outcome(run_folder, config, logged, stopper, trust)
         require_objects(config, stored, changes, run_folder)
         if command:

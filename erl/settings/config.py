@@ -319,6 +319,8 @@ class Config(BaseModel):
     )
     keep_checkpoints: Whole = _machine(3, "N", "Checkpoints kept.", _FREE | _ANY, ge=1, le=1000)
     tensorboard: bool = _machine(False, "", "Mirror the logs for TensorBoard.", _FREE | _ANY)
+    mlflow: bool = _machine(False, "", "Record the settings and the logs in MLflow.", _FREE | _ANY)
+    wandb: bool = _machine(False, "", "Record the settings and the logs in Weights & Biases.", _FREE | _ANY)
 
     def __init__(self, /, **settings: Any) -> None:
         _check_subject(settings)

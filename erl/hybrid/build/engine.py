@@ -5,7 +5,7 @@ from typing import Any
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.envs.spaces import ObservationCodec
-from erl.errors import InputError, require_extra
+from erl.errors import InputError
 from erl.evolution.breeders import make_breeding, with_breeder_defaults
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.build.behaviour import make_behaviour
@@ -46,8 +46,6 @@ def assemble(
 
     `seen_as` takes the place of the codec that the observations would get.
     """
-    if config.tensorboard:
-        require_extra("tensorboard", "--tensorboard", "tensorboard")
     start = initial_policy(config) if config.init_policy else None
     typed = config.model_fields_set
     config = with_network(with_breeder_defaults(config, {}), start)

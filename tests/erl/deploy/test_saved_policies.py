@@ -132,13 +132,6 @@ def test_tensorboard_keeps_the_sides_of_the_contest_apart(tmp_path):
         np.testing.assert_array_equal(shown, rows["share"].to_numpy(np.float32))
 
 
-def test_tensorboard_without_its_package_is_refused_before_the_folder_is_made(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorboard", None)
-    with pytest.raises(erl.InputError, match=r"pip install '\.\[tensorboard\]'"):
-        erl.train(erl.Config(**drift(tmp_path / "run", tensorboard=True)))
-    assert not (tmp_path / "run").exists()
-
-
 def test_export_does_not_overwrite_a_log(run, capsys):
     assert main(["export", str(run.folder), "--to", str(run.folder / "progress.csv")]) == 2
     assert "one of a run's logs" in capsys.readouterr().err
