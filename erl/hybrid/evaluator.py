@@ -227,7 +227,11 @@ class Evaluator:
         jobs = [Job(name, actor, seed, cap, task, stream=TEST) for seed in self._tests]
         longest = self.longest if played.cap_is_guessed and not self._is_brief() else 0
         episodes, cap = play_to_completion(partial(self._play, runner), jobs, longest)
-        return tested(episodes) | {"cap": cap, "longest": longest}
+        ends = {
+            "length": float(np.mean([each.length for each in episodes])),
+            "terminated": float(np.mean([each.terminated for each in episodes])),
+        }
+        return tested(episodes) | ends | {"cap": cap, "longest": longest}
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
         train, info = self._tasks[TRAIN], self._test(runner, winner.name, winner.actor, winner.origin, frames)
@@ -244,6 +248,8 @@ class Evaluator:
             "test_seeds": self._tests,
             "test_return": score["mean"],
             "test_std": score["std"],
+            "test_length": score["length"],
+            "test_terminated": score["terminated"],
             "test_info": score["info"],
         }
         if score["cap"] > self._tasks.get(TEST, self._tasks[TRAIN]).step_cap:

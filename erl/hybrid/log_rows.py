@@ -7,6 +7,7 @@ import numpy as np
 
 from erl.envs.task import Task
 from erl.hybrid.engine import Engine
+from erl.hybrid.episode_statistics import training_statistics
 from erl.hybrid.evaluator import summary
 from erl.hybrid.lineage import OPEN, Lineage
 from erl.hybrid.record import GenerationRecord, ScoredGeneration
@@ -15,14 +16,16 @@ from erl.rollout.jobs import TEST, TRAIN, Episode
 
 _COLUMNS = {
     "learners": "generation frames learner algorithm gamma rollouts updates update_share value ucb entropy "
-    "policy_q critic_loss rollout_return validation_return resets",
+    "policy_q critic_loss rollout_return validation_return resets rollout_length action_bias",
     "population": "generation frames member species origin parents ancestor fitness episode_length fate "
     "lineage lineage_generation",
     "islands": "generation frames side share generations level",
     "transfer": "generation frames env origin test_return test_std",
     "progress": "generation frames updates seconds frames_per_second fitness_best fitness_mean diversity "
     "selection_intensity boltzmann_share migrant_elite_rate migrant_selection_rate gradient_share faults "
-    "evaluation_frames test_return test_std champion_origin takeover episode_length operator_share",
+    "evaluation_frames test_return test_std champion_origin takeover episode_length operator_share "
+    "test_length train_return train_length terminated_share step_reward final_reward action_bias critic_loss "
+    "random_return random_std random_length random_episodes",
 }
 _MEANS = ("fitness_mean", "diversity", "takeover", "selection_intensity", "boltzmann_share")
 _SEARCH_COLUMNS = ["expert_return", "apprentice_return", "search_steps"]
@@ -59,8 +62,10 @@ def _info_columns(*tasks: Task) -> list[str]:
     ]
 
 
-def rows(engine: Engine, record: GenerationRecord, logs: dict[str, list[str]]) -> dict[str, list[Row]]:
-    """`logs` are the engine's `columns`."""
+def rows(
+    engine: Engine, record: GenerationRecord, logs: dict[str, list[str]], baseline: Row
+) -> dict[str, list[Row]]:
+    """`logs` are the engine's `columns`, and `baseline` has the cells that describe random actions."""
     stamp = {"generation": record.generation, "frames": engine.budget.frames}
     transfer = [
         {"env": row["env"], "origin": row["origin"], "test_return": row["mean"], "test_std": row["std"]}
@@ -71,7 +76,7 @@ def rows(engine: Engine, record: GenerationRecord, logs: dict[str, list[str]]) -
         "learners": _learner_rows(engine, record),
         "islands": _island_rows(engine, record),
         "transfer": transfer,
-        "progress": [_progress_row(engine, record)],
+        "progress": [_progress_row(engine, record) | _training_figures(engine, record) | baseline],
     }
     members = _member_rows(engine, record, _cells(stamp, logs["population"]))
     return {
@@ -134,8 +139,24 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
     if record.evaluation:
         info = record.evaluation.champion.info
         row.update(test_return=info["test_return"], test_std=info["test_std"], champion_origin=info["origin"])
+        row["test_length"] = info.get("test_length")
         row |= {"test_episodes": len(info["test_seeds"])} | _info(info["test_info"])
     return row
+
+
+def _training_figures(engine: Engine, record: GenerationRecord) -> Row:
+    """Beside learners, members are left out: most of them search, and would hide the learners' progress."""
+    groups = [*record.rollouts.values()]
+    if engine.portfolio is None:
+        groups = [played for scored in record.scored for played in scored.episodes]
+    row = _statistics(engine, [episode for group in groups for episode in group])
+    if losses := [each["critic_loss"] for each in record.measurements.values() if "critic_loss" in each]:
+        row["critic_loss"] = sum(losses) / len(losses)
+    return row
+
+
+def _statistics(engine: Engine, episodes: list[Episode]) -> Row:
+    return training_statistics(episodes, not engine.tasks[TRAIN].actions.head.discrete)
 
 
 def _learner_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
@@ -162,6 +183,8 @@ def _learner_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
         if sound := [episode for episode in played if not episode.fault]:
             score = summary(sound)
             row |= {"rollout_return": score["mean"]} | _info(score["info"])
+            figures = _statistics(engine, sound)
+            row |= {"rollout_length": figures["train_length"], "action_bias": figures.get("action_bias")}
         if searches := portfolio.searches.get(index):
             values = row.get("rollout_return"), row["validation_return"], searches.steps
             row |= dict(zip(_SEARCH_COLUMNS, values, strict=True))

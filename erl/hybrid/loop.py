@@ -16,6 +16,8 @@ from erl.hybrid.advice import Advice
 from erl.hybrid.build.engine import assemble
 from erl.hybrid.build.tasks import provenance
 from erl.hybrid.engine import Engine
+from erl.hybrid.learner_files import LearnerWriter
+from erl.hybrid.random_baseline import RandomBaseline
 from erl.hybrid.record import GenerationRecord
 from erl.loop import Loop, OnSteps, Row, Stopping
 from erl.policies.archive import ArchiveWriter
@@ -57,6 +59,7 @@ class HybridLoop(Loop):
         self.replay = engine.portfolio.replay if engine.portfolio else None
         self.threshold = _registered_threshold(engine)
         self._engine, self._advice = engine, Advice(engine)
+        self._baseline, self._learners = RandomBaseline(), LearnerWriter(engine)
         self._archive = ArchiveWriter(
             engine.population.breeder if engine.population else None, self._blank_policy
         )
@@ -100,6 +103,8 @@ class HybridLoop(Loop):
         engine, frames, faults = self._engine, self.frames, self._faults()
         try:
             record = engine.generation(self._runner)
+            with counting(self._probe_steps):
+                self._baseline.extend(engine, self._runner)
             if not engine.budget.left:
                 self._recheck_play(last=True)
             elif self._is_recheck_due(frames, record):
@@ -112,7 +117,7 @@ class HybridLoop(Loop):
         self._advice.after(record)
         tests = record.evaluation.champion.info["test_seeds"] if record.evaluation else ()
         self._is_scored = len(tests) == self.config.test_episodes  # a brief evaluation has fewer
-        return log_rows.rows(engine, record, self.columns)
+        return log_rows.rows(engine, record, self.columns, self._baseline.row())
 
     def _faults(self) -> int:
         return self._engine.counters.faults + self._engine.evaluator.faults
@@ -175,13 +180,15 @@ class HybridLoop(Loop):
                 return None
         except EpisodesInterrupted:
             return None
-        return log_rows.rows(self._engine, self._engine.record, self.columns)["progress"][0]
+        rows = log_rows.rows(self._engine, self._engine.record, self.columns, self._baseline.row())
+        return rows["progress"][0]
 
     def save(self, folder: Path, is_last: bool) -> None:
         if self._champions is None or self._champions.folder != folder:
             self._champions = ChampionWriter(folder)
         evaluator = self._engine.evaluator
         self._champions.save(evaluator.champions, evaluator.portable_champion, is_last)
+        self._learners.save(folder, is_last)
         self._archive.save(folder, is_last)
         move_to_file(self._probe_steps, folder, self.generations, self.frames)
 
@@ -193,11 +200,15 @@ class HybridLoop(Loop):
         )
 
     def state(self) -> dict[str, Any]:
-        return self._engine.state() | {"play": self._engine.tasks[TRAIN].play}
+        return self._engine.state() | {
+            "play": self._engine.tasks[TRAIN].play,
+            "random": self._baseline.state(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._set_play(state["play"])
         self._engine.restore(state)
+        self._baseline.restore(state["random"])
 
     def is_portable(self) -> bool:
         tasks = self._engine.tasks

@@ -11,6 +11,10 @@ from erl.policies.policy import NOISE_FILE, POLICY_FILE, PORTABLE_POLICY_FILE, P
 _SECONDS_BETWEEN_SYNCS = 2
 
 
+def latest_policy_file(folder: Path, learner: str) -> Path:
+    return folder / "policies" / f"latest-{learner}.safetensors"
+
+
 class ChampionWriter:
     """Remembers what it has written, so that a generation without a new champion writes nothing.
 

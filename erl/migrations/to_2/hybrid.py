@@ -13,7 +13,7 @@ def migrate(kind: str, tree: Any) -> Any:
         return tree
     if kind == "checkpoint" and "evaluator" in tree["engine"]:
         # An empty state leaves the step cap where the settings put it.
-        tree["engine"] |= {"crashes": {}, "cap": {}, "play": tree["settings"]["play"]}
+        tree["engine"] |= {"crashes": {}, "cap": {}, "random": {}, "play": tree["settings"]["play"]}
     return _with_samples(tree)
 
 

@@ -60,7 +60,7 @@ def test_a_champion_that_stays_to_the_end_is_tested_again_in_full(tmp_path):
         erl.Config(**LONG | {"frames": 3000}, mutation_rate=0, normalize_observations=False, out=tmp_path)
     )
     assert (run.policy.info["frames"], len(run.policy.info["test_seeds"])) == (1500, 10)
-    (kept,) = (tmp_path / "policies").iterdir()
+    (kept,) = tmp_path.glob("policies/frames-*")
     assert erl.load_policy(kept).info == run.policy.info
 
 

@@ -37,8 +37,8 @@ def test_the_frame_limit_is_exact_and_the_last_row_has_a_score(tmp_path, mode, f
             **MODES[mode],
         )
     )
-    last = log(tmp_path).iloc[-1]
-    assert last.frames == run.frames == len(steps) - last.evaluation_frames == frames
+    last, random_steps = log(tmp_path).iloc[-1], log(tmp_path, "probes").steps.sum()
+    assert last.frames == run.frames == len(steps) - last.evaluation_frames - random_steps == frames
     assert last.test_return == run.test_return < 0
 
 

@@ -47,7 +47,7 @@ def test_the_logs_account_for_every_step_of_a_users_environment(tmp_path, worker
     run = erl.train(measured(tmp_path / "run", **env, workers=workers))
     assert logged_steps(run.folder) == (tmp_path / "tally").stat().st_size
     table = run.log("probes")
-    assert set(table.probe) == probes
+    assert set(table.probe) == probes | {"random"}
     assert [frames == 1200 for frames in table[table.probe == "recheck"].frames] == [False, True]
 
 
@@ -57,7 +57,7 @@ def test_the_logs_account_for_the_timing_of_a_task_of_gymnasiums(tmp_path, monke
         PendulumEnv, "step", lambda *args, step=PendulumEnv.step: steps.append(0) or step(*args)
     )
     run = erl.train(measured(tmp_path, frames=200))
-    assert logged_steps(tmp_path) == len(steps) and run.log("probes").steps.tolist() == [40]
+    assert logged_steps(tmp_path) == len(steps) and run.log("probes").steps.tolist() == [40, 80]
 
 
 def test_a_vector_environments_probes_count_each_lane(tmp_path, clock):
@@ -67,7 +67,8 @@ def test_a_vector_environments_probes_count_each_lane(tmp_path, clock):
     assemble(measured(tmp_path, env=lanes))
     steps = clock.steps
     table = erl.train(measured(tmp_path, env=lanes, frames=100)).log("probes")
-    assert set(table.probe) == {"vector", "start"} and table.steps.sum() == steps
+    assert set(table.probe) == {"vector", "start", "random"}
+    assert table.steps[table.probe != "random"].sum() == steps
 
 
 def test_an_extended_run_adds_to_its_probes_and_keeps_its_other_logs(tmp_path):

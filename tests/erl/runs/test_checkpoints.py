@@ -133,7 +133,7 @@ def test_old_checkpoints_and_their_steps_are_removed(tmp_path):
     }
     assert len(list(tmp_path.glob("checkpoints/*replay-*"))) == 2 * len(needed)
     assert min(needed)[0] > 1500 - 3 * run.config.buffer_size
-    kept = sorted(tmp_path.glob("policies/*"))
+    kept = sorted(tmp_path.glob("policies/frames-*"))
     assert len(kept) <= 3 and kept[-1].read_bytes() == (tmp_path / "policy.safetensors").read_bytes()
 
 

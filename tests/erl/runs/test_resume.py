@@ -180,7 +180,7 @@ def test_lost_code_is_replaced_by_the_runs_own_copy(tmp_path, project):
     (project / "my_env.py").unlink()
     run = erl.resume(tmp_path / "run")
     np.testing.assert_array_equal(parts_of(run.policy)[0].weights, parts_of(whole.policy)[0].weights)
-    assert erl.evaluate(max(whole.folder.glob("policies/*")))["mean"] == whole.test_return
+    assert erl.evaluate(max(whole.folder.glob("policies/frames-*")))["mean"] == whole.test_return
 
 
 @pytest.mark.parametrize("workers", [0, 1])

@@ -1,0 +1,36 @@
+"""How episodes went, beyond their returns: how long they lasted, how they ended, and how they were paid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from erl.loop import Row
+from erl.rollout.jobs import Episode
+
+# Reading an episode's steps takes as long as playing a short one in C, so only a sample is read.
+_MOST_READ = 16
+
+
+def training_statistics(episodes: Sequence[Episode], is_continuous: bool) -> Row:
+    """The columns of progress.csv that describe these training episodes. Faulty ones are left out."""
+    if not (sound := [each for each in episodes if not each.fault]):
+        return {}
+    ended = [each for each in sound if each.terminated]
+    row: Row = {
+        "train_return": sum(each.total for each in sound) / len(sound),
+        "train_length": sum(each.length for each in sound) / len(sound),
+        "terminated_share": len(ended) / len(sound),
+    }
+    if last_rewards := [float(each.steps.rewards[-1]) for each in _sample(ended) if each.steps]:
+        row["final_reward"] = sum(last_rewards) / len(last_rewards)
+    read = [(each.steps, each.length - each.terminated) for each in _sample(sound) if each.steps]
+    if count := sum(length for _, length in read):
+        row["step_reward"] = sum(float(steps.rewards[:length].sum()) for steps, length in read) / count
+    if is_continuous and read:
+        sums = sum(float(np.abs(steps.actions.sum(axis=0)).mean()) for steps, _ in read)
+        row["action_bias"] = sums / sum(len(steps.actions) for steps, _ in read)
+    return row
+
+
+def _sample(episodes: list[Episode]) -> list[Episode]:
+    return episodes[:: len(episodes) // (_MOST_READ + 1) + 1]
