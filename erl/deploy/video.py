@@ -16,6 +16,7 @@ from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError, require_extra
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
+from erl.rollout.jobs import TEST, Job
 from erl.rollout.task_messages import deserialise_tasks, serialise_tasks
 from populations.networks.acting import Actor, ActorBatch
 
@@ -127,6 +128,11 @@ def played_steps(actor: Actor, task: Task, env: Env, seed: int) -> Iterator[None
         generators.seed_all(seed, env)
     actors, observation = ActorBatch([actor], [0]), env.reset(seed=seed)[0]
     yield
+    if task.agents:
+        from erl.rollout.vector.team import TeamPlayer
+
+        yield from TeamPlayer(task).steps(Job("the policy", actor, seed, task.step_cap, stream=TEST), env)
+        return
     for _ in range(task.step_cap):
         actions = actors.act(task.observations.encode(observation, batched=False))[0]
         observation, _, terminated, truncated, _ = env.step(task.actions.each(actions)[0])

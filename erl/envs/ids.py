@@ -12,6 +12,7 @@ from erl.plugins.user_code import file_of, import_module, is_c_file, load_object
 
 _EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "atari", "pygame": "video"}
 _ATARI_RAM = re.compile(r"(?:ALE/)?(\w+)-ram(?:Deterministic|NoFrameskip)?-v\d")
+_PETTINGZOO_NAME = re.compile(r"[a-z_./]+_v\d+")
 
 
 def look_up(target: str) -> EnvSpec | None:
@@ -48,6 +49,11 @@ def _unknown(module: str, name: str) -> str:
         return f"{name} is a file. Add the class or factory in it, as in {name}:MyEnv."
     if newest := _newest_version(name):
         return f"The id {name} is retired or unknown. Use {newest}."
+    if _PETTINGZOO_NAME.fullmatch(name):
+        return (
+            f"There is no environment {name!r}. One of PettingZoo's is named by its module and its factory, "
+            "as in mpe2.simple_spread_v4:parallel_env."
+        )
     hint = suggestion(name, gymnasium.registry, cutoff=0.8)
     if module:
         return (

@@ -17,6 +17,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from erl.envs.ids import failure_to_make, look_up
+from erl.envs.teams import is_pettingzoo
 from erl.envs.wrappers import Env, WrapperConfig, layers
 from erl.errors import InputError
 from erl.masking import masked
@@ -70,7 +71,9 @@ class EnvSource:
         if self.uses_mujoco or "mujoco" in sys.modules:
             _redirect_mujoco_warnings()
         if self.registered is None:
-            if not callable(maker := self.load(self.target)):
+            if hasattr(maker := self.load(self.target), "parallel_env") and not callable(maker):
+                raise InputError(f"{self.name} is a module. Name its factory: {maker.__name__}:parallel_env.")
+            if not callable(maker):
                 raise InputError(
                     f"{self.name} is an instance of {type(maker).__name__}. Episodes play side by side, "
                     "so give a class or a function that makes a new environment."
@@ -89,6 +92,11 @@ class EnvSource:
             from erl.envs.vector.first_lane import first_lane
 
             return first_lane(self, env, more)
+        if is_pettingzoo(type(env)):
+            from erl.envs.teams.making import with_wrappers
+            from erl.envs.teams.team import Team
+
+            return Team(with_wrappers(self.name, env, self.wrapper_config, self.load))
         if hasattr(env, "step_async"):
             env.close()
             raise InputError(

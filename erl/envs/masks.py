@@ -76,6 +76,11 @@ class MaskReader(gymnasium.Wrapper[Any, Any, Any, Any]):
     def allows(self, action: Any) -> bool:
         return bool(self.mask[self._offsets + np.ravel(action)].all())
 
+    def first_allowed(self) -> np.ndarray:
+        """A choice for each factor, numbered as the environment does."""
+        factors = np.split(self.mask, self._firsts[1:])
+        return np.asarray(self._firsts - self._offsets + [each.argmax() for each in factors])
+
     def reset(self, **options: Any) -> Any:
         result = self.env.reset(**options)
         self._read(first_observation(result), result[1])

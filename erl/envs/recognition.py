@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 
+from erl.envs.teams import is_pettingzoo
 from erl.errors import InputError
 from erl.plugins.trust import StoredCode
 from erl.plugins.user_code import (
@@ -79,7 +80,7 @@ def _makes_environments(found: Any, depth: int) -> bool:
         return True
     found = inspect.unwrap(getattr(found, "func", found)) if callable(found) else found
     if isinstance(found, type):
-        return issubclass(found, gymnasium.Env | gymnasium.vector.VectorEnv)
+        return issubclass(found, gymnasium.Env | gymnasium.vector.VectorEnv) or is_pettingzoo(found)
     if not depth or not isinstance(found, types.FunctionType):
         return False
     names = found.__code__.co_names

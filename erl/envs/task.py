@@ -53,6 +53,8 @@ class Task:
     is_native: bool = False
     # The number of sub-environments of a vector environment, and otherwise 0.
     lanes: int = 0
+    # The number of possible agents of a PettingZoo environment, and otherwise 0.
+    agents: int = 0
     # A key of PLAY_MODES. If the user gave it, the probes only measure episodes.
     play: str = "together"
     play_is_given: bool = False
@@ -150,6 +152,8 @@ def _described(
     ).resolve_and_make()
     if type(env.unwrapped).__module__.startswith("erl.envs.vector."):
         return _described_vector(source, env, max_episode_steps, track_info)
+    if type(env).__module__.startswith("erl.envs.teams."):
+        return _described_team(source, env, max_episode_steps, track_info)
     if raw := wrapper_config.raw_units and has_normaliser(env):
         env.close()
         source, env = replace(
@@ -225,6 +229,23 @@ def _described_vector(
         is_standard=False,
         lanes=lanes,
     )
+
+
+def _described_team(
+    source: EnvSource, team: Any, max_episode_steps: int | str, track_info: tuple[str, ...]
+) -> Task:
+    with contextlib.closing(team):
+        views, tracked = team.views, [*team.metadata.get("track_info", ()), *track_info]
+        return Task(
+            replace(source, wrapper_config=replace(source.wrapper_config, action_mask=views.mask_name)),
+            *codecs_of(views.view),
+            step_cap=max_episode_steps if isinstance(max_episode_steps, int) else DEFAULT_STEP_CAP,
+            cap_is_guessed=not isinstance(max_episode_steps, int),
+            reusable=False,
+            tracked=tuple(dict.fromkeys(map(TrackedInfo.parse, tracked))),
+            is_standard=False,
+            agents=len(views.possible_agents),
+        )
 
 
 def _atari_limit(env: Env) -> float:

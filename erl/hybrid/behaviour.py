@@ -12,7 +12,7 @@ from erl.envs.task import Task
 from erl.envs.tracking import TrackedInfo
 from erl.errors import InputError
 from erl.plugins.user_state import UserState
-from erl.rollout.jobs import Episode
+from erl.rollout.jobs import Episode, by_agent
 
 # Gives None where an episode does not show it.
 Measure = Callable[[Episode], np.ndarray | None]
@@ -105,7 +105,9 @@ class Behaviour:
 
     def _part(self, name: str, played: Sequence[Sequence[Episode]]) -> np.ndarray:
         measure = self._measures[name]
-        found = [[None if each.fault else measure(each) for each in episodes] for episodes in played]
+        found = [
+            [None if each.fault else measure(each) for each in by_agent(episodes)] for episodes in played
+        ]
         widths = {len(each) for values in found for each in values if each is not None}
         widths |= {self._widths[name]} if name in self._widths else set()
         if len(widths) > 1:
@@ -114,7 +116,7 @@ class Behaviour:
                 "Give the same number every time."
             )
         if not widths:
-            if any(each.steps for episodes in played for each in episodes):
+            if any(each.steps for episodes in played for each in by_agent(episodes)):
                 raise InputError(
                     f"No episode has had the behaviour {name!r} in its info. Give an info key of the "
                     "environment, observation, observation[0,1] or my_file.py:function."

@@ -14,7 +14,7 @@ from erl.errors import RunError
 from erl.hybrid.record import Result
 from erl.hybrid.sampler import Pending, Sampler
 from erl.hybrid.step import Step
-from erl.rollout.jobs import Episode, Job
+from erl.rollout.jobs import Episode, Job, by_agent
 from erl.settings.config import Config
 from populations.context import Critic
 from populations.networks.normaliser import Normaliser
@@ -95,7 +95,7 @@ class Learners:
             before = portfolio.committed_costs()
             self._store(portfolio, step, episodes, [POPULATION] * len(shared) + list(step.learners))
         # The normaliser moves last, so that on-policy learners see the steps as they did when playing.
-        if seen := [episode.steps.observations for episode in episodes if episode.steps]:
+        if seen := [episode.steps.observations for episode in by_agent(episodes) if episode.steps]:
             self.normaliser.update(*seen)
         if not portfolio:
             return
@@ -112,7 +112,8 @@ class Learners:
 
     def _store(self, portfolio: Portfolio, step: Step, episodes: list[Episode], producers: list[int]) -> None:
         sound = []
-        for episode, producer in zip(episodes, producers, strict=False):
+        played = zip(episodes, producers, strict=False)
+        for episode, producer in [(each, producer) for team, producer in played for each in by_agent([team])]:
             if steps := episode.steps:
                 rewards, ended = steps.rewards * self.config.reward_scale, episode.terminated
                 sound.append(

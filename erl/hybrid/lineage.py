@@ -10,7 +10,7 @@ import numpy as np
 from erl.champion.racing import Candidate
 from erl.hybrid.behaviour import Behaviour
 from erl.hybrid.record import ScoredGeneration
-from erl.rollout.jobs import Episode, Job, episode_from_tree, episode_tree
+from erl.rollout.jobs import Episode, Job, by_agent, episode_from_tree, episode_tree
 from erl.seeds import Seeds
 from populations.context import Critic
 from populations.networks.acting import Actor
@@ -82,7 +82,7 @@ class Lineage:
 
     def record(self, episodes: Sequence[Episode]) -> None:
         self.episodes += episodes
-        self.population.observe([each.steps.observations for each in episodes if each.steps])
+        self.population.observe([each.steps.observations for each in by_agent(episodes) if each.steps])
 
     def by_member(self) -> list[list[Episode]]:
         """The episodes of each member that has played all of its own."""
@@ -136,7 +136,7 @@ class Lineage:
         return bool(self._actors)
 
     def _sample_states(self, episodes: Sequence[Episode], scaling: Scaling) -> np.ndarray:
-        seen = [episode.steps.observations for episode in episodes if episode.steps]
+        seen = [episode.steps.observations for episode in by_agent(episodes) if episode.steps]
         states = np.concatenate(seen or [scaling.shift[None]])
         rng = self.seeds.rng("context", self.generation + 1)
         return scaling(states[rng.integers(len(states), size=_CONTEXT_STATES)])

@@ -2,13 +2,14 @@
 
 import logging
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from erl.rollout.jobs import Episode, Job
+from erl.rollout.jobs import Episode, Job, by_agent
 
 # An ordinary reward is at most this many times the largest before it, or else at most a whole episode's.
 # One that ends an episode is the outcome of the task, and may be this many times a whole episode's.
@@ -40,9 +41,9 @@ class RewardOutliers:
     ) -> list[tuple[Episode, bool]]:
         """The results of these jobs, as training is to see them."""
         episodes = [episode for episode, _ in results]
-        if self._are_all_ordinary([each.steps.rewards for each in episodes if each.steps]):
+        if self._are_all_ordinary([each.steps.rewards for each in by_agent(episodes) if each.steps]):
             return list(results)
-        peaks = {place: np.abs(each.steps.rewards).max() for place, each in enumerate(episodes) if each.steps}
+        peaks = {place: _peak(each) for place, each in enumerate(episodes) if each.steps or each.agents}
         # Smallest first, so that a run's first outlier has others to be compared with.
         for place in sorted(peaks, key=peaks.__getitem__):
             episodes[place] = self._clipped(jobs[place], episodes[place])
@@ -58,7 +59,18 @@ class RewardOutliers:
         return True
 
     def _clipped(self, job: Job, episode: Episode) -> Episode:
-        assert episode.steps
+        if episode.agents:
+            agents = list(episode.agents)
+            for place in sorted(range(len(agents)), key=lambda place: _peak(agents[place])):
+                agents[place] = self._clipped(job, agents[place])
+            if all(map(operator.is_, agents, episode.agents)):
+                return episode
+            # The team may also have been paid for agents that were not acting.
+            others = episode.total - math.fsum(each.total for each in episode.agents)
+            total = math.fsum([others, *(each.total for each in agents)])
+            return replace(episode, total=total, agents=tuple(agents))
+        if not episode.steps:
+            return episode
         paid, sizes = episode.steps.rewards, np.abs(episode.steps.rewards)
         outlying, bound = self._outlying(sizes, episode.terminated)
         if outlying.any():
@@ -98,3 +110,7 @@ class RewardOutliers:
     def restore(self, state: dict[str, Any]) -> None:
         self._largest, self._largest_sum = state["largest"], state["largest_sum"]
         self._clipped_sizes = list(state["clipped"])
+
+
+def _peak(episode: Episode) -> float:
+    return max((np.abs(each.steps.rewards).max() for each in by_agent([episode]) if each.steps), default=0.0)

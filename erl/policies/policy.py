@@ -15,7 +15,8 @@ from erl.envs.codecs import described_codec
 from erl.envs.recognition import found_environment
 from erl.envs.spaces import MASK, OBSERVATION, ObservationCodec
 from erl.envs.task import Task
-from erl.envs.wrappers import Env, WrapperConfig
+from erl.envs.teams import is_pettingzoo
+from erl.envs.wrappers import WrapperConfig
 from erl.errors import InputError
 from erl.plugins.trust import NO_RUN, StoredCode
 from erl.plugins.user_code import is_placeholder, load_object, located
@@ -100,9 +101,14 @@ class Policy:
             )
         return np.where(starts[:, None], memory, np.asarray(state[0][0], np.float32))
 
-    def wrap(self, env: Env) -> Env:
+    def wrap(self, env: Any) -> Any:
         """`env` with the wrappers, skipped and stacked frames and masks that this policy was trained with."""
-        return replace(wrapper_config_of(self), wrappers=recorded_wrappers(self)).applied(env, load_object)
+        config = replace(wrapper_config_of(self), wrappers=recorded_wrappers(self))
+        if is_pettingzoo(type(env)):
+            from erl.envs.teams.making import with_wrappers
+
+            return with_wrappers(type(env).__name__, env, config, load_object)
+        return config.applied(env, load_object)
 
     def save(self, path: str | Path) -> None:
         """Write one file that `load_policy` reads."""

@@ -22,7 +22,7 @@ from erl.probes.execution import probe_environment
 from erl.probes.findings import Findings
 from erl.probes.settings import settings_for
 from erl.probes.worker_consistency import random_actor
-from erl.rollout.jobs import TRAIN, Episode, Job
+from erl.rollout.jobs import TRAIN, Episode, Job, by_agent
 from erl.rollout.runners import single_process_runner
 from erl.settings.config import Config
 from erl.settings.secrets import hidden
@@ -50,7 +50,7 @@ def check_report(
     if found.step_ms:
         yield "Price", f"{describe_price(found.frame_cost)}. The probes took {found.steps:,} steps"
         yield from _episodes(task.with_settings(config.replace(**settings)), found, config.episode_timeout)
-    if found.step_ms and not task.lanes:
+    if found.step_ms and not (task.lanes or task.agents):
         if (
             task.actions.head.choices
             and task.actions.head.size == 1
@@ -74,6 +74,8 @@ def check_report(
 
 def _spaces(task: Task) -> Iterator[tuple[str, str]]:
     codec, head = task.observations, task.actions.head
+    if task.agents:
+        yield "Agents", f"{task.agents:,}, played by one policy. A return is the sum of all their rewards"
     yield "Observation", f"{codec.size:,} entries"
     for leaf, columns in zip(codec.leaves, codec.slices, strict=True):
         name = ".".join(map(str, leaf["path"])) or "all"
@@ -126,8 +128,8 @@ def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str
         "Episodes",
         f"{len(played)} of random play: {min(lengths):,} to {max(lengths):,} steps, {cut} cut short; {limit}",
     )
-    if valid := [each for each in played if each.steps]:
-        rewards = np.concatenate([each.steps.rewards for each in valid if each.steps])
+    if valid := [each for each in played if each.steps or each.agents]:
+        rewards = np.concatenate([each.steps.rewards for each in by_agent(valid) if each.steps])
         extent = f"{rewards.min():.3g} to {rewards.max():.3g} a step, {np.mean(rewards != 0):.0%} not zero"
         yield "Rewards", f"{extent}; mean return {np.mean([each.total for each in valid]):.4g}"
     if faults := [each.fault for each in played if each.fault]:

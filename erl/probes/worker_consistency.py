@@ -16,7 +16,7 @@ from erl.envs.task import Task
 from erl.errors import RunError
 from erl.plugins.user_code import is_command_line
 from erl.policies.kinds import policy_network
-from erl.rollout.jobs import Episode, Job, Runner
+from erl.rollout.jobs import Episode, Job, Runner, by_agent
 from erl.rollout.local import LocalRunner
 from erl.rollout.runners import open_runner
 from erl.settings.config import Config
@@ -99,6 +99,8 @@ def _trial_jobs(name: str, task: Task) -> list[Job]:
 
 def _same(first: list[Episode], second: list[Episode]) -> bool:
     """With a tolerance, because another kind of processor may round differently."""
+    if len(first := by_agent(first)) != len(second := by_agent(second)):
+        return False
     for one, other in zip(first, second, strict=True):
         if one.length != other.length:
             return False

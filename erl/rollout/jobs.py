@@ -4,7 +4,7 @@ An episode is a pure function of its job. That is what lets any worker play it, 
 again, and makes a resumed run exact.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -54,6 +54,9 @@ class Episode:
     A `fault` describes a NaN or an infinity that ended it. Then `total` is NaN and `steps` is None, `earned`
     is the return up to the fault, and `crash` has the recorded steps. The last of those caused the fault, and
     has a reward of 0.
+
+    Where the policy played several agents, the episode is the team's and has no `steps`. If it was recorded,
+    `agents` has an episode for each time that an agent appeared.
     """
 
     total: float
@@ -66,15 +69,23 @@ class Episode:
     search_steps: int = 0
     earned: float = 0.0
     crash: Steps | None = None
+    agents: tuple["Episode", ...] = ()
+
+
+def by_agent(episodes: Iterable[Episode]) -> list[Episode]:
+    """The episodes that hold the steps: those of its agents in place of a team's."""
+    return [each for episode in episodes for each in episode.agents or (episode,)]
 
 
 def episode_tree(episode: Episode) -> dict[str, Any]:
     """An episode as a file can hold it."""
-    return {name: vars(value) if isinstance(value, Steps) else value for name, value in vars(episode).items()}
+    tree = {name: vars(value) if isinstance(value, Steps) else value for name, value in vars(episode).items()}
+    return tree | {"agents": [*map(episode_tree, episode.agents)]}
 
 
 def episode_from_tree(tree: dict[str, Any]) -> Episode:
     steps: dict[str, Any] = {name: Steps(**tree[name]) for name in ("steps", "crash") if tree.get(name)}
+    steps["agents"] = tuple(map(episode_from_tree, tree.get("agents", ())))
     return Episode(**tree | steps)
 
 

@@ -25,6 +25,7 @@ class LocalRunner:
         self._tasks, self._instances = tasks, Instances(tasks)
         self._seeds_generators = any(task.play != "together" for task in tasks.values())
         self._kernel_steppers: dict[Any, KernelStepper] = {}
+        self._team_players: dict[str, Any] = {}
         self.monitor: Monitor | None = None
         self._in_c = None
         if any(task.plays_in_c for task in tasks.values()):
@@ -39,6 +40,8 @@ class LocalRunner:
         episodes = self._in_c.start(jobs, self.monitor)() if self._in_c else {}
         groups: dict[Any, list[int]] = {}
         for index, job in enumerate(jobs):
+            if self._tasks[job.task].agents:
+                episodes[index] = self._play_team(job)
             if index in episodes:
                 continue
             uses_kernel = acts_in_kernel(self._tasks[job.task], job)
@@ -92,6 +95,27 @@ class LocalRunner:
             if self.monitor:
                 self.monitor.finish(buffer.job, episode)
         return episodes
+
+    def _play_team(self, job: Job) -> Episode:
+        from erl.rollout.vector.team import TeamPlayer
+
+        task = self._tasks[job.task]
+        if job.task not in self._team_players:
+            self._team_players[job.task] = TeamPlayer(task)
+        with generators.preserved() if self._seeds_generators else contextlib.nullcontext():
+            try:
+                env, _ = self._instances.begin(job)
+            except (Exception, SystemExit) as error:
+                raise episode_error(task, job, "at its reset", error) from error
+            try:
+                episode: Episode = self._team_players[job.task].play(job, env, self.monitor)
+            except BaseException:
+                env.close()
+                raise
+            self._instances.end(job, env, not episode.fault)
+        if self.monitor:
+            self.monitor.finish(job, episode)
+        return episode
 
     def close(self) -> None:
         self._instances.close()

@@ -37,7 +37,7 @@ def single_process_runner(tasks: Mapping[str, Task], timeout: float) -> Runner:
     worker.
     """
     if any(task.lanes for task in tasks.values()):
-        from erl.rollout.vector.runner import VectorRunner
+        from erl.rollout.vector_runner import VectorRunner
 
         return VectorRunner(tasks)
     for task in tasks.values():

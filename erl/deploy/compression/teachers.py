@@ -21,7 +21,7 @@ from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.hybrid.evaluator import tested
 from erl.policies.policy import Policy, fitted, parts_of
-from erl.rollout.jobs import TEST, Episode, Job
+from erl.rollout.jobs import TEST, Episode, Job, by_agent
 from erl.rollout.runners import single_process_runner
 from populations.networks.mlp import Mlp
 from portfolio.learners.choices import allowed_choices, by_factor
@@ -102,8 +102,8 @@ class PolicyTeacher(Teacher):
             more = min(math.ceil((wanted - steps) * count / steps), _MOST_EPISODES - count) if steps else 1
             for episode in self._play(genome, rng.integers(2**31, size=more).tolist(), record=True):
                 steps, count = steps + episode.length, count + 1
-                if episode.steps:
-                    observations = episode.steps.observations[:-1].astype(np.float32)
+                for recorded in filter(None, (each.steps for each in by_agent([episode]))):
+                    observations = recorded.observations[:-1].astype(np.float32)
                     rows = torch.tensor(self._actor.scaling(observations))
                     self._episodes.append((rows, self._outputs(torch.tensor(self.genome), rows).detach()))
 

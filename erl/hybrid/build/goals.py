@@ -25,6 +25,8 @@ def goals_of(task: Task, reward_scale: float) -> Goals:
             f"{name} is a vector environment, for which hindsight cannot compute rewards. Give a single "
             "environment, or leave hindsight_share out."
         )
+    if task.agents:
+        raise InputError(f"{name} has several agents, and hindsight needs one. Leave hindsight_share out.")
     places = {tuple(leaf["path"]): place for place, leaf in enumerate(codec.leaves)}
     achieved, desired = places.get(("achieved_goal",)), places.get(("desired_goal",))
     if achieved is None or desired is None:

@@ -107,6 +107,11 @@ def make_portfolio(
                     f"{task.source.name} is a vector environment, in which {specs[index].algorithm_name} "
                     "cannot search. Give a single environment."
                 )
+            if task.agents:
+                raise InputError(
+                    f"{task.source.name} has several agents, for whom {specs[index].algorithm_name} cannot "
+                    "search. Use another learner."
+                )
             portfolio.searches[index] = SearchCost(planner, config.frame_cost)
             if planner.copies:
                 require_copies(task, specs[index].algorithm_name)
