@@ -19,6 +19,7 @@ NAMES = (
     "studies",
     "function_study",
     "significance",
+    "tuning",
     "compiled_study",
     "evolution",
     "baselines",

@@ -28,6 +28,7 @@ COMMANDS = (
     "export",
     "plot",
     "compare",
+    "tune",
     "operators",
     "sample",
     "predict",
@@ -128,7 +129,7 @@ def _dispatch(words: list[str]) -> int:
     parser = _Parser(
         prog=f"erl {name}",
         usage=None
-        if name not in ("train", "compare")
+        if name not in ("train", "compare", "tune")
         else "%(prog)s (--env ENV | --objective SPEC) [options]",
         description=command.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -141,7 +142,10 @@ def _dispatch(words: list[str]) -> int:
     if unknown:
         _refuse(unknown[0], parser)
     # Where the output is a result, notes must not mix with it.
-    with _notes(sys.stdout if name in ("train", "resume", "compare") else sys.stderr), masking_errors():
+    with (
+        _notes(sys.stdout if name in ("train", "resume", "compare", "tune") else sys.stderr),
+        masking_errors(),
+    ):
         return int(command.run(arguments))
 
 

@@ -193,6 +193,11 @@ class RunFolder:
     def spare_log(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.rows"
 
+    def delete_checkpoints(self) -> None:
+        """The spares of the logs stay."""
+        for file in {*self.path.glob("checkpoints/*")} - {*map(self.spare_log, self.log_names())}:
+            file.unlink()
+
     def log_names(self) -> list[str]:
         return [spare.stem for spare in sorted(self.spare_log("*").parent.glob("*.rows"))]
 

@@ -37,11 +37,11 @@ def parse_spec(text: str) -> Spec:
         key = key.replace("-", "_")
         if key in options:
             raise InputError(f"{text!r} gives {key} twice. Give it once.")
-        options[key] = _literal(value)
+        options[key] = literal(value)
     return Spec(name.strip(), options)
 
 
-def _literal(text: str) -> Any:
+def literal(text: str) -> Any:
     if text.lower() in ("true", "false") or text == "None":
         return _WORDS[text.lower()]
     readers: list[Callable[[str], Any]] = [json.loads, int, float]
@@ -114,7 +114,7 @@ def with_switches(owner: str, function: Any, options: dict[str, Any]) -> dict[st
     for key in texts.keys() & parameters.keys():
         annotation, word = str(parameters[key].annotation), texts[key].strip(" '\"").lower()
         if type(parameters[key].default) in (int, float) and not _IS_TEXT.search(annotation):
-            read |= {key: number} if type(number := _literal(word)) in (int, float) else {}
+            read |= {key: number} if type(number := literal(word)) in (int, float) else {}
         if type(parameters[key].default) is not bool and not _IS_BOOL.search(annotation):
             continue
         if word in _WORDS and repr(texts[key]) not in annotation:

@@ -50,6 +50,11 @@ class DryRun:
             for run in runs
         ], fingerprints
 
+    def resolved(self, config: Config) -> Config:
+        """The config with every default filled in."""
+        with chdir_back():
+            return self._loop(config).config
+
     def thresholds(self) -> dict[str, float]:
         """Gymnasium's reward threshold for each task that is played as registered."""
         agreed = {env: next(iter(values)) for env, values in self._thresholds.items() if len(values) == 1}
@@ -57,10 +62,8 @@ class DryRun:
 
     def _build(self, run: PlannedRun, config: Config) -> tuple[RunFingerprint, dict[str, Any]]:
         objects = object_digests(config)
-        # On a cluster the device is a node's, and this machine need not have one.
-        here = {"device": "cpu"} | ({"ray": ""} if config.objective else {})
         with chdir_back():
-            loop = make_loop(on_machine(config, **here) if config.ray else config, self._examine)
+            loop = self._loop(config)
             self._check_other_processes(run.env, loop)
         settings = deciding_settings(on_machine(loop.config, device=config.device))
         given = {name: value for name, value in deciding_settings(run.config).items() if name in run.given}
@@ -68,6 +71,11 @@ class DryRun:
         fingerprint = RunFingerprint(settings, given, file_digests(config), objects, data_digests(config))
         probed = [name for name in settings_with(Trait.PROBED) if applies(name, config.objective)]
         return fingerprint, {name: getattr(loop.config, name) for name in probed}
+
+    def _loop(self, config: Config) -> Loop:
+        # On a cluster the device is a node's, and this machine need not have one.
+        here = {"device": "cpu"} | ({"ray": ""} if config.objective else {})
+        return make_loop(on_machine(config, **here) if config.ray else config, self._examine)
 
     def _examine(self, task: Task, timeout: float) -> Findings:
         if (key := f"{task.source!r}{task.step_cap}{task.play}{task.play_is_given}") not in self._findings:

@@ -19,6 +19,14 @@ ERROR_FILE = "error.txt"
 _RESULTS = ("runs", "runs.csv", "summary.csv", "pairs.csv", "report.html", "figures", "tables", CONFIG_FILE)
 
 
+class RunsChanged(InputError):
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+        super().__init__(
+            f"{cause} Choose another --out, or add --rerun-changed to delete and redo those runs."
+        )
+
+
 class Manifest:
     def __init__(self, folder: Path) -> None:
         self._folder, self._path = folder, folder / MANIFEST_FILE
@@ -91,9 +99,8 @@ class Manifest:
                 outdated[run.folder] = f"{run}: {change}"
         kept = [why for folder, why in outdated.items() if not (self._folder / folder / ERROR_FILE).exists()]
         if kept and not rerun_changed:
-            raise InputError(
-                f"{self._folder} holds runs that were made differently ({len(kept)} in all). {kept[0]}. "
-                "Choose another --out, or add --rerun-changed to delete and redo those runs."
+            raise RunsChanged(
+                f"{self._folder} holds runs that were made differently ({len(kept)} in all). {kept[0]}."
             )
         for name in outdated:
             shutil.rmtree(self._folder / name)

@@ -1,7 +1,10 @@
 """A study from start to end: check it, execute what is missing, and write the results."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich.console import Console
 from rich.text import Text
@@ -43,35 +46,62 @@ def executor_for(study: Study, jobs: int | None) -> Executor:
     return OnRay(jobs) if study.shared.get("ray") else OnThisMachine(jobs)
 
 
+class Completed(NamedTuple):
+    runs: list[PlannedRun]
+    """With the settings that the probes found, and any that the folder keeps."""
+    fingerprints: Fingerprints
+    errors: dict[str, str]
+    """A message for each run that failed, by its folder."""
+
+
 @masking_errors()
 def run_study(
-    study: Study, execute: Executor, console: Console, *, rerun_changed: bool = False
+    study: Study,
+    execute: Executor,
+    console: Console,
+    *,
+    rerun_changed: bool = False,
+    dry_run: DryRun | None = None,
 ) -> "Comparison":
-    dry_run = DryRun()
-    runs, fingerprints = dry_run.resolve(study.runs())
-    metric, thresholds = study.scoring(runs)
-    with RunFolder(study.out).locked(), disk_errors(study.out, "The same command continues the study."):
-        manifest = Manifest(study.out)
+    dry_run, planned = dry_run or DryRun(), study.runs()
+    metric, thresholds = study.scoring(planned)
+    runs, fingerprints, errors = complete_runs(study.out, planned, dry_run, execute, console, rerun_changed)
+    with _writing_to(study.out):
+        return write_results(study, runs, errors, metric, dry_run.thresholds() | thresholds, fingerprints)
+
+
+def complete_runs(
+    folder: Path,
+    planned: list[PlannedRun],
+    dry_run: DryRun,
+    execute: Executor,
+    console: Console,
+    rerun_changed: bool = False,
+) -> Completed:
+    """Check the runs, and execute those that the folder does not hold in full."""
+    runs, fingerprints = dry_run.resolve(planned)
+    with _writing_to(folder):
+        manifest = Manifest(folder)
         if kept := manifest.settings_to_keep(runs, fingerprints):
-            todays, (runs, fingerprints) = fingerprints, dry_run.resolve(study.runs(), kept)
+            todays, (runs, fingerprints) = fingerprints, dry_run.resolve(planned, kept)
             _tell_of_kept_settings(todays, fingerprints)
         manifest.admit(runs, fingerprints, rerun_changed)
-        pending = [run for run in runs if not _is_finished(run.config, RunFolder(study.out / run.folder))]
+        pending = [run for run in runs if not _is_finished(run.config, RunFolder(folder / run.folder))]
         console.print(
             Text(f"{len(runs)} runs: {len(runs) - len(pending)} already finished, {len(pending)} to do.")
         )
+        execute = in_this_process if dry_run.needs_this_process else execute
         try:
-            errors = _execute(
-                pending,
-                in_this_process if dry_run.needs_this_process else execute,
-                manifest,
-                fingerprints,
-                console,
-            )
+            return Completed(runs, fingerprints, _execute(pending, execute, manifest, fingerprints, console))
         except KeyboardInterrupt as stop:
             stop.add_note("The same command continues the study.")
             raise
-        return write_results(study, runs, errors, metric, dry_run.thresholds() | thresholds, fingerprints)
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    with RunFolder(folder).locked(), disk_errors(folder, "The same command continues the study."):
+        yield
 
 
 def _tell_of_kept_settings(todays: Fingerprints, used: Fingerprints) -> None:

@@ -54,6 +54,8 @@ class Study:
     metric: str | None
     home: Path
     """Where else to look for a code file that is not in the current folder: beside the study file."""
+    keeps_training_defaults: bool = False
+    """Whether each run is to be the very one that `erl train` would make, as a tuning needs."""
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], home: Path = Path()) -> Self:
@@ -141,7 +143,7 @@ class Study:
                 # A shared operator is for the strategies that use one.
                 unused = {*keys.OPERATORS} - _operators_of(own["evolution"], self.home) - own.keys()
                 settings = {name: value for name, value in settings.items() if name not in unused}
-            config = with_data_file(map_files(with_secrets(Config(**settings, **subject)), locate), locate)
+            config = with_data_file(map_files(with_secrets(Config(**subject | settings)), locate), locate)
         except InputError as error:
             raise InputError(f"Variant {variant!r} on {env}: {error}") from None
         if not config.population and set(self.variants[variant]) == {"selection"}:
@@ -158,22 +160,26 @@ class Study:
                 f"Variant {variant!r} sets the {min(unused)}, which --evolution {config.evolution} does not "
                 "use. Use --evolution genetic."
             )
+        config = config if self.keeps_training_defaults else self._with_study_defaults(config)
+        return PlannedRun(variant, env, folder, config, frozenset(settings))
+
+    def _with_study_defaults(self, config: Config) -> Config:
         if config.eval_every == AUTO:
             # Left to itself, each variant would be evaluated on a schedule of its own, by its cost.
             # A share of the limit would not do either, since a study can be extended.
             config = config.replace(eval_every=GROWING)
-        if config.founders == AUTO and not objective:
+        if config.founders == AUTO and not config.objective:
             # Left to itself, a variant without learners would start from another first population.
             config = config.replace(founders="mixed")
         if (
             self._compares_operators()
-            and not objective
+            and not config.objective
             and config.learners
             and "split" not in config.model_fields_set
         ):
             open_settings = _OPERATOR_DEFAULTS.keys() - config.model_fields_set
             config = config.replace(**{name: _OPERATOR_DEFAULTS[name] for name in open_settings})
-        return PlannedRun(variant, env, folder, config, frozenset(settings))
+        return config
 
     def _compares_operators(self) -> bool:
         return any({"selection", "mutation", "crossover"} & each.keys() for each in self.variants.values())

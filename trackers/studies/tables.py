@@ -83,6 +83,15 @@ def compare_runs(
     )
 
 
+def scores_of_runs(
+    results: Sequence[RunResult], metric: str, thresholds: Mapping[str, float], problem: Problem
+) -> Floats:
+    """The score by which `compare_runs` would rank each run of one problem. Higher is better."""
+    limits, env = _limits(results), results[0].env
+    finished = {env: _finished(results, env, problem, limits[env])}
+    return _signed(_runs_table(results, finished, thresholds, limits, {env: problem}), metric, problem)[1]
+
+
 def _limits(results: Sequence[RunResult]) -> dict[str, int]:
     """Per environment, the frames over which runs are compared: as many as all of them were allowed."""
     longest: dict[str, int] = {}
@@ -169,16 +178,20 @@ def _scores_of(run: _Finished, threshold: float, limit: int, worst: float, scale
     }
 
 
+def _signed(runs: pd.DataFrame, metric: str, problem: Problem) -> tuple[Floats, Floats]:
+    """The scores as they are, and such that higher is better."""
+    scores = runs[problem.column_for(metric)].to_numpy(dtype=np.float64, na_value=math.nan)
+    if metric == "frames_to_threshold":
+        # By rank, a run that got there on its last frame still beats one that never did.
+        return scores, -scores - runs["frames_to_threshold"].isna().to_numpy()
+    return scores, np.where(runs["status"] == "infeasible", -math.inf, scores)
+
+
 def _scaled(
     runs: pd.DataFrame, metric: str, problem: Problem, variants: list[str]
 ) -> tuple[Floats, Floats, Scale]:
     """One problem's scores as they are and as they are tested: a row per seed, a column per variant."""
-    scores = runs[problem.column_for(metric)].to_numpy(dtype=np.float64, na_value=math.nan)
-    if metric == "frames_to_threshold":
-        # By rank, a run that got there on its last frame still beats one that never did.
-        signed = -scores - runs["frames_to_threshold"].isna().to_numpy()
-    else:
-        signed = np.where(runs["status"] == "infeasible", -math.inf, scores)
+    scores, signed = _signed(runs, metric, problem)
     scale = choose_scale(signed, problem.precision if metric == "test_return" else 0.0)
     values = on_scale(scale, signed, runs["violation"].to_numpy(dtype=np.float64))
     seeds, rows = np.unique(runs["seed"].to_numpy(), return_inverse=True)

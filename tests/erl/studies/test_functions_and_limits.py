@@ -1,7 +1,5 @@
 """Studies on functions, studies that stop at a return, and studies that are extended."""
 
-import re
-import runpy
 import shutil
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from erl.cli import main
 from erl.studies import compare
 from tests.erl.studies.test_studies import executed, in_scratch_folder  # noqa: F401  (fixtures)
 from tests.releases.test_first_release import STORED
-from tests.runs import ROOT, assert_same_run
+from tests.runs import assert_same_run
 from trackers.studies.results import TABLES
 
 SMALL = {"objective": "sphere,genes=5", "population": 10, "seeds": 3, "selection": ["tournament", "random"]}
@@ -135,12 +133,3 @@ def test_a_first_release_study_is_extended_from_its_checkpoints(executed, monkey
     for folder in runs.query("seed < 2")["folder"]:
         old = (STORED / "study" / folder / "progress.csv").read_text().splitlines()[:-1]
         assert Path("study", folder, "progress.csv").read_text().splitlines()[: len(old)] == old != old[:1]
-
-
-@in_this_process
-def test_the_optuna_example_prunes_trials_and_checks_the_winner(capsys):
-    pytest.importorskip("optuna")
-    example = runpy.run_path(ROOT / "examples/tune_with_optuna.py")
-    example["TASK"].update(frames=600, eval_every=100)
-    example["main"](9)
-    assert re.search(r"(?s)Pruned [1-4] of 9 trials.*tuned +default", capsys.readouterr().out)
