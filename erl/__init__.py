@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from erl.envs.native.env import make_c_env
     from erl.policies.archive import load_archive
     from erl.policies.policy import Policy, load_policy
+    from erl.runs.diagnosing import diagnose
     from erl.runs.evolution import Evolution
     from erl.runs.training import Run, resume, train
     from erl.settings.config import Config
@@ -31,6 +32,7 @@ __all__ = [
     "Run",
     "RunError",
     "Stop",
+    "diagnose",
     "evaluate",
     "load_archive",
     "load_model",
@@ -43,7 +45,7 @@ __all__ = [
 # Loaded on first use, so that a worker or a saved policy imports only what it needs.
 _HOMES = {"Config": "settings.config", "evaluate": "deploy.scoring", "load_model": "data.loading"}
 _HOMES |= {"Evolution": "runs.evolution", "load_archive": "policies.archive"}
-_HOMES |= {"make_c_env": "envs.native.env"}
+_HOMES |= {"make_c_env": "envs.native.env", "diagnose": "runs.diagnosing"}
 _HOMES |= dict.fromkeys(["Policy", "load_policy"], "policies.policy")
 _HOMES |= dict.fromkeys(["Run", "resume", "train"], "runs.training")
 

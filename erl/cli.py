@@ -27,6 +27,7 @@ COMMANDS = (
     "evaluate",
     "export",
     "plot",
+    "diagnose",
     "compare",
     "tune",
     "operators",
@@ -58,7 +59,6 @@ def _overview() -> str:
     """What `erl --help` shows. It must fit one screen, however many flags there are."""
     lines = [
         "usage: erl [COMMAND] [options]",
-        "",
         "commands (train is the default; each has its own --help):",
     ]
     for name in COMMANDS:

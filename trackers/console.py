@@ -6,6 +6,15 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_STEP_LINES = 10, 3
+# The columns that are shown beside the score, by the words for them.
+_FIGURES = {
+    "train_return": "training return",
+    "train_length": "length",
+    "random_return": "random return",
+    "critic_loss": "critic loss",
+    "discriminator_loss": "discriminator loss",
+    "validation_log_loss": "validation loss",
+}
 
 
 class Console:
@@ -13,10 +22,12 @@ class Console:
 
     def __init__(self, limit: int, frames: int = 0) -> None:
         self._limit, self._score, self._frames = limit, "-", frames
+        self._figures: dict[str, float] = {}
         self._last_line = time.monotonic()
         self._is_tested = False
         self._bar: Any = None
         if sys.stdout.isatty():
+            from rich.live import Live
             from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
             self._bar = Progress(
@@ -24,19 +35,31 @@ class Console:
                 TextColumn("{task.completed:,}/{task.total:,} frames  {task.fields[speed]:,.0f}/s"),
                 TimeRemainingColumn(),
                 TextColumn("left  score {task.fields[score]}"),
-                refresh_per_second=2,
                 speed_estimate_period=300,
             )
             self._task = self._bar.add_task("", total=limit, speed=0, score=self._score)
+            self._live = Live(get_renderable=self._bar_and_figures, refresh_per_second=2)
 
     def __enter__(self) -> Self:
         if self._bar:
-            self._bar.start()
+            self._live.start(refresh=True)
         return self
 
     def __exit__(self, *_: object) -> None:
         if self._bar:
-            self._bar.stop()
+            self._live.stop()
+
+    def _bar_and_figures(self) -> Any:
+        from rich.console import Group
+        from rich.text import Text
+
+        return Group(self._bar, Text(self._figures_text())) if self._figures else self._bar
+
+    def _figures_text(self) -> str:
+        shown = [(words, self._figures[name]) for name, words in _FIGURES.items() if name in self._figures]
+        return "  ".join(
+            f"{words} {value:{'z,.0f' if 1000 <= abs(value) < 1e7 else 'z.3g'}}" for words, value in shown
+        )
 
     def on_steps(self, frames: int, evaluation_steps: int) -> None:
         """Show progress within a slow generation."""
@@ -51,10 +74,14 @@ class Console:
     def __call__(self, row: Mapping[str, Any]) -> None:
         frames, speed, tested = row["frames"], row["frames_per_second"], row["test_return"] is not None
         self._frames = frames
+        # A figure that this generation did not measure keeps its last value.
+        self._figures |= {name: row[name] for name in _FIGURES if row.get(name) is not None}
         if tested:
             self._score = f"{row['test_return']:z.5g}"
             if row.get("hypervolume") is not None:
                 self._score = f"{row['hypervolume']:.5g} (hypervolume)"
+            if row.get("violation"):
+                self._score += " (breaks a constraint)"
         elif not self._is_tested and row.get("fitness_best") is not None:
             self._score = f"- (best fitness {row['fitness_best']:z.5g})"
         self._is_tested |= tested
@@ -63,8 +90,8 @@ class Console:
         elif tested or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             left = (self._limit - frames) / max(speed, 1e-9)
-            print(
+            line = (
                 f"generation {row['generation']}  {frames:,}/{self._limit:,} frames  {speed:,.0f}/s  "
-                f"{left:,.0f} s left  score {self._score}",
-                flush=True,
+                f"{left:,.0f} s left  score {self._score}  {self._figures_text()}"
             )
+            print(line.rstrip(), flush=True)

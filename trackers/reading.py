@@ -68,19 +68,23 @@ def read_log(path: str | Path) -> "pd.DataFrame":
     header, *rows = read_rows(Path(path))
     columns = {}
     for index, name in enumerate(header):
-        try:
-            values, kind = _typed(name, [row[index] for row in rows])
-        except ValueError as error:
-            raise LogError(
-                f"The column {name} of {path} is not all plain numbers ({error}). Restore the original."
-            ) from None
+        values, kind = typed_column(path, name, [row[index] for row in rows])
         # A study reads thousands of logs, and a Series takes far longer to make than an array.
         columns[name] = pd.Series(values, dtype=kind) if kind == "object" else np.array(values, dtype=kind)
     return pd.DataFrame(columns, copy=False)
 
 
-def _typed(name: str, cells: list[str]) -> tuple[list[Any], str]:
+def typed_column(path: str | Path, name: str, cells: list[str]) -> tuple[list[Any], str]:
     """A column's values and their dtype."""
+    try:
+        return _typed(name, cells)
+    except ValueError as error:
+        raise LogError(
+            f"The column {name} of {path} is not all plain numbers ({error}). Restore the original."
+        ) from None
+
+
+def _typed(name: str, cells: list[str]) -> tuple[list[Any], str]:
     if name in _COUNTS:
         if bad := [cell for cell in cells if not _COUNT.fullmatch(cell)]:
             raise ValueError(f"{bad[0]!r} is no whole number without separators")

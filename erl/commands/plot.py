@@ -1,9 +1,16 @@
 """Draw runs: their score, their fitness and what else they logged."""
 
 import argparse
+import io
+import time
+from collections.abc import Sequence
+from pathlib import Path
 
 from erl.commands.flags import add_trust_flag, user_path
 from erl.errors import InputError
+
+# Following a run redraws after so many seconds, and takes at most this share of a core.
+_SECONDS_BETWEEN_DRAWINGS, _CORE_SHARE = 5, 0.1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--to", type=user_path, metavar="FILE", help="A PNG, SVG or PDF. Default: plot.png in the first run."
     )
+    parser.add_argument("--follow", action="store_true", help="Redraw the file until the runs have ended.")
     parser.add_argument("--env", metavar="ENV", help="To draw a policy's result: your own environment.")
     add_trust_flag(parser)
 
@@ -22,14 +30,14 @@ def run(arguments: argparse.Namespace) -> int:
     from erl.policies.archive import ARCHIVE_FILE, load_archive
     from trackers.front_plot import plot_fronts
     from trackers.heat_map import plot_archive
-    from trackers.plots import plot_runs, run_label
+    from trackers.plots import run_label
 
     target = arguments.to or arguments.runs[0] / "plot.png"
     if target.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"Cannot write a plot as {target}. End the name with .png, .svg or .pdf.")
-    figure = plot_runs(arguments.runs)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(target, dpi=110)
+    if arguments.follow:
+        _follow(arguments.runs, target)
+    _draw(arguments.runs, target)
     print(f"Wrote {target}")
     if having_fronts := [folder for folder in arguments.runs if (folder / FRONT_FILE).is_file()]:
         fronts = {
@@ -49,3 +57,29 @@ def run(arguments: argparse.Namespace) -> int:
             )
             print(f"Wrote {file}")
     return 0
+
+
+def _draw(runs: Sequence[Path], target: Path) -> None:
+    """The file is replaced at once, so that a viewer which has it open never reads half a picture."""
+    from trackers.files import write_atomically
+    from trackers.plots import plot_runs
+
+    plot_runs(runs).savefig(picture := io.BytesIO(), format=target.suffix[1:].lower(), dpi=110)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(target, picture.getvalue(), synced=False)
+
+
+def _follow(runs: Sequence[Path], target: Path) -> None:
+    """Returns when none of the runs is training."""
+    from erl.runs.folder import RunFolder
+
+    folders, drawn, due = [RunFolder(each) for each in runs], None, 0.0
+    while any(each.is_live() for each in folders):
+        if time.monotonic() >= due and all(frames := [each.logged_frames()[0] for each in folders]):
+            start = time.process_time()
+            if frames != drawn:
+                _draw(runs, target)
+                print(f"Wrote {target} at {max(frames):,} frames. Ctrl-C stops following.", flush=True)
+            drawn, seconds = frames, time.process_time() - start
+            due = time.monotonic() + max(_SECONDS_BETWEEN_DRAWINGS, seconds / _CORE_SHARE)
+        time.sleep(0.5)

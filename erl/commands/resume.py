@@ -18,12 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from erl.runs.folder import RunFolder
-    from erl.runs.training import resume
+    from erl.runs.training import continue_run
 
     folder, changes = arguments.folder, given_settings(arguments)
     frames = RunFolder(folder).read_config().replace(**changes).frames
     return run_with_progress(
-        lambda console: resume(folder, on_generation=console, trust=arguments.trust, **changes),
+        lambda console: continue_run(RunFolder(folder), changes, console, trust=arguments.trust),
         folder,
         frames,
     )

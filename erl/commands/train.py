@@ -23,25 +23,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from erl.runs.folder import RunFolder, is_runs_config
     from erl.runs.stored_code import config_to_repeat
-    from erl.runs.training import train
+    from erl.runs.training import start_run
 
     config = Config(**given_settings(arguments))
     if arguments.config and is_runs_config(file := user_path(arguments.config)):
         config = config_to_repeat(config, file, vars(arguments), arguments.trust)
     with RunFolder.claimed(config) as folder:
         config = config.replace(out=folder.given)
-        return run_with_progress(
-            lambda console: train(config, on_generation=console), folder.given, config.frames
-        )
+        return run_with_progress(lambda console: start_run(config, console), folder.given, config.frames)
+
+
+def program_name() -> str:
+    """What the user typed to start this program."""
+    return f"python {shell_word(sys.argv[0])}" if sys.argv[0].endswith("run_erl.py") else "erl"
 
 
 def run_with_progress(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
     """Show a run's progress, then say how it ended and what to type next."""
+    from erl.runs.diagnosing import closing_findings
     from erl.runs.folder import CONFIG_FILE, RunFolder
     from trackers.console import Console
 
-    program = f"python {shell_word(sys.argv[0])}" if sys.argv[0].endswith("run_erl.py") else "erl"
-    how_to_resume = f"To continue: {program} resume {shell_word(folder)}"
+    how_to_resume = f"To continue: {program_name()} resume {shell_word(folder)}"
     try:
         with Console(frames, RunFolder(folder).logged_frames()[0]) as console:
             result = work(console)
@@ -49,15 +52,22 @@ def run_with_progress(work: Callable[[Any], "Run"], folder: Path, frames: int) -
         if (folder / CONFIG_FILE).is_file():
             error.add_note(how_to_resume)
         raise
-    info = RunFolder(folder).result_info()
+    _say_how_it_ended(result, folder, RunFolder(folder).result_info(), how_to_resume)
+    if findings := closing_findings(folder, result.config, result.frames, program_name()):
+        print(f"\n{findings}")
+    return 0
+
+
+def _say_how_it_ended(result: "Run", folder: Path, info: dict[str, Any], how_to_resume: str) -> None:
     if not result.finished:
         print(f"Stopped by the time limit at {result.frames:,} frames. {_score(info)}{how_to_resume}")
-        return 0
-    ending = "Finished" if result.frames == frames else f"Reached {result.config.stop_at:g} after"
+        return
+    ending = (
+        "Finished" if result.frames == result.config.frames else f"Reached {result.config.stop_at:g} after"
+    )
     best = ", and its best vector in best.txt there" if (folder / "best.txt").is_file() else ""
     best = ", and its Pareto front in front.csv there" if info.get("hypervolume") is not None else best
     print(f"{ending} {result.frames:,} frames. {_score(info)}The run is in {folder}{best}.")
-    return 0
 
 
 def _score(info: dict[str, Any]) -> str:

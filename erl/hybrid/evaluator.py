@@ -248,12 +248,15 @@ class Evaluator:
             "test_seeds": self._tests,
             "test_return": score["mean"],
             "test_std": score["std"],
+            "step_cap": self._tasks[TRAIN].step_cap,
             "test_length": score["length"],
             "test_terminated": score["terminated"],
             "test_info": score["info"],
         }
         if score["cap"] > self._tasks.get(TEST, self._tasks[TRAIN]).step_cap:
             info["max_episode_steps"] = score["cap"]
+        if lanes := self._tasks[TRAIN].lanes:
+            info["lanes"] = lanes
         if score["longest"]:
             info["longest_episode"] = score["longest"]
         if score["faults"]:

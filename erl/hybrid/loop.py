@@ -1,4 +1,4 @@
-"""The hybrid engine as a `Loop`: with its runner, its advice and its policy files."""
+"""The hybrid engine as a `Loop`: with its runner, its notices and its policy files."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,11 +12,11 @@ from erl.envs.play_modes import PERSISTENT_MODES, most_cautious
 from erl.envs.probe_steps import counting
 from erl.errors import InputError
 from erl.hybrid import log_rows
-from erl.hybrid.advice import Advice
 from erl.hybrid.build.engine import assemble
 from erl.hybrid.build.tasks import provenance
 from erl.hybrid.engine import Engine
 from erl.hybrid.learner_files import LearnerWriter
+from erl.hybrid.notices import Notices
 from erl.hybrid.random_baseline import RandomBaseline
 from erl.hybrid.record import GenerationRecord
 from erl.loop import Loop, OnSteps, Row, Stopping
@@ -58,7 +58,7 @@ class HybridLoop(Loop):
         self.spaces = {"observations": task.observations.leaves, "actions": task.actions.description}
         self.replay = engine.portfolio.replay if engine.portfolio else None
         self.threshold = _registered_threshold(engine)
-        self._engine, self._advice = engine, Advice(engine)
+        self._engine, self._notices = engine, Notices(engine)
         self._baseline, self._learners = RandomBaseline(), LearnerWriter(engine)
         self._archive = ArchiveWriter(
             engine.population.breeder if engine.population else None, self._blank_policy
@@ -114,7 +114,7 @@ class HybridLoop(Loop):
             return None
         has_faults = self._faults() > faults
         self._faults_began, self._had_faults = has_faults and not self._had_faults, has_faults
-        self._advice.after(record)
+        self._notices.after(record)
         tests = record.evaluation.champion.info["test_seeds"] if record.evaluation else ()
         self._is_scored = len(tests) == self.config.test_episodes  # a brief evaluation has fewer
         return log_rows.rows(engine, record, self.columns, self._baseline.row())

@@ -15,7 +15,7 @@ from erl.rollout.jobs import TRAIN, Job, Runner
 from populations.networks.acting import Actor, Exploration
 
 # The episodes may cost so many estimated milliseconds, and this share of the training so far.
-_FREE_MILLISECONDS, _COST_SHARE = 5, 0.01
+_FREE_MILLISECONDS, _COST_SHARE = 25, 0.01
 # Short episodes tend to have noisy returns, so they are played until they add up to so many steps.
 _FEWEST_EPISODES, _MOST_EPISODES, _ENOUGH_STEPS = 10, 100, 2000
 # The tanh of a Gaussian of this deviation is close to uniform.

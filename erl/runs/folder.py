@@ -99,7 +99,8 @@ class RunFolder:
         """The system drops the lock when its process ends, however that happens."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+            # It waits a moment, since `is_live` in another process holds the lock while it looks.
+            lock = filelock.FileLock(self.path / ".lock").acquire(timeout=0.2)
         except filelock.Timeout:
             raise InputError(
                 f"Another process is running in {self.given}. Wait for it, or stop it first."
@@ -110,6 +111,15 @@ class RunFolder:
             ) from error
         with lock:
             yield
+
+    def is_live(self) -> bool:
+        """Whether a process is training in it. A folder that this user cannot write to counts as idle."""
+        try:
+            if (self.path / ".lock").exists():
+                filelock.FileLock(self.path / ".lock").acquire(blocking=False).lock.release()
+        except OSError as error:
+            return isinstance(error, filelock.Timeout)
+        return False
 
     @contextmanager
     def removed_if_refused(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ from erl.hybrid.build.learners import moved_learners
 from erl.masking import masking_errors
 from erl.plugins.user_code import chdir_back, naming_imports, prefer_current_folder
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
+from erl.runs.diagnosing import closing_findings
 from erl.runs.folder import RunFolder
 from erl.runs.loops import make_loop
 from erl.runs.mirrors import Mirrors
@@ -94,7 +95,7 @@ def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
     """Train to `config.frames`. `on_generation` gets each row of progress.csv as a dict, and may
     raise `Stop`. If it has an `on_steps`, that hears of a slow simulator's steps.
     """
-    return start_run(config, on_generation)
+    return _with_warnings(start_run(config, on_generation))
 
 
 @masking_errors()
@@ -132,7 +133,14 @@ def resume(
     `changes` may hold the settings that do not affect results, secrets, and any Python callable that
     config.toml could not store. `trust` lets the code of someone else's run be run.
     """
-    return continue_run(RunFolder(Path(folder).expanduser()), changes, on_generation, trust=trust)
+    run_folder = RunFolder(Path(folder).expanduser())
+    return _with_warnings(continue_run(run_folder, changes, on_generation, trust=trust))
+
+
+def _with_warnings(run: Run) -> Run:
+    if findings := closing_findings(run.folder, run.config, run.frames, program=None):
+        _log.warning("Findings of the run in %s:\n%s", run.folder, findings)
+    return run
 
 
 @masking_errors()

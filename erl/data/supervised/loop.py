@@ -148,7 +148,11 @@ class SupervisedLoop(DataLoop):
 
     def _test(self, candidate: Candidate) -> Row:
         score = self._ensemble.score(self._data.test)
-        return {
+        guess = {}
+        if "choices" in (self._data.target or {}):
+            counts = np.unique(self._data.test.targets, return_counts=True)[1]
+            guess["majority_share"] = float(counts.max() / counts.sum())
+        return guess | {
             "test_return": score["mean"],
             "test_std": score["std"],
             "test_samples": len(self._data.test.rows),

@@ -81,6 +81,7 @@ def test_a_terminal_gets_a_progress_bar(here):
     shown = re.sub(r"\x1b\[[\d;?]*\w", "", os.read(ours, 100_000).decode())
     os.close(ours), os.close(theirs)
     assert re.search(r"━.* 600/600 frames  [\d,]+/s 0:00:00 left  score -\d", shown)
+    assert re.search(r"\ntraining return -\d+  length \d+  random return -\d+  critic loss \d", shown)
 
 
 def test_flags_override_the_file_and_the_stored_config_reruns_the_run(here):

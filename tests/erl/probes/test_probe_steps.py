@@ -57,7 +57,9 @@ def test_the_logs_account_for_the_timing_of_a_task_of_gymnasiums(tmp_path, monke
         PendulumEnv, "step", lambda *args, step=PendulumEnv.step: steps.append(0) or step(*args)
     )
     run = erl.train(measured(tmp_path, frames=200))
-    assert logged_steps(tmp_path) == len(steps) and run.log("probes").steps.tolist() == [40, 80]
+    assert logged_steps(tmp_path) == len(steps) and run.log("probes").query(
+        "probe != 'random'"
+    ).steps.tolist() == [40]
 
 
 def test_a_vector_environments_probes_count_each_lane(tmp_path, clock):
