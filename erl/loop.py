@@ -101,6 +101,13 @@ class Loop(ABC):
         return True
 
 
+def reaches(config: Config, test_return: float | None, violation: float | None) -> bool:
+    """Whether a run stops at this result. A return earned by breaking a constraint does not count."""
+    if config.stop_at is None or test_return is None or (config.constraint and violation):
+        return False
+    return test_return >= config.stop_at
+
+
 def cell(value: Any) -> Any:
     """A value as a row holds it: plain, and None if it was not measured."""
     value = value.item() if isinstance(value, np.generic) else value

@@ -12,6 +12,7 @@ from portfolio.allocator import Ucb
 from portfolio.averages import Average
 from portfolio.learner import Learner, Measurements
 from portfolio.options import ReplaySettings
+from portfolio.replay.penalties import PenalisedRewards
 from portfolio.replay.rewards import RAW_REWARDS, RewardStatistics, RewardView
 from portfolio.replay.store import Replay, Trajectory
 from portfolio.threads import train_concurrently
@@ -40,6 +41,7 @@ class Portfolio:
         with_layer_norm: Callable[[], Sequence[Learner]] | None = None,
     ) -> None:
         self._reward_statistics, self._with_layer_norm = reward_statistics, with_layer_norm
+        self.penalties = reward_statistics if isinstance(reward_statistics, PenalisedRewards) else None
         self.learners, self.replay, self.allocator, self.threads = learners, replay, allocator, threads
         self._costs = np.array([learner.update_cost for learner in learners])
         self._on_policy = np.array([learner.on_policy for learner in learners])
@@ -158,12 +160,19 @@ class Portfolio:
         replay, reports = self.replay, {}
         for episode in episodes:
             replay.add(
-                episode.observations, episode.actions, episode.rewards, episode.terminated, episode.producer
+                episode.observations,
+                episode.actions,
+                episode.rewards,
+                episode.terminated,
+                episode.producer,
+                episode.costs,
             )
         if episodes and self._reward_statistics:
             self._reward_statistics.add(
                 [each.rewards for each in episodes], any(each.terminated for each in episodes)
             )
+        if self.penalties:
+            episodes = [*map(self.penalties.take, episodes)]
         for index, learner in enumerate(self.learners):
             own = [episode for episode in episodes if episode.producer == index] if learner.observes else []
             if not own:
@@ -182,7 +191,7 @@ class Portfolio:
     def _view(self, index: int) -> RewardView:
         settings = self.learners[index].settings
         return (
-            self._reward_statistics.view(settings)
+            self._reward_statistics.view(settings, index)
             if self._reward_statistics and isinstance(settings, ReplaySettings)
             else RAW_REWARDS
         )

@@ -22,6 +22,7 @@ class Candidate:
     actor: Actor
     noisy: Actor | None = None
     training_return: float = -np.inf
+    is_champion: bool = False
 
 
 # Plays the numbered episodes with each candidate in turn.

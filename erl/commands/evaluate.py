@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from erl.champion.feasibility import describe
     from erl.deploy.scoring import evaluate
 
     keywords = Config(env="", env_kwargs=arguments.env_kwargs).env_kwargs
@@ -49,6 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
         print("{env}: mean return {mean:.6g} (s.d. {std:.4g}, {episodes} episodes)".format(**result))
     for key, value in result["info"].items():
         print(f"info {key}: mean {value:.6g}")
+    for each in result.get("constraints", ()):
+        print(describe(each))
     if arguments.video:
         print(f"Wrote {arguments.video}")
     return 0

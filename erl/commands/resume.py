@@ -13,6 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Keywords may only give secrets again.
     changeable = set(settings_with(Trait.ADJUSTABLE | Trait.TRANSIENT | Trait.KEYWORDS)) - {"out"}
     add_setting_flags(parser, skip=Config.model_fields.keys() - changeable, defaults=False)
+    # It is accepted only so that the refusal can give the remedy.
+    parser.add_argument(
+        "--constraint", nargs="+", action="extend", default=argparse.SUPPRESS, help=argparse.SUPPRESS
+    )
     add_trust_flag(parser)
 
 

@@ -40,6 +40,7 @@ def program_name() -> str:
 
 def run_with_progress(work: Callable[[Any], "Run"], folder: Path, frames: int) -> int:
     """Show a run's progress, then say how it ended and what to type next."""
+    from erl.champion.feasibility import describe
     from erl.runs.diagnosing import closing_findings
     from erl.runs.folder import CONFIG_FILE, RunFolder
     from trackers.console import Console
@@ -52,10 +53,12 @@ def run_with_progress(work: Callable[[Any], "Run"], folder: Path, frames: int) -
         if (folder / CONFIG_FILE).is_file():
             error.add_note(how_to_resume)
         raise
-    _say_how_it_ended(result, folder, RunFolder(folder).result_info(), how_to_resume)
+    _say_how_it_ended(result, folder, info := RunFolder(folder).result_info(), how_to_resume)
+    for each in info.get("constraints", ()):
+        print(f"{describe(each)}.")
     if findings := closing_findings(folder, result.config, result.frames, program_name()):
         print(f"\n{findings}")
-    return 0
+    return 1 if result.violation and result.finished else 0
 
 
 def _say_how_it_ended(result: "Run", folder: Path, info: dict[str, Any], how_to_resume: str) -> None:

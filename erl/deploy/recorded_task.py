@@ -10,6 +10,7 @@ from typing import Any
 from erl.envs.recognition import found_environment, require_harmless
 from erl.envs.task import Task, open_task
 from erl.errors import InputError
+from erl.hybrid.build.constraints import with_constraints
 from erl.plugins.trust import strings_in
 from erl.plugins.user_code import file_of, is_c_file, is_placeholder, load_object, reference_to, with_file
 from erl.policies.policy import Policy, code_of, recorded_wrappers, wrapper_config_of
@@ -53,6 +54,7 @@ def task_of(policy: Policy, env: Any = None, env_kwargs: Any = None, wrapper: An
             max_episode_steps=cap,
             track_info=tuple(info["track_info"]),
         )
+        task = with_constraints(task, info.get("constraint", ()))
         task = _as_played(task, info, is_same and not without_secrets(given.env_kwargs) and wrapper is None)
     return task if folder == Path.cwd() else replace(task, source=replace(task.source, working_folder=folder))
 

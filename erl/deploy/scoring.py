@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from erl.champion.feasibility import is_measured, report, verdict
 from erl.data.loading import holds_model, load_model
 from erl.deploy.recorded_task import TIMEOUT, task_of
 from erl.deploy.vector_scoring import evaluate_vector
@@ -23,11 +24,12 @@ from erl.plugins.trust import StoredCode
 from erl.plugins.user_code import chdir_back
 from erl.policies.archive import load_archive
 from erl.policies.policy import Policy, fitted, load_policy, planner_of, trusted
-from erl.rollout.jobs import TEST, Job
+from erl.rollout.jobs import TEST, Episode, Job
 from erl.rollout.runners import single_process_runner
 from erl.rollout.step_caps import play_to_completion
 from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
+from erl.settings.constraints import parse_constraints
 
 MAX_EPISODES, MOST_SIMULATIONS = 1_000_000, 10_000
 _log = logging.getLogger("erl")
@@ -67,6 +69,14 @@ def _searching(policy: Policy, task: Task, search: bool | int, film: Path | None
     return planner.greedy(None if search is True else int(search))
 
 
+def _constraint_reports(texts: list[str], played: list[Episode]) -> dict[str, Any]:
+    constraints = parse_constraints(texts)
+    for each in constraints:
+        if not is_measured(each, played):
+            _log.warning("No step had %r in its info, so %s counts it as 0.", each.key, each)
+    return verdict([report(each, played) for each in constraints])
+
+
 def _refuse_unused(source: object, holds: str, **options: Any) -> None:
     if unused := [name for name, value in options.items() if value not in (None, {})]:
         raise InputError(f"{source} holds {holds}, so {unused[0]} means nothing. Leave it out.")
@@ -95,6 +105,7 @@ def evaluate(
     the first episode. A function's best vector is evaluated `episodes` times, with noise from `seed`.
     A model is scored on the test part of its `data`, which need be named only if it has moved.
     With `search`, a planning learner's search chooses the actions, in its own or that many simulations.
+    A policy that was trained under constraints also gets `constraints` and `violation`.
     `trust` lets the code of someone else's run be run.
     """
     if not isinstance(policy, Policy | str | os.PathLike):
@@ -153,4 +164,6 @@ def evaluate(
             record(actor, replace(task, step_cap=cap), seeds[0], film)
     returns = [None if episode.fault else episode.total for episode in played]
     score |= {"search_steps": sum(episode.search_steps for episode in played)} if search else {}
+    if texts := loaded.info.get("constraint"):
+        score |= _constraint_reports(texts, played)
     return {"env": task.source.name, "episodes": count, **score, "returns": returns, "seeds": seeds}

@@ -1,5 +1,6 @@
 """Following `info` entries through an episode: their sum, or with a suffix their last value, mean or peak."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ _REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
     "mean": lambda values: sum(values) / len(values),
     "max": max,
 }
+NOT_A_NUMBER_REMEDY = "Leave it out of --track-info and --constraint, or put a number for it in info."
 
 
 class NotTrackable(InputError):
@@ -26,12 +28,14 @@ class NotTrackable(InputError):
 class TrackedInfo:
     """With `has_entries` the value may be an array.
 
-    It gives name[0], name[1] and so on, which are not logged.
+    It gives name[0], name[1] and so on, which are not logged. With `each_step`, a recorded episode also has
+    the value of every step, or NaN where a step has none, among its notes under `note`.
     """
 
     key: str
     how: str = "sum"
     has_entries: bool = False
+    each_step: bool = False
 
     @classmethod
     def parse(cls, text: str, usually: str = "sum") -> "TrackedInfo":
@@ -43,18 +47,25 @@ class TrackedInfo:
         """As in the logs, after `info_`."""
         return self.key if self.how == "sum" else f"{self.key}_{self.how}"
 
+    @property
+    def note(self) -> str:
+        return f"info/{self.name}"
+
 
 class InfoAccumulator:
     """One episode's values. A step that lacks the key, or has None, does not count."""
 
     def __init__(self, tracked: Sequence[TrackedInfo]) -> None:
         self._values: dict[TrackedInfo, list[Any]] = {each: [] for each in tracked}
+        self.notes: dict[str, list[float]] = {each.note: [] for each in tracked if each.each_step}
 
     def add(self, info: dict[str, Any]) -> None:
         for tracked, values in self._values.items():
             value = (info if tracked.how == "sum" else info.get(LAST_INFO, info)).get(tracked.key)
             if value is not None:
                 values.append((_entries if tracked.has_entries else _number)(value, f"info[{tracked.key!r}]"))
+            if tracked.each_step:
+                self.notes[tracked.note].append(math.nan if value is None else values[-1])
 
     def results(self) -> dict[str, float]:
         results: dict[str, float] = {}
@@ -71,7 +82,7 @@ class InfoAccumulator:
 
 def _number(value: Any, what: str) -> float:
     try:
-        return number(value, what, " Leave it out of --track-info, or put a number for it in info.")
+        return number(value, what, f" {NOT_A_NUMBER_REMEDY}")
     except InputError as error:
         raise NotTrackable(str(error)) from None
 

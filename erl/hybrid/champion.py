@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from erl.champion.constrained_race import Family
 from erl.champion.racing import Candidate
 from erl.champion.schedule import EvaluationSchedule
 from erl.hybrid.best_action import BestAction
@@ -14,6 +15,7 @@ from erl.hybrid.lineage import OPEN
 from erl.hybrid.members import Members
 from erl.hybrid.record import GenerationRecord
 from erl.hybrid.scheduler import Scheduler
+from erl.loop import reaches
 from erl.rollout.jobs import Episode, Runner
 from populations.networks.acting import Actor
 from populations.population import rank
@@ -37,9 +39,15 @@ class ChampionKeeper:
         sampler, budget = self.members.sampler, self.members.sampler.budget
         self.evaluator.frames += sampler.checking_steps
         sampler.checking_steps = 0
-        self.best_action.consider(record.episodes)
+        self.best_action.consider(
+            sampler.constraints.keeping(record.episodes) if sampler.constraints else record.episodes
+        )
         if not budget.left or self.schedule.due(budget.frames, self.scheduler.cost()):
             self.evaluate(runner, record, last=not budget.left)
+        if budget.left and sampler.constraints and record.evaluation:
+            info = record.evaluation.champion.info
+            if reaches(self.learners.config, info["test_return"], info["violation"]):
+                self.evaluate(runner, record, last=True)  # the run is about to stop, so check thoroughly
 
     def candidates(self, record: GenerationRecord, last: bool) -> list[Candidate]:
         """An arm that is far behind in training is not worth the validation episodes.
@@ -71,6 +79,8 @@ class ChampionKeeper:
         evaluator.training_had_faults, evaluator.step_cap = bool(sampler.counters.faults), step_cap.steps
         evaluator.longest = step_cap.longest_test(last)
         evaluator.fallbacks = self.members.fallbacks(record)
+        if evaluator.constrained:
+            evaluator.constrained.is_last, evaluator.constrained.families = last, self._families(record, last)
         before = evaluator.frames
         record.evaluation = evaluator.evaluate(
             runner,
@@ -83,6 +93,14 @@ class ChampionKeeper:
         self.schedule.note(frames, cost, evaluator.frames - before + evaluator.idle_steps)
         if last:
             evaluator.require_score()
+
+    def _families(self, record: GenerationRecord, last: bool) -> list[Family]:
+        if not (last and self.learners.constraints):
+            return []
+        rng = self.members.sampler.seeds.rng("variants", record.generation)
+        return self.learners.constraints.families(
+            self.scheduler.contenders(_NEAR), self.members.normaliser.scaling, rng
+        )
 
     def best_in_training(self, record: GenerationRecord) -> Actor:
         """The greedy form of whatever has lately earned most."""

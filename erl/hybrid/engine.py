@@ -8,6 +8,8 @@ from erl.champion.schedule import EvaluationSchedule
 from erl.envs.task import Task
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.champion import ChampionKeeper
+from erl.hybrid.constrained_learners import ConstrainedLearners
+from erl.hybrid.constraint_scoring import ConstraintScoring
 from erl.hybrid.crashes import Crashes
 from erl.hybrid.evaluator import Evaluator
 from erl.hybrid.learners import Learners
@@ -29,7 +31,7 @@ from portfolio.portfolio import Portfolio
 
 _STORED_PARTS = (
     *("normaliser", "portfolio", "scheduler", "evaluator", "schedule", "best_action"),
-    *("outliers", "crashes", "cap"),
+    *("outliers", "crashes", "cap", "constraints", "constrained_learners"),
 )
 
 
@@ -48,6 +50,7 @@ class Engine:
     schedule: EvaluationSchedule
     budget: FrameBudget
     best_action: BestAction
+    constraints: ConstraintScoring | None = None
     counters: Counters = field(default_factory=Counters)
     outliers: RewardOutliers = field(default_factory=RewardOutliers)
     record: GenerationRecord = field(init=False, repr=False)
@@ -57,8 +60,19 @@ class Engine:
         config, task = self.config, self.tasks[TRAIN]
         self.crashes = Crashes(can_compare_members=config.population > 1)
         self.cap = StepCap(task, config.frame_cost)
-        self.sampler = Sampler(self.seeds, self.budget, self.cap, self.outliers, self.counters, self.crashes)
-        self.learners = Learners(config, self.sampler, self.normaliser, self.portfolio)
+        self.sampler = Sampler(
+            self.seeds, self.budget, self.cap, self.outliers, self.counters, self.crashes, self.constraints
+        )
+        self.constrained_learners = (
+            ConstrainedLearners(self.constraints, self.portfolio)
+            if self.constraints and self.portfolio
+            else None
+        )
+        self.learners = Learners(
+            config, self.sampler, self.normaliser, self.portfolio, self.constrained_learners
+        )
+        for lineage in self.lineages:
+            lineage.constraints = self.constraints
         self.members = Members(self.lineages, self.sampler, self.normaliser, self.portfolio is not None)
         self.scheduler = Scheduler(config, self.rule, self.members, self.learners, task.lanes)
         self.champion = ChampionKeeper(

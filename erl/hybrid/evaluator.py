@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from erl.champion.racing import Candidate, race, safest
+from erl.champion.constrained_race import ConstrainedRace
+from erl.champion.racing import Candidate, PlayRound, race, safest
 from erl.envs.task import Task
 from erl.errors import RunError
 from erl.policies.kinds import require_same_frozen
@@ -55,8 +56,8 @@ def tested(episodes: Sequence[Episode]) -> dict[str, Any]:
     return summary(counted) | {"info": summary(sound)["info"]} | faults
 
 
-def _as_candidate(champion: Policy) -> Candidate:
-    return Candidate(_PRESENT_CHAMPION, "", parts_of(champion)[0])
+def _as_candidate(champion: Policy, name: str = _PRESENT_CHAMPION) -> Candidate:
+    return Candidate(name, champion.info["origin"], parts_of(champion)[0], is_champion=True)
 
 
 class Evaluator:
@@ -81,6 +82,7 @@ class Evaluator:
         self.portable_champion: Policy | None = None
         # The policy that a fine-tuning run starts from. It is a candidate until there is a champion.
         self.incumbent: Actor | None = None
+        self.constrained: ConstrainedRace | None = None
         self.frames = self.count = self.faults = 0
         # In the latest evaluation: the steps of a vector environment's lanes that had no episode to play.
         self.idle_steps = 0
@@ -141,6 +143,8 @@ class Evaluator:
 
     def _needs_test(self, info: dict[str, Any]) -> bool:
         """Its test was brief or cut at a guessed cap, or was faulty and the environment may be fixed now."""
+        if self.constrained and self.constrained.outdates(info):
+            return True
         is_guessed = self._tasks.get(TEST, self._tasks[TRAIN]).cap_is_guessed
         was_cut = is_guessed and self.longest > 0 and "longest_episode" not in info
         was_brief = len(info["test_seeds"]) < len(self._test_seeds)
@@ -207,6 +211,20 @@ class Evaluator:
                 ],
             )
 
+        if not self.constrained:
+            return self._race_by_return(candidates, play, allowance, budget, fallbacks)
+        earlier = [_as_candidate(each, f"earlier champion {i}") for i, each in enumerate(self.champions[:-1])]
+        by_return = partial(self._race_by_return, allowance=allowance, budget=budget)
+        return self.constrained.run(candidates, [*earlier, *fallbacks], play, by_return, allowance, budget)
+
+    def _race_by_return(
+        self,
+        candidates: Sequence[Candidate],
+        play: PlayRound,
+        allowance: float,
+        budget: tuple[float, int] | None,
+        fallbacks: Sequence[Candidate] = (),
+    ) -> tuple[Candidate | None, dict[str, float]]:
         before = self.frames
         width = self._tasks[TRAIN].lanes
         winner, means = race(candidates, play, self._most, allowance, budget, self._is_brief(), width)
@@ -231,7 +249,7 @@ class Evaluator:
             "length": float(np.mean([each.length for each in episodes])),
             "terminated": float(np.mean([each.terminated for each in episodes])),
         }
-        return tested(episodes) | ends | {"cap": cap, "longest": longest}
+        return tested(episodes) | ends | {"cap": cap, "longest": longest, "episodes": episodes}
 
     def _tested(self, runner: Runner, winner: Candidate, frames: int) -> Policy:
         train, info = self._tasks[TRAIN], self._test(runner, winner.name, winner.actor, winner.origin, frames)
@@ -261,7 +279,7 @@ class Evaluator:
             info["longest_episode"] = score["longest"]
         if score["faults"]:
             info["test_faults"] = score["faults"]
-        return info
+        return info | (self.constrained.info(score["episodes"]) if self.constrained else {})
 
     def untested(self, actor: Actor, origin: str, frames: int) -> Policy:
         """A policy that can be saved and scored as a champion can."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from erl.champion.racing import Candidate
 from erl.errors import RunError
+from erl.hybrid.constrained_learners import ConstrainedLearners
 from erl.hybrid.record import Result
 from erl.hybrid.sampler import Pending, Sampler
 from erl.hybrid.step import Step
@@ -34,6 +35,7 @@ class Learners:
     sampler: Sampler
     normaliser: Normaliser
     portfolio: Portfolio | None
+    constraints: ConstrainedLearners | None = None
     diverged: list[int] = field(default_factory=list, init=False)
     """The learners that were reset during the present step."""
     step_costs: np.ndarray = field(default_factory=lambda: np.zeros(0), init=False)
@@ -71,7 +73,7 @@ class Learners:
             start, noise = seeds.episode("rollout", step.index, slot), seeds.key("noise", step.index, slot)
             name = f"learner {self.portfolio.learners[learner].name}"
             jobs.append(Job(name, actor, start, self.sampler.cap.steps, noise_seed=noise, record=True))
-        return jobs
+        return self.constraints.jobs(step.learners, jobs) if self.constraints else jobs
 
     def train_while(self, step: Step, pending: Pending) -> tuple[list[Result], list[Result]]:
         """Take the updates that earlier steps earned, while this step's episodes are played."""
@@ -93,7 +95,8 @@ class Learners:
         episodes = [*map(self.sampler.crashes.as_experience, shared + own)]
         if portfolio := self.portfolio:
             before = portfolio.committed_costs()
-            self._store(portfolio, step, episodes, [POPULATION] * len(shared) + list(step.learners))
+            producers = self.constraints.producers(step.learners) if self.constraints else step.learners
+            self._store(portfolio, step, episodes, [POPULATION] * len(shared) + list(producers))
         # The normaliser moves last, so that on-policy learners see the steps as they did when playing.
         if seen := [episode.steps.observations for episode in by_agent(episodes) if episode.steps]:
             self.normaliser.update(*seen)
@@ -116,8 +119,11 @@ class Learners:
         for episode, producer in [(each, producer) for team, producer in played for each in by_agent([team])]:
             if steps := episode.steps:
                 rewards, ended = steps.rewards * self.config.reward_scale, episode.terminated
+                costs = self.sampler.constraints.costs(episode) if self.sampler.constraints else None
                 sound.append(
-                    Trajectory(steps.observations, steps.actions, rewards, ended, producer, steps.notes)
+                    Trajectory(
+                        steps.observations, steps.actions, rewards, ended, producer, steps.notes, costs
+                    )
                 )
         self._learn(portfolio, step, "on-policy updates", partial(portfolio.store, sound))
 
@@ -131,6 +137,9 @@ class Learners:
             # A learner that was just reset is not the one that earned this return.
             if is_whole and learner not in self.diverged:
                 returns.append((learner, self.sampler.crashes.as_experience(episode).total))
+        if self.constraints:
+            self.constraints.record(step.learners, rollouts)
+            returns = [(learner, self.constraints.score(learner, total)) for learner, total in returns]
         if step.learners:
             portfolio.allocator.record(returns)
 

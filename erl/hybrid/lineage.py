@@ -9,6 +9,7 @@ import numpy as np
 
 from erl.champion.racing import Candidate
 from erl.hybrid.behaviour import Behaviour
+from erl.hybrid.constraint_scoring import ConstraintScoring
 from erl.hybrid.record import ScoredGeneration
 from erl.rollout.jobs import Episode, Job, by_agent, episode_from_tree, episode_tree
 from erl.seeds import Seeds
@@ -41,6 +42,7 @@ class Lineage:
     """Those of the generation under way, in the order of the members."""
     allowance: float = 0.0
     """How many more of its frames may enter replay, if the learners get only a selection."""
+    constraints: ConstraintScoring | None = None
     _actors: list[Actor] = field(default_factory=list)
 
     @property
@@ -92,7 +94,12 @@ class Lineage:
     def _scored(self) -> ScoredGeneration:
         population = self.population
         scored = ScoredGeneration(
-            self.name, self.generation + 1, population.members, self._actors, self.by_member()
+            self.name,
+            self.generation + 1,
+            population.members,
+            self._actors,
+            self.by_member(),
+            self.constraints,
         )
         self.summary = scored.summary()
         if not self.is_island:

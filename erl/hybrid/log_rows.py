@@ -44,6 +44,10 @@ def columns(engine: Engine) -> dict[str, list[str]]:
     }
     if engine.config.brief_evaluations:
         tracked["progress"].insert(0, "test_episodes")
+    if engine.constraints:
+        tracked["progress"].append("violation")
+        tracked["population"].append("violation")
+        tracked["learners"] += _multiplier_columns(engine)
     if engine.population:
         tracked["progress"] += engine.population.breeder.columns
     if engine.portfolio:
@@ -60,6 +64,10 @@ def _info_columns(*tasks: Task) -> list[str]:
     return [
         *dict.fromkeys(f"info_{each.name}" for task in tasks for each in task.tracked if not each.has_entries)
     ]
+
+
+def _multiplier_columns(engine: Engine) -> list[str]:
+    return [f"multiplier_{number}" for number, _ in enumerate(engine.config.constraint, 1)]
 
 
 def rows(
@@ -141,6 +149,7 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
         row.update(test_return=info["test_return"], test_std=info["test_std"], champion_origin=info["origin"])
         row["test_length"] = info.get("test_length")
         row |= {"test_episodes": len(info["test_seeds"])} | _info(info["test_info"])
+        row["violation"] = info.get("violation")
     return row
 
 
@@ -185,6 +194,9 @@ def _learner_rows(engine: Engine, record: GenerationRecord) -> list[Row]:
             row |= {"rollout_return": score["mean"]} | _info(score["info"])
             figures = _statistics(engine, sound)
             row |= {"rollout_length": figures["train_length"], "action_bias": figures.get("action_bias")}
+        if portfolio.penalties:
+            multipliers = portfolio.penalties.multipliers(index) / engine.config.reward_scale
+            row |= dict(zip(_multiplier_columns(engine), multipliers, strict=True))
         if searches := portfolio.searches.get(index):
             values = row.get("rollout_return"), row["validation_return"], searches.steps
             row |= dict(zip(_SEARCH_COLUMNS, values, strict=True))
@@ -217,6 +229,8 @@ def _rows_of(scored: ScoredGeneration, shared: Row, place: int, lineages: int) -
         "fate": scored.outcome.fates if scored.outcome else [],
         "episode_length": scored.lengths.mean(axis=1).tolist() if scored.episodes else [],
     }
+    if scored.violation is not None:
+        measured["violation"] = [*map(cell, scored.violation)]
     for name in shared:
         if name.startswith("info_"):
             measured[name] = [_mean_info(played, name.removeprefix("info_")) for played in scored.episodes]

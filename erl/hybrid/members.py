@@ -73,6 +73,8 @@ class Members:
         if record is None or (lineage.name == OPEN and not lineage.generation):
             return episodes
         totals, chosen = np.array([each.total for each in episodes]), []
+        if self.sampler.constraints:
+            totals = self.sampler.constraints.scores(episodes)
         for index in rank(totals).tolist():
             is_good = lineage.name == OPEN or (totals[index] > record and totals[index] >= lineage.score)
             if not is_good or lineage.allowance <= 0:

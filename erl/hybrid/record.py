@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from erl.hybrid.behaviour import Behaviour
+from erl.hybrid.constraint_scoring import ConstraintScoring
 from erl.hybrid.evaluator import Evaluation
 from erl.rollout.jobs import Episode, Job
+from populations.constraints import penalised
 from populations.context import Scores
 from populations.networks.acting import Actor
 from populations.population import Member, SelectionOutcome, rank
@@ -45,6 +47,7 @@ class ScoredGeneration:
     members: Sequence[Member]
     actors: Sequence[Actor]
     episodes: list[list[Episode]]
+    constraints: ConstraintScoring | None = None
     outcome: SelectionOutcome | None = None
 
     def __post_init__(self) -> None:
@@ -54,19 +57,28 @@ class ScoredGeneration:
         self.returns = np.array([[each.total for each in played] for played in self.episodes], float)
         if self.episodes:
             self.fitness[: len(self.episodes)] = self.returns.mean(axis=1)
+        self.violation: np.ndarray | None = None
+        if constraints := self.constraints:
+            self._excesses = np.full((len(self.members), len(constraints.constraints)), np.nan)
+            for member in np.flatnonzero(np.isfinite(self.fitness)).tolist():
+                self._excesses[member] = constraints.excesses(self.episodes[member]).mean(axis=0)
+            self.violation = constraints.violation(self._excesses)
 
     def ranking(self) -> list[int]:
-        return list(rank(self.fitness).tolist())
+        return list(rank(penalised(self.fitness, self.violation)).tolist())
 
     def summary(self) -> dict[str, float | None]:
         """The score is the mean of the best quarter, which luck sways less than the best."""
         if not (is_sound := np.isfinite(self.fitness)).any():
             return {}
-        best = rank(self.fitness)[: min(math.ceil(len(self.fitness) / 4), is_sound.sum())]
+        best = self.ranking()[: min(math.ceil(len(self.fitness) / 4), is_sound.sum())]
+        score = self.fitness[best].mean()
+        if self.constraints:
+            score = self.constraints.score(score, self._excesses[best].mean(axis=0))
         return {
             "fitness_best": float(self.fitness[best[0]]),
             "fitness_mean": float(self.fitness[is_sound].mean()),
-            "score": float(self.fitness[best].mean()),
+            "score": float(score),
             "score_length": float(self.lengths[best].mean()),
         }
 
@@ -87,6 +99,7 @@ class ScoredGeneration:
                 name: np.mean([[each.info.get(name, np.nan) for each in episodes] for episodes in played], 1)
                 for name in names
             },
+            violation=self.violation,
         )
 
 

@@ -192,6 +192,7 @@ def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> F
     longest = max(length, own_table) if trace.ended else table if length < table else 0
     draws = found.uses_other_generators or generators.states(env) != before
     found = replace(found, uses_other_generators=draws, longest_episode=longest)
+    found = replace(found, info_keys=tuple(sorted(map(str, trace.info_keys))))
     return replace(
         found, truncates_at=length * trace.was_truncated, unused_mask=_unused_mask(task, env, trace)
     )

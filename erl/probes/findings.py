@@ -44,6 +44,8 @@ class Findings:
     offsets: tuple[tuple[int, float], ...] = ()
     # The info key or method of an action mask that it offers and the run does not use.
     unused_mask: str = ""
+    # The keys of `info` in the first episode.
+    info_keys: tuple[str, ...] = ()
     # Why the probes stopped early, if they did.
     unfinished: str = ""
 

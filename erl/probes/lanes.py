@@ -84,6 +84,6 @@ def _timed_steps(task: Task, lanes: VectorLanes) -> tuple[list[Timing], list[np.
             seen.append(observations[0].copy())
         outputs = rng.standard_normal((lanes.count, head.outputs), np.float32)
         actions = greedy_actions(head, outputs, observations)
-        observations, _, terminated, truncated = timed(steps, lanes.step, actions, is_playing)
+        observations, _, terminated, truncated, _ = timed(steps, lanes.step, actions, is_playing)
         is_playing = is_playing & ~(terminated | truncated)
     return steps, seen

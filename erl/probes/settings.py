@@ -63,7 +63,7 @@ def probed_settings(config: Config, tasks: Mapping[str, Task], probe: ProbeFunct
     if is_given and "frame_cost" in config.model_fields_set:
         unknown = {}
     for name, task in tasks.items():
-        if config.track_info and name not in unknown:
+        if (config.track_info or config.constraint) and name not in unknown:
             probe(
                 replace(task, play_is_given=True), config.episode_timeout
             )  # refuses tracked entries that are not numbers

@@ -23,7 +23,7 @@ class EpisodeBuffer:
         self.observations: list[np.ndarray] = []
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
-        self.notes: dict[str, list[Any]] = {}
+        self.notes: dict[str, Any] = dict(tracked_info.notes)
         self.terminated = self.truncated = self.ended = self.lacks_last_observation = False
         self.fault, self.search_steps = "", 0
 

@@ -178,17 +178,17 @@ class RunFolder:
                 versions | {"resumed_with": [*versions.get("resumed_with", []), __version__]}
             )
 
-    def logged_frames(self) -> tuple[int, float | None]:
-        """The frames in the last row of progress.csv, and its test score if it has one and is whole."""
+    def logged_frames(self) -> tuple[int, float | None, float | None]:
+        """The frames in the last row of progress.csv, any test score if it is whole, and any violation."""
         path = self.path / "progress.csv"
         try:
             header, *rows = read_rows(path)
             last = dict(zip(header, rows[-1], strict=True))
             is_whole = path.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
             score = float(last["test_return"]) if is_whole and last["test_return"] else None
-            return int(last["frames"]), score
+            return int(last["frames"]), score, float(last["violation"]) if last.get("violation") else None
         except (ValueError, LookupError):
-            return 0, None  # the checkpoint decides whether the log can be used
+            return 0, None, None  # the checkpoint decides whether the log can be used
 
     def result_info(self) -> dict[str, Any]:
         """What is recorded of the champion, whatever the loop; nothing before the first evaluation."""

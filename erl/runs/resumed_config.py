@@ -43,6 +43,11 @@ def with_changes(stored: Config, changes: dict[str, Any]) -> Config:
     for name, value in changes.items():
         is_free = name in missing or name in settings_with(Trait.ADJUSTABLE | Trait.TRANSIENT)
         if not is_free and not _is_the_same(name, before[name], after[name], value):
+            if name == "constraint":
+                raise InputError(
+                    "A run keeps its constraints, since all its scores and choices rest on them. For other "
+                    "limits, start a new run from this one's policy with --init-policy."
+                )
             adjustable = ", ".join(settings_with(Trait.ADJUSTABLE))
             raise InputError(f"{name} cannot change when a run resumes. Only these can: {adjustable}.")
     return config

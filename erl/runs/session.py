@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from erl.errors import InputError, Stop
-from erl.loop import Loop, Row
+from erl.loop import Loop, Row, reaches
 from erl.rollout.threads import single_threaded
 from erl.runs.checkpoints import Checkpoints
 from erl.runs.folder import RunFolder
 from erl.runs.mirrors import Mirrors
-from erl.runs.stopping import Stopper, reaches
+from erl.runs.stopping import Stopper
 from erl.settings.config import AUTO, settings_with
 from erl.settings.stored import same_setting
 from erl.settings.traits import Trait
@@ -99,7 +99,7 @@ class Session:
             while frames < config.frames and (rows := loop.generation()):
                 taken, frames, (row,) = loop.frames - frames, loop.frames, rows["progress"]
                 left, is_due = config.frames - frames, stopper.due
-                stopping = is_due or reaches(config, row["test_return"])
+                stopping = is_due or reaches(config, row["test_return"], row.get("violation"))
                 loop.save(self._folder.path, is_last=stopping or not left)
                 row |= self._clock()
                 for name, log in self._logs.items():
@@ -125,7 +125,7 @@ class Session:
                 mirrors.append(rows)  # last, since a tracker cannot replace a row
                 if stopping:
                     break
-            if frames < config.frames and not reaches(config, self._folder.logged_frames()[1]):
+            if frames < config.frames and not reaches(config, *self._folder.logged_frames()[1:]):
                 mirrors.ending = "stopped"
         for log in self._logs.values():
             if log.is_behind:

@@ -7,13 +7,7 @@ import time
 from types import FrameType
 from typing import Any, Self
 
-from erl.settings.config import Config
-
 _log = logging.getLogger("erl")
-
-
-def reaches(config: Config, test_return: float | None) -> bool:
-    return config.stop_at is not None and test_return is not None and test_return >= config.stop_at
 
 
 class Interrupted(KeyboardInterrupt):

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl import storage
+from erl.champion.feasibility import describe
 from erl.errors import InputError, disk_errors
 from erl.hybrid.build.learners import moved_learners
+from erl.loop import reaches
 from erl.masking import masking_errors
 from erl.plugins.user_code import chdir_back, naming_imports, prefer_current_folder
 from erl.policies.policy import POLICY_FILE, Policy, load_policy
@@ -20,7 +22,7 @@ from erl.runs.loops import make_loop
 from erl.runs.mirrors import Mirrors
 from erl.runs.resumed_config import as_found_here, require_objects, with_changes
 from erl.runs.session import OnGeneration, Session, too_few_frames
-from erl.runs.stopping import Interrupted, Stopper, reaches
+from erl.runs.stopping import Interrupted, Stopper
 from erl.settings.config import Config, settings_with
 from erl.settings.secrets import remember_secrets
 from erl.settings.stored import (
@@ -39,23 +41,31 @@ if TYPE_CHECKING:
 
     from populations.front import Front
 
+_NOT_KEPT_WARNING = (
+    "The run found no policy within its limits, and saved the nearest one. %s. Resume it with more --frames, "
+    "or start a new run with looser limits."
+)
 _log = logging.getLogger("erl")
 
 
 @dataclass(frozen=True)
 class Run:
-    """A run as it stands. `test_return` is None until the first evaluation."""
+    """A run as it stands. `test_return` is None until the first evaluation.
+
+    `violation` is how far the champion is outside the constraints: 0 if it keeps them, None without any.
+    """
 
     folder: Path
     config: Config = field(repr=False)  # it may hold secrets
     frames: int
     test_return: float | None
     _is_trusted: bool = field(default=False, repr=False)
+    violation: float | None = field(default=None, kw_only=True)
 
     @property
     def finished(self) -> bool:
         """Whether it has taken all its frames, or has reached `stop_at`."""
-        return self.frames >= self.config.frames or reaches(self.config, self.test_return)
+        return self.frames >= self.config.frames or reaches(self.config, self.test_return, self.violation)
 
     @property
     def policy(self) -> Policy:
@@ -164,12 +174,12 @@ def continue_run(
         )
     settings = stored_settings(stored.replace(**adjusted))
     with Stopper(config.time_limit) as stopper, run_folder.locked(), _clear_errors(run_folder), chdir_back():
-        logged, score = run_folder.logged_frames()
+        logged, score, violation = run_folder.logged_frames()
         if config.frames < logged or (config.frames == logged != stored.frames):
             raise too_few_frames(logged)
         # What the old limit cut short is played again, even if it reached the return.
         is_extended = logged == stored.frames < config.frames
-        if is_done(config, logged, score) and not is_extended and _has_sound_policy(run_folder):
+        if is_done(config, logged, score, violation) and not is_extended and _has_sound_policy(run_folder):
             if (config.frames, config.stop_at) != (stored.frames, stored.stop_at):
                 run_folder.write_settings(settings)
             Mirrors(run_folder, config).close()
@@ -205,9 +215,9 @@ def _called_in(folder: Path, on_generation: OnGeneration) -> OnGeneration:
     return call
 
 
-def is_done(config: Config, logged_frames: int, score: float | None) -> bool:
+def is_done(config: Config, logged_frames: int, score: float | None, violation: float | None) -> bool:
     """Whether a run whose log ends with this row has nothing left to do."""
-    return score is not None and (logged_frames == config.frames or reaches(config, score))
+    return score is not None and (logged_frames == config.frames or reaches(config, score, violation))
 
 
 def _has_sound_policy(folder: RunFolder) -> bool:
@@ -230,8 +240,12 @@ def _clear_errors(folder: RunFolder) -> Iterator[None]:
 
 
 def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper, trust: bool = False) -> Run:
-    score = folder.result_info().get("test_return")
-    run = Run(folder.given, config.replace(out=folder.given), frames, score, trust)
+    info = folder.result_info()
+    score, violation = info.get("test_return"), info.get("violation")
+    run = Run(folder.given, config.replace(out=folder.given), frames, score, trust, violation=violation)
     if stopper.signal is not None and not run.finished:
         raise Interrupted(stopper.signal)
+    if violation:
+        broken = "; ".join(describe(each) for each in info["constraints"] if not each["kept"])
+        _log.warning(_NOT_KEPT_WARNING, broken)
     return run

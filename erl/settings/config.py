@@ -23,12 +23,13 @@ from pydantic import (
 
 from erl.errors import InputError
 from erl.settings import quantities
+from erl.settings.constraints import spelt_out
 from erl.settings.keywords import read_keywords
 from erl.settings.presets import PRESETS
 from erl.settings.refusals import explain
 from erl.settings.secrets import hidden
 from erl.settings.specs import choose
-from erl.settings.subjects import SUBJECTS, subject_of
+from erl.settings.subjects import ON_DATA, SUBJECTS, subject_of
 from erl.settings.traits import Role, Trait
 
 AUTO: Literal["auto"] = "auto"
@@ -164,6 +165,9 @@ class Config(BaseModel):
     )
     track_info: Texts = _environment(
         (), "KEY", "Log these info entries: KEY sums; KEY:last, KEY:mean, KEY:max."
+    )
+    constraint: Annotated[Texts, AfterValidator(spelt_out)] = _environment(
+        (), "LIMIT", "Limits to keep, in quotes: 'cost<=5', 'current:max<=10', 'episode_length>=1000'."
     )
     reuse_envs: bool = _environment(
         False, "", "Promise that a seeded reset erases all history, so instances are reused.", _PROBED
@@ -390,6 +394,8 @@ def _check_subject(settings: dict[str, Any]) -> None:
     if objective and (misplaced := settings.keys() & SPACE_OPTIONS):
         name = min(misplaced)
         raise InputError(f"{name} is the objective's option. Give objective_kwargs={{'{name}': ...}}.")
+    if objective and settings.get("constraint") and subject_of(objective) not in ON_DATA:
+        raise InputError("constraint is for an environment. Let a function return its violation instead.")
     if idle := [name for name in settings if not applies(name, objective)]:
         are, them = ("means", "it") if len(idle) == 1 else ("mean", "them")
         subject = SUBJECTS[subject_of(objective)][1]

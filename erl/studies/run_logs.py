@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from erl import storage
 from erl.masking import shareable
 from erl.runs.folder import RunFolder
@@ -39,6 +41,8 @@ def _read_run(
     if run.folder not in errors:
         fields["progress"] = read_log(folder.path / "progress.csv")
         fields["violation"] = least_violation(folder.path, run.config.frames)
+        if run.config.constraint:
+            fields |= _under_constraints(fields["progress"])
         info = _function_info(folder) if run.config.objective else {}
         # Under noise the best value seen is luck, and a log that began late lacks the first ones.
         is_exact = (
@@ -56,6 +60,16 @@ def _read_run(
         **fields,
     )
     return result, info
+
+
+def _under_constraints(progress: pd.DataFrame) -> dict[str, Any]:
+    """A return that was earned by breaking a constraint is no score."""
+    violations = progress["violation"].dropna().tolist()
+    scores = progress["test_return"].where(progress["violation"] == 0)
+    return {
+        "progress": progress.assign(test_return=scores),
+        "violation": violations[-1] or None if violations else None,
+    }
 
 
 def _function_info(folder: RunFolder) -> dict[str, Any]:

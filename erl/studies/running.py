@@ -119,8 +119,8 @@ def _tell_of_kept_settings(todays: Fingerprints, used: Fingerprints) -> None:
 def _is_finished(config: Config, folder: RunFolder) -> bool:
     if least_violation(folder.path, config.frames) is not None:
         return True
-    frames, score = folder.logged_frames()
-    if not is_done(config, frames, score):
+    frames, score, violation = folder.logged_frames()
+    if not is_done(config, frames, score, violation):
         return False
     # One that reached its return under a lower limit may have done so in a generation which that cut short.
     return frames == config.frames or folder.read_config().frames == config.frames

@@ -49,6 +49,7 @@ class FrameReplay(Replay):
         rewards: np.ndarray,
         terminated: bool,
         producer: int,
+        costs: np.ndarray | None = None,
     ) -> None:
         newest = [observations[:, each.entries][:, -each.width :] for each in self._columns]
         pictures = {
@@ -56,7 +57,7 @@ class FrameReplay(Replay):
             "endings": [each[-1:] for each in newest],
             "earlier_steps": np.minimum(np.arange(len(rewards)), self._history),
         }
-        self.extend(self._columns_of(actions, rewards, terminated, producer) | pictures)
+        self.extend(self._columns_of(actions, rewards, terminated, producer, costs) | pictures)
 
     def extend(self, columns: dict[str, Any]) -> None:
         """`frames` may begin with those of some earlier steps."""

@@ -60,6 +60,9 @@ def relabel(
     counted = (ahead < left) & (terminal.cumsum(axis=0) == terminal)
     taken = counted.sum(axis=0)
     rewards = goals.reward(*pairs).reshape(n_step, -1) - view.shift
+    if view.column != "rewards":  # the penalty for a step's costs is the same whatever the goal
+        steps = visited[1:] % replay.capacity
+        rewards = rewards + getattr(replay, view.column)[steps] - replay.rewards[steps]
     discounts, ends = gamma**taken, (terminal & counted).any(axis=0)
     returns = view.returns((gamma**ahead * rewards * counted).sum(axis=0), discounts, ends)
     return Relabelled(reached[0], returns, discounts * ~ends, (rows + taken - 1) % replay.capacity)

@@ -92,7 +92,8 @@ class RewardStatistics:
     def are_sparse(self) -> bool:
         return self.usual_count >= _SPARSE_SHARE * self.count
 
-    def view(self, settings: ReplaySettings) -> RewardView:
+    def view(self, settings: ReplaySettings, learner: int = 0) -> RewardView:
+        """That of the learner with these settings and this index."""
         redistributes = settings.spread == "on" or (settings.spread == "auto" and self.are_sparse)
         column = "spread_rewards" if redistributes else "rewards"
         if not (settings.normalize_rewards and self.count):

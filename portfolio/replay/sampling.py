@@ -40,7 +40,11 @@ class Sampler:
 
     @property
     def view(self) -> RewardView:
-        return self._reward_statistics.view(self.settings) if self._reward_statistics else RAW_REWARDS
+        return (
+            self._reward_statistics.view(self.settings, self.producer)
+            if self._reward_statistics
+            else RAW_REWARDS
+        )
 
     def reset_priorities(self) -> None:
         exponents = self.settings.priority_exponent, self.settings.importance_exponent

@@ -20,6 +20,8 @@ class Trajectory(NamedTuple):
     terminated: bool
     producer: int
     notes: Mapping[str, np.ndarray] = MappingProxyType({})
+    costs: np.ndarray | None = None
+    """`[T, constraints]`, in a run that has any."""
 
 
 def redistributed_rewards(rewards: np.ndarray) -> np.ndarray:
@@ -36,6 +38,7 @@ class Replay:
     - `steps_left`: the steps to the end of the episode, this one included.
     - `terminal`: whether the episode ends in a terminal state, and not by a time limit.
     - `producer`: the index of the learner that played the episode, or POPULATION.
+    - `costs`: an entry for each constraint, after `keep_costs`.
     """
 
     def __init__(self, capacity: int, observation_size: int, action_size: int) -> None:
@@ -49,6 +52,11 @@ class Replay:
         self.terminal = np.zeros(capacity, np.bool_)
         self.producer = np.zeros(capacity, np.int16)
         self.step_bytes = self.bytes_per_step(observation_size, action_size)
+        self.costs: np.ndarray | None = None
+
+    def keep_costs(self, constraints: int) -> None:
+        self.costs = np.zeros((self.capacity, constraints), np.float32)
+        self.step_bytes += 4 * constraints
 
     @staticmethod
     def bytes_per_step(observation_size: int, action_size: int) -> int:
@@ -64,17 +72,20 @@ class Replay:
         rewards: np.ndarray,
         terminated: bool,
         producer: int,
+        costs: np.ndarray | None = None,
     ) -> None:
         """Store an episode of T steps, given its T + 1 observations."""
         steps = np.concatenate([observations[:-1], actions, observations[1:]], axis=1, dtype=np.float32)
-        self.extend(self._columns_of(steps, rewards, terminated, producer))
+        self.extend(self._columns_of(steps, rewards, terminated, producer, costs))
 
     @staticmethod
     def _columns_of(
-        steps: np.ndarray, rewards: np.ndarray, terminated: bool, producer: int
+        steps: np.ndarray, rewards: np.ndarray, terminated: bool, producer: int, costs: np.ndarray | None
     ) -> dict[str, Any]:
         length = len(rewards)
         labels = {"terminal": np.full(length, terminated), "producer": np.full(length, producer)}
+        if costs is not None:
+            labels["costs"] = costs
         both_rewards = {"rewards": rewards, "spread_rewards": redistributed_rewards(np.asarray(rewards))}
         return {"steps": steps, "steps_left": np.arange(length, 0, -1), **both_rewards, **labels}
 
@@ -120,5 +131,5 @@ class Replay:
     def read(self, start: int, stop: int) -> dict[str, Any]:
         """Copies of the steps numbered `start` to `stop` since the run began, as `extend` takes them."""
         rows = np.arange(start, stop) % self.capacity
-        names = ("steps", "rewards", "spread_rewards", "steps_left", "terminal", "producer")
-        return {name: getattr(self, name)[rows] for name in names}
+        names = ("steps", "rewards", "spread_rewards", "steps_left", "terminal", "producer", "costs")
+        return {name: column[rows] for name in names if (column := getattr(self, name)) is not None}

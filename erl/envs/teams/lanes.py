@@ -9,7 +9,7 @@ from erl.envs.actions import ActionCodec
 from erl.envs.results import number
 from erl.envs.spaces import ObservationCodec
 from erl.envs.teams.views import AgentViews
-from erl.envs.tracking import InfoAccumulator, NotTrackable, TrackedInfo
+from erl.envs.tracking import NOT_A_NUMBER_REMEDY, InfoAccumulator, NotTrackable, TrackedInfo
 from erl.envs.vector.lanes import LaneStep
 from erl.errors import InputError
 
@@ -67,7 +67,10 @@ class TeamLanes:
         if self._tracked:
             self._info.add(self._summed(infos))
 
-        step = LaneStep(self._acting_rows(), np.zeros(self.count), *np.zeros((2, self.count), bool))
+        # Every agent is told the team's value.
+        notes = {name: np.full(self.count, each[-1], np.float32) for name, each in self._info.notes.items()}
+        terminated, truncated = np.zeros((2, self.count), bool)
+        step = LaneStep(self._acting_rows(), np.zeros(self.count), terminated, truncated, notes)
         for agent, lane in acted.items():
             step.rewards[lane] = paid.get(agent, 0.0)
             if agent not in views.acting:
@@ -90,8 +93,7 @@ class TeamLanes:
                 sums[key] = sum(values) if values else None
             except (TypeError, ValueError):
                 raise NotTrackable(
-                    f"Each agent's info[{key!r}] must be a number, not {found!r:.60}. Leave it out of "
-                    "--track-info, or put a number for it in info."
+                    f"Each agent's info[{key!r}] must be a number, not {found!r:.60}. {NOT_A_NUMBER_REMEDY}"
                 ) from None
         return sums
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from erl.envs.tracking import NotTrackable, TrackedInfo
+from erl.envs.tracking import NOT_A_NUMBER_REMEDY, NotTrackable, TrackedInfo
 from erl.errors import InputError
 
 # The values of all lanes, and which lanes have one.
@@ -48,12 +48,18 @@ class LaneTracker:
     def clear(self, lanes: np.ndarray | slice) -> None:
         self._steps[:, lanes] = 0
 
-    def add(self, info: Any, was_reset: np.ndarray | None) -> None:
+    def add(self, info: Any, was_reset: np.ndarray | None) -> dict[str, np.ndarray]:
+        """Returns this step's notes, with a value for each lane."""
+        notes = {
+            each.note: np.full(self._count, np.nan, np.float32) for each in self._tracked if each.each_step
+        }
         for index, tracked in enumerate(self._tracked):
             for values, is_present in step_entries(info, tracked.key, was_reset, self._count):
                 if not len(lanes := np.flatnonzero(is_present)):
                     continue
                 new = _numbers(tracked, values[lanes])
+                if tracked.each_step:
+                    notes[tracked.note][lanes] = new[:, 0]
                 if index not in self._values:
                     self._values[index] = np.zeros((self._count, new.shape[1]))
                 if tracked.how != "last":
@@ -62,6 +68,7 @@ class LaneTracker:
                     new = np.where(self._steps[index, lanes, None] > 0, combined, new)
                 self._values[index][lanes] = new
                 self._steps[index, lanes] += 1
+        return notes
 
     def results(self, lane: int) -> dict[str, float]:
         results: dict[str, float] = {}
@@ -81,6 +88,6 @@ def _numbers(tracked: TrackedInfo, values: np.ndarray) -> np.ndarray:
         return numbers.reshape(len(values), -1 if tracked.has_entries else 1)
     except (TypeError, ValueError):
         raise NotTrackable(
-            f"info[{tracked.key!r}] must be one number for each lane, not {values[0]!r:.60}. Leave it out of "
-            "--track-info, or put a number for it in info."
+            f"info[{tracked.key!r}] must be one number for each lane, not {values[0]!r:.60}. "
+            + NOT_A_NUMBER_REMEDY
         ) from None

@@ -1,6 +1,7 @@
 """Lanes that step together, in the engine's units, and alike in every autoreset mode."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -23,6 +24,8 @@ class LaneStep(NamedTuple):
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
+    notes: Mapping[str, np.ndarray] = MappingProxyType({})
+    """The values of the info entries that are tracked at each step."""
 
 
 class Lanes(Protocol):
@@ -131,12 +134,11 @@ class VectorLanes:
                 masks = reader.of_last_steps(masks, last | dict.fromkeys(missing), info)
         if reader and masks is not None:
             masks = reader.completed(masks, terminated, is_playing & ~ended)
-        if self._tracker:
-            self._tracker.add(info, hidden)
+        notes = self._tracker.add(info, hidden) if self._tracker else {}
         encoded = self.encoder.next(parts, masks, ended | ~is_playing)
         if missing:
             encoded[missing] = np.nan
-        return LaneStep(encoded, rewards, terminated, truncated)
+        return LaneStep(encoded, rewards, terminated, truncated, notes)
 
     def _checked(self, result: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, Any]:
         if not isinstance(result, tuple | list) or len(result) != 5:

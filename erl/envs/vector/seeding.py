@@ -69,7 +69,7 @@ def _trace(lanes: VectorLanes, seeds: list[int], first_steps: list[Timing]) -> n
     ):
         outputs = rng.standard_normal((1, head.outputs), np.float32).repeat(lanes.count, axis=0)
         actions = greedy_actions(head, outputs, observations)
-        observations, rewards, terminated, truncated = timed(steps, lanes.step, actions, is_playing)
+        observations, rewards, terminated, truncated, _ = timed(steps, lanes.step, actions, is_playing)
         probe_steps.count("vector", lanes.count)
         rows += [np.where(is_playing, each, 0) for each in ((observations * weights).sum(axis=1), rewards)]
         is_playing = is_playing & ~(terminated | truncated)

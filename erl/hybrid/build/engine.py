@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from erl.champion.constrained_race import ConstrainedRace
 from erl.champion.schedule import EvaluationSchedule
 from erl.envs.spaces import ObservationCodec
 from erl.errors import InputError
@@ -10,6 +11,7 @@ from erl.evolution.breeders import make_breeding, with_breeder_defaults
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.build.behaviour import make_behaviour
 from erl.hybrid.build.checks import build, require_room
+from erl.hybrid.build.constraints import VALIDATION_EPISODES, InfoKeys, make_scoring
 from erl.hybrid.build.defaults import defaults_for, lane_defaults, module_frame_cost
 from erl.hybrid.build.kernel import resolve_kernel
 from erl.hybrid.build.lineages import make_lineages
@@ -30,7 +32,7 @@ from erl.policies.kinds import factory_of
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.probes.settings import ProbeFunction, probe_and_log, probed_settings
 from erl.rollout.budget import FrameBudget
-from erl.rollout.jobs import TRAIN
+from erl.rollout.jobs import TEST, TRAIN
 from erl.seeds import Seeds
 from erl.settings.config import AUTO, Config
 from populations.networks.acting import Actor
@@ -58,6 +60,8 @@ def assemble(
     )
     if task.lanes:
         config = config.replace(**lane_defaults(task, config, typed))
+    if config.constraint and "validation_episodes" not in given and not task.is_one_decision:
+        config = config.replace(validation_episodes=VALIDATION_EPISODES)
     wants_full_tests = config.eval_every != AUTO or "test_episodes" in given or config.stop_at is not None
     if wants_full_tests and "brief_evaluations" not in given:
         config = config.replace(brief_evaluations=False)
@@ -81,7 +85,13 @@ def assemble(
     network = first.network if first else make_network(config, task)
     require_acting_device(config, network)
     require_room(config, network.layout.size)
-    config = config.replace(kernel=resolve_kernel(config, network), **probed_settings(config, tasks, probe))
+    keys = InfoKeys(probe)
+    config = config.replace(
+        kernel=resolve_kernel(config, network), **probed_settings(config, tasks, keys.probe)
+    )
+    constraints = make_scoring(
+        config, {name: each.with_settings(config) for name, each in tasks.items()}, keys
+    )
     config = config.replace(**defaults_for_price(config, task, given, isinstance(breeder, Genetic)))
     if factory_of(network) and "frame_cost" not in given:
         config = config.replace(frame_cost=max(config.frame_cost, module_frame_cost(network)))
@@ -106,6 +116,10 @@ def assemble(
         factory_of(network),
     )
     evaluator.incumbent = first
+    if constraints:
+        evaluator.constrained = ConstrainedRace(
+            constraints.constraints, config.validation_episodes, config.frame_cost, TEST in tasks
+        )
     return Engine(
         config.replace(**resolved),
         tasks,
@@ -120,6 +134,7 @@ def assemble(
         ),
         FrameBudget(config.frames, plays_ahead=task.plays_in_c or bool(task.lanes)),
         BestAction(task),
+        constraints,
     )
 
 

@@ -11,6 +11,7 @@ from erl.envs.spaces import fits_bytes
 from erl.envs.task import Task
 from erl.errors import InputError
 from erl.hybrid.build.allocator import make_allocator
+from erl.hybrid.build.constraints import require_penalisable
 from erl.hybrid.build.dry_run import dry_run_learners, require_copies
 from erl.hybrid.build.goals import goals_of
 from erl.hybrid.build.learners import learner_specs
@@ -29,6 +30,7 @@ from portfolio.learner_setup import CriticSpec, Setup
 from portfolio.options import DqnSettings, ReplaySettings
 from portfolio.portfolio import Portfolio
 from portfolio.replay.frames import Column, FrameReplay
+from portfolio.replay.penalties import PenalisedRewards
 from portfolio.replay.priorities import Priorities
 from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.store import Replay
@@ -64,6 +66,8 @@ def _make_replay(config: Config, task: Task, learners: list[LearnerSpec]) -> Rep
     capacity = automatic if config.buffer_size == AUTO else config.buffer_size
     prioritised = sum(bool(getattr(each.settings, "priority_exponent", 0)) for each in learners)
     step_bytes += prioritised * Priorities.MOST_BYTES_PER_STEP
+    if config.constraint:  # the costs, and each learner's penalised rewards
+        step_bytes += 4 * (len(config.constraint) + len(learners))
     require_memory(f"A replay buffer of {capacity:,} steps", capacity * step_bytes, "--buffer-size")
     if capacity > MAX_BUFFER_STEPS:
         raise InputError(f"A replay buffer holds at most {MAX_BUFFER_STEPS:,} steps. Lower --buffer-size.")
@@ -142,7 +146,8 @@ def _make_setup(
     resolved["buffer_size"] = replay.capacity
 
     off_policy = [spec.settings for spec in specs if isinstance(spec.settings, ReplaySettings)]
-    goals = statistics = None
+    goals = None
+    statistics: RewardStatistics | None = None
     if any(each.hindsight_share for each in off_policy):
         if task.observations.pictures:
             raise InputError(
@@ -150,7 +155,12 @@ def _make_setup(
             )
         goals = goals_of(task, config.reward_scale)
     transforms_rewards = any(each.normalize_rewards or each.spread != "off" for each in off_policy)
-    if transforms_rewards or any(map(_has_automatic_layer_norm, specs)):
+    if config.constraint:
+        require_penalisable(specs)
+        statistics = PenalisedRewards(
+            replay, len(specs), len(config.constraint), goals.reached_reward if goals else 0.0
+        )
+    elif transforms_rewards or any(map(_has_automatic_layer_norm, specs)):
         statistics = RewardStatistics(goals.reached_reward if goals else 0.0)
     return Setup(
         network, critics, replay, config.batch_size, goals, statistics, config.device, config.reward_scale

@@ -8,6 +8,7 @@ from erl.envs.spaces import ObservationCodec
 from erl.envs.task import DEFAULT_STEP_CAP, Task, open_task
 from erl.envs.wrappers import WrapperConfig
 from erl.errors import InputError
+from erl.hybrid.build.constraints import with_constraints
 from erl.hybrid.build.networks import as_seen_by_network
 from erl.plugins.user_code import reference_to
 from erl.policies.policy import Policy, fitted, wrapper_config_of
@@ -36,13 +37,14 @@ def open_tasks(
         )
 
     def opened(target: Any, kwargs: dict[str, Any]) -> Task:
-        return open_task(
+        task = open_task(
             target,
             kwargs,
             wrapper_config,
             max_episode_steps=config.max_episode_steps,
             track_info=config.track_info,
         )
+        return with_constraints(task, config.constraint)
 
     train = opened(config.env, config.env_kwargs)
     wrapper_config = replace(wrapper_config, action_mask=train.source.wrapper_config.action_mask)
@@ -86,6 +88,8 @@ def provenance(config: Config, tasks: Mapping[str, Task]) -> dict[str, Any]:
         "frame_skip": config.frame_skip,
         "track_info": list(config.track_info),
     }
+    if config.constraint:
+        record["constraint"] = list(config.constraint)
     wrapper_config = replace(
         wrapper_config,
         wrappers=tuple(map(reference_to, wrapper_config.wrappers)),

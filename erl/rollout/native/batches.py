@@ -60,6 +60,7 @@ class Batch:
         task, rows, pack = self.task, list[bytes](), c.JOB.pack
         observation_bytes, info_bytes = 4 * task.task.observations.size, 24 * task.tracked_count
         step_bytes = 8 + observation_bytes + 4 * task.task.actions.head.size
+        note_bytes = 8 * task.tracked_count * bool(task.notes)
         actors: dict[int, tuple[Any, ...]] = {}
         shared: dict[int, int] = {}
         for job in jobs:
@@ -67,7 +68,7 @@ class Batch:
                 actor = actors[id(job.actor)] = self._add_actor(job.actor, shared)
             cap = job.step_cap if job.step_cap < task.time_limit else task.time_limit
             steps = self._allocate(cap * step_bytes + observation_bytes) if job.record else 0
-            info = self._allocate(info_bytes) if info_bytes else 0
+            info = self._allocate(info_bytes + cap * note_bytes * job.record) if info_bytes else 0
             rows.append(
                 pack(*actor, job.seed & _LOW_64_BITS, job.noise_seed & _LOW_64_BITS, cap, steps, info)
             )
@@ -127,10 +128,17 @@ class Batch:
                     observations[first_observation:last], actions[first_step:stop], rewards[first_step:stop]
                 )
                 first_step, first_observation = stop, last
+                if task.notes:
+                    steps.notes = self._notes(info_at, length)
             info = self._info(info_at, length) if info_at and length else {}
             episode = Episode(total, length, bool(flags & c.TERMINATED), not flags & _ENDS, "", steps, info)
             episodes.append(episode if flags <= _ENDS else _irregular(job, episode, flags, last_reward))
         return episodes
+
+    def _notes(self, offset: int, length: int) -> dict[str, np.ndarray]:
+        count = self.task.tracked_count
+        rows = np.ndarray((length, count), np.float64, self.memory, offset + 24 * count)
+        return {name: rows[:, column].astype(np.float32) for name, column in self.task.notes.items()}
 
     def _info(self, offset: int, length: int) -> dict[str, float]:
         values = struct.unpack_from(f"{3 * self.task.tracked_count}d", self.memory.data, offset)
@@ -155,7 +163,7 @@ def _irregular(job: Job, episode: Episode, flags: int, last_reward: float) -> Ep
         buffer.record_fault("an action is NaN or infinite", episode.length + 1)
     if steps := episode.steps:
         buffer.observations, buffer.actions = [steps.observations], [steps.actions]
-        buffer.rewards = steps.rewards.tolist()
+        buffer.rewards, buffer.notes = steps.rewards.tolist(), steps.notes
     if flags & _FAULTS:
         return replace(buffer.episode(), length=episode.length, earned=episode.total)
     return replace(episode, steps=buffer.episode().steps if steps else None)

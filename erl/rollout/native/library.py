@@ -68,6 +68,10 @@ class NativeTask:
             for each in task.tracked
             for index, entry in enumerate(entries.get(each.key, ()))
         ]
+        # For each note of a recorded episode: its column among the tracked values of a step.
+        self.notes = {
+            each.note: entries[each.key][0] for each in task.tracked if each.each_step and each.key in entries
+        }
 
         actions, size = task.actions, len(self.simulator.initial)
         initial = aligned_bytes(size + -size % ROW_BYTES)
@@ -89,6 +93,7 @@ class NativeTask:
             max_choices=actions.head.widest,
             time_limit=self.time_limit,
             tracked_count=self.tracked_count,
+            records_info=bool(self.notes),
             **{name: array.ctypes.data for name, array in self._arrays.items()},
         )
         self._address, self._scratch = ctypes.addressof(self._struct), dict[tuple[int, int], Any]()

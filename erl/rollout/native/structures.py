@@ -29,7 +29,7 @@ class Simulator(Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("reset", "step", "initial")),
         *((name, c_int64) for name in ("env_rows", "observation_size", "action_size", "max_choices")),
-        *((name, c_int64) for name in ("time_limit", "tracked_count")),
+        *((name, c_int64) for name in ("time_limit", "tracked_count", "records_info")),
         *((name, c_void_p) for name in ("choices", "middle", "half_range", "low", "high")),
         *((name, c_void_p) for name in ("offsets", "tracked")),
     )

@@ -34,6 +34,7 @@ class StepLog:
         self._first_observations: list[np.ndarray] = []
         self._actions = [np.zeros((0, task.actions.head.size), np.float32)]
         self._rewards, self._episodes = [np.zeros(0)], [np.zeros(0, np.int64)]
+        self._notes: dict[str, list[np.ndarray]] = {}
         self.outcomes: list[Outcome] = []
         self.steps = 0
 
@@ -53,6 +54,11 @@ class StepLog:
             self._actions.append(actions)
             self._observations.append(seen.astype(self._type, copy=False))
 
+    def note(self, name: str, values: np.ndarray) -> None:
+        """A further column of the step that was just added."""
+        if self._is_recording:
+            self._notes.setdefault(name, []).append(values)
+
     def episodes(self) -> list[Episode]:
         """In the order in which they began. Their steps are views of three shared arrays."""
         lengths, began = np.array([(each.length, each.began) for each in self.outcomes]).T
@@ -60,6 +66,7 @@ class StepLog:
         times = np.arange(-1, self.steps).repeat([len(each) for each in self._episodes])
         places = (starts - began)[numbers] + times
         rewards = _scattered(self._rewards, places)
+        notes = {name: _scattered(blocks, places) for name, blocks in self._notes.items()}
         if self._is_recording:
             actions = _scattered(self._actions, places)
             # Each episode has one more observation than steps.
@@ -73,6 +80,8 @@ class StepLog:
                 steps = Steps(
                     observations[start + number : stop + number + 1], actions[start:stop], rewards[start:stop]
                 )
+                for name, values in notes.items():
+                    steps.notes[name] = values[start:stop]
             episodes.append(_episode(outcome, rewards[start:stop], steps))
         return episodes
 
@@ -94,7 +103,7 @@ def _episode(outcome: Outcome, rewards: np.ndarray, steps: Steps | None) -> Epis
     buffer.terminated, buffer.truncated = outcome.terminated, outcome.truncated
     buffer.lacks_last_observation, buffer.rewards = outcome.lacks_last_observation, rewards.tolist()
     if steps:
-        buffer.observations, buffer.actions = [steps.observations], [steps.actions]
+        buffer.observations, buffer.actions, buffer.notes = [steps.observations], [steps.actions], steps.notes
     if outcome.fault:
         buffer.record_fault(*outcome.fault)
         return buffer.episode()

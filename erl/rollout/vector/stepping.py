@@ -114,6 +114,8 @@ class LaneStepper:
             are_finite = np.asarray(np.isfinite(seen).all(axis=1))
             seen[~are_finite] = 0
         self._log.add(self._playing_episodes, self._actions.take(playing, axis=0), rewards, seen)
+        for name, values in step.notes.items():
+            self._log.note(name, values.take(playing))
         if are_finite is not None:
             self._note_faults(ended, are_finite, rewards)
         if len(stopped := playing[ended]):

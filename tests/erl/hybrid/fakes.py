@@ -235,7 +235,7 @@ class FakePortfolio:
     def store(self, episodes, scaling, streams):
         self.events.append("store")
         self.intake_shifts.append(scaling.shift.item())
-        for _, _, rewards, terminated, producer, _ in episodes:
+        for _, _, rewards, terminated, producer, *_ in episodes:
             stored = SimpleNamespace(rewards=rewards, terminated=terminated, producer=producer)
             self.replay.episodes.append(stored)
             self.replay.written += len(rewards)

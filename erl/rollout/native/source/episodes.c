@@ -37,6 +37,12 @@ INLINE void track(const Simulator *simulator, const char *env, double *info, int
     }
 }
 
+// Appends the last value of each tracked entry.
+INLINE void record_info(const Simulator *simulator, double *info, Int step) {
+    double *row = info + (3 + step) * simulator->tracked_count;
+    SCALAR_LOOP for (Int i = 0; i < simulator->tracked_count; i++) row[i] = info[3 * i + 1];
+}
+
 FUNCTION void play_episode(const Simulator *shared, Batch *batch, Job *job, Arena arena) {
     const Simulator *restrict simulator = shared;
     Int observation_size = simulator->observation_size, action_size = simulator->action_size;
@@ -81,6 +87,7 @@ FUNCTION void play_episode(const Simulator *shared, Batch *batch, Job *job, Aren
             rewards[length] = step.reward;
             copy_floats(actions + length * action_size, action, action_size);
             copy_floats(observations + (length + 1) * observation_size, observation, observation_size);
+            if (simulator->records_info) record_info(simulator, info, length);
         }
         length++, policy.is_first_step = 0;
         if (step.terminated) flags |= TERMINATED;

@@ -19,6 +19,7 @@ typedef struct {
     void (*step)(void *env, const float *action, ErlRandom *random, float *observation, ErlStep *result);
     const Row *initial;  // the Env after its set-up
     Int env_rows, observation_size, action_size, max_choices, time_limit, tracked_count;
+    Int records_info;                                // whether a recorded job keeps each step's tracked values
     const Int *choices;                              // of each factor, or null for continuous actions
     const double *middle, *half_range, *low, *high;  // of continuous actions
     const double *offsets;                           // to subtract from the observation, or null
@@ -39,7 +40,7 @@ typedef struct {
     Bits seed, noise_seed;
     Int step_cap;
     Int steps;  // room for `step_cap` rewards, then `step_cap + 1` observations, then `step_cap` actions
-    Int info;   // room for the sum, the last value and the maximum of each tracked entry
+    Int info;   // room for the sum, the last value and the maximum of each tracked entry, then for any steps'
     // The results.
     Int status, length, flags;
     double total, last_reward;

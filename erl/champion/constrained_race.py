@@ -1,0 +1,155 @@
+"""Finding the policy with the highest return among those that clearly keep the constraints."""
+
+import contextlib
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from erl.champion.feasibility import report, verdict
+from erl.champion.racing import Candidate, PlayRound
+from erl.champion.validation import FIRST_EPISODES, OutOfBudget, Validation
+from erl.rollout.jobs import Episode
+from erl.settings.constraints import Constraint
+from populations.networks.normaliser import Scaling
+
+# Gives the winner by return alone, and each candidate's mean return.
+Race = Callable[[Sequence[Candidate], PlayRound], tuple[Candidate | None, dict[str, float]]]
+
+# A bisection ends after so many steps, or when it has played as many episodes as so many whole checks.
+_MOST_BISECTIONS, _CHECKS_PER_BISECTION = 8, 3
+# However short the run was, a check in the last race may take this many estimated milliseconds.
+_LAST_CHECK_COST = 1000
+
+
+class Family(NamedTuple):
+    """The name of a candidate, and a source of ever more cautious forms of it, or of ever less cautious."""
+
+    name: str
+    relatives: Callable[[bool], Generator[Candidate, None, None]]
+
+
+class ConstrainedRace:
+    """The winner of a race by return is checked. If it fails, the others race again.
+
+    The best policy usually lies on a bound, and training only moves to and fro across it. So the last race
+    also searches between policies on either side of the bound.
+    """
+
+    def __init__(
+        self, constraints: Sequence[Constraint], most_episodes: int, frame_cost: float, has_test_task: bool
+    ) -> None:
+        self._constraints, self._most, self._has_test_task = constraints, most_episodes, has_test_task
+        self._frames_of_last_check = _LAST_CHECK_COST / frame_cost
+        self.is_last = False
+        self.families: Sequence[Family] = ()
+        self._winners_episodes: list[Episode] = []
+
+    def run(
+        self,
+        candidates: Sequence[Candidate],
+        reserves: Sequence[Candidate],
+        play: PlayRound,
+        race: Race,
+        allowance: float,
+        budget: tuple[float, int] | None,
+    ) -> tuple[Candidate | None, dict[str, float]]:
+        """If none passes, the winner is the one that comes nearest. `reserves` enter only the last race."""
+        entrants = [
+            *{each.name: each for each in [*candidates, *(reserves if self.is_last else ())]}.values()
+        ]
+        validation, winner = Validation(self._constraints, play, budget), None
+        with contextlib.suppress(OutOfBudget):
+            (first,) = validation.play(entrants[:1], range(1))
+            validation.count = self._episodes_per_check(max(first.length, 1), allowance, budget)
+            # A hard budget is too small for the search.
+            found = [] if budget else [*self._relatives_near_bound(validation, entrants)]
+            entrants += found
+            winner = self._best_that_passes(validation, race, entrants)
+            if self.is_last and winner and not any(winner is each for each in found):
+                blends = _blends(validation, winner, validation.most_similar_failure(winner))
+                winner = self._best_that_passes(validation, race, [winner, *blends]) or winner
+        winner = winner or validation.nearest(entrants)
+        self._winners_episodes = validation.episodes(winner) if winner else []
+        return winner, {each.name: validation.mean_return(each) for each in entrants}
+
+    def _episodes_per_check(self, length: int, allowance: float, budget: tuple[float, int] | None) -> int:
+        frames = max(2 * allowance, self._frames_of_last_check) if self.is_last else allowance
+        fewest = max(self._most // (5 if self.is_last else 20), FIRST_EPISODES)
+        count = min(self._most, max(int(frames / length), fewest))
+        return max(1, min(count, int(budget[0] / budget[1] / 3))) if budget else count
+
+    def _best_that_passes(
+        self, validation: Validation, race: Race, candidates: Sequence[Candidate]
+    ) -> Candidate | None:
+        remaining = list(candidates)
+        while remaining and (best := race(remaining, validation.play)[0]):
+            # The champion has passed before. Asked for the margin every time, it would soon fail by chance.
+            if validation.passes(best, with_margin=self.is_last or not best.is_champion):
+                return best
+            remaining = [each for each in remaining if each is not best]
+        return None
+
+    def _relatives_near_bound(
+        self, validation: Validation, entrants: Sequence[Candidate]
+    ) -> Generator[Candidate, None, None]:
+        """Goes through each family towards the bound, and blends the two that lie on either side of it."""
+        for family, previous in [
+            (f, each) for f in self.families for each in entrants if each.name == f.name
+        ]:
+            was_inside = validation.may_pass(previous)
+            with contextlib.closing(family.relatives(not was_inside)) as relatives:
+                for each in relatives:
+                    yield each
+                    if validation.may_pass(each) != was_inside:
+                        yield from _blends(
+                            validation, *((previous, each) if was_inside else (each, previous))
+                        )
+                        break
+                    previous = each
+
+    def info(self, tests: Sequence[Episode]) -> dict[str, Any]:
+        """What a champion's record says of the constraints, from its `tests` and the race that it won."""
+        return verdict([self._report(each, self._winners_episodes, tests) for each in self._constraints])
+
+    def _report(
+        self, constraint: Constraint, checks: Sequence[Episode], tests: Sequence[Episode]
+    ) -> dict[str, Any]:
+        if not (self._has_test_task and checks):
+            return report(constraint, [*checks, *tests])
+        in_test, in_training = report(constraint, tests), report(constraint, checks)
+        return in_training if in_test["kept"] and not in_training["kept"] else in_test
+
+    def outdates(self, info: dict[str, Any]) -> bool:
+        """Whether the record of a champion that has just won again has to be made anew."""
+        if not self._winners_episodes:
+            return False
+        is_kept = all(report(each, self._winners_episodes)["kept"] for each in self._constraints)
+        return self.is_last or is_kept != (info["violation"] == 0)
+
+
+def _blends(validation: Validation, inside: Candidate, outside: Candidate | None) -> list[Candidate]:
+    """Those that may pass, from a bisection of the line between two policies' weights."""
+    low, high, found, episodes = 0.0, 1.0, list[Candidate](), 0
+    for _ in range(_MOST_BISECTIONS):
+        if outside is None or episodes >= _CHECKS_PER_BISECTION * validation.count:
+            break
+        blend = _blend(inside, outside, share := (low + high) / 2)
+        if validation.may_pass(blend):
+            low, found = share, [*found, blend]
+        else:
+            high = share
+        episodes += len(validation.episodes(blend))
+    return found
+
+
+def _blend(first: Candidate, second: Candidate, share: float) -> Candidate:
+    def between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        return start + np.float32(share) * (end - start)
+
+    one, other = first.actor.scaling, second.actor.scaling
+    scaling = Scaling(between(one.shift, other.shift), between(one.scale, other.scale), other.limit)
+    actor = replace(first.actor, weights=between(first.actor.weights, second.actor.weights), scaling=scaling)
+    origin = (first if share < 0.5 else second).origin
+    return Candidate(f"{first.name}, {share} of the way to {second.name}", origin, actor)

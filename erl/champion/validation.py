@@ -1,0 +1,110 @@
+"""Checking on validation episodes whether candidates keep the constraints."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from erl.champion.feasibility import estimate, values_of
+from erl.champion.racing import Candidate, PlayRound
+from erl.rollout.jobs import Episode
+from erl.settings.constraints import Constraint
+
+# A candidate passes if it is inside each bound by this many standard errors of a whole check. Those nearest
+# to the bound earn most, so with a smaller margin the winner would often have passed by luck.
+MARGIN = 2.5
+# A check ends early when the other outcome would take this many standard errors of luck.
+_LUCK = 2.0
+FIRST_EPISODES = 4
+
+
+class OutOfBudget(Exception):
+    """The episodes that were asked for might take more frames than are left."""
+
+
+class Validation:
+    """One evaluation's episodes. All candidates play from the same starts, and none is played twice.
+
+    A `budget` is given as (frames, the longest that an episode may be). A whole check has `count` episodes.
+    """
+
+    def __init__(
+        self, constraints: Sequence[Constraint], play: PlayRound, budget: tuple[float, int] | None
+    ) -> None:
+        self._constraints, self._play, self.count = constraints, play, 1
+        self._frames_left, self._longest = budget or (math.inf, 0)
+        self._played: dict[str, dict[int, Episode]] = {}
+        self._failed: list[Candidate] = []
+
+    def play(self, entrants: Sequence[Candidate], numbers: range) -> list[Episode]:
+        missing: dict[range, list[Candidate]] = {}
+        for each in entrants:
+            if new := [i for i in numbers if i not in self._played.setdefault(each.name, {})]:
+                missing.setdefault(range(new[0], new[-1] + 1), []).append(each)
+        for lacking, group in missing.items():
+            if len(lacking) * len(group) * self._longest > self._frames_left:
+                raise OutOfBudget
+            episodes = iter(self._play(group, lacking))
+            for each in group:
+                for number in lacking:
+                    self._played[each.name][number] = episode = next(episodes)
+                    self._frames_left -= episode.length
+        return [self._played[each.name][number] for each in entrants for number in numbers]
+
+    def episodes(self, candidate: Candidate) -> list[Episode]:
+        return [*self._played.get(candidate.name, {}).values()]
+
+    def mean_return(self, candidate: Candidate) -> float:
+        totals = [each.total for each in self.episodes(candidate) if not each.fault]
+        return float(np.mean(totals)) if totals else math.nan
+
+    def passes(self, candidate: Candidate, with_margin: bool = True) -> bool:
+        """Passing takes a whole check, since a few episodes can miss a rare cost."""
+        if not (passes := self._check(candidate, MARGIN * with_margin, self.count)):
+            self._failed.append(candidate)
+        return passes
+
+    def may_pass(self, candidate: Candidate) -> bool:
+        """As `passes`, but a quarter of a check is enough if that leaves no doubt."""
+        return self._check(candidate, MARGIN, self.count // 4)
+
+    def _check(self, candidate: Candidate, errors: float, fewest_to_pass: int) -> bool:
+        played, margin = min(self.count, FIRST_EPISODES), errors / math.sqrt(self.count)
+        while True:
+            self.play([candidate], range(played))
+            luck = _LUCK * math.sqrt(1 / played - 1 / self.count)
+            if self._excesses(candidate, margin - luck).max() > 0 or self._is_never_inside(candidate):
+                return False
+            if played >= fewest_to_pass and self._excesses(candidate, margin + luck).max() <= 0:
+                return True
+            played = min(self.count, 2 * played)
+
+    def _excesses(self, candidate: Candidate, margin: float) -> np.ndarray:
+        """Over bounds that are tightened by `margin` standard deviations."""
+        episodes = self.episodes(candidate)
+        estimates = [(each, *estimate(each, values_of(each, episodes))) for each in self._constraints]
+        return np.array([each.excess(value) + margin * std for each, value, std in estimates])
+
+    def _is_never_inside(self, candidate: Candidate) -> bool:
+        """Under a limit such as cost<=0, no later episode makes up for one that broke it."""
+        excesses = [each.excess(values_of(each, self.episodes(candidate))) for each in self._constraints]
+        return any(each.min() >= 0 and each.max() > 0 for each in excesses)
+
+    def nearest(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """To passing. Each excess is taken as a share of the largest, so that its unit does not matter."""
+        if not any(self._played.values()):
+            return candidates[0]
+        if not (sound := [each for each in candidates if math.isfinite(self.mean_return(each))]):
+            return None
+        excesses = np.maximum([self._excesses(each, MARGIN / math.sqrt(self.count)) for each in sound], 0)
+        largest = np.where(np.isfinite(excesses), excesses, 0).max(axis=0)
+        shares = (excesses / np.where(largest > 0, largest, 1)).sum(axis=1)
+        return sound[int(np.lexsort(([-self.mean_return(each) for each in sound], shares))[0])]
+
+    def most_similar_failure(self, passed: Candidate) -> Candidate | None:
+        """Among those that earned more, and have the same network."""
+        actor, earned = passed.actor, self.mean_return(passed)
+        better = [
+            e for e in self._failed if e.actor.network == actor.network and self.mean_return(e) > earned
+        ]
+        return min(better, key=lambda e: float(np.linalg.norm(e.actor.weights - actor.weights)), default=None)

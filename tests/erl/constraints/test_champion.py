@@ -1,0 +1,89 @@
+"""Choosing a champion under constraints, among policies whose return and cost are known."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from erl.champion.constrained_race import ConstrainedRace, Family
+from erl.champion.racing import Candidate, race
+from erl.rollout.jobs import Episode
+from erl.settings.constraints import parse_constraints
+from populations.networks.acting import Actor
+from populations.networks.normaliser import Scaling
+
+SCALING = Scaling(*np.ones((3, 1), np.float32))
+
+
+def policy(speed, name=None):
+    return Candidate(name or f"speed {speed}", "test", Actor("network", np.float32([speed]), SCALING))
+
+
+def speed_of(candidate):
+    return float(candidate.actor.weights[0])
+
+
+def choose(limit, speeds, cost, seed=0, is_last=True, budget=None, families=()):
+    """The return is the speed. Gives the winner's speed, its record, and the episodes that were played."""
+    played = []
+
+    def play(entrants, numbers):
+        draws = [np.random.default_rng([seed, number]).random() for number in numbers]
+        played.extend((each.name, number) for each in entrants for number in numbers)
+        costs = [(speed_of(each), cost(speed_of(each), draw)) for each in entrants for draw in draws]
+        return [Episode(speed, 10, info={"cost": value, "cost_max": value}) for speed, value in costs]
+
+    chooser = ConstrainedRace(parse_constraints([limit]), 200, 0.1, has_test_task=False)
+    chooser.is_last, chooser.families = is_last, families
+    by_return = partial(race, most_episodes=200, allowance=100)
+    winner, _ = chooser.run([*map(policy, speeds)], (), play, by_return, 100, budget)
+    return speed_of(winner), played and chooser.info([]), played
+
+
+def test_the_best_policy_within_the_limit_wins_and_no_episode_is_played_twice():
+    speed, info, played = choose("cost<=5", [9, 2, 4, 6], lambda speed, _: speed, is_last=False)
+    assert speed == 4 and info["violation"] == 0 and len(played) == len(set(played))
+
+
+def test_the_last_race_finds_the_bound_between_two_policies():
+    speed, info, _ = choose("cost<=5", [1, 8], lambda speed, _: speed)
+    assert 4.9 < speed <= 5 and info["constraints"][0]["episodes"] == 200
+
+
+def test_the_winner_keeps_a_noisy_limit_in_truth_and_not_by_luck():
+    """Half of these break it a little, and would often seem to keep it."""
+    winners = [
+        choose("cost<=5", [4, 4.6, 4.9, 5.1, 5.2, 5.4], lambda speed, draw: 2 * speed * draw, seed)[0]
+        for seed in range(10)
+    ]
+    assert max(winners) <= 5 and np.mean(winners) > 4.3
+
+
+@pytest.mark.parametrize("limit", ["cost<=0", "cost:max<=0.5"])
+def test_a_policy_that_breaks_a_hard_limit_once_in_thirty_episodes_loses(limit):
+    speed, info, _ = choose(limit, [1, 2], lambda speed, draw: float(speed > 1 and draw < 1 / 30))
+    assert speed == 1 and info["violation"] == 0
+
+
+def test_if_none_keeps_the_limit_the_nearest_wins_and_its_record_says_so():
+    speed, info, _ = choose("cost<=1", [9, 3, 6], lambda speed, _: speed)
+    assert speed == 3 and info["violation"] == 2 and not info["constraints"][0]["kept"]
+
+
+def test_a_cost_of_nan_never_passes():
+    assert choose("cost<=5", [1, 2], lambda speed, _: np.nan if speed > 1 else 0)[0] == 1
+
+
+@pytest.mark.parametrize("start", [1, 20])
+def test_a_family_is_followed_to_the_bound_from_either_side(start):
+    def relatives(is_more_cautious):
+        yield from (policy(start * (0.4 if is_more_cautious else 2.5) ** step) for step in (1, 2, 3))
+
+    families = [Family(f"speed {start}", relatives)]
+    assert 4.9 < choose("cost<=5", [start], lambda speed, _: speed, families=families)[0] <= 5
+
+
+@pytest.mark.parametrize("frames", [0, 35, 300])
+def test_a_hard_budget_is_never_passed(frames):
+    speed, _, played = choose("cost<=5", [4, 9, 8, 7], lambda speed, _: speed, budget=(frames, 10))
+    assert speed <= 5 and 10 * len(played) <= frames
