@@ -100,7 +100,7 @@ def _training_panels(logs: Logs, learners: pd.DataFrame) -> list[Panel]:
     """One run gets a line for each learner. Several get a line each, for all their learners together."""
     panels: list[Panel] = []
     for title, (of_learner, of_run, random) in _TRAINING.items():
-        if len(logs) == 1 and _has([("", learners)], of_learner):
+        if len(logs) == 1 and _is_filled(learners, of_learner):
             lines, name = (
                 [(str(key), rows) for key, rows in learners.groupby("learner", sort=False)],
                 of_learner,
@@ -117,7 +117,11 @@ def _training_panels(logs: Logs, learners: pd.DataFrame) -> list[Panel]:
 
 
 def _has(logs: Logs, name: str) -> bool:
-    return any(name in log and log[name].notna().any() for _, log in logs)
+    return any(_is_filled(log, name) for _, log in logs)
+
+
+def _is_filled(log: pd.DataFrame, name: str) -> bool:
+    return name in log and bool(log[name].notna().any())
 
 
 def _grid(figure: Figure, panels: int) -> list[Axes]:
@@ -145,7 +149,7 @@ def _draw_training(axes: Axes, title: str, lines: Logs, name: str, logs: Logs, r
 def _draw_random(axes: Axes, logs: Logs, name: str) -> None:
     """The last value rests on the most episodes."""
     having = [
-        (index, log[name].dropna().iloc[-1]) for index, (_, log) in enumerate(logs) if _has([("", log)], name)
+        (index, log[name].dropna().iloc[-1]) for index, (_, log) in enumerate(logs) if _is_filled(log, name)
     ]
     for place, (index, value) in enumerate(having):
         colour = "gray" if len(logs) == 1 else _colour(index)
@@ -202,8 +206,9 @@ def _draw_fitness(axes: Axes, logs: Logs) -> None:
 
 def _draw_column(axes: Axes, logs: Logs, name: str, line: str = "-", label: str | None = None) -> None:
     for index, (_, log) in enumerate(logs):
-        if name in log:
-            _draw_line(axes, log, name, line, index, None if index else label)
+        if _is_filled(log, name):
+            _draw_line(axes, log, name, line, index, label)
+            label = None
 
 
 def _draw_line(axes: Axes, log: pd.DataFrame, name: str, line: str, index: int, label: str | None) -> None:
@@ -219,7 +224,8 @@ def _draw_allocation(axes: Axes, log: pd.DataFrame) -> None:
     frames = table.index.get_level_values("frames")
     # Averaged, since a generation may have fewer slots than there are learners.
     rollouts = table["rollouts"].rolling(max(1, len(table) // 20), min_periods=1).sum()
-    axes.stackplot(frames, rollouts.div(rollouts.sum(axis=1), axis=0).T, labels=rollouts.columns, alpha=0.3)
+    shares = rollouts.div(rollouts.sum(axis=1), axis=0).ffill()  # in some generations only members play
+    axes.stackplot(frames, shares.T, labels=rollouts.columns, alpha=0.3)
     for index, name in enumerate(rollouts.columns):
         axes.plot(frames, table["update_share"][name], color=f"C{index % 10}")
     axes.set_ylim(0, 1.02)

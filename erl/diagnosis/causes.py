@@ -58,7 +58,6 @@ def _wider_exploration(evidence: Evidence) -> Remedy:
         return run.train_longer(3)
     observations = described_codec(storage.load(run.folder / POLICY_FILE, "policy")["observations"])
     has_vectors = observations.network_kind == "mlp" and not observations.is_state
-    # Hindsight and a vector environment both refuse --frame-skip.
     has_hindsight = has_option(run, "hindsight_share")
     if not has_option(run, "correlation"):
         if has_vectors and config.network == PLAIN and not has_hindsight:
@@ -68,7 +67,9 @@ def _wider_exploration(evidence: Evidence) -> Remedy:
             return with_learners(
                 run, "Let exploration keep its direction for several steps:", more_persistent
             )
-    if has_vectors and not has_hindsight and "lanes" not in run.champion and config.frame_skip < _REPEATS:
+    # Hindsight, vector environments and teams all refuse --frame-skip.
+    can_repeat = has_vectors and not has_hindsight and not run.champion.keys() & {"lanes", "agents"}
+    if can_repeat and config.frame_skip < _REPEATS:
         advice = f"Hold each action for {_REPEATS} steps, so that exploration gets further from the start:"
         return Remedy(advice, "train", {"frame_skip": _REPEATS})
     return run.train_longer(3)

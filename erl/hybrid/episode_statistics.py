@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from erl.loop import Row
-from erl.rollout.jobs import Episode
+from erl.rollout.jobs import Episode, by_agent
 
 # Reading an episode's steps takes as long as playing a short one in C, so only a sample is read.
 _MOST_READ = 16
@@ -33,4 +33,4 @@ def training_statistics(episodes: Sequence[Episode], is_continuous: bool) -> Row
 
 
 def _sample(episodes: list[Episode]) -> list[Episode]:
-    return episodes[:: len(episodes) // (_MOST_READ + 1) + 1]
+    return by_agent(episodes[:: len(episodes) // (_MOST_READ + 1) + 1])

@@ -273,8 +273,7 @@ class Evaluator:
         }
         if score["cap"] > self._tasks.get(TEST, self._tasks[TRAIN]).step_cap:
             info["max_episode_steps"] = score["cap"]
-        if lanes := self._tasks[TRAIN].lanes:
-            info["lanes"] = lanes
+        info |= {name: count for name in ("lanes", "agents") if (count := getattr(self._tasks[TRAIN], name))}
         if score["longest"]:
             info["longest_episode"] = score["longest"]
         if score["faults"]:
