@@ -21,6 +21,8 @@ _IMPOSSIBLE_VALUE, _LOSS_GROWTH = 10, 100
 _HORIZONS_PER_EPISODE = 10
 # Before so many updates, a learner's poor returns say nothing about its settings.
 _FEWEST_UPDATES = 1000
+# A shorter run has not had the time to explore.
+_FEWEST_FRAMES = 5000
 _REPEATS, _SHORTEST_FOR_REPEATS = 4, 20
 
 
@@ -40,7 +42,7 @@ def reward_never_seen(evidence: Evidence) -> Finding | None:
         seen = f"Every episode has returned {number(returns[0])}, whatever the policy did."
     elif threshold and returns.max() <= 0 < threshold and len(ends) and not ends.any():
         seen = (
-            f"The task counts as solved at {number(threshold)}, but no policy has earned more than "
+            f"The task counts as solved at {number(threshold)}, but the best mean return is "
             f"{number(returns.max())}, and no training episode has reached a terminal state."
         )
     else:
@@ -54,7 +56,8 @@ def reward_never_seen(evidence: Evidence) -> Finding | None:
 def _wider_exploration(evidence: Evidence) -> Remedy:
     """Noise that changes at every step cancels out, so each of these keeps to a random action for longer."""
     run, config = evidence.run, evidence.config
-    if (evidence.progress.last("episode_length") or evidence.step_cap) < _SHORTEST_FOR_REPEATS:
+    length = evidence.progress.last("episode_length") or evidence.step_cap
+    if length < _SHORTEST_FOR_REPEATS or run.frames < _FEWEST_FRAMES:
         return run.train_longer(3)
     observations = described_codec(storage.load(run.folder / POLICY_FILE, "policy")["observations"])
     has_vectors = observations.network_kind == "mlp" and not observations.is_state
@@ -98,7 +101,7 @@ def ending_early_pays(evidence: Evidence) -> Finding | None:
             learner.mean("rollout_length", evidence.late),
             evidence.lately(learner),
         )
-        if lasted > 2 * length and late and late.mean < earned:
+        if lasted > 2 * length and late and late.mean < _FAILURE_COST * earned:
             text += (
                 f" The learner {name} lasts {number(lasted)} steps, and so earns only {number(late.mean)}."
             )

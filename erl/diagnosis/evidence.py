@@ -14,7 +14,7 @@ from erl.diagnosis.run_state import Log, RunState
 from erl.settings.config import AUTO
 
 # The deviation of fewer episodes says little.
-_FEWEST_EPISODES = 5
+FEWEST_EPISODES = 5
 # "Lately" is this last share of the frames.
 LATE_SHARE = 0.2
 _ROUNDING = 1e-6
@@ -31,7 +31,7 @@ class Sample(NamedTuple):
         """By so many standard errors of the difference."""
         widest = max(self.std, other.std)
         variance = sum(
-            (each.std if each.episodes >= _FEWEST_EPISODES else widest) ** 2 / each.episodes
+            (each.std if each.episodes >= FEWEST_EPISODES else widest) ** 2 / each.episodes
             for each in (self, other)
         )
         rounding = _ROUNDING * max(abs(self.mean), abs(other.mean))
@@ -76,15 +76,13 @@ class Player:
         return float(values @ weights / weights.sum()) if len(values) else math.nan
 
     def returns(self, start: float, end: float, usual_std: float) -> Sample | None:
-        """The log has only means, so the episodes' deviation is estimated from them, if there are enough."""
+        """The log has only means, so their deviation is raised to the `usual_std` of single episodes."""
         values, weights = self._between(self.return_column, start, end)
         if not len(values):
             return None
         mean = float(values @ weights / weights.sum())
         std = math.sqrt((values - mean) ** 2 @ weights / max(len(values) - 1, 1))
-        return Sample(
-            mean, std if len(values) >= _FEWEST_EPISODES else max(std, usual_std), int(weights.sum())
-        )
+        return Sample(mean, max(std, usual_std), int(weights.sum()))
 
 
 class Evidence:
@@ -97,10 +95,11 @@ class Evidence:
             Player(name, log, rows := log["learner"] == name, "rollout_return", log["rollouts"][rows])
             for name in dict.fromkeys(log["learner"])
         ]
-        # A lineage's figures stand in every row until its next generation, so a row counts as one episode.
         every_row, ones = np.ones(len(self.progress), bool), np.ones(len(self.progress))
         self.training = Player("training", self.progress, every_row, "train_return", ones)
-        self.population = Player("the population", self.progress, every_row, "fitness_mean", ones)
+        # Members share their starts, so their mean counts as one episode. Rows repeat it until the next.
+        is_new = np.diff(self.progress["fitness_mean"], prepend=np.nan) != 0
+        self.population = Player("the population", self.progress, is_new, "fitness_mean", ones[is_new])
         self.players = [*self.learners, *[self.population] * bool(self.config.population)]
 
     @cached_property

@@ -1,6 +1,6 @@
 """Checks for what is wrong with the result of a run on an environment. Each takes the remedy of its cause."""
 
-from erl.diagnosis.evidence import LATE_SHARE, Evidence, Sample
+from erl.diagnosis.evidence import FEWEST_EPISODES, LATE_SHARE, Evidence, Sample
 from erl.diagnosis.findings import Finding, Remedy, number
 from erl.diagnosis.learner_remedies import STEADIER, is_unsteady, steadier, with_learners
 from erl.diagnosis.run_state import value_at
@@ -86,7 +86,10 @@ def greedy_policy_is_worse(evidence: Evidence, remedy: Remedy | None) -> Finding
         return None
     # A planning learner's rollouts owe their lead to its search.
     players = [each for each in evidence.players if not len(each.filled("expert_return"))]
-    noisy = max(filter(None, map(evidence.lately, players)), default=None)
+    samples = [each for each in map(evidence.lately, players) if each and each.episodes >= FEWEST_EPISODES]
+    noisy = max(samples, default=None)
+    if max(champion.episodes, evidence.random.episodes if evidence.random else 0) < FEWEST_EPISODES:
+        return None  # nothing shows how much returns vary
     if not (noisy and noisy.exceeds(champion, 4)) or noisy.mean - champion.mean <= 0.1 * abs(champion.mean):
         return None
     text = (
