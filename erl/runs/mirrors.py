@@ -2,8 +2,8 @@
 
 import functools
 import logging
+import os
 import re
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,6 +64,19 @@ def require_mirrors(config: Config) -> None:
             require_extra(name, f"--{name}", name)
 
 
+def are_mirrors_behind(folder: RunFolder, config: Config) -> bool:
+    """Whether one that the config asks for failed, was cut off, or has been turned on since the run ended."""
+    receipts = [_receipt(folder, name) for name in _MIRRORS if getattr(config, name)]
+    return any(
+        not file.is_file() or file.read_bytes() != b"%d" % folder.logged_frames()[0] for file in receipts
+    )
+
+
+def _receipt(folder: RunFolder, name: str) -> Path:
+    """It holds the frames that had been logged when the mirror was last closed without a fault."""
+    return folder.spare_log(name).with_suffix(".sent")
+
+
 class Mirrors:
     """Those that the config asks for, brought up to the logs on the disk."""
 
@@ -91,6 +104,7 @@ class Mirrors:
         for name, mirror in list(self._open.items()):
             with self._dropped_if_faulty(name):
                 mirror.close(self.ending)
+                _receipt(self._folder, name).write_bytes(b"%d" % self._folder.logged_frames()[0])
 
     def append(self, tables: Mapping[str, Iterable[Row]]) -> None:
         for name, mirror in list(self._open.items()):
@@ -123,7 +137,7 @@ def _description(folder: RunFolder, config: Config) -> RunDescription:
 
 def _identifier(folder: RunFolder) -> str:
     if not (file := folder.path / IDENTIFIER_FILE).exists():
-        storage.write_atomically(file, f"{uuid.uuid4().hex}\n".encode())
+        storage.write_atomically(file, f"{os.urandom(16).hex()}\n".encode())
     if not re.fullmatch(r"[0-9a-f]{32}", identifier := file.read_text("utf-8-sig").strip()):
         raise ValueError(f"{IDENTIFIER_FILE} was edited. Delete it to begin a new record")
     return identifier
