@@ -105,12 +105,16 @@ class ActionValueSettings(ReplaySettings):
     )
 
 
-class SacSettings(ActionValueSettings):
+class SoftSettings(ReplaySettings):
+    """The further options of a learner with a squashed Gaussian policy and an entropy bonus."""
+
     policy_delay: PolicyDelay = 2
     alpha: float = Field(0.1, gt=0, description="Initial entropy temperature.")
     alpha_learning_rate: float = Field(1e-3, ge=0, description="The temperature's step size; 0 fixes it.")
     target_entropy: float = Field(-1.0, description="Target entropy, per action dimension.")
 
+
+class SacSettings(SoftSettings, ActionValueSettings):
     def passes_per_update(self) -> tuple[float, float]:
         """Forward passes through the actor and through one critic. A backward pass counts as two."""
         return 1 + 3 / self.policy_delay, 8 + 4 / self.policy_delay
@@ -174,6 +178,14 @@ class ValueRange(BaseModel):
 class D4pgSettings(ValueRange, ReplaySettings):
     noise: ActionNoise = 0.3
     atoms: int = Field(51, ge=2, le=255, description="Atoms of the value distribution.")
+
+
+class XqcSettings(ValueRange, SoftSettings):
+    atoms: int = Field(51, ge=2, le=255, description="Atoms of the value distribution.")
+    critics: int = Field(2, ge=1, le=10, description="Critics whose minimum is the target.")
+
+    def passes_per_update(self) -> tuple[float, float]:
+        return 1 + 3 / self.policy_delay, self.critics * (4 + 2 / self.policy_delay)
 
 
 class DqnSettings(ValueRange, ReplaySettings):

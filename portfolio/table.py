@@ -9,7 +9,13 @@ import numpy as np
 from populations.networks.mlp import Mlp
 from populations.networks.protocol import ActionHead
 from portfolio import options
-from portfolio.kernel.algorithms import CompiledDiscreteSac, CompiledDqn, CompiledSac, CompiledTd3
+from portfolio.kernel.algorithms import (
+    CompiledDiscreteSac,
+    CompiledDqn,
+    CompiledSac,
+    CompiledTd3,
+    CompiledXqc,
+)
 from portfolio.kernel.compiled_learner import CompiledLearner
 from portfolio.learner import Learner, LearnerSpec
 from portfolio.learner_setup import Setup
@@ -29,6 +35,10 @@ class Entry:
     compiled: type[CompiledLearner] | None = None
 
 
+_XQC = with_defaults(
+    options.XqcSettings, normalize_rewards=True, alpha=0.05, target_entropy=-0.5, recent_share=0.25,
+    recent_steps=10_000, average_share=0.06,
+)  # fmt: skip
 _D4PG = with_defaults(options.D4pgSettings, n_step=5, priority_exponent=0.6)
 _RAINBOW = with_defaults(
     options.DqnSettings, n_step=3, epsilon=0.0, double=True, dueling=True, noisy=True, atoms=51,
@@ -41,6 +51,7 @@ _ON_POLICY = {
 
 CONTINUOUS = {
     "sac": Entry(options.SacSettings, "sac:Sac", CompiledSac),
+    "xqc": Entry(_XQC, "xqc:Xqc", CompiledXqc),
     "td3": Entry(options.Td3Settings, "td3:Td3", CompiledTd3),
     "ddpg": Entry(options.DdpgSettings, "td3:Td3", CompiledTd3),
     "d4pg": Entry(_D4PG, "d4pg:D4pg"),

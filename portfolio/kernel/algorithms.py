@@ -6,7 +6,7 @@ import numpy as np
 
 from populations.networks.acting import Exploration, allowed_choices
 from portfolio.kernel.compiled_learner import CompiledLearner
-from portfolio.kernel.parts import Part, Temperature
+from portfolio.kernel.parts import Norm, Part, Temperature
 
 
 class CompiledSac(CompiledLearner):
@@ -16,7 +16,7 @@ class CompiledSac(CompiledLearner):
         settings, size = self.settings, self.head.size
         return {
             "actor": self.make_actor(settings.learning_rate, extra_outputs=size),
-            "critic": self.make_critics(2, action_inputs=size, layer_norm=settings.layer_norm is True),
+            "critic": self.make_critics(2, action_inputs=size, norm=_norm(settings)),
             "log_alpha": Temperature(settings.alpha, settings.alpha_learning_rate),
         }
 
@@ -30,15 +30,38 @@ class CompiledSac(CompiledLearner):
         return _lowest_value(self.parts["critic"], states, actions)
 
 
+class CompiledXqc(CompiledSac):
+    function = "xqc"
+    support: np.ndarray
+
+    def make_parts(self) -> dict[str, Part]:
+        settings, size = self.settings, self.head.size
+        self.support = np.zeros(2, np.float32)
+        return {
+            "actor": self.make_actor(settings.learning_rate, extra_outputs=size),
+            "critic": self.make_critics(settings.critics, settings.atoms, size, Norm.BATCH),
+            "log_alpha": Temperature(settings.alpha, settings.alpha_learning_rate),
+        }
+
+    def reset(self, rng: np.random.Generator) -> None:
+        super().reset(rng)
+        self.support[:] = self.settings.value_low, self.settings.value_high
+
+    def value(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        logits = self.parts["critic"].forward(np.concatenate([states, actions], axis=1, dtype=np.float32))
+        masses = np.exp(logits - logits.max(axis=2, keepdims=True))
+        atoms = np.linspace(self.support[0], self.support[1], self.settings.atoms)
+        return np.asarray((masses @ atoms / masses.sum(axis=2)).min(axis=0))
+
+
 class CompiledTd3(CompiledLearner):
     function = "td3"
 
     def make_parts(self) -> dict[str, Part]:
         settings, size = self.settings, self.head.size
-        layer_norm = settings.layer_norm is True
         return {
             "actor": self.make_actor(settings.actor_learning_rate, has_target=True),
-            "critic": self.make_critics(settings.critics, action_inputs=size, layer_norm=layer_norm),
+            "critic": self.make_critics(settings.critics, action_inputs=size, norm=_norm(settings)),
         }
 
     def exploration(self) -> Exploration:
@@ -91,6 +114,10 @@ class CompiledDqn(CompiledLearner):
         allowed = head.padding == 0 if head.mask_at is None else allowed_choices(head, states)
         advantages = scores - scores.mean(axis=2, keepdims=True, where=allowed)
         return np.asarray(outputs[:, -1] + _value_of(advantages, actions))
+
+
+def _norm(settings: Any) -> Norm:
+    return Norm.LAYER if settings.layer_norm is True else Norm.NONE
 
 
 def _lowest_value(critics: Part, states: np.ndarray, actions: np.ndarray) -> np.ndarray:

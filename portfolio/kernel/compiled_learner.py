@@ -12,7 +12,7 @@ from populations.networks.normaliser import Scaling
 from portfolio import costs
 from portfolio.kernel import structures
 from portfolio.kernel.library import load_kernel
-from portfolio.kernel.parts import NetworkSpec, Part
+from portfolio.kernel.parts import NetworkSpec, Norm, Part
 from portfolio.kernel.structures import PANEL, aligned_zeros
 from portfolio.learner import LearnerSpec, Measurements
 from portfolio.learner_setup import Setup
@@ -33,6 +33,8 @@ class CompiledLearner(ABC):
     columns: tuple[str, ...] = ()
     observes = on_policy = False
     sample_cost = 0.0
+    # The lowest and the highest atom, if the critics are categorical.
+    support: np.ndarray | None = None
 
     @staticmethod
     def supports(settings: Any) -> bool:
@@ -90,11 +92,11 @@ class CompiledLearner(ABC):
         return Part(spec, ["actor"], optimiser, learning_rate, has_target)
 
     def make_critics(
-        self, count: int, outputs: int = 1, action_inputs: int = 0, layer_norm: bool = False
+        self, count: int, outputs: int = 1, action_inputs: int = 0, norm: Norm = Norm.NONE
     ) -> Part:
         widths = (self._replay.observation_size + action_inputs, *self._setup.critics.hidden, outputs)
         names = [f"critics.heads.{index}" for index in range(count)]
-        spec = NetworkSpec(widths, layer_norm)
+        spec = NetworkSpec(widths, norm)
         return Part(spec, names, "critic_optimiser", self.settings.learning_rate, has_target=True)
 
     def _hold(self, array: np.ndarray) -> int:
@@ -109,6 +111,7 @@ class CompiledLearner(ABC):
         options = [getattr(settings, field[0], 0) for field in structures.Options._fields_]
         return structures.Training(
             **{name: part.structure(settings.max_grad_norm) for name, part in self.parts.items()},
+            support=None if self.support is None else self.support.ctypes.data,
             sizes=structures.Sizes(observation_size, head.size, self._setup.batch),
             head=structures.Head(self._hold(np.array(head.choices, np.int64)), head.widest, mask_at),
             options=structures.Options(*options),
@@ -215,18 +218,22 @@ class CompiledLearner(ABC):
             part.reset(rng)
         self._sampler.reset_priorities()
 
+    def _named_weights(self) -> dict[str, np.ndarray]:
+        views = {name: view for part in self.parts.values() for name, view in part.named_weights().items()}
+        return views if self.support is None else views | {"support.ends": self.support}
+
     def state(self) -> dict[str, Any]:
         parts, priorities = self.parts.values(), self._sampler.priorities
         return {
-            "weights": {name: view for part in parts for name, view in part.named_weights().items()},
+            "weights": self._named_weights(),
             "attributes": {part.optimiser: part.optimiser_state() for part in parts},
             "priorities": priorities.state() if priorities else None,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
+        for name, view in self._named_weights().items():
+            view[...] = state["weights"][name]
         for part in self.parts.values():
-            for name, view in part.named_weights().items():
-                view[...] = state["weights"][name]
             part.restore_optimiser(state["attributes"][part.optimiser])
         if self._sampler.priorities:
             self._sampler.priorities.restore(state["priorities"])

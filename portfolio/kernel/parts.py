@@ -2,53 +2,75 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from portfolio.kernel import structures
 from portfolio.kernel.structures import PANEL, aligned_zeros
 
-_LAYER_NORM_EPSILON = 1e-5
+_NORM_EPSILON = 1e-5
 _PRODUCTS_PER_NORMALISED_UNIT = 5
 # The kernel keeps Adam's moments without their factors 1 - beta. torch, and so a checkpoint, has them.
 _MOMENT_FACTORS = {"exp_avg": 1 - 0.9, "exp_avg_sq": 1 - 0.999}
 
 
+class Norm(IntEnum):
+    """How each hidden layer is normalised before its ReLU."""
+
+    NONE, LAYER, BATCH = range(3)
+
+
+class Layer(NamedTuple):
+    """Views of flat weights. The first column of `matrix` is the bias."""
+
+    matrix: np.ndarray  # [outputs, 1 + inputs]
+    statistics: np.ndarray  # [2, outputs]: running means and variances. Empty without batch normalisation
+
+
 @dataclass(frozen=True)
 class NetworkSpec:
-    """The shape of an MLP. Its flat weights hold a matrix for each layer, whose first column is the bias."""
+    """The shape of an MLP. Its flat weights hold one `Layer` after the other."""
 
     widths: tuple[int, ...]
-    layer_norm: bool = False
+    norm: Norm = Norm.NONE
 
     @cached_property
     def size(self) -> int:
-        return sum(outputs * (1 + inputs) for inputs, outputs in pairwise(self.widths))
+        statistics = 2 * sum(self.widths[1:-1]) * (self.norm == Norm.BATCH)
+        return statistics + sum(outputs * (1 + inputs) for inputs, outputs in pairwise(self.widths))
 
     @property
     def products(self) -> int:
         """The multiplications in a forward pass of one sample, for cost estimates."""
-        return self.size + _PRODUCTS_PER_NORMALISED_UNIT * self.layer_norm * sum(self.widths[1:-1])
+        return self.size + _PRODUCTS_PER_NORMALISED_UNIT * bool(self.norm) * sum(self.widths[1:-1])
+
+    def layers(self, weights: np.ndarray) -> list[Layer]:
+        layers, start = [], 0
+        for index, (inputs, outputs) in enumerate(pairwise(self.widths), 1):
+            middle = start + outputs * (1 + inputs)
+            stop = middle + 2 * outputs * (self.norm == Norm.BATCH and index < len(self.widths) - 1)
+            matrix, statistics = weights[start:middle], weights[middle:stop]
+            layers.append(Layer(matrix.reshape(outputs, 1 + inputs), statistics.reshape(-1, outputs)))
+            start = stop
+        return layers
 
     def matrices(self, weights: np.ndarray) -> list[np.ndarray]:
-        """A view `[outputs, 1 + inputs]` of each layer."""
-        views, start = [], 0
-        for inputs, outputs in pairwise(self.widths):
-            stop = start + outputs * (1 + inputs)
-            views.append(weights[start:stop].reshape(outputs, 1 + inputs))
-            start = stop
-        return views
+        return [layer.matrix for layer in self.layers(weights)]
 
     def forward(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        *hidden, last = self.matrices(weights)
-        for matrix in hidden:
-            units = inputs @ matrix[:, 1:].T + matrix[:, 0]
-            if self.layer_norm:
+        *hidden, (last, _) = self.layers(weights)
+        for matrix, statistics in hidden:
+            units = inputs @ matrix[:, 1:].T
+            if self.norm == Norm.BATCH:
+                units = (units - statistics[0]) / np.sqrt(statistics[1] + _NORM_EPSILON)
+            units += matrix[:, 0]
+            if self.norm == Norm.LAYER:
                 units -= units.mean(axis=1, keepdims=True)
-                units /= np.sqrt(units.var(axis=1, keepdims=True) + _LAYER_NORM_EPSILON)
+                units /= np.sqrt(units.var(axis=1, keepdims=True) + _NORM_EPSILON)
             inputs = np.maximum(units, 0)
         return np.asarray(inputs @ last[:, 1:].T + last[:, 0])
 
@@ -81,7 +103,7 @@ class Part:
             widths=self._widths.ctypes.data,
             size=self._size,
             copies=len(self._names),
-            normalised=self.spec.layer_norm,
+            norm=self.spec.norm,
             weights=self.weights.ctypes.data,
             target=None if self.target is None else self.target.ctypes.data,
             first_moment=self.first_moment.ctypes.data,
@@ -101,8 +123,9 @@ class Part:
     def _initialise(self, rng: np.random.Generator) -> None:
         """With the same draws as the torch form."""
         for network in self.weights:
-            for matrix in self.spec.matrices(network):
+            for matrix, statistics in self.spec.layers(network):
                 matrix[:] = rng.uniform(-1, 1, matrix.shape) / np.sqrt(matrix.shape[1] - 1)
+                statistics[:1], statistics[1:] = 0, 1
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         """The outputs `[networks, N, outputs]`."""
@@ -112,10 +135,12 @@ class Part:
         """Views of the weights, or of an array like them, named and ordered as in the torch form."""
         views: dict[str, np.ndarray] = {}
         for name, network in zip(self._names, array, strict=True):
-            for layer, matrix in enumerate(self.spec.matrices(network)):
+            for layer, (matrix, statistics) in enumerate(self.spec.layers(network)):
                 # In the torch form, an activation follows each linear layer.
                 prefix = f"{name}.inner.{2 * layer}"
                 views |= {f"{prefix}.weight": matrix[:, 1:], f"{prefix}.bias": matrix[:, 0]}
+                if len(statistics):
+                    views |= {f"{prefix}.mean": statistics[0], f"{prefix}.variance": statistics[1]}
         return views
 
     def named_weights(self) -> dict[str, np.ndarray]:
@@ -123,20 +148,25 @@ class Part:
         targets = {} if self.target is None else self.parameters(self.target)
         return self.parameters(self.weights) | {f"target_{name}": view for name, view in targets.items()}
 
-    def _moments(self) -> list[dict[str, np.ndarray]]:
-        """For each parameter, views of its two moments."""
-        first, second = (self.parameters(each).values() for each in (self.first_moment, self.second_moment))
-        return [dict(zip(_MOMENT_FACTORS, pair, strict=True)) for pair in zip(first, second, strict=True)]
+    def _moments(self) -> dict[int, dict[str, np.ndarray]]:
+        """Views of each trained parameter's two moments, by its index among all parameters."""
+        first, second = self.parameters(self.first_moment), self.parameters(self.second_moment)
+        return {
+            index: dict(zip(_MOMENT_FACTORS, (first[name], second[name]), strict=True))
+            for index, name in enumerate(first)
+            if not name.endswith((".mean", ".variance"))
+        }
 
     def optimiser_state(self) -> dict[str, Any]:
         """The optimiser as `portfolio.learners.snapshots` stores the torch form's."""
         states = []
-        for moments in self._moments() if self.steps else []:
+        for index, moments in self._moments().items() if self.steps else []:
             # In float64, so that dividing by the factor gives the same float32 again.
             arrays = {key: view.astype(np.float64) * _MOMENT_FACTORS[key] for key, view in moments.items()}
             arrays["step"] = self.steps.astype(np.float64)
-            states.append({key: {"$tensor": [np.asarray(arrays[key]), "float32", True]} for key in arrays})
-        return {"$state_dict": {"state": {"$items": [*map(list, enumerate(states))]}}}
+            tensors = {key: {"$tensor": [np.asarray(arrays[key]), "float32", True]} for key in arrays}
+            states.append([index, tensors])
+        return {"$state_dict": {"state": {"$items": states}}}
 
     def restore_optimiser(self, stored: dict[str, Any]) -> None:
         self.first_moment[:] = self.second_moment[:] = self.steps[...] = 0

@@ -18,7 +18,7 @@ class Part(Structure):
     _fields_ = _fields(
         (c_int64, "layers"),
         (c_void_p, "widths"),
-        (c_int64, "size copies normalised"),
+        (c_int64, "size copies norm"),
         (c_void_p, "weights target first_moment second_moment gradient steps"),
         (c_double, "learning_rate max_norm"),
     )
@@ -80,6 +80,7 @@ class Arena(Structure):
 class Training(Structure):
     _fields_ = _fields(
         (Part, "actor critic log_alpha"),
+        (c_void_p, "support"),
         (Sizes, "sizes"),
         (Head, "head"),
         (Options, "options"),

@@ -12,6 +12,7 @@ from populations.networks.acting import Exploration
 from populations.networks.mlp import Mlp
 from portfolio.faults import LearnerFault, ModuleFault
 from portfolio.learner_setup import Setup
+from portfolio.learners.batch_norm import with_batch_norm
 from portfolio.learners.graph_module import GraphModule
 from portfolio.learners.networks import Critics, Trainable, linear_from
 from portfolio.modules.adapter import ModuleAdapter
@@ -63,13 +64,18 @@ class Kit:
         return self._trainable(inner, outputs)
 
     def critics(
-        self, count: int = 1, outputs: int = 1, takes_actions: bool = False, layer_norm: bool = False
+        self,
+        count: int = 1,
+        outputs: int = 1,
+        takes_actions: bool = False,
+        layer_norm: bool = False,
+        batch_norm: bool = False,
     ) -> Critics:
         action_size, hidden = self.head.size * takes_actions, self._critic_hidden
         if self._is_graph:
-            if takes_actions or layer_norm:
+            if takes_actions or layer_norm or batch_norm:
                 raise LearnerFault(
-                    "A graph's critics take no actions and have no layer_norm. Give them a value for each "
+                    "A graph's critics take no actions and have no normalisation. Give them a value for each "
                     "choice, with kit.critics(outputs=kit.head.outputs)."
                 )
             modules = [GraphModule(self._network, hidden, outputs, self._rng) for _ in range(count)]
@@ -82,7 +88,8 @@ class Kit:
         # The encoder replaces the first hidden layer, unless the action would then pass through none.
         hidden = hidden[1:] if encoder and (len(hidden) > 1 or not takes_actions) else hidden
         widths = ((encoder.outputs if encoder else self.observation_size) + action_size, *hidden, outputs)
-        heads = [self._trainable(self._mlp(*widths, layer_norm=layer_norm), outputs) for _ in range(count)]
+        mlps = [self._mlp(*widths, layer_norm=layer_norm) for _ in range(count)]
+        heads = [self._trainable(with_batch_norm(each) if batch_norm else each, outputs) for each in mlps]
         self.critic_products = _weight_count(heads[0]) + (self.critic_products / count if encoder else 0)
         return Critics(heads, encoder)
 

@@ -3,11 +3,11 @@
 #include "acting.h"
 #include "platform.h"
 
-enum { OBSERVED = 5, CAPACITY = 300, ALGORITHMS = 4, REPORTED = 256 };
+enum { OBSERVED = 5, CAPACITY = 300, ALGORITHMS = 5, REPORTED = 256 };
 typedef void *Lookup(void *library, const char *name);
 
 EXPORT float results[ALGORITHMS][2][REPORTED];
-static Row memory[20000];
+static Row memory[25000];
 static Row *unused = memory;
 static Training trainings[ALGORITHMS];
 static Player players[ALGORITHMS];
@@ -27,6 +27,14 @@ FUNCTION void set_up(Part *part, const Int *widths, Int layers, Int copies) {
     part->first_moment = floats(count, 0), part->second_moment = floats(count, 0);
     part->gradient = floats(count, 0), part->steps = (Int *)floats(2, 0);
     part->learning_rate = 1e-3, part->max_norm = 1;
+}
+
+// Variances must be positive, so all of the critics' numbers are.
+FUNCTION void set_up_xqc(Training *train) {
+    Part *critic = &train->critic;
+    for (Int i = 0; i < weight_count(critic); i++)
+        critic->weights[i] = critic->target[i] = __builtin_fabsf(critic->weights[i]);
+    train->support = floats(2, 0), train->support[1] = 1;
 }
 
 FUNCTION void set_up_replay(Replay *replay, int discrete) {
@@ -54,14 +62,17 @@ FUNCTION int use_a_large_frame(int value) {
 }
 
 EXPORT int drive(void *kernel, Lookup *lookup) {
-    static const char *const names[] = {"sac", "td3", "discrete_sac", "dqn"};
+    static const char *const names[] = {"sac", "td3", "discrete_sac", "dqn", "xqc"};
     static const Int actors[][4] = {{OBSERVED, 67, 9, 2}, {OBSERVED, 67, 9, 1}, {OBSERVED, 67, 9, 3}};
-    static const Int critic[] = {OBSERVED + 1, 33, 70, 1}, choices[] = {3};
+    static const Int critic[] = {OBSERVED + 1, 33, 70, 1}, categorical[] = {OBSERVED + 1, 33, 70, 11},
+                     choices[] = {3};
     for (int index = 0; index < ALGORITHMS; index++) {
         Training *train = trainings + index;
-        int discrete = index > 1;
-        set_up(&train->actor, actors[discrete ? 2 : index], 3, 1);
-        set_up(&train->critic, discrete ? actors[2] : critic, 3, 2);
+        int discrete = index == 2 || index == 3, is_xqc = index == 4;
+        set_up(&train->actor, actors[discrete ? 2 : index == 1], 3, 1);
+        train->critic.norm = is_xqc ? BATCH_NORM : NO_NORM;
+        set_up(&train->critic, discrete ? actors[2] : is_xqc ? categorical : critic, 3, 2);
+        if (is_xqc) set_up_xqc(train);
         set_up(&train->log_alpha, choices, 0, 1);
         set_up_replay(&train->replay, discrete);
         train->sizes = (Sizes){OBSERVED, 1, 70};

@@ -49,6 +49,10 @@ CASES = {
     "sac hindsight": ("sac", BOX, {"hindsight_share": 0.6, "n_step": 2}, ODD),
     "sac normalised": ("sac", BOX, NORMALISED | {"n_step": 3}, {}),
     "sac normalised hindsight": ("sac", BOX, NORMALISED | {"hindsight_share": 0.6}, {}),
+    "xqc": ("xqc", BOX, {}, LARGE),
+    "xqc large steps": ("xqc", BOX, LARGE_STEPS | {"alpha": 2.0, "atoms": 2, "critics": 3}, {}),
+    "xqc odd": ("xqc", ActionHead(9), RECENT | {"critics": 1, "policy_delay": 1, "atoms": 70}, ODD),
+    "xqc priorities": ("xqc", BOX, {"priority_exponent": 0.5, "value_low": 3.0, "value_high": 4.0}, LINEAR),
     "discrete sac": ("sac", SINGLE, {"policy_delay": 1, "alpha": 2.0}, LARGE),
     "discrete sac factored": ("sac", FACTORED, LARGE_STEPS | RECENT | {"entropy_share": 0.999}, ODD),
     "discrete sac masked": ("sac", MASKED, {"alpha_learning_rate": 0.1, "priority_exponent": 0.5}, ODD),
@@ -81,7 +85,7 @@ class KernelDraws:
         self.bit_generator = rng.bit_generator
         if settings.get("priority_exponent") or settings.get("hindsight_share"):
             self.integers = rng.integers
-        self._uses = self._noise_uses(settings.get("policy_delay", 2) if name == "sac" else None)
+        self._uses = self._noise_uses(settings.get("policy_delay", 2) if name in ("sac", "xqc") else None)
 
     def _noise_uses(self, actor_period):
         for update in count():
@@ -161,13 +165,21 @@ def train_on_the_same_draws(compiled, in_torch, name, options, seed=0):
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_kernel_equals_the_torch_form(device, case):
     (name, _, options, _), (compiled, in_torch, setup) = CASES[case], both_forms(case, device)
+    if name == "xqc":
+        # At first some units are always active, so their biases have no gradient but for rounding errors.
+        # Adam makes whole steps of those, which differ between the forms, until it has seen a real gradient.
+        compiled.assign(60, scaling_for(compiled.head), np.random.default_rng(1))
+        compiled.train()
+        in_torch.restore(copy.deepcopy(compiled.state()))
     initial = compiled.genome()
     measured = train_on_the_same_draws(compiled, in_torch, name, options)
     assert_agree(compiled, in_torch, *measured, setup, options.get("learning_rate", 1e-3))
     assert np.abs(compiled.genome() - initial).max() > 1e-4
 
 
-@pytest.mark.parametrize("case", ["td3 priorities", "sac large steps", "discrete sac masked", "dqn dueling"])
+@pytest.mark.parametrize(
+    "case", ["td3 priorities", "sac large steps", "xqc odd", "discrete sac masked", "dqn dueling"]
+)
 @pytest.mark.parametrize("is_trained", [False, True])
 def test_each_form_continues_from_the_checkpoint_of_the_other(case, is_trained):
     (name, _, options, _), (compiled, in_torch, setup) = CASES[case], both_forms(case)

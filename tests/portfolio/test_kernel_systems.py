@@ -73,8 +73,8 @@ def test_the_windows_build_gives_the_same_bits_as_the_linux_build(tmp_path, wine
     flags = [*library.compiler_flags(level), f"-I{library.SOURCE}", "-Wno-unused-function", DRIVER]
     driver = ctypes.CDLL(str(compile_c(flags, tmp_path / "driver.so")))
     assert driver.drive(ctypes.c_void_p(library.load_kernel()._handle), ctypes.CDLL(None).dlsym) == 0
-    expected = np.array((ctypes.c_float * 2048).in_dll(driver, "results"))
-    assert len(np.unique(expected)) > 1500
+    expected = np.array((ctypes.c_float * 2560).in_dll(driver, "results"))
+    assert len(np.unique(expected)) > 1900
 
     windows = ("-target", "x86_64-windows-gnu")
     library.build(level, tmp_path, *windows).rename(tmp_path / "kernel.dll")

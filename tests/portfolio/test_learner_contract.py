@@ -192,7 +192,7 @@ def test_it_plays_learns_migrates_and_resumes_exactly(tmp_path, env, name, kerne
     ("env", "name", "fitting"),
     [
         ("CartPole-v1", "d4pg", "sac, dqn, rainbow, a2c"),
-        ("Pendulum-v1", "rainbow", "sac, td3, ddpg, d4pg, a2c"),
+        ("Pendulum-v1", "rainbow", "sac, xqc, td3, ddpg, d4pg, a2c"),
     ],
 )
 def test_a_learner_for_the_other_kind_of_action_is_refused(tmp_path, env, name, fitting):

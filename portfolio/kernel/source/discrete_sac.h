@@ -24,7 +24,7 @@ FUNCTION void fit_choice_critics(Training *train, Arena arena, const Panel *pane
             lowest[i] = copy ? minimum(lowest[i], critic.outputs[i]) : critic.outputs[i];
             critic.outputs[i] = taken[i] * grad;
         }
-        backward(scratch, critic);
+        backward(scratch, critic, panel->mean_weights);
         losses += error * error;
     }
     record_losses(train, panel, losses / (float)train->critic.copies);
@@ -48,7 +48,7 @@ FUNCTION void discrete_sac_improve_actor(Training *train, Arena arena, const Pan
             grad[i] = policy.probabilities[i] * (grad[i] - mean_loss) * mean_weights;
         max_entropy += logarithm(allowed_count(train, allowed, factor)) / (float)action_size;
     }
-    backward(arena, actor);
+    backward(arena, actor, panel->mean_weights);
 
     float entropy = -batch_mean(panel, expectation(train, policy.probabilities, policy.log_probabilities));
     *train->log_alpha.gradient += entropy - train->options.entropy_share * batch_mean(panel, max_entropy);

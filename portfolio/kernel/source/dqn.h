@@ -40,7 +40,7 @@ FUNCTION void dqn_fit(Training *train, Arena arena, const Panel *panel) {
     Row grad = error * panel->weights, score_grad = grad / (float)train->sizes.action_size;
     for (Int i = 0; i < choice_count(train); i++) online.outputs[i] = weights[i] * score_grad;
     if (train->options.dueling) online.outputs[choice_count(train)] = grad;
-    backward(arena, online);
+    backward(arena, online, panel->mean_weights);
     record_losses(train, panel, error * error);
     train->report.policy_q += batch_mean(panel, next_value);
 }

@@ -6,6 +6,7 @@
 #include "platform.h"
 #include "sac.h"
 #include "td3.h"
+#include "xqc.h"
 
 enum { ROWS_PER_PANEL = (sizeof(Panel) + sizeof(Row) - 1) / sizeof(Row) };
 
@@ -59,10 +60,12 @@ EXPORT Int scratch_rows(const Training *train) {
     Int input_size = train->sizes.observation_size + train->sizes.action_size;
     Int outputs = train->actor.widths[train->actor.layers];
     Int panels = panel_count(train) * (ROWS_PER_PANEL + input_size) + input_size;
+    if (train->support) panels += (panel_count(train) + 1) * support_of(train).atoms;
     return panels + unit_count(&train->actor) + unit_count(&train->critic) + PANEL + 6 * outputs;
 }
 
 EXPORT int sac(Training *train) { return run(train, sac_update); }
+EXPORT int xqc(Training *train) { return run(train, xqc_update); }
 EXPORT int td3(Training *train) { return run(train, td3_update); }
 EXPORT int discrete_sac(Training *train) { return run(train, discrete_sac_update); }
 EXPORT int dqn(Training *train) { return run(train, dqn_update); }

@@ -50,13 +50,11 @@ FUNCTION void normalise(Row *sums, Int count) {
     }
 }
 
-// Takes the gradient with respect to the standardised values, which is stored in place of the units. Returns
-// the gradient with respect to the sums, which is stored in place of the standardised values.
-FUNCTION Row *normalise_backward(Row *grad, Int count) {
-    Row *scores = grad - count - 1, mean = 0, projection = 0;
+// From the gradient with respect to the standardised `scores`, replaces them by that with respect to the sums.
+FUNCTION void normalise_backward(const Row *grad, Row *scores, Int count) {
+    Row mean = 0, projection = 0;
     for (Int i = 0; i < count; i++) mean += grad[i], projection += grad[i] * scores[i];
     mean /= (float)count, projection /= (float)count;
     Row factor = scores[count];
     for (Int i = 0; i < count; i++) scores[i] = factor * (grad[i] - mean - scores[i] * projection);
-    return scores;
 }

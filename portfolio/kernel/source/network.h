@@ -1,6 +1,6 @@
 // Passes of one panel through a ReLU network of any depth and widths.
 #pragma once
-#include "layers.h"
+#include "batch_norm.h"
 #include "parts.h"
 
 typedef enum { ONLINE, TARGET } WeightSet;
@@ -15,14 +15,20 @@ typedef struct {
     Row *outputs;
 } Pass;
 
+// With any statistics that follow it.
 INLINE Int matrix_size(const Part *part, Int layer) {
-    return (1 + part->widths[layer]) * part->widths[layer + 1];
+    Int statistics = part->norm == BATCH_NORM && layer + 1 < part->layers ? 2 : 0;
+    return (1 + part->widths[layer] + statistics) * part->widths[layer + 1];
+}
+
+INLINE Dense dense_at(const Part *part, Int layer, Int start) {
+    return (Dense){part->weights + start, part->widths[layer], part->widths[layer + 1]};
 }
 
 FUNCTION Int unit_count(const Part *part) {
     Int count = 0;
     for (Int layer = 1; layer <= part->layers; layer++) count += part->widths[layer];
-    return part->normalised ? 2 * count + part->layers : count;
+    return part->norm ? 2 * count + part->layers : count;
 }
 
 FUNCTION Pass forward(Arena *arena, const Part *part, WeightSet weight_set, Int copy, const Row *inputs) {
@@ -32,10 +38,11 @@ FUNCTION Pass forward(Arena *arena, const Part *part, WeightSet weight_set, Int 
         Dense dense = {matrix, part->widths[layer], part->widths[layer + 1]};
         int hidden = layer + 1 < part->layers;
         pass.outputs = allocate(arena, dense.outputs);
-        dense_forward(dense, inputs, pass.outputs, hidden && !part->normalised);
-        if (hidden && part->normalised) {
+        dense_forward(dense, inputs, pass.outputs, hidden && !part->norm);
+        if (hidden && part->norm) {
             Row *units = allocate(arena, 1 + dense.outputs) + 1;
-            normalise(pass.outputs, dense.outputs);
+            if (part->norm == BATCH_NORM) batch_normalise(dense, pass.outputs, units);
+            else normalise(pass.outputs, dense.outputs);
             pass.outputs = units;
         }
         inputs = pass.outputs;
@@ -45,19 +52,24 @@ FUNCTION Pass forward(Arena *arena, const Part *part, WeightSet weight_set, Int 
 }
 
 // Adds the panel's contribution to the part's gradient.
-FUNCTION void backward(Arena arena, Pass pass) {
+FUNCTION void backward(Arena arena, Pass pass, Row mean_weights) {
     const Part *part = pass.part;
     Int start = (pass.copy + 1) * part->size;
     Row *grad = pass.outputs;
     for (Int layer = part->layers - 1; layer >= 0; layer--) {
         start -= matrix_size(part, layer);
-        Dense dense = {part->weights + start, part->widths[layer], part->widths[layer + 1]};
+        Dense dense = dense_at(part, layer, start);
+        if (layer + 1 < part->layers && part->norm) {
+            Row *scores = grad - dense.outputs - 1;
+            if (part->norm == LAYER_NORM) normalise_backward(grad, scores, dense.outputs);
+            else batch_norm_backward(dense, grad, scores, mean_weights, part->gradient + start);
+            grad = scores;
+        }
         const Row *inputs = layer ? grad - dense.inputs : pass.inputs;
         dense_gradient(arena, dense, inputs, grad, part->gradient + start);
         if (layer) {
             dense_backward(dense, grad, grad - dense.inputs, dense.inputs);
             grad -= dense.inputs;
-            if (part->normalised) grad = normalise_backward(grad, dense.inputs);
         }
     }
 }
@@ -70,12 +82,29 @@ FUNCTION Row *input_grad(Arena *arena, Pass pass, Int count) {
     for (Int i = 0; i < count; i++) result[i] = 1;  // inputs have no ReLU, so all count as active
     for (Int layer = part->layers - 1; layer >= 0; layer--) {
         start -= matrix_size(part, layer);
-        Dense dense = {part->weights + start, part->widths[layer], part->widths[layer + 1]};
+        Dense dense = dense_at(part, layer, start);
+        if (layer + 1 < part->layers && part->norm) {
+            Row *scores = grad - dense.outputs - 1;
+            if (part->norm == LAYER_NORM) normalise_backward(grad, scores, dense.outputs);
+            else frozen_norm_backward(dense, grad, scores);
+            grad = scores;
+        }
         Row *before = layer ? grad - dense.inputs : result;
         dense_backward(dense, grad, before, layer ? dense.inputs : count);
-        grad = layer && part->normalised ? normalise_backward(before, dense.inputs) : before;
+        grad = before;
     }
     return result;
+}
+
+// For a part with BATCH_NORM, after the backward passes of a whole batch and before Adam's step.
+FUNCTION void update_all_statistics(const Part *part) {
+    for (Int copy = 0; copy < part->copies; copy++) {
+        for (Int layer = 0, start = copy * part->size; layer + 1 < part->layers; layer++) {
+            Int at = start + statistics_start(dense_at(part, layer, start));
+            update_statistics(part->weights + at, part->gradient + at, part->widths[layer + 1]);
+            start += matrix_size(part, layer);
+        }
+    }
 }
 
 // The minimum of each output over the copies.

@@ -2,12 +2,14 @@
 #pragma once
 #include "rows.h"
 
+// How each hidden layer is normalised before its ReLU.
+enum { NO_NORM, LAYER_NORM, BATCH_NORM };
+
 // `copies` networks of `size` weights each, one after the other. A plain vector has no layers.
 typedef struct {
     Int layers;
     const Int *widths;  // [layers + 1]
-    Int size, copies;
-    Int normalised;  // whether each hidden layer is normalised before its ReLU
+    Int size, copies, norm;
     float *weights, *target, *first_moment, *second_moment;
     float *gradient;  // zero between steps, and followed by one Row of padding
     Int *steps;

@@ -1,6 +1,6 @@
 // Soft actor-critic for continuous actions. The torch learner `sac.py` is the reference.
 #pragma once
-#include "training.h"
+#include "categorical.h"
 
 static const float LOG_STD_LOW = -5, LOG_STD_HIGH = 2, SQUASH_EPSILON = 1e-6f;
 static const float LOG_ROOT_TWO_PI = 0.918938533f;
@@ -37,14 +37,21 @@ FUNCTION Row sac_target(const Training *train, Arena arena, const Panel *panel, 
     return panel->returns + panel->discounts * (value + alpha * entropy);
 }
 
+// Returns the value that a critic's outputs stand for, and replaces them by its gradient with respect to them.
+INLINE Row value_and_grad(const Training *train, Row *outputs) {
+    if (train->support) return categorical_value(support_of(train), outputs);
+    Row value = *outputs;
+    *outputs = 1;
+    return value;
+}
+
 // Returns the minimum of the critics' values, and writes its gradient with respect to the actions to `grad`.
 FUNCTION Row min_value_grad(const Training *train, Arena arena, const Panel *panel, Row *grad) {
     Row lowest = __builtin_inff();
     for (Int copy = 0; copy < train->critic.copies; copy++) {
         Arena scratch = arena;
         Pass critic = forward(&scratch, &train->critic, ONLINE, copy, panel->inputs);
-        Row value = critic.outputs[0];
-        critic.outputs[0] = 1;
+        Row value = value_and_grad(train, critic.outputs);
         const Row *own = input_grad(&scratch, critic, train->sizes.action_size);
         for (Int i = 0; i < train->sizes.action_size; i++)
             grad[i] = !copy ? own[i] : value < lowest ? own[i] : grad[i];
@@ -70,7 +77,19 @@ FUNCTION void sac_improve_actor(Training *train, Arena arena, const Panel *panel
         means[i] = grad * panel->mean_weights;
         log_stds[i] = unclipped ? (grad * sample.offsets[i] - alpha) * panel->mean_weights : broadcast(0);
     }
-    backward(arena, sample.actor);
+    backward(arena, sample.actor, panel->mean_weights);
+}
+
+// The part of an update that is taken at every `policy_delay`-th step.
+FUNCTION void sac_delayed_steps(Training *train, Arena arena, Panel *panels, Int count) {
+    float alpha = temperature(train);
+    for (Panel *panel = panels; panel < panels + count; panel++)
+        sac_improve_actor(train, arena, panel, alpha);
+    adam_step(&train->actor);
+    *train->log_alpha.gradient =
+        train->report.entropy - train->options.target_entropy * train->sizes.action_size;
+    adam_step(&train->log_alpha);
+    polyak_update(&train->critic, train->options.tau);
 }
 
 FUNCTION void sac_update(Training *train, Arena arena, Panel *panels, Int count) {
@@ -80,13 +99,5 @@ FUNCTION void sac_update(Training *train, Arena arena, Panel *panels, Int count)
         fit_critics(train, arena, panel, sac_target(train, arena, panel, alpha));
     }
     adam_step(&train->critic);
-    if (!actor_is_due(train, panels)) return;
-
-    for (Panel *panel = panels; panel < panels + count; panel++)
-        sac_improve_actor(train, arena, panel, alpha);
-    adam_step(&train->actor);
-    *train->log_alpha.gradient =
-        train->report.entropy - train->options.target_entropy * train->sizes.action_size;
-    adam_step(&train->log_alpha);
-    polyak_update(&train->critic, train->options.tau);
+    if (actor_is_due(train, panels)) sac_delayed_steps(train, arena, panels, count);
 }

@@ -28,7 +28,7 @@ FUNCTION void td3_improve_actor(Training *train, Arena arena, const Panel *panel
     critic.outputs[0] = -panel->mean_weights;
     const Row *grad = input_grad(&scratch, critic, action_size);
     for (Int i = 0; i < action_size; i++) actor.outputs[i] = grad[i] * (1 - actions[i] * actions[i]);
-    backward(arena, actor);
+    backward(arena, actor, panel->mean_weights);
 }
 
 FUNCTION void td3_update(Training *train, Arena arena, Panel *panels, Int count) {

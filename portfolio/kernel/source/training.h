@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     Part actor, critic, log_alpha;
+    float *support;  // the lowest and the highest atom of a categorical critic, or null
     Sizes sizes;
     Head head;
     Options options;
@@ -87,7 +88,7 @@ FUNCTION void fit_critics(Training *train, Arena arena, const Panel *panel, Row 
         Pass critic = forward(&scratch, &train->critic, ONLINE, copy, panel->inputs);
         Row error = critic.outputs[0] - target;
         critic.outputs[0] = error * panel->weights;
-        backward(scratch, critic);
+        backward(scratch, critic, panel->mean_weights);
         losses += error * error;
     }
     record_losses(train, panel, losses / (float)train->critic.copies);

@@ -1,0 +1,45 @@
+"""Batch renormalisation (Ioffe 2017): batch normalisation's gradient, on the running statistics' outputs.
+
+So a network is the same function when it is fitted as when it gives a target, and a bootstrapped value has no
+mismatch between the two to build up. Departures: the corrections are not clipped, there is no learned scale,
+and the gradient flows through the statistics of groups of samples, as the kernel's panels need.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_EPSILON, _MOMENTUM, _GROUP = 1e-5, 0.05, 64
+
+
+class NormalisedLinear(nn.Module):
+    """A linear layer whose sums are standardised before the bias is added."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+        # These are parameters and not buffers, so that a target network averages them along with the weights.
+        self.mean = nn.Parameter(torch.zeros(linear.out_features), requires_grad=False)
+        self.variance = nn.Parameter(torch.ones(linear.out_features), requires_grad=False)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        centred = inputs @ self.weight.T - self.mean
+        scores = centred / (self.variance + _EPSILON).sqrt()
+        if self.training:
+            scores = torch.cat([_through_own_statistics(group) for group in scores.split(_GROUP)])
+            self.mean += _MOMENTUM * centred.detach().mean(0)
+            self.variance.lerp_(centred.detach().square().mean(0), _MOMENTUM)
+        return scores + self.bias
+
+
+def _through_own_statistics(scores: Tensor) -> Tensor:
+    """The same values, with the gradient of batch normalisation."""
+    mean, std = scores.mean(0), (scores.var(0, correction=0) + _EPSILON).sqrt()
+    return (scores - mean) / std * std.detach() + mean.detach()
+
+
+def with_batch_norm(layers: nn.Sequential) -> nn.Sequential:
+    """The same layers, with each linear one but the last normalised."""
+    *hidden, last = layers
+    return nn.Sequential(
+        *(NormalisedLinear(each) if isinstance(each, nn.Linear) else each for each in hidden), last
+    )
