@@ -34,6 +34,7 @@ NAMES = (
     "suite",
     "long_runs",
     "presets",
+    "dear_frames",
 )
 WITH_A_GPU = ("devices",)
 

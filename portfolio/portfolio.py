@@ -43,6 +43,8 @@ class Portfolio:
         self._reward_statistics, self._with_layer_norm = reward_statistics, with_layer_norm
         self.penalties = reward_statistics if isinstance(reward_statistics, PenalisedRewards) else None
         self.learners, self.replay, self.allocator, self.threads = learners, replay, allocator, threads
+        # Whether its updates should have a thread of their own while episodes are played.
+        self.trains_on_thread = False
         self._costs = np.array([learner.update_cost for learner in learners])
         self._on_policy = np.array([learner.on_policy for learner in learners])
         # Estimated milliseconds that are not covered by the counts of updates at today's costs.

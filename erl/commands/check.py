@@ -62,7 +62,7 @@ def _describe_price(frame_cost: float) -> str:
     updates = "the usual updates" if factor == 1 else f"{factor:g} times the usual updates"
     members = f"{1 / factor:g} times the usual members" if factor < 1 else "the usual members"
     if frame_cost >= SLOW_FRAME_COST:
-        members = "few members"
+        updates, members = f"up to {updates}", "few members"
     return f"{frame_cost:.4g} ms a frame, which buys {updates} and {members}"
 
 

@@ -79,10 +79,10 @@ class Learners:
         """Take the updates that earlier steps earned, while this step's episodes are played."""
         if self.portfolio is None or not self.config.overlap:
             return pending()
-        if self.portfolio.threads == 1:
+        if not self.portfolio.trains_on_thread:
             self._train(step)
             return pending()
-        # With a core to spare, updates go to a thread, since this one may have episodes to play.
+        # Updates go to another thread, since this one may have episodes to play.
         with ThreadPoolExecutor(1) as thread:
             training = thread.submit(self._train, step)
             results = pending()

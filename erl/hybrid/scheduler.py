@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from erl.envs.task import SLOW_FRAME_COST
 from erl.hybrid.learners import Learners
 from erl.hybrid.lineage import OPEN
 from erl.hybrid.members import Members
@@ -23,6 +24,8 @@ TRIAL_FRAMES = 10_000
 STEP_SHARE = 0.02
 # A step's rollouts are at least so many frames and at most so many episodes. Members add so many frames.
 _FEWEST_FRAMES, _MOST_ROLLOUTS, _MEMBER_FRAMES = 500, 16, 2000
+# Beside a slow simulator a step's own cost is nothing, and fresh policies count for more.
+_FEWEST_SLOW_FRAMES = 100
 # An evolution strategy shows nothing in its first generations, however well it will do. So it is given those
 # in any case, once the run has lasted so many trials that it can spare the frames.
 _WARM_UP_GENERATIONS, _WARM_UP_TRIALS = 5, 10
@@ -72,7 +75,10 @@ class Scheduler:
         learner_frame_cost = frame_cost + self._learners.cost_per_frame()
         shares = self._share_out(rule, TRIAL_FRAMES * learner_frame_cost)
 
-        frames = max(_FEWEST_FRAMES, STEP_SHARE * self.cost() / learner_frame_cost)
+        is_slow = frame_cost >= SLOW_FRAME_COST
+        frames = max(
+            _FEWEST_SLOW_FRAMES if is_slow else _FEWEST_FRAMES, STEP_SHARE * self.cost() / learner_frame_cost
+        )
         rollouts = max(self._config.rollouts, min(round(frames / self._lengths[0]), _MOST_ROLLOUTS))
         if self._learners.has_on_policy:  # they update once in a step, so longer steps would slow them
             rollouts = self._config.rollouts
@@ -83,8 +89,9 @@ class Scheduler:
         room, members = max(_MEMBER_FRAMES, STEP_SHARE * self._sampler.budget.frames), []
         for lineage, credit, length in zip(self._lineages, self._credit[1:], self._lengths[1:], strict=True):
             each = lineage.episodes_each * length
-            # The first generation is what the learners warm up on. An idle lane costs as much as a busy one.
-            wanted = math.inf if lineage.name == OPEN and not lineage.generation else credit
+            # The first generation is what the learners warm up on, unless it would take much of a short run.
+            wanted = math.inf if lineage.name == OPEN and not (lineage.generation or is_slow) else credit
+            # An idle lane costs as much as a busy one.
             wanted = min(wanted / (each * frame_cost + _MEMBER_COST), room / each)
             members.append(min(max(math.ceil(wanted), self._lanes), lineage.waiting) if wanted > 0 else 0)
             room -= members[-1] * each

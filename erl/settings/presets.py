@@ -15,17 +15,12 @@ _ERL_NOISE = "noise=0.114,correlation=0.85"
 # CERL's actions lie in [0, 1], and ours in [-1, 1], so its 0.1, 0.2 and 0.5 are doubled.
 _CERL_NOISE = "noise=0.2,target_noise=0.4,target_noise_clip=1"
 
+# Milliseconds. With these presets a frame costs at least so much, and the defaults follow from that price.
+LEAST_FRAME_COSTS = {"sample-efficient": 16.0}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "sample-efficient": {
-        "population": 5,
-        "rollouts": 2,
-        "hidden": (128, 128),
-        "critic_hidden": (128, 128),
-        "updates_per_frame": 1.0,
-        # Frames are taken to be expensive, so none go to protected members or islands.
-        "frame_cost": 5.0,
-    },
+    "sample-efficient": {},
     "erl": _PAPER
     | {
         "learners": (

@@ -23,7 +23,12 @@ from erl.hybrid.build.networks import (
     with_network,
 )
 from erl.hybrid.build.portfolio import make_portfolio
-from erl.hybrid.build.pricing import defaults_for_price
+from erl.hybrid.build.pricing import (
+    affordable_updates,
+    defaults_for_price,
+    defaults_for_slow_frames,
+    with_preset_price,
+)
 from erl.hybrid.build.tasks import open_tasks, provenance
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import Evaluator
@@ -89,6 +94,10 @@ def assemble(
     config = config.replace(
         kernel=resolve_kernel(config, network), **probed_settings(config, tasks, keys.probe)
     )
+    config, usual_updates = with_preset_price(config, given), config.updates_per_frame
+    config = config.replace(**(for_slow_frames := defaults_for_slow_frames(config, given)))
+    if "hidden" in for_slow_frames:
+        network = make_network(config, task)
     constraints = make_scoring(
         config, {name: each.with_settings(config) for name, each in tasks.items()}, keys
     )
@@ -99,6 +108,8 @@ def assemble(
     tasks = {name: each.with_settings(config) for name, each in tasks.items()}
     task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, resolved) if config.learners else None
+    if portfolio:
+        resolved["updates_per_frame"] = affordable_updates(config, usual_updates, portfolio.update_cost())
     behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, resolved)
     lineages = make_lineages(config, breeding, behaviour, task, network, seeds, first, resolved)
     normaliser = Normaliser(

@@ -122,6 +122,8 @@ def make_portfolio(
     # A torch learner seeds the global generators, which an environment on another thread may use.
     if not in_torch and any(learner.threaded for learner in portfolio.learners):
         portfolio.threads = usable_cores() if config.threads == AUTO else config.threads
+        # A slow simulator may be waiting for something else, which leaves even a single core free.
+        portfolio.trains_on_thread = portfolio.threads > 1 or task.slow
     if start:
         for index in range(len(specs)):
             portfolio.load(index, start.weights)

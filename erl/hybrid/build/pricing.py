@@ -5,8 +5,10 @@ from collections.abc import Collection
 from typing import Any
 
 from erl.envs.task import SLOW_FRAME_COST, Task
+from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS
 from erl.policies.module_factory import PLAIN
 from erl.settings.config import AUTO, Config
+from erl.settings.presets import LEAST_FRAME_COSTS
 from erl.settings.specs import parse_spec
 
 # The defaults are made for frames of so many milliseconds, as Gymnasium's own tasks have.
@@ -15,12 +17,47 @@ _LEAST_EFFORT, _MOST_EFFORT = 1 / 4, 8
 _PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
 # It follows a smooth slope further than mutation does.
 _ISLAND = "es,linear=true"
+# A slow simulator's runs are short, so the learners start early, get each episode at once, and play most.
+_WHEN_SLOW: dict[str, Any] = {"warmup_frames": 300, "rollouts": 1, "split": "adaptive,exploration=0.05"}
+_SAMPLE_EFFICIENT_LEARNER: dict[str, Any] = {
+    "learners": ("xqc",),
+    "hidden": (128, 128),
+    "critic_hidden": (128, 128, 128),
+}
+# A price stands for frames that take from half to twice as long. Updates may take this share of it, so that
+# they take less time than the frames even where the two must share a core.
+_UPDATE_SHARE = 0.4
 
 
 def effort(frame_cost: float) -> float:
     """How many times the usual updates a frame is worth."""
     usual = min(max(frame_cost, _CHEAPEST_USUAL), _DEAREST_USUAL)
     return min(max(math.sqrt(frame_cost / usual), _LEAST_EFFORT), _MOST_EFFORT)
+
+
+def with_preset_price(config: Config, given: Collection[str]) -> Config:
+    """A preset may ask for frames to be treated as dearer than they were measured to be."""
+    if "frame_cost" in given:
+        return config
+    return config.replace(frame_cost=max(config.frame_cost, LEAST_FRAME_COSTS.get(config.preset, 0)))
+
+
+def defaults_for_slow_frames(config: Config, given: Collection[str]) -> dict[str, Any]:
+    """They replace the default portfolio's settings, and leave those of a portfolio that the user named."""
+    if config.frame_cost < SLOW_FRAME_COST or "learners" in given or config.network != PLAIN:
+        return {}
+    defaults = _WHEN_SLOW | (_SAMPLE_EFFICIENT_LEARNER if config.learners == CONTINUOUS_LEARNERS else {})
+    kept = {*given, "hidden"} if config.init_policy else given
+    return {name: value for name, value in defaults.items() if name not in kept}
+
+
+def affordable_updates(config: Config, usual: float, update_cost: float) -> float:
+    """The updates per frame, lowered toward the `usual` number until they take less time than the frame."""
+    if config.frame_cost < SLOW_FRAME_COST or not update_cost:
+        return config.updates_per_frame
+    return min(
+        config.updates_per_frame, max(round(_UPDATE_SHARE * config.frame_cost / update_cost, 2), usual)
+    )
 
 
 def defaults_for_price(

@@ -185,7 +185,7 @@ class FakePortfolio:
         )
         self.allocator, self.replay, self.critic = FakeAllocator(), FakeReplay(), "the critic"
         self.updates, self.resets = np.zeros(3), np.zeros(3, int)
-        self.threads = 1
+        self.trains_on_thread = False
         self.order, self.diverges, self.owed = [1, 2, 0], {}, np.zeros(3)
         self.earned, self.taken, self.draws, self.intake_shifts = [], [], [], []
 

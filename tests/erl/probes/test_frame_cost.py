@@ -133,6 +133,33 @@ def test_cheap_frames_buy_members_and_dear_ones_buy_updates():
     assert resolved(frame_cost=50, updates_per_frame=0.3).updates_per_frame == 0.3
 
 
+def test_slow_frames_get_the_sample_efficient_learner_unless_the_user_names_others():
+    def learners(**settings):
+        return [spec.partition(",")[0] for spec in resolved(**settings).learners]
+
+    assert learners(frame_cost=1) == ["sac", "td3"] and learners(frame_cost=4) == ["xqc"]
+    assert learners(frame_cost=4, learners="td3") == ["td3"]
+    assert learners(frame_cost=4, env="CartPole-v1") == ["sac", "dqn"]
+    assert resolved(frame_cost=4).hidden == (4,)
+
+
+@pytest.mark.parametrize("frame_cost", [4, 16, 64])
+def test_updates_take_less_time_than_the_quickest_frames_of_their_price(frame_cost):
+    engine = assemble(erl.Config(env="Pendulum-v1", frame_cost=frame_cost, critic_hidden=(256, 256)))
+    assert engine.config.updates_per_frame > 0.5
+    assert engine.learners.cost_per_frame() < frame_cost / 2
+    assert engine.portfolio.genome(0).size == engine.population.layout.size
+
+
+@pytest.mark.usefixtures("pendulum")
+@pytest.mark.parametrize(("milliseconds", "frame_cost"), [(0.05, 16), (64, 64)])
+def test_the_sample_efficient_preset_treats_any_simulator_as_slow(clock, milliseconds, frame_cost):
+    clock.milliseconds = [milliseconds]
+    preset, slow = resolved(preset="sample-efficient"), resolved(frame_cost=frame_cost)
+    assert preset.frame_cost == frame_cost
+    assert (preset.learners, preset.updates_per_frame) == (slow.learners, slow.updates_per_frame)
+
+
 @pytest.mark.parametrize("preset", ["erl", "cerl"])
 def test_the_papers_presets_do_not_follow_the_price(preset):
     cheap, dear = (resolved(preset=preset, frame_cost=each) for each in (0.001, 50))

@@ -2,11 +2,14 @@
 
 import os
 import signal
+import threading
 
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
 
 import erl
 from erl.probes.findings import Findings
+from portfolio.portfolio import Portfolio
 from tests.quirky_envs import Sluggish
 from tests.runs import assert_same_run, measured, tiny
 from tests.stopped_runs import linux_only
@@ -72,3 +75,38 @@ def test_evaluation_stays_under_a_fifth_of_a_short_run(tmp_path, env, episodes):
     settings = {"frame_cost": 50, "evaluation_share": 0.18, "test_episodes": episodes, "workers": 0}
     run = erl.train(erl.Config(env=env, frames=20_000, updates_per_frame=0.02, out=tmp_path, **settings))
     assert 0 < run.log().evaluation_frames.iloc[-1] < 4000
+
+
+DEAR = {"env": "Pendulum-v1", "frame_cost": 16, "max_episode_steps": 50, "workers": 0, "threads": 1}
+DEAR |= {"hidden": 8, "critic_hidden": 8, "batch_size": 16, "test_episodes": 1, "validation_episodes": 1}
+
+
+def test_updates_run_while_the_simulator_waits_and_no_byte_depends_on_who_is_first(tmp_path, monkeypatch):
+    unhindered = erl.train(erl.Config(**DEAR, frames=600, out=tmp_path / "unhindered"))
+    stepped, overlaps = threading.Event(), []
+
+    def step(self, action, step=PendulumEnv.step):
+        stepped.set()
+        return step(self, action)
+
+    def train(self, *arguments, train=Portfolio.train):
+        if threading.current_thread() is not threading.main_thread():
+            overlaps.append(stepped.wait(10))
+        return train(self, *arguments)
+
+    def store(self, *arguments, store=Portfolio.store):
+        stepped.clear()
+        return store(self, *arguments)
+
+    monkeypatch.setattr(PendulumEnv, "step", step)
+    monkeypatch.setattr(Portfolio, "train", train)
+    monkeypatch.setattr(Portfolio, "store", store)
+    waiting = erl.train(erl.Config(**DEAR, frames=600, out=tmp_path / "waiting"))
+    assert len(overlaps) > 3 and all(overlaps)
+    assert_same_run(unhindered.folder, waiting.folder)
+
+
+def test_members_take_few_of_a_short_runs_frames_and_learning_starts_early(tmp_path):
+    log = erl.train(erl.Config(**DEAR, frames=900, out=tmp_path)).log()
+    assert log.updates.iloc[-1] > 900
+    assert 0.8 < log.gradient_share.mean() < 1

@@ -1,0 +1,85 @@
+"""Return per frame. A case is one run, named ARM_TASK_SEED, so the work can be spread over days.
+
+`preset` is --preset sample-efficient for 100k frames. `slowed` is the default on a simulator that takes 10 ms
+a step, for 10k frames, and `before` is the last release on the same simulator for 20k.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import erl
+from benchmarks import by_case
+from benchmarks.scoring import score
+from benchmarks.slowed import STEP_SECONDS
+
+NAME, ROOT, LAST_RELEASE = "dear_frames", Path(__file__).parent.parent, "2260831"
+SEEDS, EPISODES = range(101, 106), 20
+_SLOWED = ("--wrapper", f"{ROOT / 'benchmarks' / 'slowed.py'}:Slowed")
+_SLOWED_TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Pusher-v5", "LunarLander-v3")
+# Each arm's frames, flags and tasks.
+ARMS = {
+    "preset": (
+        100_000,
+        ("--preset", "sample-efficient"),
+        ("HalfCheetah-v5", "Walker2d-v5", "Ant-v5", "Humanoid-v5"),
+    ),
+    "slowed": (10_000, _SLOWED, _SLOWED_TASKS),
+    "before": (20_000, _SLOWED, _SLOWED_TASKS),
+}
+CASES = [f"{arm}_{task}_{seed}" for arm, (*_, tasks) in ARMS.items() for task in tasks for seed in SEEDS]
+
+
+def _last_release(folder: str) -> str:
+    archive = subprocess.run(["git", "archive", LAST_RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
+    return folder
+
+
+def measure_case(case: str) -> dict[str, Any]:
+    arm, task, seed = case.split("_")
+    frames, flags, _ = ARMS[arm]
+    with tempfile.TemporaryDirectory() as folder:
+        source, out = _last_release(folder) if arm == "before" else ROOT, f"{folder}/run"
+        command = [sys.executable, "-m", "erl", "train", "--env", task, "--seed", seed, "--out", out, *flags]
+        command += ["--frames", str(frames), "--workers", "0", "--threads", "1"]
+        start, cpu_before = time.monotonic(), os.times()
+        subprocess.run(command, cwd=source, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True)
+        seconds, cpu = time.monotonic() - start, os.times()
+        result = {"score": score(task, erl.load_policy(out).act, EPISODES)}
+    result["cpu_seconds"] = (
+        cpu.children_user + cpu.children_system - cpu_before.children_user - cpu_before.children_system
+    )
+    if flags == _SLOWED:
+        result["time_over_frames_alone"] = seconds / (frames * STEP_SECONDS)
+    return by_case.store(NAME, case, {"run": result})
+
+
+def summary() -> dict[str, Any]:
+    """For each arm and task, the means over the seeds that have been measured so far."""
+    runs = defaultdict(list)
+    for file in sorted((by_case.RESULTS / NAME).glob("*.json")):
+        runs[file.stem.rpartition("_")[0]].append(json.loads(file.read_text())["run"])
+    return {
+        name: {"seeds": len(each)} | {key: round(mean(run[key] for run in each), 2) for key in each[0]}
+        for name, each in runs.items()
+    }
+
+
+def measure() -> dict[str, Any]:
+    """Measures the cases that have no result yet."""
+    for case in CASES:
+        if not (by_case.RESULTS / NAME / f"{case}.json").exists():
+            measure_case(case)
+    return summary()
+
+
+if __name__ == "__main__":
+    by_case.main(NAME, CASES, measure_case, summary)
