@@ -37,10 +37,12 @@ def reward_never_seen(evidence: Evidence) -> Finding | None:
     )
     if len(returns) < 3 or evidence.is_constrained:
         return None
-    ends = progress.curve("terminated_share")[1]
+    # The lengths cover the members too. The frame limit may have cut an episode of the last generation.
+    ends, lengths = progress.curve("terminated_share")[1], progress["episode_length"][:-1]
+    has_never_ended = len(ends) > 0 and not ends.any() and bool((lengths == lengths[:1]).all())
     if np.allclose(returns, returns[0], rtol=1e-9, atol=0):
         seen = f"Every episode has returned {number(returns[0])}, whatever the policy did."
-    elif threshold and returns.max() <= 0 < threshold and len(ends) and not ends.any():
+    elif threshold and returns.max() <= 0 < threshold and has_never_ended:
         seen = (
             f"The task counts as solved at {number(threshold)}, but the best mean return is "
             f"{number(returns.max())}, and no training episode has reached a terminal state."
@@ -88,7 +90,7 @@ def ending_early_pays(evidence: Evidence) -> Finding | None:
     # Exploration may fail where the champion reaches a goal, so its own last reward must look bad too.
     champions_final = earned - step * (length - 1)
     is_failure = final < _FAILURE_COST * step and champions_final < _FAILURE_COST * step
-    if not (is_failure and step * cap < earned) or "episode_length" in str(info.get("constraints")):
+    if not (is_failure and step * cap < earned) or "episode_length" in str(evidence.config.constraint):
         return None
     text = (
         f"The champion stops after {number(length)} of {cap:,} steps, and earns {number(earned)}. "
@@ -109,7 +111,7 @@ def ending_early_pays(evidence: Evidence) -> Finding | None:
         f"If episodes should end at a goal, make a failure cost more than {number(-step * cap)} in your "
         "environment. If they should last, require it:"
     )
-    limits = [*getattr(evidence.config, "constraint", ()), f"episode_length>={cap}"]
+    limits = [*evidence.config.constraint, f"episode_length>={cap}"]
     remedy = Remedy(advice, "train", {"constraint": limits})
     return Finding("ending_early_pays", "Ending an episode early pays better than lasting.", text, remedy)
 

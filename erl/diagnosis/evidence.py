@@ -148,7 +148,7 @@ class Evidence:
 
     @property
     def is_constrained(self) -> bool:
-        return "constraints" in self.run.champion
+        return bool(self.config.constraint)
 
     @property
     def _registered(self) -> EnvSpec | None:

@@ -10,6 +10,8 @@ from erl.policies.champion_files import latest_policy_file
 # A difference matters from this share of all that the run has gained.
 _MATERIAL_SHARE = 0.1
 _STACKED_FRAMES = 4
+# Before so many frames, a greedy policy is mostly stuck because its values are not yet right.
+_MATURE_FRAMES = 100_000
 # After so many updates without a gain, a learner's settings are likelier to blame than the run's length.
 _FAIR_TRIAL_UPDATES = 5000
 
@@ -97,7 +99,8 @@ def greedy_policy_is_worse(evidence: Evidence, remedy: Remedy | None) -> Finding
         f"greedy, earns {champion}. The task may need random actions, which a sac learner's policy gives "
         "with predict(deterministic=False), or it may need memory."
     )
-    if not remedy and config.frame_stack == 1 and not still_improving(evidence):
+    is_mature = evidence.run.frames >= _MATURE_FRAMES
+    if not remedy and config.frame_stack == 1 and is_mature and not still_improving(evidence):
         remedy = Remedy(
             "Let the policy see its last few observations:", "train", {"frame_stack": _STACKED_FRAMES}
         )

@@ -1,6 +1,7 @@
 """How episodes went, beyond their returns: how long they lasted, how they ended, and how they were paid."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -23,12 +24,17 @@ def training_statistics(episodes: Sequence[Episode], is_continuous: bool) -> Row
     }
     if last_rewards := [float(each.steps.rewards[-1]) for each in _sample(ended) if each.steps]:
         row["final_reward"] = sum(last_rewards) / len(last_rewards)
-    read = [(each.steps, each.length - each.terminated) for each in _sample(sound) if each.steps]
-    if count := sum(length for _, length in read):
-        row["step_reward"] = sum(float(steps.rewards[:length].sum()) for steps, length in read) / count
-    if is_continuous and read:
-        sums = sum(float(np.abs(steps.actions.sum(axis=0)).mean()) for steps, _ in read)
-        row["action_bias"] = sums / sum(len(steps.actions) for steps, _ in read)
+    if not (read := [(each.steps, each.terminated) for each in _sample(sound) if each.steps]):
+        return row
+    rewards = np.concatenate(
+        [steps.rewards[:-1] if has_ended else steps.rewards for steps, has_ended in read]
+    )
+    if len(rewards):
+        row["step_reward"] = float(rewards.sum()) / len(rewards)
+    if is_continuous:
+        actions = np.concatenate([steps.actions for steps, _ in read])
+        starts = [0, *accumulate(len(steps.actions) for steps, _ in read[:-1])]
+        row["action_bias"] = float(np.abs(np.add.reduceat(actions, starts)).sum()) / actions.size
     return row
 
 

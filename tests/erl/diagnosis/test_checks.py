@@ -12,7 +12,7 @@ from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS
 from erl.settings.specs import Spec, parse_spec
 from portfolio.table import CONTINUOUS
 
-ROWS, FRAMES = 20, 40_000
+ROWS, FRAMES = 20, 100_000
 STAMPS = {"generation": np.arange(1, ROWS + 1), "frames": np.arange(1, ROWS + 1) * FRAMES // ROWS}
 WOBBLE = np.resize([1.0, -1.0], ROWS)
 LEARNED = np.minimum(np.linspace(-100, 100, ROWS), -20) + WOBBLE
@@ -63,7 +63,7 @@ CRASHING = {
     "progress": {"final_reward": -10, "terminated_share": 1, "train_length": 9},
     "champion": {"test_length": 9, "test_terminated": 1},
 }
-UNTRAINED = {"champion": {"frames": 2000}, "learner": {"updates": np.arange(ROWS) * 100}}
+UNTRAINED = {"champion": {"frames": 5000}, "learner": {"updates": np.arange(ROWS) * 100}}
 SOLVED_AT_475 = {"settings": {"env": "CartPole-v1"}}
 
 
@@ -86,17 +86,17 @@ HEALTHY = {
     "one early reset": {"learner": {"resets": [0, *[1] * (ROWS - 1)]}},
     "a lucky first policy is equalled": changed(UNTRAINED, learner={"validation_return": LEARNED[-1]}),
     "training shows what few tests hide": {"champion": {"test_return": -60, "test_std": 100}},
-    "a constraint costs return": {"returns": FLAT - 50, "champion": {"constraints": []}},
+    "a constraint costs return": {"returns": FLAT - 50, "settings": {"constraint": "cost<=1"}},
     "it reached stop_at": {"returns": RISING, "settings": {"stop_at": -25}},
     "only the noise is shrinking": {"returns": RISING, "progress": {"test_return": -20}},
     "it has far to go": {"returns": RISING, "settings": {"frames": 10**6}},
     "it is solved": changed(SOLVED_AT_475, returns=RISING + 500, learner={"resets": 5}),
 }
 FAULTY = {
-    "no_better_than_random": ({"returns": FLAT}, {"frames": 120_000}),
-    "still_improving": ({"returns": RISING}, {"frames": 80_000}),
+    "no_better_than_random": ({"returns": FLAT}, {"frames": 300_000}),
+    "still_improving": ({"returns": RISING}, {"frames": 200_000}),
     "ending_early_pays": (CRASHING, {"constraint": ["episode_length>=200"]}),
-    "untrained_champion": (changed(UNTRAINED, learner={"validation_return": -60}), {"frames": 120_000}),
+    "untrained_champion": (changed(UNTRAINED, learner={"validation_return": -60}), {"frames": 300_000}),
     "greedy_policy_is_worse": ({"champion": {"test_return": -70}}, {"frame_stack": 4}),
     "discount_too_short": (
         {"returns": FLAT, "learner": {"gamma": 0.9}},

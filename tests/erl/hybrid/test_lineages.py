@@ -130,7 +130,7 @@ def play_to_the_limit(engine, between=lambda engine: engine):
         while engine.budget.left:
             engine = between(engine)
             unfinished |= {lineage.name for lineage in engine.lineages if lineage.episodes}
-            rows.append(log_rows.rows(engine, engine.generation(runner), log_rows.columns(engine)))
+            rows.append(log_rows.rows(engine, engine.generation(runner), log_rows.columns(engine), {}))
     return rows, storage.encode("test", engine.state()), unfinished
 
 
