@@ -12,6 +12,7 @@ from rich.text import Text
 from erl.errors import disk_errors
 from erl.masking import masking_errors
 from erl.runs.folder import RunFolder
+from erl.runs.mirrors import are_mirrors_behind
 from erl.runs.training import is_done
 from erl.settings.config import Config
 from erl.studies.digests import data_digests, file_digests
@@ -120,7 +121,7 @@ def _is_finished(config: Config, folder: RunFolder) -> bool:
     if least_violation(folder.path, config.frames) is not None:
         return True
     frames, score, violation = folder.logged_frames()
-    if not is_done(config, frames, score, violation):
+    if not is_done(config, frames, score, violation) or are_mirrors_behind(folder, config):
         return False
     # One that reached its return under a lower limit may have done so in a generation which that cut short.
     return frames == config.frames or folder.read_config().frames == config.frames

@@ -78,7 +78,7 @@ Range = Interval | Choices
 
 
 def shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":")).strip("[]")
 
 
 def named_ranges(given: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -97,7 +97,7 @@ def read_range(name: str, given: Any, default: Any) -> Range:
         return _choices(name, words)
     with contextlib.suppress(ValueError, TypeError, IndexError):
         if isinstance(words[0], str) and "..." not in words[0]:
-            low, high = map(_number, words[0].split(".."))
+            low, high = (_number(end, default) for end in words[0].split(".."))
             are_whole = type(low) is type(high) is int
             if low < high and math.isfinite(high - low):
                 return Interval(low, high, are_whole and type(default) is not float)
@@ -107,9 +107,10 @@ def read_range(name: str, given: Any, default: Any) -> Range:
     )
 
 
-def _number(text: str) -> float:
+def _number(text: str, default: Any) -> float:
     value = literal(text.strip())
-    value = quantities.count(value) if isinstance(value, str) else value  # as in 10k
+    if isinstance(value, str) or (type(default) is int and type(value) is float and value.is_integer()):
+        value = quantities.count(text)  # as in 10k or 1e4
     if type(value) not in (int, float):
         raise ValueError(text)
     return value

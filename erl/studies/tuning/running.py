@@ -173,6 +173,6 @@ class _Tuner:
 
 
 def _count(name: str, value: Any, least: int, most: int) -> int:
-    if type(value) is not int or not least <= value <= most:
+    if not (str(value).isdecimal() and least <= int(value) <= most):
         raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
-    return value
+    return int(value)

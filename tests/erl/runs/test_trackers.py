@@ -5,11 +5,14 @@ import os
 import sys
 import threading
 import types
+from pathlib import Path
 
 import pytest
 
 import erl
 from erl.runs import mirrors
+from erl.studies import compare
+from erl.studies.execution import in_this_process
 from tests.runs import assert_same_run, log, tiny
 from tests.stopped_runs import Crash, crash_after
 from trackers import records
@@ -171,6 +174,19 @@ def test_a_run_that_is_stopped_sends_its_last_score(monkeypatch):
     assert record.endings == ["stopped"]
     assert [frames for frames, _ in record.steps] == list(log("run")["frames"])
     assert record.steps[-1][1]["progress/test_return"] == run.test_return
+
+
+def test_repeating_a_study_sends_only_what_a_failed_tracker_lacks(monkeypatch):
+    pytest.importorskip("mlflow")
+    monkeypatch.setitem(mirrors._MIRRORS, "mlflow", (record := Record("send")).mirror)
+    monkeypatch.setattr("erl.studies.running.executor_for", lambda *_: in_this_process)
+    monkeypatch.setattr("erl.studies.running.write_results", lambda *_: None)
+    study = SPHERE | {"selection": ["rank"], "seeds": 1, "mlflow": True}
+    compare(**study)
+    record.fault = ""
+    compare(**study)
+    compare(**study)
+    assert [frames for frames, _ in record.steps] == list(log(next(Path().rglob("seed-0")))["frames"])
 
 
 @pytest.mark.parametrize("name", ["mlflow", "wandb", "tensorboard"])

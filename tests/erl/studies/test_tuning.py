@@ -34,6 +34,23 @@ def put(genomes, layout, rng, *, at=1.0, api_key=""):
         raise ValueError("too low")
     return 0 * genomes + at + 0.01 * rng.random(genomes.shape)
 """
+# The action is both the reward and the cost, and the strategy's option decides it.
+THROTTLE = """
+import gymnasium, numpy as np
+class Throttle(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+    def step(self, action):
+        return np.zeros(1, np.float32), float(action[0]), True, False, {"cost": float(action[0])}
+class Constant:
+    def __init__(self, *, at=0.05):
+        self.at = at
+    def start(self, context, count, rng):
+        return np.full((count, context.layout.size), self.at)
+    def breed(self, context, count, rng):
+        return self.start(context, count, rng)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +73,7 @@ def space_of(ranges=None, **given):
         ("0..1", 0.2, 0.5),
         ("-3..5", 1, 1),
         ("1k..100k", "auto", 9998),
+        ("1e1..3e1", 8, 20),
         ("1000..1001", 0.5, 1000.5),
     ],
 )
@@ -118,6 +136,7 @@ def test_the_built_in_ranges_suit_the_run(given, tuned):
         ("--range mutation.etta 5..9", "has no option 'etta'"),
         ("--range population 9..5", "lower number first"),
         ("--range population=5-9", "Give LOW..HIGH"),
+        ("--range population 1.000..2.000", "Give LOW..HIGH"),
         ("--range population", "Give LOW..HIGH"),
         ("--range crossover-rate 0..2", "The range of crossover_rate includes 2.0"),
         ("--range population 5..9 --population 7", "both a value and a range"),
@@ -260,3 +279,12 @@ def test_no_trial_wins_if_none_is_feasible():
     tuning = tune(**SPHERE | {"objective": "my.py:f,genes=3"}, trials=2, out="t")
     assert (tuning.beats_default, tuning.values) == (False, {}) and (tuning.trials["violation"] >= 1).all()
     assert not Path("t/candidate.toml").exists()
+
+
+def test_a_trial_that_earns_more_by_breaking_a_constraint_does_not_win():
+    Path("my.py").write_text(THROTTLE)
+    task = {"env": "my.py:Throttle", "evolution": "my.py:Constant", "constraint": "cost<=0.5", **UNPROBED}
+    task |= {"learners": "none", "hidden": 1, "population": 2, "frames": 8, "test_episodes": 2}
+    tuning = tune(**task, validation_episodes=2, ranges={"evolution.at": [0.2, 2]}, seeds=4, out="t")
+    assert tuning.beats_default and tuning.values == {"evolution.at": 0.2}
+    assert list(tuning.trials["violation"] > 0) == [False, True]
