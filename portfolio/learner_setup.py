@@ -1,10 +1,11 @@
 """What a run gives to each of its learners."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from populations.networks.protocol import Network
 from portfolio.modules.constructor import ModuleConstructor
+from portfolio.processes import Processes
 from portfolio.replay.hindsight import Goals
 from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.store import Replay
@@ -38,3 +39,4 @@ class Setup:
     reward_statistics: RewardStatistics | None = None
     device: str = "cpu"
     reward_scale: float = 1.0
+    processes: Processes = field(default_factory=Processes)

@@ -12,6 +12,7 @@ from portfolio.allocator import Ucb
 from portfolio.averages import Average
 from portfolio.learner import Learner, Measurements
 from portfolio.options import ReplaySettings
+from portfolio.processes import Processes
 from portfolio.replay.penalties import PenalisedRewards
 from portfolio.replay.rewards import RAW_REWARDS, RewardStatistics, RewardView
 from portfolio.replay.store import Replay, Trajectory
@@ -39,7 +40,9 @@ class Portfolio:
         threads: int = 1,
         reward_statistics: RewardStatistics | None = None,
         with_layer_norm: Callable[[], Sequence[Learner]] | None = None,
+        processes: Processes | None = None,
     ) -> None:
+        self.processes = processes or Processes()
         self._reward_statistics, self._with_layer_norm = reward_statistics, with_layer_norm
         self.penalties = reward_statistics if isinstance(reward_statistics, PenalisedRewards) else None
         self.learners, self.replay, self.allocator, self.threads = learners, replay, allocator, threads

@@ -98,6 +98,8 @@ def compiled_form(spec: LearnerSpec, setup: Setup, kernel: str) -> type[Compiled
     is_float32_on_cpu = (settings.device or setup.device) == "cpu" and settings.precision == "float32"
     if kernel != "compiled" or spec.own or not has_plain_networks or not is_float32_on_cpu:
         return None
+    if setup.processes.count > 1:
+        return None
     compiled = table_for(setup.network.head)[spec.algorithm_name].compiled
     return compiled if compiled and compiled.supports(settings) else None
 

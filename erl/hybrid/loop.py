@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -90,7 +90,8 @@ class HybridLoop(Loop):
         else:
             patience, file = max(_PATIENCE, _PATIENCE_SHARE * (self.config.time_limit or 0)), None
         self._runner = InterruptibleRunner(self._new_runner(), lambda: stopping.due, patience, file, on_steps)
-        with closing(self._runner):
+        portfolio = self._engine.portfolio
+        with closing(self._runner), portfolio.processes.opened() if portfolio else nullcontext():
             yield
 
     def _new_runner(self) -> Runner:

@@ -314,6 +314,14 @@ class Config(BaseModel):
     device: str = _machine(
         "cpu", "D", "Where the learners train: cpu, cuda, cuda:1.", Trait.ADJUSTABLE | _DATA
     )
+    data_parallel: Whole = _machine(
+        1,
+        "N",
+        "Processes that split each batch in torch. With --device cuda, each has a GPU.",
+        Trait.ADJUSTABLE | Trait.SUPERVISED,
+        ge=1,
+        le=64,
+    )
     acting_device: str = _machine(
         "cpu", "D", "Where a torch --network chooses its actions, tests aside.", Trait.ADJUSTABLE
     )

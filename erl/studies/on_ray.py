@@ -49,8 +49,10 @@ class OnRay:
         files += [file for file in data if file and file.stat().st_size <= MAX_BYTES // 2]
         bundle = pack(partial(_Runs, portable, registered), files)
         needs = SlotResources(
-            cpus=max([1, *(int(config.workers) for config in portable if config.env)]),
-            gpus=int(any(map(_uses_gpu, configs))),
+            cpus=max(
+                max(config.data_parallel, int(config.workers) if config.env else 0) for config in portable
+            ),
+            gpus=max(config.data_parallel if _uses_gpu(config) else 0 for config in configs),
         )
         address, patience, runs = configs[0].ray, configs[0].ray_wait, len(configs)
         count = self._jobs and min(self._jobs, runs)
@@ -72,7 +74,7 @@ def _uses_gpu(config: Config) -> bool:
 def _portable(config: Config) -> Config:
     """The config as a slot runs it: with its files' full paths, and only the CPUs that it reserves."""
     changes: dict[str, Any] = {"ray": "", "workers": 0 if config.workers == AUTO else config.workers}
-    # Ray shows a slot only the GPU that it reserved.
+    # Ray shows a slot only the GPUs that it reserved.
     changes |= {
         name: "cuda" for name in ("device", "acting_device") if getattr(config, name).startswith("cuda")
     }

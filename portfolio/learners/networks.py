@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from portfolio.modules.splitting import split_pass
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -54,6 +56,17 @@ def linear_from(weight: np.ndarray, bias: np.ndarray) -> nn.Linear:
     return linear
 
 
+class _Unrolled(nn.Module):
+    """A recurrent network whose forward pass is its `unroll`."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, steps: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        return self.inner.unroll(steps, state)
+
+
 class Trainable(nn.Module):
     """The first `outputs` outputs of `inner`, in float32. With `in_bf16`, it multiplies in bfloat16."""
 
@@ -68,14 +81,15 @@ class Trainable(nn.Module):
             return outputs[observations.sequence, observations.position]
         rows = rows_of(observations)
         with self._precision(rows):
-            return self._first_outputs(self.inner(rows, *more))
+            # With memory the rows are one episode, which cannot be split.
+            outputs = self.inner(rows, *more) if self.memory else split_pass(self.inner, rows, *more)
+            return self._first_outputs(outputs)
 
     def unroll(self, steps: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The outputs `[sequences, steps, outputs]`, and the state after the last step."""
+        state = steps.new_zeros(len(steps), self.memory) if state is None else state
         with self._precision(steps):
-            outputs, state = self.inner.unroll(
-                steps, steps.new_zeros(len(steps), self.memory) if state is None else state
-            )
+            outputs, state = split_pass(_Unrolled(self.inner), steps, state)
         return self._first_outputs(outputs), state.float()
 
     def _precision(self, values: Tensor) -> Any:

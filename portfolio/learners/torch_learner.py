@@ -15,13 +15,14 @@ from portfolio.faults import LearnerFault
 from portfolio.learner import COMMON_COLUMNS, LearnerSpec, Measurements
 from portfolio.learner_setup import Setup
 from portfolio.learners import snapshots
-from portfolio.learners.agent import Agent, Noise, Report
+from portfolio.learners.agent import Agent, Batch, Noise, Report
 from portfolio.learners.batches import Batches, to_device
 from portfolio.learners.kit import Kit
 from portfolio.learners.networks import Trainable
 from portfolio.learners.optimisation import Adam
 from portfolio.modules.isolation import deterministic, one_thread, seeded
 from portfolio.options import ReplaySettings
+from portfolio.processes import ProcessLost
 from portfolio.replay.sampling import Sampler
 from portfolio.replay.store import Trajectory
 
@@ -69,7 +70,7 @@ class TorchLearner:
     def _errors_explained(self, doing: str) -> Iterator[None]:
         try:
             yield
-        except LearnerFault:
+        except (LearnerFault, ProcessLost):
             raise
         except Exception as error:
             raise LearnerFault(
@@ -81,6 +82,7 @@ class TorchLearner:
         for name, module in self.agent.named_children():
             module.train(not name.startswith("target"))
         with self._errors_explained(doing), seeded(rng, self._device), torch.enable_grad():
+            self._setup.processes.share(self.agent)
             yield
 
     def reset(self, rng: np.random.Generator) -> None:
@@ -101,13 +103,9 @@ class TorchLearner:
             if planner := self.agent.planner():
                 return Actor(self._setup.network, self.genome(), scaling, planner=planner)
         with self._errors_explained("in rollout_actor()"):
-            network = self.agent.actor if rng is None else self.agent.rollout_actor(self._noise(rng))
+            network = self.agent.actor if rng is None else self.agent.rollout_actor(_noise(rng, self._device))
             genome = self._kit.genome_of(network)
         return Actor(self._setup.network, genome, scaling, _on_host(exploration, self._kit.head.size))
-
-    def _noise(self, rng: np.random.Generator) -> Noise:
-        # Drawn with the batch axis last, as the kernel does, so that a test can give both the same noise.
-        return lambda like: to_device(rng.standard_normal(like.shape[::-1], np.float32).T, self._device)
 
     def genome(self) -> np.ndarray:
         return self._kit.genome_of(self.agent.actor)
@@ -127,7 +125,8 @@ class TorchLearner:
     ) -> Measurements | None:
         batches = Batches(self._setup.replay, self._device, scaling)
         with self._learning("in observe()", rng):
-            return self._means(_report(self.agent.observe([batches.episode(each) for each in episodes])))
+            played = [batches.episode(each) for each in episodes]
+            return self._means(_report(self._setup.processes.run(self.agent.observe, played)))
 
     def assign(self, updates: int, scaling: Scaling, rng: np.random.Generator) -> None:
         self._work = updates, scaling, rng
@@ -137,16 +136,15 @@ class TorchLearner:
         assert sampler
         batches, step, report = Batches(self._setup.replay, self._device, scaling), 0, dict[str, Any]()
 
-        noise, draw = self._noise(rng), batches.of_sequences if self._has_memory else batches.of_steps
+        draw = batches.of_sequences if self._has_memory else batches.of_steps
         with self._learning("in update()", rng):
             for rows, chunk in draw(sampler, updates, self._setup.batch, rng):
-                losses = []
-                for batch in chunk:
-                    report |= (latest := _report(self.agent.update(batch._replace(step=step, noise=noise))))
-                    step += 1
-                    if sampler.priorities:
-                        losses.append(_sample_losses(latest, len(batch.returns)))
+                reports = self._setup.processes.run(_take_updates, self.agent, chunk, step, rng, self._device)
+                step += len(chunk)
+                for each in reports:
+                    report |= each
                 if sampler.priorities:
+                    losses = [*map(_sample_losses, reports, (len(batch.returns) for batch in chunk))]
                     sampler.priorities.record(rows, torch.stack(losses).sqrt().numpy(force=True))
             return self._means(report)
 
@@ -176,6 +174,24 @@ class TorchLearner:
             snapshots.restore(self.agent, state, self._device)
         if self._sampler and self._sampler.priorities:
             self._sampler.priorities.restore(state["priorities"])
+
+
+def _noise(rng: np.random.Generator, device: str) -> Noise:
+    # Drawn with the batch axis last, as the kernel does, so that a test can give both the same noise.
+    return lambda like: to_device(rng.standard_normal(like.shape[::-1], np.float32).T, device)
+
+
+def _take_updates(
+    agent: Agent, batches: list[Batch], first_step: int, rng: np.random.Generator, device: str
+) -> list[Report]:
+    noise, reports = _noise(rng, device), list[Report]()
+    for step, batch in enumerate(batches, first_step):
+        report = _report(agent.update(batch._replace(step=step, noise=noise)))
+        # Detached, or the reports would keep every update's graph in memory.
+        reports.append(
+            {name: each.detach() if isinstance(each, Tensor) else each for name, each in report.items()}
+        )
+    return reports
 
 
 def _report(result: Any) -> Report:

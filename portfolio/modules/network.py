@@ -21,6 +21,7 @@ from portfolio.modules.frozen import read_frozen, write_frozen
 from portfolio.modules.genes import GenomeCodec
 from portfolio.modules.inputs import Inputs
 from portfolio.modules.isolation import deterministic, for_single_rows, one_thread, seeded
+from portfolio.modules.splitting import split_pass
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class ModuleNetwork:
     ) -> Callable[[torch.Tensor], torch.Tensor]:
         """From rows to outputs, with gradients that reach the genome. `template` is from `module_with`."""
         named = {f"module.{name}": each for name, each in self.genes.tensors(genome).items()}
-        return partial(torch.func.functional_call, template, named)
+        return partial(split_pass, template, weights=named)
 
     def traced(
         self, genomes: np.ndarray, states: np.ndarray

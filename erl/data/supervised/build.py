@@ -6,6 +6,7 @@ from typing import Any
 from erl.data.build import checked_options, load_and_report, require_population_memory, with_options
 from erl.data.dataset import Dataset
 from erl.data.options import SupervisedOptions
+from erl.data_parallel import processes_for
 from erl.errors import InputError
 from erl.evolution.breeders import with_breeder_defaults
 from erl.evolution.operators import load_selection
@@ -40,6 +41,7 @@ def supervised_loop(config: Config, probe: ProbeFunction) -> Loop:
     config = with_breeder_defaults(config, DEFAULTS)
     if options.ensemble != "average" and config.population < 2:
         raise InputError(f"The members of ensemble={options.ensemble} repel each other. Raise --population.")
+    processes = processes_for(config)
     data, options = load_and_report(options, config.seed)
     options = _resolved_for_task(options, data)
     assert data.target
@@ -55,6 +57,10 @@ def supervised_loop(config: Config, probe: ProbeFunction) -> Loop:
         config = config.replace(elite_share=min(config.elite_share, 1 - 1 / config.population))
     likelihood = likelihood_for(data.target)
     network = predictor_network(config.network, config.hidden, data.coder, likelihood)
+    if processes.count > 1:
+        from erl.data_parallel.refusals import require_splittable
+
+        require_splittable("The network", network.new_module(0))
     has_hypernetwork = options.ensemble == "hypernetwork"
     genomes = config.population + (BASES if has_hypernetwork else 0)
     require_population_memory(config, genomes, network.layout.size, data.coder.size)
@@ -68,7 +74,7 @@ def supervised_loop(config: Config, probe: ProbeFunction) -> Loop:
         "Predicting %s by %s. Training, validation and test rows: %s.", likelihood.name, options.task, sizes
     )
     trainer = Trainer(options, network, likelihood, config.batch_size, config.device, data.training)
-    return SupervisedLoop(with_options(config, options), data, trainer, population)
+    return SupervisedLoop(with_options(config, options), data, trainer, population, processes)
 
 
 def _resolved_for_task(options: SupervisedOptions, data: Dataset) -> SupervisedOptions:

@@ -1,5 +1,8 @@
 """Evolutionary stochastic gradient descent (Cui et al. 2018). A frame is one member's training sample."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +14,15 @@ from erl.data.loop import FIRST_COLUMNS, TEST_COLUMNS, Candidate, DataLoop
 from erl.data.supervised.ensemble import Ensemble
 from erl.data.supervised.likelihoods import log_loss
 from erl.data.supervised.particles import Hypernetwork
-from erl.data.supervised.training import OptimiserChoice, ScheduledOptimiser, Trainer, draw_optimiser
-from erl.loop import Row
+from erl.data.supervised.training import Trainer, draw_optimiser
+from erl.loop import OnSteps, Row, Stopping
 from erl.policies.kinds import require_same_frozen
 from erl.settings.config import AUTO, Config
 from populations.context import Scores
 from populations.population import Population
 from portfolio.learners import snapshots
 from portfolio.modules.isolation import seeded
+from portfolio.processes import Processes
 
 _MEMBER_COLUMNS = "generation frames member origin parents optimiser learning_rate fitness fate"
 _METRICS = "diversity takeover selection_intensity validation_log_loss test_log_loss test_member_log_loss"
@@ -35,7 +39,12 @@ class SupervisedLoop(DataLoop):
     """
 
     def __init__(
-        self, config: Config, data: Dataset, trainer: Trainer, population: Population | None
+        self,
+        config: Config,
+        data: Dataset,
+        trainer: Trainer,
+        population: Population | None,
+        processes: Processes,
     ) -> None:
         # Saving the best generation is the early stopping that prevents overfitting, so each is evaluated.
         schedule = EvaluationSchedule(1 if config.eval_every == AUTO else config.eval_every, 1.0)
@@ -44,12 +53,18 @@ class SupervisedLoop(DataLoop):
             "population": _MEMBER_COLUMNS.split(),
             "progress": [*FIRST_COLUMNS, *_METRICS.split(), *TEST_COLUMNS],
         }
-        self._trainer, self._population = trainer, population
+        self._trainer, self._population, self._processes = trainer, population, processes
         self._genomes = np.stack([trainer.network.initial(self._seeds.rng("founder", 0))])
         self._hypernetwork = None
         if trainer.options.ensemble == "hypernetwork":
             with seeded(rng := self._seeds.rng("hypernetwork")):
                 self._hypernetwork = Hypernetwork(trainer.network, rng).to(config.device)
+
+    @contextmanager
+    def opened(self, folder: Path, stopping: Stopping, on_steps: OnSteps | None) -> Iterator[None]:
+        with self._processes.opened():
+            self._processes.share(self._trainer)
+            yield
 
     def _train(self) -> tuple[Row, list[Row]]:
         config, trainer, population = self.config, self._trainer, self._population
@@ -60,10 +75,12 @@ class SupervisedLoop(DataLoop):
         choices = [draw_optimiser(trainer.options, rng) for _ in range(size)]
         if self._hypernetwork:
             choices = choices[:1] * size
-            self._genomes = self._train_hypernetwork(self._hypernetwork, choices[0], frames // size, rng)
+            self._genomes = self._processes.run(
+                trainer.train_hypernetwork, self._hypernetwork, self._genomes, choices, frames // size, rng
+            )
         else:
             before = population.genomes if population else self._genomes
-            after = trainer.train(before, choices, frames // size, rng)
+            after = self._processes.run(trainer.train, before, choices, frames // size, rng)
             # A member whose optimiser diverged stays as it was, and draws another next time.
             self._genomes = np.where(np.isfinite(after).all(axis=1, keepdims=True), after, before)
 
@@ -104,21 +121,6 @@ class SupervisedLoop(DataLoop):
         while end // 2 > max(taken, epoch, _FEWEST_STEPS):
             end //= 2
         return end - taken, end == usual
-
-    def _train_hypernetwork(
-        self, hypernetwork: Hypernetwork, choice: OptimiserChoice, samples: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Returns newly drawn genomes."""
-        trainer, size = self._trainer, self.config.population
-        template = trainer.network.module_with(self._genomes[0]).to(self.config.device).train()
-        optimiser = ScheduledOptimiser(
-            hypernetwork.parameters(), choice, trainer.options, trainer.steps_for(samples)
-        )
-        for batch in trainer.batches(samples, rng):
-            members = [trainer.network.as_function(template, genome) for genome in hypernetwork(size)]
-            (trainer.joint_loss(members, batch) / size).backward()
-            optimiser.step()
-        return np.asarray(hypernetwork(size).numpy(force=True))
 
     def _breed(self, population: Population, rows: list[Row]) -> Row:
         """Adds each member's lineage and fate to its row, and returns the metrics of selection."""

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from erl.data.dataset import Part
 from erl.data.options import SupervisedOptions
 from erl.data.supervised.likelihoods import Likelihood
-from erl.data.supervised.particles import stein_loss
+from erl.data.supervised.particles import Hypernetwork, stein_loss
 from portfolio.modules.network import ModuleNetwork
+from portfolio.modules.splitting import split_pass
 
 # Each with its default learning rate.
 OPTIMISERS: dict[str, tuple[Callable[..., torch.optim.Optimizer], float]] = {
@@ -140,12 +141,31 @@ class Trainer:
         ]
         if self.options.ensemble == "svgd":
             for batch in self.batches(samples, rng):
-                self.joint_loss(members, batch).backward()
+                self.joint_loss([partial(split_pass, each) for each in members], batch).backward()
                 for optimiser in optimisers:
                     optimiser.step()
         else:
             for member, optimiser in zip(members, optimisers, strict=True):
                 for batch in self.batches(samples, rng):
-                    self.loss(member(batch.rows), batch).backward()
+                    self.loss(split_pass(member, batch.rows), batch).backward()
                     optimiser.step()
         return np.stack([self.network.genes.read(member.module) for member in members])
+
+    def train_hypernetwork(
+        self,
+        hypernetwork: Hypernetwork,
+        genomes: np.ndarray,
+        choices: list[OptimiserChoice],
+        samples: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Returns a newly drawn genome for each of the `choices`, which are all the same."""
+        template, size = self.network.module_with(genomes[0]).to(self.device).train(), len(choices)
+        optimiser = ScheduledOptimiser(
+            hypernetwork.parameters(), choices[0], self.options, self.steps_for(samples)
+        )
+        for batch in self.batches(samples, rng):
+            members = [self.network.as_function(template, genome) for genome in hypernetwork(size)]
+            (self.joint_loss(members, batch) / size).backward()
+            optimiser.step()
+        return np.asarray(hypernetwork(size).numpy(force=True))

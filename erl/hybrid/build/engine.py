@@ -76,6 +76,11 @@ def assemble(
         raise InputError(
             "With --population 0 and --learners none, nothing would train. Keep at least one of them."
         )
+    if config.data_parallel > 1 and not config.learners:
+        raise InputError(
+            "--data-parallel splits the learners' batches, and this run has no learners. To play episodes in "
+            "several processes, use --workers."
+        )
 
     wrapper_config = task.source.wrapper_config
     resolved: dict[str, Any] = {

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from erl.data_parallel import processes_for
 from erl.envs.spaces import fits_bytes
 from erl.envs.task import Task
 from erl.errors import InputError
@@ -103,7 +104,10 @@ def make_portfolio(
         with_layer_norm=partial(make, layer_norm=True)
         if any(map(_has_automatic_layer_norm, specs))
         else None,
+        processes=setup.processes,
     )
+    if config.data_parallel > 1:
+        _require_splittable(portfolio.learners)
     for index in map(specs.index, may_fail):
         if planner := portfolio.actor(index, Normaliser(task.observations.continuous()).scaling).planner:
             if task.lanes:
@@ -133,7 +137,14 @@ def make_portfolio(
 def _make_setup(
     config: Config, task: Task, network: Network, specs: list[LearnerSpec], resolved: dict[str, Any]
 ) -> Setup:
-    critics = critic_spec(config, task, network, resolved)
+    critics, processes = critic_spec(config, task, network, resolved), processes_for(config)
+    if processes.count > 1 and (
+        moved := [each for each in specs if each.settings.device not in ("", config.device)]
+    ):
+        raise InputError(
+            f"The learner {moved[0].name} has a device of its own, and --data-parallel spreads every learner "
+            "over all devices. Leave one of the two out."
+        )
     try:
         for spec in specs:
             require_device(spec.settings.device or "cpu", "device=cpu")
@@ -165,8 +176,23 @@ def _make_setup(
     elif transforms_rewards or any(map(_has_automatic_layer_norm, specs)):
         statistics = RewardStatistics(goals.reached_reward if goals else 0.0)
     return Setup(
-        network, critics, replay, config.batch_size, goals, statistics, config.device, config.reward_scale
+        network,
+        critics,
+        replay,
+        config.batch_size,
+        goals,
+        statistics,
+        config.device,
+        config.reward_scale,
+        processes,
     )
+
+
+def _require_splittable(learners: Sequence[Any]) -> None:
+    from erl.data_parallel.refusals import require_splittable
+
+    for learner in learners:
+        require_splittable(f"The learner {learner.name}", learner.agent)
 
 
 def _needs_dry_run(spec: LearnerSpec, setup: Setup) -> bool:

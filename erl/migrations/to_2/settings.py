@@ -29,6 +29,7 @@ _IMPLIED: dict[str, Any] = {
     "brief_evaluations": False,
     "evaluation_share": 0.0,
     "acting_device": "cpu",
+    "data_parallel": 1,
 }
 _ONLY_GIVEN = (
     "preset",
@@ -71,6 +72,8 @@ def _study_run(run: dict[str, Any]) -> dict[str, Any]:
 def _settings(stored: dict[str, Any]) -> dict[str, Any]:
     stored = evolution_settings(stored)
     settings = stored if stored.get("objective") else _IMPLIED | stored
+    if _name(str(settings["objective"])) == "supervised":
+        settings = {"data_parallel": 1} | settings
     if isinstance(mutation := settings.get("mutation"), str):
         settings = settings | {"mutation": _completed(mutation, _MUTATIONS.get(_name(mutation), {}))}
     if isinstance(settings.get("learners"), list):
