@@ -35,6 +35,7 @@ NAMES = (
     "long_runs",
     "presets",
     "dear_frames",
+    "constraints",
 )
 WITH_A_GPU = ("devices",)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from erl.champion.feasibility import report, verdict
 from erl.champion.racing import Candidate, PlayRound
-from erl.champion.validation import FIRST_EPISODES, OutOfBudget, Validation
+from erl.champion.validation import FIRST_EPISODES, MARGIN, OutOfBudget, Validation
 from erl.rollout.jobs import Episode
 from erl.settings.constraints import Constraint
 from populations.networks.normaliser import Scaling
@@ -64,11 +64,17 @@ class ConstrainedRace:
             (first,) = validation.play(entrants[:1], range(1))
             validation.count = self._episodes_per_check(max(first.length, 1), allowance, budget)
             # A hard budget is too small for the search.
-            found = [] if budget else [*self._relatives_near_bound(validation, entrants)]
+            found = [] if budget else self._relatives_near_bound(validation, entrants)
             entrants += found
             winner = self._best_that_passes(validation, race, entrants)
-            if self.is_last and winner and not any(winner is each for each in found):
-                blends = _blends(validation, winner, validation.most_similar_failure(winner))
+            is_at_bound = any(winner is each for each in found)
+            if (
+                self.is_last
+                and winner
+                and not is_at_bound
+                and (failed := validation.most_similar_failure(winner))
+            ):
+                blends = _blends(validation, winner, failed)
                 winner = self._best_that_passes(validation, race, [winner, *blends]) or winner
         winner = winner or validation.nearest(entrants)
         self._winners_episodes = validation.episodes(winner) if winner else []
@@ -85,29 +91,23 @@ class ConstrainedRace:
     ) -> Candidate | None:
         remaining = list(candidates)
         while remaining and (best := race(remaining, validation.play)[0]):
-            # The champion has passed before. Asked for the margin every time, it would soon fail by chance.
-            if validation.passes(best, with_margin=self.is_last or not best.is_champion):
+            # Earlier checks are short. With the whole margin, good policies would fail them, and a champion
+            # that was asked for any margin each time would soon fail by chance.
+            if validation.passes(best, MARGIN if self.is_last else 0 if best.is_champion else 1):
                 return best
             remaining = [each for each in remaining if each is not best]
         return None
 
-    def _relatives_near_bound(
-        self, validation: Validation, entrants: Sequence[Candidate]
-    ) -> Generator[Candidate, None, None]:
-        """Goes through each family towards the bound, and blends the two that lie on either side of it."""
-        for family, previous in [
-            (f, each) for f in self.families for each in entrants if each.name == f.name
-        ]:
-            was_inside = validation.may_pass(previous)
-            with contextlib.closing(family.relatives(not was_inside)) as relatives:
-                for each in relatives:
-                    yield each
-                    if validation.may_pass(each) != was_inside:
-                        yield from _blends(
-                            validation, *((previous, each) if was_inside else (each, previous))
-                        )
-                        break
-                    previous = each
+    def _relatives_near_bound(self, validation: Validation, entrants: Sequence[Candidate]) -> list[Candidate]:
+        """Blends the two of each family that lie on either side of the bound, if that may gain anything."""
+        found, best = list[Candidate](), None
+        for family, first in [(f, each) for f in self.families for each in entrants if each.name == f.name]:
+            relatives, pair = _towards_bound(validation, first, family)
+            found += relatives
+            if pair and (best is None or validation.earns_more(pair[1], best)):
+                found += (blends := _blends(validation, *pair))
+                best = blends[-1] if blends else pair[0]
+        return found
 
     def info(self, tests: Sequence[Episode]) -> dict[str, Any]:
         """What a champion's record says of the constraints, from its `tests` and the race that it won."""
@@ -129,19 +129,39 @@ class ConstrainedRace:
         return self.is_last or is_kept != (info["violation"] == 0)
 
 
-def _blends(validation: Validation, inside: Candidate, outside: Candidate | None) -> list[Candidate]:
+def _towards_bound(
+    validation: Validation, first: Candidate, family: Family
+) -> tuple[list[Candidate], tuple[Candidate, Candidate] | None]:
+    """The relatives that were tried, and the neighbours inside and outside the bound, if it was crossed."""
+    line, is_inside = [first], validation.may_pass(first)
+    with contextlib.closing(family.relatives(not is_inside)) as relatives:
+        for each in relatives:
+            line.append(each)
+            if validation.may_pass(each) != is_inside:
+                return line[1:], (line[-2], each) if is_inside else (each, line[-2])
+    return line[1:], None
+
+
+def _blends(validation: Validation, inside: Candidate, outside: Candidate) -> list[Candidate]:
     """Those that may pass, from a bisection of the line between two policies' weights."""
-    low, high, found, episodes = 0.0, 1.0, list[Candidate](), 0
+    passing, failing, failing_at_once, episodes = [0.0], 1.0, 1.0, 0
     for _ in range(_MOST_BISECTIONS):
-        if outside is None or episodes >= _CHECKS_PER_BISECTION * validation.count:
-            break
-        blend = _blend(inside, outside, share := (low + high) / 2)
+        blend = _blend(inside, outside, share := (passing[-1] + failing) / 2)
         if validation.may_pass(blend):
-            low, found = share, [*found, blend]
+            passing.append(share)
         else:
-            high = share
-        episodes += len(validation.episodes(blend))
-    return found
+            failing = share
+            failing_at_once = share if len(validation.episodes(blend)) <= FIRST_EPISODES else failing_at_once
+        if (
+            episodes := episodes + len(validation.episodes(blend))
+        ) >= _CHECKS_PER_BISECTION * validation.count:
+            break
+    if validation.has_no_room(inside, outside):
+        # At the edge, a fresh episode would now and then break the limit. So step back from it, by as far as
+        # it is from there to where breaking is common.
+        safe = 2 * passing[-1] - failing_at_once
+        passing = [*(share for share in passing if share < safe), safe]
+    return [_blend(inside, outside, share) for share in passing if share > 0]
 
 
 def _blend(first: Candidate, second: Candidate, share: float) -> Candidate:

@@ -16,6 +16,9 @@ MARGIN = 2.5
 # A check ends early when the other outcome would take this many standard errors of luck.
 _LUCK = 2.0
 FIRST_EPISODES = 4
+# Under a bound on the maximum, the margin is this many scales of the peaks' tail. In an exponential tail,
+# each makes a fresh episode e times less likely to pass the bound.
+_TAIL_MARGIN = 4.0
 
 
 class OutOfBudget(Exception):
@@ -58,9 +61,9 @@ class Validation:
         totals = [each.total for each in self.episodes(candidate) if not each.fault]
         return float(np.mean(totals)) if totals else math.nan
 
-    def passes(self, candidate: Candidate, with_margin: bool = True) -> bool:
-        """Passing takes a whole check, since a few episodes can miss a rare cost."""
-        if not (passes := self._check(candidate, MARGIN * with_margin, self.count)):
+    def passes(self, candidate: Candidate, errors: float) -> bool:
+        """By that many standard errors. It takes a whole check, since a few episodes can miss a rare cost."""
+        if not (passes := self._check(candidate, errors, self.count)):
             self._failed.append(candidate)
         return passes
 
@@ -81,9 +84,27 @@ class Validation:
 
     def _excesses(self, candidate: Candidate, margin: float) -> np.ndarray:
         """Over bounds that are tightened by `margin` standard deviations."""
-        episodes = self.episodes(candidate)
-        estimates = [(each, *estimate(each, values_of(each, episodes))) for each in self._constraints]
-        return np.array([each.excess(value) + margin * std for each, value, std in estimates])
+        excesses = []
+        for constraint in self._constraints:
+            value, std = estimate(constraint, values := values_of(constraint, self.episodes(candidate)))
+            if constraint.how == "max" and math.isfinite(value):
+                share = min(max(margin * math.sqrt(self.count) / MARGIN, 0), 1)
+                value += share * _TAIL_MARGIN * _tail_scale(values)
+            excesses.append(constraint.excess(value) + margin * std)
+        return np.array(excesses)
+
+    def has_no_room(self, inside: Candidate, outside: Candidate) -> bool:
+        """Whether one breaks a limit that the other meets exactly, so that no margin can be measured."""
+        return any(
+            not each.excess(values_of(each, self.episodes(inside))).any()
+            and each.excess(values_of(each, self.episodes(outside))).any()
+            for each in self._constraints
+        )
+
+    def earns_more(self, one: Candidate, other: Candidate) -> bool:
+        """From the starts that both have played."""
+        pairs = zip(self.episodes(one), self.episodes(other), strict=False)
+        return bool(np.nansum([first.total - second.total for first, second in pairs]) > 0)
 
     def _is_never_inside(self, candidate: Candidate) -> bool:
         """Under a limit such as cost<=0, no later episode makes up for one that broke it."""
@@ -103,8 +124,12 @@ class Validation:
 
     def most_similar_failure(self, passed: Candidate) -> Candidate | None:
         """Among those that earned more, and have the same network."""
-        actor, earned = passed.actor, self.mean_return(passed)
-        better = [
-            e for e in self._failed if e.actor.network == actor.network and self.mean_return(e) > earned
-        ]
+        actor = passed.actor
+        better = [e for e in self._failed if e.actor.network == actor.network and self.earns_more(e, passed)]
         return min(better, key=lambda e: float(np.linalg.norm(e.actor.weights - actor.weights)), default=None)
+
+
+def _tail_scale(peaks: np.ndarray) -> float:
+    """The mean by which the highest tenth exceed the next."""
+    highest = np.sort(peaks)[-(len(peaks) // 10 + 2) :]
+    return float((highest[1:] - highest[0]).mean()) if len(highest) > 1 else 0.0

@@ -38,13 +38,15 @@ class ConstrainedLearners:
         self._set_weights()
 
     def jobs(self, learners: Sequence[int], jobs: list[Job]) -> list[Job]:
-        self._is_greedy = []
-        for learner in learners:
+        self._is_greedy, jobs = [], list(jobs)
+        for slot, learner in enumerate(learners):
             period = _ON_POLICY_PERIOD if self._portfolio.learners[learner].on_policy else _PERIOD
             self._is_greedy.append(self._controllers[learner].rollouts % period == 0)
             self._controllers[learner].rollouts += 1
-        pairs = zip(jobs, self._is_greedy, strict=True)
-        return [replace(job, actor=job.actor.greedy()) if is_greedy else job for job, is_greedy in pairs]
+            if self._is_greedy[-1]:
+                actor = self._portfolio.evaluation_actor(learner, jobs[slot].actor.scaling)
+                jobs[slot] = replace(jobs[slot], actor=actor.greedy())
+        return jobs
 
     def producers(self, learners: Sequence[int]) -> list[int]:
         """Whose steps each rollout's are. An on-policy learner is not shown its greedy ones."""

@@ -65,6 +65,18 @@ def test_a_policy_that_breaks_a_hard_limit_once_in_thirty_episodes_loses(limit):
     assert speed == 1 and info["violation"] == 0
 
 
+@pytest.mark.parametrize(
+    ("limit", "cost"),
+    [
+        ("cost<=0", lambda speed, draw: float(speed * draw > 5)),
+        ("cost:max<=5", lambda speed, draw: speed * draw),
+    ],
+)
+def test_the_search_stops_short_of_a_hard_limit_although_its_episodes_miss_the_worst_start(limit, cost):
+    speeds = [choose(limit, [1, 9], cost, seed)[0] for seed in range(5)]
+    assert max(speeds) <= 5 and np.median(speeds) > 3.5
+
+
 def test_if_none_keeps_the_limit_the_nearest_wins_and_its_record_says_so():
     speed, info, _ = choose("cost<=1", [9, 3, 6], lambda speed, _: speed)
     assert speed == 3 and info["violation"] == 2 and not info["constraints"][0]["kept"]
