@@ -243,6 +243,8 @@ class FakePortfolio:
 
 
 class FakeEvaluator:
+    constrained = None
+
     def __init__(self, events):
         self.events, self.races, self.frames, self.wants_portable = events, [], 0, False
         self.idle_steps = 0
