@@ -8,6 +8,8 @@ and the gradient flows through the statistics of groups of samples, as the kerne
 import torch
 from torch import Tensor, nn
 
+from portfolio.modules.splitting import on_whole_batch
+
 _EPSILON, _MOMENTUM, _GROUP = 1e-5, 0.05, 64
 
 
@@ -22,13 +24,17 @@ class NormalisedLinear(nn.Module):
         self.variance = nn.Parameter(torch.ones(linear.out_features), requires_grad=False)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        centred = inputs @ self.weight.T - self.mean
+        sums = inputs @ self.weight.T
+        return (on_whole_batch(self._scores, sums) if self.training else self._scores(sums)) + self.bias
+
+    def _scores(self, sums: Tensor) -> Tensor:
+        centred = sums - self.mean
         scores = centred / (self.variance + _EPSILON).sqrt()
         if self.training:
             scores = torch.cat([_through_own_statistics(group) for group in scores.split(_GROUP)])
             self.mean += _MOMENTUM * centred.detach().mean(0)
             self.variance.lerp_(centred.detach().square().mean(0), _MOMENTUM)
-        return scores + self.bias
+        return scores
 
 
 def _through_own_statistics(scores: Tensor) -> Tensor:

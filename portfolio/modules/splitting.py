@@ -6,9 +6,10 @@ backward pass each process follows its own rows, and the gradients of the weight
 """
 
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
@@ -27,34 +28,60 @@ class Peers(Protocol):
         """Replace the contiguous `values` with their sum over all processes."""
 
 
+@dataclass(frozen=True)
+class _Part:
+    """This process's part of a batch of `size` rows."""
+
+    peers: Peers
+    size: int
+
+    def _bounds(self) -> tuple[int, int]:
+        rank, count = self.peers.rank, self.peers.count
+        return self.size * rank // count, self.size * (rank + 1) // count
+
+    def of(self, batch: Tensor) -> Tensor:
+        return _SumOfGradients.apply(batch, self.peers)[slice(*self._bounds())]
+
+    def joined(self, rows: Tensor) -> Tensor:
+        start, stop = self._bounds()
+        padding = (0, 0) * (rows.ndim - 1) + (start, self.size - stop)
+        return _Sum.apply(nn.functional.pad(rows.float(), padding), self.peers)
+
+
 _PEERS: ContextVar[Peers | None] = ContextVar("peers", default=None)
+_PART: ContextVar[_Part | None] = ContextVar("part", default=None)
 
 
 @contextmanager
-def split_among(peers: Peers) -> Iterator[None]:
-    token = _PEERS.set(peers)
+def _set(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _PEERS.reset(token)
+        variable.reset(token)
+
+
+def split_among(peers: Peers) -> AbstractContextManager[None]:
+    return _set(_PEERS, peers)
 
 
 def split_pass(module: nn.Module, *inputs: Tensor, weights: Mapping[str, Tensor] | None = None) -> Any:
     """`module(*inputs)`, with `weights` in place of its own. The first axis must hold independent rows."""
-    peers, size = _PEERS.get(), len(inputs[0])
-    if peers is None or inputs[0].ndim < 2 or size < peers.count:
+    peers = _PEERS.get()
+    if peers is None or inputs[0].ndim < 2 or len(inputs[0]) < peers.count:
         return functional_call(module, weights, inputs) if weights else module(*inputs)
-    start, stop = (size * rank // peers.count for rank in (peers.rank, peers.rank + 1))
-    own = tuple(_SumOfGradients.apply(each, peers)[start:stop] for each in inputs)
+    part = _Part(peers, len(inputs[0]))
+    own = tuple(map(part.of, inputs))
     weights = _with_summed_gradients(weights or dict(module.named_parameters()), peers)
-    with _own_random_draws(peers):
+    with _own_random_draws(peers), _set(_PART, part):
         outputs = functional_call(module, weights, own) if weights else module(*own)
+    return tuple(map(part.joined, outputs)) if isinstance(outputs, tuple) else part.joined(outputs)
 
-    def joined(rows: Tensor) -> Tensor:
-        padding = (0, 0) * (rows.ndim - 1) + (start, size - stop)
-        return _Sum.apply(nn.functional.pad(rows.float(), padding), peers)
 
-    return tuple(map(joined, outputs)) if isinstance(outputs, tuple) else joined(outputs)
+def on_whole_batch(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """`function(rows)`, for a layer that needs the batch's statistics. It must use no trainable weights."""
+    part = _PART.get()
+    return part.of(function(part.joined(rows))) if part else function(rows)
 
 
 def _with_summed_gradients(weights: Mapping[str, Tensor], peers: Peers) -> dict[str, Tensor]:

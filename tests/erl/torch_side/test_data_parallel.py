@@ -55,7 +55,7 @@ def weights_after_training(config):
     [
         {"learners": "sac"},
         {"learners": "td3", "critic_network": f"{OWN}:Bilinear"},
-        {"learners": "d4pg"},
+        {"learners": "xqc"},
         {"learners": "ppo,steps=40,epochs=1", "network": "gru"},
         {"learners": "rainbow", "env": "CartPole-v1"},
         {"learners": "dqn,window=4,burn_in=2", "env": "CartPole-v1", "network": "lstm"},
