@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import math
+import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -236,6 +237,7 @@ def _described_team(
 ) -> Task:
     with contextlib.closing(team):
         views, tracked = team.views, [*team.metadata.get("track_info", ()), *track_info]
+        limit = getattr(team.core, "max_cycles", None)  # PettingZoo's usual name, which no wrapper need obey
         return Task(
             replace(source, wrapper_config=replace(source.wrapper_config, action_mask=views.mask_name)),
             *codecs_of(views.view),
@@ -244,6 +246,7 @@ def _described_team(
             reusable=False,
             tracked=tuple(dict.fromkeys(map(TrackedInfo.parse, tracked))),
             is_standard=False,
+            known_step_limit=int(limit) if isinstance(limit, numbers.Integral) and int(limit) > 0 else 0,
             agents=len(views.possible_agents),
         )
 

@@ -30,6 +30,7 @@ from erl.hybrid.build.pricing import (
     with_preset_price,
 )
 from erl.hybrid.build.tasks import open_tasks, provenance
+from erl.hybrid.build.teams import within_time_limit
 from erl.hybrid.engine import Engine
 from erl.hybrid.evaluator import Evaluator
 from erl.hybrid.progress import ProgressRule
@@ -107,6 +108,8 @@ def assemble(
         config, {name: each.with_settings(config) for name, each in tasks.items()}, keys
     )
     config = config.replace(**defaults_for_price(config, task, given, isinstance(breeder, Genetic)))
+    if task.agents and "learners" not in given:
+        config = config.replace(learners=within_time_limit(config.learners, task))
     if factory_of(network) and "frame_cost" not in given:
         config = config.replace(frame_cost=max(config.frame_cost, module_frame_cost(network)))
     rule, breeding = _rule(config, resolved), make_breeding(config)

@@ -124,6 +124,24 @@ def test_a_frame_is_a_step_of_the_team_and_replay_gets_every_agents_step(tmp_pat
     assert (engine.budget.frames, len(engine.portfolio.replay)) == (32, 4 * 16)
 
 
+@pytest.mark.parametrize(
+    ("max_cycles", "changes", "gammas"),
+    [
+        (25, {}, [0.9, 0.9]),
+        (500, {}, [0.99, 0.995]),
+        (None, {}, [0.99, 0.997]),
+        (500, {"max_episode_steps": 50}, [0.95, 0.95]),
+        (25, {"learners": "sac"}, [0.99]),
+    ],
+)
+def test_default_learners_look_no_further_than_the_time_limit(
+    tmp_path, monkeypatch, max_cycles, changes, gammas
+):
+    monkeypatch.setattr(Shifts, "max_cycles", max_cycles, raising=False)
+    engine = assemble(team(tmp_path, env=Shifts, env_kwargs={"continuous": True}, **UNPROBED | changes))
+    assert [each.settings.gamma for each in engine.portfolio.learners] == gammas
+
+
 def test_a_run_resumes_with_workers_and_its_policy_plays_in_a_plain_loop(tmp_path):
     settings = {"env_kwargs": {"mask": "info"}, "frame_stack": 2, "track_info": ["cost"]}
     run = erl.train(team(tmp_path / "whole", **settings))
