@@ -31,6 +31,7 @@ NAMES = (
     "modules",
     "data",
     "planning",
+    "demonstrations",
     "suite",
     "long_runs",
     "presets",

@@ -115,6 +115,21 @@ class Population:
         size = self.species[name].layout.size
         return self._full_genomes[rows, :size] if rows else np.zeros((0, size), self._main_species.dtype)
 
+    def start_from(self, genome: np.ndarray, ancestor: str, rng: np.random.Generator) -> None:
+        """Before the first generation plays: the first member of each species becomes that policy.
+
+        The others stay random, unless the breeder draws its members around the first.
+        """
+        kinds, main, genomes = self._member_species(), self._main_species, self._full_genomes.copy()
+        for index in map(kinds.index, dict.fromkeys(kinds)):
+            genomes[index, : kinds[index].layout.size] = kinds[index].convert_from(main, genome)
+            self.members[index].ancestor = ancestor
+        if self._initial_species == [main]:
+            known_range = self._stateful["behaviour"].known_range if "behaviour" in self._stateful else None
+            context = Context(main.network, layout=main.layout, genomes=genomes, behaviour_range=known_range)
+            genomes = self.breeder.start(context, self._size, rng)
+        self._set_rows([genomes])
+
     def _member_species(self) -> list[GenomeType]:
         if len(self.species) == 1:
             return [self._main_species] * len(self.members)

@@ -193,6 +193,14 @@ class Portfolio:
                     average.add(self.genome(index), 1)
         return reports
 
+    def store_demonstrations(
+        self, episodes: Sequence[Trajectory], scaling: Scaling, streams: Streams
+    ) -> None:
+        """Where episodes end by themselves they end the warm-up, so that skill is no survival bonus."""
+        if episodes and self._reward_statistics and self._reward_statistics.has_ended:
+            self._reward_statistics.freeze_shift()
+        self.store(episodes, scaling, streams)
+
     def _view(self, index: int) -> RewardView:
         settings = self.learners[index].settings
         return (

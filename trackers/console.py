@@ -8,6 +8,7 @@ from typing import Any, Self
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_STEP_LINES = 10, 3
 # The columns that are shown beside the score, by the words for them.
 _FIGURES = {
+    "controller_return": "controller",
     "train_return": "training return",
     "train_length": "length",
     "random_return": "random return",

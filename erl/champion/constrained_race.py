@@ -113,6 +113,10 @@ class ConstrainedRace:
         """What a champion's record says of the constraints, from its `tests` and the race that it won."""
         return verdict([self._report(each, self._winners_episodes, tests) for each in self._constraints])
 
+    def violation(self, episodes: Sequence[Episode]) -> Any:
+        """Of a policy that has not raced."""
+        return verdict([report(each, episodes) for each in self._constraints])["violation"]
+
     def _report(
         self, constraint: Constraint, checks: Sequence[Episode], tests: Sequence[Episode]
     ) -> dict[str, Any]:

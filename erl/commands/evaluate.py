@@ -1,4 +1,4 @@
-"""Score a run's champion, a policy file or a model."""
+"""Score a run's champion, a policy file, a model, or a controller of your own."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from erl.settings.config import Config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("policy", help="A run folder or a policy file.")
+    parser.add_argument("policy", help="A run folder, a policy file, or with --env a controller: my.py:act.")
     parser.add_argument("--episodes", type=int, metavar="N", help="By default, the run's own test episodes.")
     parser.add_argument(
         "--seed", type=int, metavar="N", help="Reset episode i with N + i, not with the test seeds."

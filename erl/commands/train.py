@@ -95,6 +95,10 @@ def _score(info: dict[str, Any]) -> str:
         if "test_seeds" in info
         else f"{info['test_episodes']} evaluations"
     )
+    controller = (
+        f"The controller's is {info['controller_return']:.5g}. " if "controller_return" in info else ""
+    )
     return (
         f"Test return {info['test_return']:.5g} (s.d. {info['test_std']:.3g}, {tests}), by {info['origin']}. "
+        f"{controller}"
     )

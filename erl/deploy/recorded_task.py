@@ -7,8 +7,10 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from erl.demonstrations.controllers import with_controller
 from erl.envs.recognition import found_environment, require_harmless
 from erl.envs.task import Task, open_task
+from erl.envs.wrappers import WrapperConfig
 from erl.errors import InputError
 from erl.hybrid.build.constraints import with_constraints
 from erl.plugins.trust import strings_in
@@ -57,6 +59,17 @@ def task_of(policy: Policy, env: Any = None, env_kwargs: Any = None, wrapper: An
         task = with_constraints(task, info.get("constraint", ()))
         task = _as_played(task, info, is_same and not without_secrets(given.env_kwargs) and wrapper is None)
     return task if folder == Path.cwd() else replace(task, source=replace(task.source, working_folder=folder))
+
+
+def controller_task(controller: Any, env: Any, env_kwargs: Any, wrapper: Any) -> Task:
+    """The task as a run with these settings would open it, played by the user's controller."""
+    if env is None:
+        raise InputError("A controller records no environment. Name one with --env, or env=.")
+    given = Config(env=env, env_kwargs=env_kwargs or {}, wrapper=wrapper or (), demonstrations=controller)
+    given = map_files(with_secrets(given), Path.resolve)
+    wrapper_config = WrapperConfig(given.wrapper, action_mask=AUTO, raw_units=True)
+    task = with_controller(open_task(given.env, given.env_kwargs, wrapper_config), given.demonstrations)
+    return _as_played(task, {}, is_the_tested_one=False)
 
 
 def recorded_keywords(policy: Policy, given: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,8 @@ from typing import Any
 
 from erl.champion.feasibility import is_measured, report, verdict
 from erl.data.loading import holds_model, load_model
-from erl.deploy.recorded_task import TIMEOUT, task_of
+from erl.demonstrations.sources import names_code
+from erl.deploy.recorded_task import TIMEOUT, controller_task, task_of
 from erl.deploy.vector_scoring import evaluate_vector
 from erl.deploy.video import record, require_video_format
 from erl.envs.task import Task
@@ -24,14 +25,17 @@ from erl.plugins.trust import StoredCode
 from erl.plugins.user_code import chdir_back
 from erl.policies.archive import load_archive
 from erl.policies.policy import Policy, fitted, load_policy, planner_of, trusted
+from erl.rollout.controller import CONTROLLER
 from erl.rollout.jobs import TEST, Episode, Job
 from erl.rollout.runners import single_process_runner
 from erl.rollout.step_caps import play_to_completion
 from erl.rollout.threads import single_threaded
 from erl.seeds import Seeds
+from erl.settings.config import Config
 from erl.settings.constraints import parse_constraints
 
 MAX_EPISODES, MOST_SIMULATIONS = 1_000_000, 10_000
+_CONTROLLER_EPISODES = Config.model_fields["test_episodes"].default
 _log = logging.getLogger("erl")
 
 
@@ -77,6 +81,21 @@ def _constraint_reports(texts: list[str], played: list[Episode]) -> dict[str, An
     return verdict([report(each, played) for each in constraints])
 
 
+def _is_controller(policy: Any) -> bool:
+    if isinstance(policy, Policy | os.PathLike):
+        return False
+    if isinstance(policy, str):
+        if policy.endswith(".py"):
+            raise InputError(f"Name the controller in {policy} too, as in {policy}:act.")
+        return names_code(policy) and not Path(policy).expanduser().exists()
+    if not (callable(policy) or hasattr(policy, "act")):
+        raise InputError(
+            "evaluate takes a Policy, a policy file, a run folder, or a function from an observation to an "
+            f"action, not a {type(policy).__name__}."
+        )
+    return True
+
+
 def _refuse_unused(source: object, holds: str, **options: Any) -> None:
     if unused := [name for name, value in options.items() if value not in (None, {})]:
         raise InputError(f"{source} holds {holds}, so {unused[0]} means nothing. Leave it out.")
@@ -84,7 +103,7 @@ def _refuse_unused(source: object, holds: str, **options: Any) -> None:
 
 @masking_errors()
 def evaluate(
-    policy: Policy | str | Path,
+    policy: Any,
     *,
     episodes: int | None = None,
     seed: int | None = None,
@@ -106,12 +125,13 @@ def evaluate(
     A model is scored on the test part of its `data`, which need be named only if it has moved.
     With `search`, a planning learner's search chooses the actions, in its own or that many simulations.
     A policy that was trained under constraints also gets `constraints` and `violation`.
+    A controller, such as my.py:act or a function, needs an `env`. It plays the tests of a run with seed 0.
     `trust` lets the code of someone else's run be run.
     """
-    if not isinstance(policy, Policy | str | os.PathLike):
-        raise InputError(
-            f"evaluate takes a Policy, a policy file or a run folder, not a {type(policy).__name__}. Score a "
-            "controller of your own in a plain loop, resetting with the seeds that evaluate returns."
+    is_controller = _is_controller(policy)
+    if is_controller:
+        _refuse_unused(
+            policy, "a controller", objective=objective, cell=cell, data=data, search=search or None
         )
     if episodes is not None and not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"The number of episodes must be from 1 to {MAX_EPISODES:,}, not {episodes}.")
@@ -124,7 +144,8 @@ def evaluate(
         "wrapper": wrapper,
         "search": search or None,
     }
-    place = None if isinstance(policy, Policy) or cell is not None else Path(policy).expanduser()
+    is_stored = not (is_controller or isinstance(policy, Policy)) and cell is None
+    place = Path(policy).expanduser() if is_stored else None
     if place and holds_model(place):
         from erl.data.model import Model
         from erl.deploy.model_data import data_of
@@ -143,11 +164,16 @@ def evaluate(
     if video is not None:
         require_video_format(Path(video))
     film = None if video is None else Path(video).expanduser().absolute()
-    loaded = load_scored(policy, cell, trust)
-    actor, task = fitted(loaded, task_of(loaded, env, env_kwargs, wrapper))
-    if search:
-        actor = replace(actor, planner=_searching(loaded, task, search, film))
-    count = len(seeds := test_seeds(loaded, episodes))
+    if is_controller:
+        actor, task, constraints = CONTROLLER, controller_task(policy, env, env_kwargs, wrapper), None
+        seeds = [Seeds(0).episode("test", index) for index in range(episodes or _CONTROLLER_EPISODES)]
+    else:
+        loaded = load_scored(policy, cell, trust)
+        actor, task = fitted(loaded, task_of(loaded, env, env_kwargs, wrapper))
+        seeds, constraints = test_seeds(loaded, episodes), loaded.info.get("constraint")
+        if search:
+            actor = replace(actor, planner=_searching(loaded, task, search, film))
+    count = len(seeds)
     if seed is not None:
         seeds = [int(seed) + index for index in range(count)]
     with chdir_back(), closing(single_process_runner({TEST: task}, TIMEOUT)) as runner, single_threaded():
@@ -164,6 +190,6 @@ def evaluate(
             record(actor, replace(task, step_cap=cap), seeds[0], film)
     returns = [None if episode.fault else episode.total for episode in played]
     score |= {"search_steps": sum(episode.search_steps for episode in played)} if search else {}
-    if texts := loaded.info.get("constraint"):
-        score |= _constraint_reports(texts, played)
+    if constraints:
+        score |= _constraint_reports(constraints, played)
     return {"env": task.source.name, "episodes": count, **score, "returns": returns, "seeds": seeds}

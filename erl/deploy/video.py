@@ -8,6 +8,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError, require_extra
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
+from erl.rollout.controller import controlling, is_controller, own_observation
 from erl.rollout.jobs import TEST, Job
 from erl.rollout.task_messages import deserialise_tasks, serialise_tasks
 from populations.networks.acting import Actor, ActorBatch
@@ -126,19 +128,32 @@ def played_steps(actor: Actor, task: Task, env: Env, seed: int) -> Iterator[None
     """Pauses after the reset and after each step."""
     if task.play != "together":
         generators.seed_all(seed, env)
-    actors, observation = ActorBatch([actor], [0]), env.reset(seed=seed)[0]
+    observation = env.reset(seed=seed)[0]
     yield
     if task.agents:
         from erl.rollout.vector.team import TeamPlayer
 
         yield from TeamPlayer(task).steps(Job("the policy", actor, seed, task.step_cap, stream=TEST), env)
         return
-    for _ in range(task.step_cap):
-        actions = actors.act(task.observations.encode(observation, batched=False))[0]
-        observation, _, terminated, truncated, _ = env.step(task.actions.each(actions)[0])
-        yield
-        if terminated or truncated:
-            return
+    with _acting(actor, task, seed) as act:
+        for _ in range(task.step_cap):
+            actions = act(observation, task.observations.encode(observation, batched=False))
+            observation, _, terminated, truncated, _ = env.step(task.actions.each(actions)[0])
+            yield
+            if terminated or truncated:
+                return
+
+
+@contextlib.contextmanager
+def _acting(actor: Actor, task: Task, seed: int) -> Iterator[Callable[[Any, np.ndarray], np.ndarray]]:
+    """What chooses the action, from the observation and its encoded form."""
+    if is_controller(actor.network):
+        with controlling(task, seed) as new_episode:
+            controller = new_episode()
+            yield lambda observation, encoded: controller.act(own_observation(task, observation), encoded[0])
+    else:
+        actors = ActorBatch([actor], [0])
+        yield lambda observation, encoded: actors.act(encoded)[0]
 
 
 def _picture(task: Task, env: Env) -> np.ndarray:

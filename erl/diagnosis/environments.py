@@ -17,6 +17,12 @@ _FRAMES_BEFORE_JUDGING = 10_000
 
 def examine(run: RunState) -> tuple[str, list[Finding]]:
     evidence = Evidence(run)
+    summary, findings = _examine_training(evidence)
+    return summary, [*filter(None, [symptoms.controller_is_better(evidence)]), *findings]
+
+
+def _examine_training(evidence: Evidence) -> tuple[str, list[Finding]]:
+    run = evidence.run
     summary = _summary(evidence)
     if evidence.is_solved:
         return f"{summary} That reaches the return at which the task counts as solved.", []

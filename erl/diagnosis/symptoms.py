@@ -1,5 +1,7 @@
 """Checks for what is wrong with the result of a run on an environment. Each takes the remedy of its cause."""
 
+import math
+
 from erl.diagnosis.evidence import FEWEST_EPISODES, LATE_SHARE, Evidence, Sample
 from erl.diagnosis.findings import Finding, Remedy, number
 from erl.diagnosis.learner_remedies import STEADIER, is_unsteady, steadier, with_learners
@@ -33,6 +35,8 @@ def untrained_champion(evidence: Evidence, remedy: Remedy | None) -> Finding | N
         text = f"It is the policy of {origin} at {frames:,} frames, before its first update."
     elif origin == "initial policy":
         text = "It is still the policy that --init-policy gave."
+    elif origin == "demonstrating policy":
+        text = "It is still the policy that --demonstrations gave."
     elif origin in ("network", "boltzmann") and frames <= evidence.progress["frames"][0]:
         text = "It is a member of the population's first generation, and descends from no learner."
     else:
@@ -62,6 +66,19 @@ def _is_equalled(evidence: Evidence) -> bool:
     return any(
         not champion.exceeds(champion._replace(mean=each[0] + margin)) for each in trained if len(each)
     )
+
+
+def controller_is_better(evidence: Evidence) -> Finding | None:
+    info = evidence.run.champion
+    if info.get("controller_violation") or not info.get("controller_return", -math.inf) > info["test_return"]:
+        return None
+    text = (
+        f"In the test, your controller earns {number(info['controller_return'])} (s.d. "
+        f"{number(info['controller_std'])}), and the saved policy earns {evidence.champion}. The saved "
+        "policy is the run's best network, not your code, so keep using the controller for now."
+    )
+    headline = "The run has not passed your controller."
+    return Finding("controller_is_better", headline, text, evidence.run.train_longer(3))
 
 
 def no_better_than_random(evidence: Evidence, remedy: Remedy | None) -> Finding | None:

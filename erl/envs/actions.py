@@ -58,6 +58,17 @@ class ActionCodec:
         bounded.middle, bounded.half, bounded._unit = self.middle, self.half, False
         return bounded
 
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        """The reverse of `decode`, for `[N, size]`, in float64. Values are clipped to a Box's bounds."""
+        if self.head.discrete:
+            return np.asarray(actions - self.start, float)
+        return np.asarray(((actions - self.middle) / np.where(self.half, self.half, 1)).clip(-1, 1))
+
+    def are_allowed(self, actions: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """For each of the engine's choices `[N, size]`, whether the flat mask in that row allows it."""
+        places = actions.astype(np.intp) + np.cumsum([0, *self.head.choices[:-1]])
+        return np.asarray(np.take_along_axis(masks, places, axis=1) != 0)
+
     def decode(self, actions: np.ndarray) -> np.ndarray:
         """A new array `[N, *shape]` in the environment's units."""
         if self.head.discrete:

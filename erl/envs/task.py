@@ -67,6 +67,8 @@ class Task:
     acting_device: str = "cpu"
     # If the action can be read as a map with one choice per pixel: the observation's format as a picture.
     map_picture: dict[str, Any] | None = None
+    # The user's controller, or a reference to it, for the jobs that it plays.
+    controller: Any = None
 
     @property
     def is_one_decision(self) -> bool:

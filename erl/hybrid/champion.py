@@ -1,6 +1,7 @@
 """The champion's role in a generation: starting each evaluation, with its candidates and its budget."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,8 @@ class ChampionKeeper:
     evaluator: Evaluator
     schedule: EvaluationSchedule
     best_action: BestAction
+    first_candidates: Callable[[], list[Candidate]] = list
+    """Further candidates, until there is a champion."""
 
     def update(self, runner: Runner, record: GenerationRecord) -> None:
         sampler, budget = self.members.sampler, self.members.sampler.budget
@@ -76,6 +79,7 @@ class ChampionKeeper:
         if budget is None:
             return
         candidates = [*self.candidates(record, last), *self.best_action.take(self.members.normaliser.scaling)]
+        candidates[:0] = [] if evaluator.champions else self.first_candidates()
         evaluator.training_had_faults, evaluator.step_cap = bool(sampler.counters.faults), step_cap.steps
         evaluator.longest = step_cap.longest_test(last)
         evaluator.fallbacks = self.members.fallbacks(record)

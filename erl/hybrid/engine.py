@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.envs.task import Task
@@ -29,9 +29,12 @@ from populations.networks.normaliser import Normaliser
 from populations.population import Population
 from portfolio.portfolio import Portfolio
 
+if TYPE_CHECKING:
+    from erl.hybrid.demonstrations import Demonstrations
+
 _STORED_PARTS = (
     *("normaliser", "portfolio", "scheduler", "evaluator", "schedule", "best_action"),
-    *("outliers", "crashes", "cap", "constraints", "constrained_learners"),
+    *("outliers", "crashes", "cap", "constraints", "constrained_learners", "demonstrations"),
 )
 
 
@@ -51,6 +54,7 @@ class Engine:
     budget: FrameBudget
     best_action: BestAction
     constraints: ConstraintScoring | None = None
+    demonstrations: "Demonstrations | None" = None
     counters: Counters = field(default_factory=Counters)
     outliers: RewardOutliers = field(default_factory=RewardOutliers)
     record: GenerationRecord = field(init=False, repr=False)
@@ -78,6 +82,9 @@ class Engine:
         self.champion = ChampionKeeper(
             self.scheduler, self.members, self.learners, self.evaluator, self.schedule, self.best_action
         )
+        if self.demonstrations:
+            self.members.more_migrants = self.demonstrations.migrants
+            self.champion.first_candidates = self.demonstrations.candidates
 
     @property
     def population(self) -> Population | None:
@@ -89,11 +96,15 @@ class Engine:
         self.counters.generation += 1
         self.record = record = GenerationRecord(self.counters.generation)
 
+        if self.demonstrations and record.generation == 1:
+            self.demonstrations.begin(runner, record, learners, self.lineages[0] if self.population else None)
         for step in scheduler.plan(record):
             pending = sampler.start(runner, step, members.jobs(step), learners.jobs(step))
             played, rollouts = learners.train_while(step, pending)
             shared_episodes = members.record(step, played)
             learners.record(step, shared_episodes, rollouts)
+            if self.demonstrations:
+                self.demonstrations.record(record, learners)
             bred = members.evolve(step, learners, played + rollouts)
             scheduler.record(step, played, rollouts, bred)
 

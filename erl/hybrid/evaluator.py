@@ -16,6 +16,7 @@ from erl.errors import RunError
 from erl.policies.kinds import require_same_frozen
 from erl.policies.module_factory import ModuleFactory
 from erl.policies.policy import Policy, fitted, parts_of, policy_from_tree, policy_tree
+from erl.rollout.controller import CONTROLLER
 from erl.rollout.jobs import TEST, TRAIN, Episode, Job, Runner
 from erl.rollout.step_caps import play_to_completion
 from erl.seeds import Seeds
@@ -278,7 +279,21 @@ class Evaluator:
             info["longest_episode"] = score["longest"]
         if score["faults"]:
             info["test_faults"] = score["faults"]
+        info |= self._controller_score(runner)
         return info | (self.constrained.info(score["episodes"]) if self.constrained else {})
+
+    def _controller_score(self, runner: Runner) -> dict[str, Any]:
+        """On the test episodes. It is played once, and again if that test was brief or no longer holds."""
+        task = TEST if TEST in self._tasks else TRAIN
+        if self._tasks[task].controller is None:
+            return {}
+        if self.champions and not self._needs_test(before := self.champions[-1].info):
+            return {name: value for name, value in before.items() if name.startswith("controller_")}
+        score = self._score(runner, "the controller", CONTROLLER, task)
+        found = {"controller_return": score["mean"], "controller_std": score["std"]}
+        if self.constrained:
+            found["controller_violation"] = self.constrained.violation(score["episodes"])
+        return found
 
     def untested(self, actor: Actor, origin: str, frames: int) -> Policy:
         """A policy that can be saved and scored as a champion can."""
@@ -296,7 +311,9 @@ class Evaluator:
 
     def test_episodes(self) -> int:
         """Of one evaluation, over all the tasks that it scores."""
-        return len(self._test_seeds) * (1 + len(self._tasks.keys() - {TRAIN, TEST}))
+        is_tested = any(len(each.info["test_seeds"]) == len(self._test_seeds) for each in self.champions)
+        controllers = self._tasks[TRAIN].controller is not None and not is_tested
+        return len(self._test_seeds) * (1 + controllers + len(self._tasks.keys() - {TRAIN, TEST}))
 
     def require_score(self) -> None:
         """A finished run has a champion with a test score."""

@@ -48,6 +48,8 @@ def columns(engine: Engine) -> dict[str, list[str]]:
         tracked["progress"].append("violation")
         tracked["population"].append("violation")
         tracked["learners"] += _multiplier_columns(engine)
+    if tasks[TRAIN].controller is not None:
+        tracked["progress"].append("controller_return")
     if engine.population:
         tracked["progress"] += engine.population.breeder.columns
     if engine.portfolio:
@@ -148,6 +150,7 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
         info = record.evaluation.champion.info
         row.update(test_return=info["test_return"], test_std=info["test_std"], champion_origin=info["origin"])
         row["test_length"] = info.get("test_length")
+        row["controller_return"] = info.get("controller_return")
         row |= {"test_episodes": len(info["test_seeds"])} | _info(info["test_info"])
         row["violation"] = info.get("violation")
     return row

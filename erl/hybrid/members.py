@@ -1,6 +1,6 @@
 """Evolution's role in a generation: members play for their fitness, and are replaced when all have played."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from erl.hybrid.record import GenerationRecord, Result, ScoredGeneration
 from erl.hybrid.sampler import Sampler
 from erl.hybrid.step import Step
 from erl.rollout.jobs import Episode, Job
-from populations.networks.normaliser import Normaliser
+from populations.networks.normaliser import Normaliser, Scaling
 from populations.population import rank
 
 _CHILDREN = ("crossover", "mutation", "clone")
@@ -27,6 +27,8 @@ class Members:
     sampler: Sampler
     normaliser: Normaliser
     has_learners: bool
+    more_migrants: Callable[[int, Scaling], dict[str, np.ndarray]] | None = None
+    """Genomes that join the learners' after the open lineage's generation of that number."""
 
     def jobs(self, step: Step) -> list[Job]:
         scaling, cap = self.normaliser.scaling, self.sampler.cap.steps
@@ -91,6 +93,8 @@ class Members:
                 takes_migrants = lineage.name == OPEN and lineage.population.breeder.takes_migrants
                 migrants = learners.migrants(lineage.generation + 1) if takes_migrants else {}
                 scaling, critic = self.normaliser.scaling, learners.critic()
+                if takes_migrants and self.more_migrants:
+                    migrants |= self.more_migrants(lineage.generation + 1, scaling)
                 finished.append(
                     lineage.evolve(
                         budget.frames, scaling, migrants, critic, [each.episode for each in results]

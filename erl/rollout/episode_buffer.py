@@ -21,6 +21,8 @@ class EpisodeBuffer:
     def __init__(self, job: Job, env: Env, tracked_info: InfoAccumulator) -> None:
         self.job, self.env, self.tracked_info = job, env, tracked_info
         self.observations: list[np.ndarray] = []
+        # The newest observation as the environment gave it, which a controller acts on.
+        self.latest: Any = None
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []
         self.notes: dict[str, Any] = dict(tracked_info.notes)

@@ -11,6 +11,7 @@ from erl.envs import generators
 from erl.envs.results import first_observation
 from erl.envs.task import Task
 from erl.envs.tracking import InfoAccumulator
+from erl.rollout.controller import is_controller, step_controller
 from erl.rollout.episode_buffer import EpisodeBuffer, episode_error
 from erl.rollout.instances import Instances
 from erl.rollout.jobs import Episode, Job, Monitor
@@ -49,18 +50,21 @@ class LocalRunner:
             groups.setdefault((job.task, job.actor.network, uses_kernel, searcher), []).append(index)
         with generators.preserved() if self._seeds_generators else contextlib.nullcontext():
             for (task, network, uses_kernel, _), indices in groups.items():
-                live = 1 if uses_kernel else self._instances.max_concurrent(task)
-                step = (
-                    self._kernel_stepper(task, network).step
-                    if uses_kernel
-                    else partial(step_together, self._tasks[task])
-                )
+                step, live = self._stepper(task, network, uses_kernel)
                 for start in range(0, len(indices), live):
                     batch = indices[start : start + live]
                     played = self._play_batch([jobs[index] for index in batch], step)
                     episodes.update(zip(batch, played, strict=True))
         self._instances.end_tests()
         return [episodes[index] for index in range(len(jobs))]
+
+    def _stepper(self, task: str, network: Any, uses_kernel: bool) -> tuple[Callable[..., None], int]:
+        """What plays a batch of episodes, and how many it plays at once."""
+        if uses_kernel:
+            return self._kernel_stepper(task, network).step, 1
+        if is_controller(network):
+            return partial(step_controller, self._tasks[task]), 1
+        return partial(step_together, self._tasks[task]), self._instances.max_concurrent(task)
 
     def _kernel_stepper(self, task: str, network: Any) -> KernelStepper:
         if (task, network) not in self._kernel_steppers:
@@ -76,7 +80,8 @@ class LocalRunner:
                 try:
                     env, first = self._instances.begin(job)
                     buffers.append(EpisodeBuffer(job, env, InfoAccumulator(task.tracked)))
-                    task.observations.write(first_observation(first), observations, row)
+                    buffers[-1].latest = first_observation(first)
+                    task.observations.write(buffers[-1].latest, observations, row)
                 except (Exception, SystemExit) as error:
                     raise episode_error(task, job, "at its reset", error) from error
                 buffers[-1].observations.append(

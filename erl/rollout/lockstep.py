@@ -26,9 +26,13 @@ def _action_selector(task: Task, buffers: list[EpisodeBuffer]) -> Any:
 
 
 def step_together(
-    task: Task, buffers: list[EpisodeBuffer], observations: np.ndarray, monitor: Monitor | None
+    task: Task,
+    buffers: list[EpisodeBuffer],
+    observations: np.ndarray,
+    monitor: Monitor | None,
+    actors: Any = None,
 ) -> None:
-    actors = _action_selector(task, buffers)
+    actors = actors or _action_selector(task, buffers)
     write, decode, tracks = task.observations.write, task.actions.each, bool(task.tracked)
     step, live, recording = 0, buffers, any(buffer.job.record for buffer in buffers)
     grid = task.actions.head.grid
@@ -50,6 +54,7 @@ def step_together(
                     buffer.write_last_observation(task, observation, observations, row)
                 else:
                     write(observation, observations, row)
+                    buffer.latest = observation
                 if tracks:
                     buffer.tracked_info.add(info)
                 if grid:

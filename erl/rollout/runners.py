@@ -20,7 +20,7 @@ _log = logging.getLogger("erl")
 def automatic_workers(config: Config) -> int:
     """One per core, as long as each can have about two episodes at a time."""
     # A Python callable may hold state that a copy in another process would lose.
-    holds_objects = any(map(callable, (config.env, config.test_env, *config.wrapper)))
+    holds_objects = any(map(callable, (config.env, config.test_env, config.demonstrations, *config.wrapper)))
     if usable_cores() == 1 or holds_objects or config.play in PERSISTENT_MODES:
         return 0
     return min(usable_cores(), max(1, _episodes_at_once(config) // 2))

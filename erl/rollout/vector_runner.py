@@ -11,9 +11,11 @@ from erl.envs.task import Task
 from erl.envs.vector.lanes import Lanes, VectorLanes
 from erl.envs.vector.simulator import EACH_LANE, Simulator
 from erl.errors import InputError
+from erl.rollout.controller import controlling, is_controller
 from erl.rollout.jobs import Episode, Job
 from erl.rollout.local import LocalRunner
 from erl.rollout.vector.acting import LaneActors
+from erl.rollout.vector.controller import ControlledLanes
 from erl.rollout.vector.stepping import LaneStepper
 
 
@@ -30,9 +32,12 @@ class VectorRunner(LocalRunner):
 
     def play(self, jobs: Sequence[Job]) -> list[Episode]:
         by_task: dict[str, list[int]] = {}
-        for index, job in enumerate(jobs):
-            by_task.setdefault(job.task, []).append(index)
         episodes: dict[int, Episode] = {}
+        for index, job in enumerate(jobs):
+            if is_controller(job.actor.network) and self._tasks[job.task].lanes:
+                episodes[index] = self._play_controller(job)
+            else:
+                by_task.setdefault(job.task, []).append(index)
         for name, indices in by_task.items():
             own = [jobs[index] for index in indices]
             played = self._play_in_lanes(name, own) if self._tasks[name].lanes else super().play(own)
@@ -59,6 +64,17 @@ class VectorRunner(LocalRunner):
                 self._report(task, [jobs[index] for index in indices], episodes)
                 played += episodes
         return [played[place] for place in np.argsort(order).tolist()]
+
+    def _play_controller(self, job: Job) -> Episode:
+        """It may keep state, so it plays in the first lane alone."""
+        task = self._tasks[job.task]
+        with generators.preserved(), np.errstate(all="ignore"):
+            lanes, _ = self._opened.get(job.task) or self._open(job.task)
+            with controlling(task, job.seed) as new_episode:
+                actors = ControlledLanes(new_episode, lanes.observation)
+                (episode,) = LaneStepper(task, lanes, actors, deque([job]), job.record).play(self.monitor)
+        self._report(task, [job], [episode])
+        return episode
 
     def _open(self, name: str) -> tuple[Lanes, LaneActors]:
         task = self._tasks[name]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from erl import storage
+from erl.demonstrations.sources import keep_copy
 from erl.hybrid.build.networks import initial_policy
 from erl.masking import is_same_but_for_secrets, without_quoted_secrets
 from erl.plugins.c_files import copy_includes, read_with_includes
@@ -26,6 +27,7 @@ def keep_inputs(run: Path, config: Config) -> None:
     map_files(stored, lambda file: _keep_copy(run, file))
     if config.init_policy:
         initial_policy(config).save(run / INITIAL_POLICY_FILE)
+    keep_copy(run, config)
     storage.write_atomically(run / START_FOLDER_FILE, bytes(original_of(Path.cwd())))
     if digests := named_file_digests(keyword_values(config)):
         storage.write_atomically(run / _DIGESTS, json.dumps(digests, indent=2).encode())

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from erl.demonstrations.sources import with_copy
 from erl.errors import InputError
 from erl.plugins.trust import StoredCode, strings_in
 from erl.runs.code_copies import INITIAL_POLICY_FILE
@@ -93,7 +94,7 @@ def as_found_here(
     named = code_references(config, given)
     named += [code_references(command), keyword_values(command), spec_options(command)] if command else []
     code = StoredCode(folder.path.resolve(), trust, tuple(strings_in(named)))
-    config = with_code_found(config, code)
+    config = with_copy(with_code_found(config, code), folder.path)
     if config.init_policy:
         config = config.replace(init_policy=folder.path / INITIAL_POLICY_FILE)
     return config, code.working_folder(keyword_values(config))

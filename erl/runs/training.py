@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from erl import storage
 from erl.champion.feasibility import describe
+from erl.demonstrations.sources import with_full_path
 from erl.errors import InputError, disk_errors
 from erl.hybrid.build.learners import moved_learners
 from erl.loop import reaches
@@ -112,7 +113,7 @@ def train(config: Config, *, on_generation: OnGeneration | None = None) -> Run:
 def start_run(config: Config, on_generation: OnGeneration | None, brief_seconds: float = 0) -> Run:
     """A run that ends within `brief_seconds` leaves no checkpoint, and is repeated if it is extended."""
     with Stopper(config.time_limit) as stopper, RunFolder.claimed(config) as folder, chdir_back():
-        config = map_files(with_secrets(config), Path.resolve)
+        config = with_full_path(map_files(with_secrets(config), Path.resolve))
         if config.init_policy:
             config = config.replace(init_policy=Path(config.init_policy).resolve())
         start = Path.cwd()

@@ -130,6 +130,12 @@ class Config(BaseModel):
     )
     preset: str = _run("default", "NAME", f"One of: {', '.join(PRESETS)}.")
     init_policy: str = _run("", "PATH", "A run folder or policy file to start from.")
+    demonstrations: Named = _run(
+        "",
+        "SPEC",
+        "Learn from my.py:act, a saved policy, a CSV or .npz file, or a Minari data set.",
+        _CODE | _SPEC,
+    )
     stop_at: float | None = _run(
         None, "RETURN", "Stop, resumably, at the first test return this high.", Trait.ADJUSTABLE | _ANY
     )
@@ -350,6 +356,8 @@ class Config(BaseModel):
             value = value.tolist()
         if isinstance(value, bool) and cls.model_fields[name].annotation is not bool:
             raise ValueError("it is not an on/off setting")
+        if name == "demonstrations" and hasattr(value, "act") and not callable(value):
+            value = value.act  # a method, by which its object is found again
         if name in ("env", "test_env") and hasattr(value, "step") and not callable(value):
             raise ValueError("give an id, a class or a function that makes a new one, not an instance")
         value = os.fspath(value) if isinstance(value, os.PathLike) else value

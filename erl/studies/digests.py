@@ -9,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 
+from erl.demonstrations.sources import files_of
 from erl.errors import InputError
 from erl.plugins.c_files import read_with_includes
 from erl.plugins.user_code import ENGINE, file_of, is_c_file
@@ -30,6 +31,8 @@ def file_digests(config: Config) -> dict[str, str]:
             digests[setting] = _digest(code.encode())
     if config.init_policy:
         digests["init_policy"] = _digest(_read(policy_file(config.init_policy)))
+    if files := files_of(config.demonstrations):
+        digests["demonstrations"] = _digest(b"".join(map(_read, files)))
     if data := data_file(config.objective):
         digests["objective"] = _digest(_read(data))
     return digests

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from erl.demonstrations.sources import path_of, with_path
 from erl.settings.config import AUTO, Config, role_of, settings_with
 from erl.settings.specs import parse_spec
 from erl.settings.stored import listed, map_files, same_setting, stored_settings
@@ -76,6 +77,8 @@ Fingerprints = dict[tuple[str, str], RunFingerprint]
 
 def deciding_settings(config: Config) -> dict[str, Any]:
     """The settings that decide a result. Files go by name, so that a project may move."""
+    if path := path_of(config.demonstrations):
+        config = with_path(config, path.name)
     settings = stored_settings(map_files(config, lambda path: Path(path.name)))
     if config.init_policy:
         settings["init_policy"] = Path(config.init_policy).name

@@ -15,6 +15,7 @@ from typing import Any
 
 import gymnasium
 
+from erl.demonstrations.sources import files_of, with_full_path
 from erl.envs.making import EnvSource
 from erl.errors import InputError, RunError
 from erl.hybrid.build.learners import moved_learners
@@ -46,6 +47,7 @@ class OnRay:
         files = [*{policy_file(config.init_policy) for config in portable if config.init_policy}]
         # Larger data must be on every node already.
         data = {data_file(config.objective) for config in portable}
+        data |= {file for config in portable for file in files_of(config.demonstrations)}
         files += [file for file in data if file and file.stat().st_size <= MAX_BYTES // 2]
         bundle = pack(partial(_Runs, portable, registered), files)
         needs = SlotResources(
@@ -82,7 +84,7 @@ def _portable(config: Config) -> Config:
         changes["learners"] = moved_learners(config, "cuda")
     if config.init_policy:
         changes["init_policy"] = Path(config.init_policy).resolve()
-    return on_machine(map_files(config, Path.resolve), **changes)
+    return on_machine(with_full_path(map_files(config, Path.resolve)), **changes)
 
 
 def _run_all(slots: Slots, configs: Sequence[Config], report: Callable[[int, Event], None]) -> None:

@@ -97,6 +97,10 @@ class TeamLanes:
                 ) from None
         return sums
 
+    def observation(self, lane: int) -> Any:
+        """With any stacked frames and added mask."""
+        return self._views.acting[self._views.possible_agents[lane]]
+
     def tracked_info(self, lane: int) -> dict[str, float]:
         """That of the whole team."""
         return self._info.results()

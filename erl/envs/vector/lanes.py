@@ -45,6 +45,9 @@ class Lanes(Protocol):
         They take the `seeds` in order, so there are no more of them than seeds.
         """
 
+    def observation(self, lane: int) -> Any:
+        """A playing lane's newest observation, before it is encoded."""
+
     def tracked_info(self, lane: int) -> dict[str, float]:
         """Of the lane's episode so far."""
 
@@ -80,7 +83,7 @@ class VectorLanes:
         return self._begin(lanes)
 
     def _read_reset(self, lanes: np.ndarray, observations: Any, info: Any) -> None:
-        self.parts = self.encoder.parts(observations)
+        self._observations, self.parts = observations, self.encoder.parts(observations)
         if self._mask_reader:
             masks = self._mask_reader.read(self.simulator.env, observations, info)
             self._masks = masks if self._masks is None else self._masks
@@ -122,6 +125,7 @@ class VectorLanes:
             self._was_reset = ended if mode is AutoresetMode.SAME_STEP else self._ended
         self._ended = ended
         parts = self.parts = self.encoder.parts(observations)
+        self._observations = observations
         masks = self._masks = reader.read(simulator.env, observations, info) if reader else None
 
         # The lanes whose last step is hidden behind their reset.
@@ -163,6 +167,9 @@ class VectorLanes:
                 f"shape {column.shape}."
             )
         return column.ravel()
+
+    def observation(self, lane: int) -> Any:
+        return lane_of(self._observations, lane)
 
     def tracked_info(self, lane: int) -> dict[str, float]:
         return self._tracker.results(lane) if self._tracker else {}

@@ -114,6 +114,11 @@ def assemble(
         config = config.replace(frame_cost=max(config.frame_cost, module_frame_cost(network)))
     rule, breeding = _rule(config, resolved), make_breeding(config)
     tasks = {name: each.with_settings(config) for name, each in tasks.items()}
+    demonstrations = None
+    if config.demonstrations:
+        from erl.hybrid.build.demonstrations import make_demonstrations
+
+        demonstrations, tasks = make_demonstrations(config, tasks, network)
     task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, resolved) if config.learners else None
     if portfolio:
@@ -154,6 +159,7 @@ def assemble(
         FrameBudget(config.frames, plays_ahead=task.plays_in_c or bool(task.lanes)),
         BestAction(task),
         constraints,
+        demonstrations,
     )
 
 

@@ -21,7 +21,7 @@ def _settings(stored: dict[str, Any]) -> dict[str, Any]:
     if stored.get("objective"):
         return stored
     kept = {name: value for name, value in stored.items() if name != "replace_limits"}
-    return {"observation_offsets": [], "recheck_play": False, "constraint": []} | kept
+    return {"observation_offsets": [], "recheck_play": False, "constraint": [], "demonstrations": ""} | kept
 
 
 def _with_samples(tree: Any) -> Any:

@@ -14,6 +14,7 @@ from erl.envs.vector.lanes import Lanes, LaneStep
 from erl.rollout.episode_buffer import LARGEST_REWARD, invalid_reward_message
 from erl.rollout.jobs import Episode, Job, Monitor
 from erl.rollout.vector.acting import LaneActors
+from erl.rollout.vector.controller import ControlledLanes
 from erl.rollout.vector.step_log import Outcome, StepLog
 
 _BAD_OBSERVATION, _BAD_ACTION = "an observation is NaN or infinite", "an action is NaN or infinite"
@@ -28,7 +29,12 @@ class LaneStepper:
     """
 
     def __init__(
-        self, task: Task, lanes: Lanes, actors: LaneActors, waiting: deque[Job], is_recording: bool
+        self,
+        task: Task,
+        lanes: Lanes,
+        actors: LaneActors | ControlledLanes,
+        waiting: deque[Job],
+        is_recording: bool,
     ) -> None:
         self._task, self._lanes, self._actors, self._waiting = task, lanes, actors, waiting
         self._first, count = waiting[0], lanes.count

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +12,11 @@ import numpy as np
 from erl.envs.task import Task
 from erl.envs.teams.lanes import TeamLanes
 from erl.errors import InputError
+from erl.rollout.controller import controlling, is_controller, own_observation
 from erl.rollout.episode_buffer import LARGEST_REWARD, invalid_reward_message
 from erl.rollout.jobs import TRAIN, Episode, Job, Monitor
 from erl.rollout.vector.acting import LaneActors
+from erl.rollout.vector.controller import ControlledLanes
 from erl.rollout.vector.stepping import LaneStepper
 
 # After so many episodes in which the agents' rewards only ever cancelled, the game is taken to be zero-sum.
@@ -29,9 +32,8 @@ class TeamPlayer:
 
     def play(self, job: Job, env: Any, monitor: Monitor | None) -> Episode:
         """`env` is a `Team` that has just been reset."""
-        stepper = self._stepper(job, env)
         # NaN and infinity are recorded as faults, so NumPy need not warn of them.
-        with np.errstate(all="ignore"):
+        with self._stepper(job, env) as stepper, np.errstate(all="ignore"):
             for _ in stepper.steps():
                 if monitor:
                     monitor.count(job, 1)
@@ -44,15 +46,24 @@ class TeamPlayer:
 
     def steps(self, job: Job, env: Any) -> Iterator[None]:
         """Plays as `play` does, and pauses after each step."""
-        return self._stepper(job, env).steps()
+        with self._stepper(job, env) as stepper:
+            yield from stepper.steps()
 
-    def _stepper(self, job: Job, env: Any) -> "_TeamStepper":
+    @contextmanager
+    def _stepper(self, job: Job, env: Any) -> Iterator["_TeamStepper"]:
         task = self._task
         if job.actor.planner:
             raise InputError(f"{task.source.name} has several agents, for whom {job.policy} cannot search.")
-        self._actors.load([job])
         lanes = TeamLanes(env.views, task.observations, task.actions, task.tracked)
-        return _TeamStepper(task, lanes, self._actors, job)
+        if is_controller(job.actor.network):
+            with controlling(task, job.seed) as new_episode:
+                actors = ControlledLanes(
+                    new_episode, lambda lane: own_observation(task, lanes.observation(lane))
+                )
+                yield _TeamStepper(task, lanes, actors, job)
+        else:
+            self._actors.load([job])
+            yield _TeamStepper(task, lanes, self._actors, job)
 
     def _refuse_zero_sum(self, rewards: list[float], agents: list[Episode]) -> None:
         """Every policy would have the same fitness, so the saved one would be arbitrary."""
@@ -70,7 +81,7 @@ class TeamPlayer:
 class _TeamStepper(LaneStepper):
     """Each agent that appears gets a copy of the job, with its own noise and the steps that are left."""
 
-    def __init__(self, task: Task, lanes: TeamLanes, actors: LaneActors, job: Job) -> None:
+    def __init__(self, task: Task, lanes: TeamLanes, actors: LaneActors | ControlledLanes, job: Job) -> None:
         super().__init__(task, lanes, actors, deque([job]), job.record)
         self._waiting.clear()
         self.team = lanes

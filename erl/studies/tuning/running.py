@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from erl import storage
+from erl.demonstrations.sources import with_full_path
 from erl.errors import InputError, RunError, disk_errors
 from erl.masking import masked, masking_errors
 from erl.runs.folder import RunFolder
@@ -158,7 +159,7 @@ class _Tuner:
 
     def _write_config(self, name: str, changes: Settings, comment: str) -> None:
         """It has only the user's settings and the trial's, with full paths, so that it trains anywhere."""
-        config = self._planned(changes).replace(seed=self._config.seed)
+        config = with_full_path(self._planned(changes).replace(seed=self._config.seed))
         if config.init_policy:
             config = config.replace(init_policy=Path(config.init_policy).resolve())
         stored = stored_settings(config)

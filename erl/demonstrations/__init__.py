@@ -1,0 +1,1 @@
+"""What `--demonstrations` names: controllers, files of episodes, and the network that is cloned from them."""

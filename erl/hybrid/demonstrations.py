@@ -1,0 +1,182 @@
+"""The demonstrations' role in a run: they fill replay, and their clone joins the learners and the members.
+
+The controller plays first. The run's first step is then played as it would be without demonstrations, which
+shows whether they are worth learning from.
+"""
+
+import logging
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from erl.champion.racing import Candidate
+from erl.demonstrations.cloning import can_clone_into, cloned, weights_under
+from erl.demonstrations.episodes import Demonstration
+from erl.errors import RunError
+from erl.hybrid.learners import Learners
+from erl.hybrid.lineage import Lineage
+from erl.hybrid.record import GenerationRecord
+from erl.hybrid.step import Step
+from erl.rollout.controller import CONTROLLER
+from erl.rollout.jobs import Episode, Job, Runner, by_agent
+from populations.networks.acting import Actor
+from populations.networks.normaliser import Scaling
+from populations.networks.protocol import Network
+from portfolio.replay.store import POPULATION, Trajectory
+
+CLONE = "clone"
+# Unless its episodes are given, a controller plays until it has so many frames or episodes.
+_FRAMES, _MOST_EPISODES = 1000, 200
+# The normaliser goes on moving, which changes what a member does. So the clone migrates so many times.
+_MIGRATIONS = 5
+# A long file counts as so many steps in the normaliser, so that the run's own steps can still move that.
+_MOST_COUNTED_STEPS = 5000
+_WORSE = (
+    "The demonstrations earn %.4g in an episode, and untrained policies %.4g. So the run does not learn from "
+    "them."
+)
+_log = logging.getLogger("erl")
+
+
+class Demonstrations:
+    """`recorded` are a file's episodes. Without them, the task's controller plays `episodes`.
+
+    `policy` is the demonstrating policy, if the run could save it as its own.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        recorded: Sequence[Demonstration] = (),
+        episodes: int | None = None,
+        policy: Actor | None = None,
+    ) -> None:
+        self._network, self._unused, self._episodes, self._policy = network, recorded, episodes, policy
+        self._played: list[Episode] = []
+        self._clone: Actor | None = None
+        self._has_seeded_members = False
+
+    def begin(
+        self, runner: Runner, record: GenerationRecord, learners: Learners, members: Lineage | None
+    ) -> None:
+        """Before the run's first step. `members` is the open lineage."""
+        if not self._unused:
+            self._play(runner, learners)
+        if members and not members.population.breeder.takes_migrants:
+            self._start_from_clone(members, learners)
+        if not learners.sampler.budget.left:
+            self.record(record, learners)
+
+    def _play(self, runner: Runner, learners: Learners) -> None:
+        sampler, played = learners.sampler, self._played
+        while sampler.budget.left and (count := self._episodes_due(sampler.cap.steps)):
+            seeds = (sampler.seeds.episode("controller", len(played) + index) for index in range(count))
+            jobs = [Job("the controller", CONTROLLER, seed, sampler.cap.steps, record=True) for seed in seeds]
+            # They join the generation's record later, so that they do not end it before its first step.
+            _, results = sampler.start(runner, Step(GenerationRecord(0), 0), [], jobs)()
+            played += [each.episode for each in results]
+        costs_of = sampler.constraints.costs if sampler.constraints else lambda episode: None
+        self._unused = [
+            Demonstration(steps.observations, steps.actions, steps.rewards, each.terminated, costs_of(each))
+            for each in by_agent(played)
+            if (steps := each.steps)
+        ]
+        if not self._unused and sampler.budget.left:
+            cause = played[0].fault or "it had no whole step"
+            raise RunError(f"No episode of the controller can be used: {cause}. Fix that, then resume.")
+
+    def _episodes_due(self, step_cap: int) -> int:
+        if self._episodes:
+            return self._episodes - len(self._played)
+        frames = _FRAMES - sum(each.length for each in self._played)
+        return max(0, min(math.ceil(frames / step_cap), _MOST_EPISODES - len(self._played)))
+
+    def _start_from_clone(self, lineage: Lineage, learners: Learners) -> None:
+        """For a breeder that takes no migrants. Its network may be linear, with a normaliser of its own."""
+        population, rng = lineage.population, lineage.seeds.rng("cloning")
+        normaliser = population.normaliser or learners.normaliser
+        network = population.actors(normaliser.scaling)[0].network
+        if self._unused and can_clone_into(network):
+            normaliser.update(_some_states(self._unused, rng))
+            population.start_from(cloned(network, self._unused, normaliser.scaling, rng).weights, CLONE, rng)
+            self._has_seeded_members = True
+
+    def record(self, record: GenerationRecord, learners: Learners) -> None:
+        """After each step. After the first, `record` has only the episodes of untrained policies."""
+        untrained, episodes, self._unused = by_agent(record.episodes), self._unused, ()
+        record.episodes[:0], self._played = self._played, []
+        sampler, portfolio = learners.sampler, learners.portfolio
+        # Under constraints, a controller that earns little may be the only one to keep them.
+        is_comparable = not (sampler.constraints or self._has_seeded_members)
+        if not episodes or (is_comparable and _are_worse(episodes, untrained)):
+            return
+        rng = sampler.seeds.rng("cloning")
+        learners.normaliser.update(_some_states(episodes, rng))
+        scaling = learners.normaliser.scaling
+        if portfolio and (not sampler.constraints or episodes[0].costs is not None):
+            scale, room = learners.config.reward_scale, portfolio.replay.capacity // 2
+            streams = partial(sampler.seeds.rng, "demonstrations")
+            portfolio.store_demonstrations(_best_experience(episodes, scale, room), scaling, streams)
+        if can_clone_into(self._network):
+            self._clone = cloned(self._network, episodes, scaling, rng)
+            for index in range(learners.count):
+                assert portfolio
+                portfolio.load(index, self._clone.weights)
+
+    def migrants(self, generation: int, scaling: Scaling) -> dict[str, np.ndarray]:
+        """For the open lineage, after its generation of that number."""
+        if self._clone is None or generation > _MIGRATIONS:
+            return {}
+        return {CLONE: weights_under(self._clone, scaling)}
+
+    def candidates(self) -> list[Candidate]:
+        """For the first champion. They come before the others where a race is too dear."""
+        actors = {"demonstrating policy": self._policy, CLONE: self._clone}
+        return [Candidate(f"the {name}", name, each, None, math.inf) for name, each in actors.items() if each]
+
+    def state(self) -> dict[str, Any]:
+        clone = self._clone
+        return {"weights": clone.weights, "scaling": vars(clone.scaling)} if clone else {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Every checkpoint comes after the first step, so the episodes have been used."""
+        self._unused = ()
+        self._clone = Actor(self._network, state["weights"], Scaling(**state["scaling"])) if state else None
+
+
+def _are_worse(episodes: Sequence[Demonstration], untrained: list[Episode]) -> bool:
+    """Whether they earn less in an episode. A file may hold only parts of episodes, so unless all of them
+    end by themselves, they must also earn less in a step.
+    """
+    paid = [each.rewards for each in episodes if each.rewards is not None]
+    untrained = [each for each in untrained if not each.fault]
+    if not (paid and untrained):
+        return False
+    total, other_total = sum(float(each.sum()) for each in paid), sum(each.total for each in untrained)
+    mean, other_mean = total / len(paid), other_total / len(untrained)
+    rate, other_rate = total / sum(map(len, paid)), other_total / sum(each.length for each in untrained)
+    if are_worse := mean < other_mean and (rate < other_rate or all(each.terminated for each in episodes)):
+        _log.warning(_WORSE, mean, other_mean)
+    return bool(are_worse)
+
+
+def _some_states(episodes: Sequence[Demonstration], rng: np.random.Generator) -> np.ndarray:
+    states = np.concatenate([each.states for each in episodes])
+    return states[rng.permutation(len(states))[:_MOST_COUNTED_STEPS]]
+
+
+def _best_experience(episodes: Sequence[Demonstration], reward_scale: float, room: int) -> list[Trajectory]:
+    """The episodes of the highest returns that fit in `room` steps. The best is last, so it stays longest."""
+    usable = [(steps, each) for each in episodes if (steps := each.experience())]
+    chosen = []
+    for steps, episode in sorted(usable, key=lambda each: -each[0].rewards.sum()):
+        if (length := min(len(steps.rewards), room)) <= 0:
+            break
+        rewards, room = steps.rewards[-length:] * reward_scale, room - length
+        observations, actions = steps.observations[-length - 1 :], steps.actions[-length:]
+        costs = None if episode.costs is None else episode.costs[-length:]
+        chosen.append(Trajectory(observations, actions, rewards, episode.terminated, POPULATION, costs=costs))
+    return chosen[::-1]
