@@ -33,7 +33,7 @@ NAMES = (
     "planning",
     "demonstrations",
     "suite",
-    "long_runs",
+    "million_frames",
     "presets",
     "dear_frames",
     "constraints",

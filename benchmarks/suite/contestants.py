@@ -1,6 +1,7 @@
 """Who plays a task of the suite, on which seeds, and for how long."""
 
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -13,9 +14,10 @@ import gymnasium
 import erl
 from benchmarks.peers import machine
 from benchmarks.peers.arms import Arms
-from benchmarks.peers.installs import first_release
+from benchmarks.peers.installs import LAST_RELEASE, release
 from benchmarks.peers.stopwatch import EPISODES, Goal
 from benchmarks.scoring import score
+from benchmarks.suite import tasks
 from benchmarks.suite.ars import ars_run
 from benchmarks.suite.tasks import TASKS, Task
 from benchmarks.timed import engine_run
@@ -24,22 +26,22 @@ from erl.settings.specs import Spec, parse_spec
 
 SEEDS = range(301, 309)
 RESULTS = Path(__file__).parents[1] / "results" / "suite"
-DEFAULT = "default"
+DEFAULT, RELEASE = "default", "last release"
 SPECIALISTS = ("SAC", "SAC, spread", "ARS", "GA alone", "RLtools")
-# Most specialists are hopeless on most tasks. After one seed, those under this share of the leader's gain
-# stop; after two, all but the leader do.
-_KEPT_AFTER_SEED = {1: 0.5, 2: 1.0}
-# The first release times itself, with its own benchmark.
-_OLD_RUN = """
-import json, sys
-from benchmarks.timed import engine_curve
-print(json.dumps(engine_curve(*json.loads(sys.argv[1]))[-1]))
+# The best specialist is picked on five seeds. Most are hopeless on most tasks, so after two seeds those under
+# half of the leader's gain stop.
+_KEPT_AFTER_SEED = {2: 0.5, 5: 1.0}
+# The last release times itself with its own benchmark, on today's tasks.
+_RELEASE_RUN = """
+import json, sys, benchmarks.suite.tasks
+from benchmarks.timed import engine_run
+print(json.dumps(engine_run(*json.loads(sys.argv[1]))))
 """
 
 
 def _settings(task: Task, arm: str) -> dict[str, Any]:
     """A lone SAC is the default's own, so it has the same kernel and tuning."""
-    default = assemble(erl.Config(env=task.env, play="together", frame_cost=0.1)).config
+    default = assemble(erl.Config(env=task.env)).config
     sac = parse_spec(default.learners[0])
 
     def alone(spread: str) -> dict[str, Any]:
@@ -54,6 +56,7 @@ def _settings(task: Task, arm: str) -> dict[str, Any]:
     return {
         DEFAULT: {},
         "GA alone": {"learners": "none"},
+        "ARS": {"learners": "none", "evolution": "es,linear=true"},
         "learners alone": {"population": 0},
         "SAC": alone("off"),
         "SAC, spread": alone("on"),
@@ -61,16 +64,17 @@ def _settings(task: Task, arm: str) -> dict[str, Any]:
 
 
 def _play(peers: Arms, task: Task, arm: str, seed: int, seconds: float) -> dict[str, Any] | None:
-    if arm == "ARS":
+    if arm == "ARS" and not task.is_in_c:  # there the engine's is many times faster than a Python loop
         return ars_run(task.env, seed, seconds, EPISODES)
     if arm == "RLtools":
         # Raw observations: its replay keeps each as it was scaled then, so a normaliser harms it.
         peers.call("rltools", "Training", task.env, seed, False)
         answer = peers.call("rltools", "until", Goal(task.env, seconds))
         return answer and answer[0]
-    if arm == "first release":
-        code, arguments = first_release("benchmarks"), json.dumps([task.env, {}, seed, seconds, EPISODES])
-        command = [sys.executable, "-c", _OLD_RUN, arguments]
+    if arm == RELEASE:
+        code = release(LAST_RELEASE, "benchmarks")
+        shutil.copy(tasks.__file__, code / "benchmarks" / "suite")
+        command = [sys.executable, "-c", _RELEASE_RUN, json.dumps([task.env, {}, seed, seconds, EPISODES])]
         return json.loads(machine.start(command, code, {}, stdout=subprocess.PIPE).communicate()[0])
     return engine_run(task.env, _settings(task, arm), seed, seconds, EPISODES)
 
@@ -85,10 +89,11 @@ def measure_task(name: str) -> dict[str, Any]:
     """Arms take turns seed by seed, so that the machine's drift meets all alike."""
     task, floor, runs = TASKS[name], _random_score(TASKS[name]), {}
     racing = [arm for arm in SPECIALISTS if not (task.is_discrete and arm == "RLtools")]
+    rivals = task.rivals if task.is_in_c else (RELEASE, *task.rivals)  # it had no tasks in C
     with closing(Arms()) as peers:
         for played, seed in enumerate(SEEDS, 1):
             seconds = task.seconds
-            for arm in dict.fromkeys([DEFAULT, *racing, *task.rivals]):
+            for arm in dict.fromkeys([DEFAULT, *racing, *rivals]):
                 if run := _play(peers, task, arm, seed, seconds):
                     runs.setdefault(arm, []).append({"seed": seed} | run)
                     print(name, arm, runs[arm][-1], flush=True)

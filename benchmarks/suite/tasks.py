@@ -1,12 +1,14 @@
 """The suite's tasks. Importing this registers those of its own."""
 
 import math
+import os
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
+from gymnasium.wrappers import FlattenObservation
 
 import erl  # noqa: F401  (it registers the maze)
 
@@ -24,6 +26,27 @@ class PaidAtTheEnd(gymnasium.Wrapper):
 
 def late_cheetah() -> gymnasium.Env:
     return PaidAtTheEnd(gymnasium.make("HalfCheetah-v5", max_episode_steps=300, disable_env_checker=True))
+
+
+class PaidWhenFar(gymnasium.Wrapper):
+    """A step earns 1 if it ends more than five metres ahead of the start (Houthooft et al. 2016)."""
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, _, terminated, truncated, info = self.env.step(action)
+        return observation, float(info["x_position"] > 5), terminated, truncated, info
+
+
+def sparse_cheetah() -> gymnasium.Env:
+    return PaidWhenFar(gymnasium.make("HalfCheetah-v5", max_episode_steps=300, disable_env_checker=True))
+
+
+def sparse_cartpole() -> gymnasium.Env:
+    """dm_control's cartpole swingup_sparse, with a flat observation."""
+    os.environ.setdefault("MUJOCO_GL", "disable")  # or importing it looks for a display
+    from dm_control import suite
+    from shimmy import DmControlCompatibilityV0
+
+    return FlattenObservation(DmControlCompatibilityV0(suite.load("cartpole", "swingup_sparse")))
 
 
 class TwoHills(gymnasium.Env):
@@ -48,6 +71,8 @@ class TwoHills(gymnasium.Env):
 
 
 gymnasium.register("LateCheetah-v0", f"{__name__}:late_cheetah", max_episode_steps=300)
+gymnasium.register("SparseCartpole-v0", f"{__name__}:sparse_cartpole", max_episode_steps=1000)
+gymnasium.register("SparseCheetah-v0", f"{__name__}:sparse_cheetah", max_episode_steps=300)
 gymnasium.register("TwoHills-v0", f"{__name__}:TwoHills", max_episode_steps=100)
 
 
@@ -58,27 +83,30 @@ class Task:
     env: str
     seconds: float
     is_discrete: bool = False
+    is_in_c: bool = False
     rivals: tuple[str, ...] = ()
 
 
 HALVES = ("GA alone", "learners alone")
 
-
 TASKS = {
     task.env: task
     for task in (
-        Task("HalfCheetah-v5", 60, rivals=("RLtools", "first release")),
+        Task("HalfCheetah-v5", 60, rivals=("RLtools",)),
         Task("Hopper-v5", 60),
         Task("Walker2d-v5", 60),
-        Task("Swimmer-v5", 60),
+        Task("Swimmer-v5", 60, rivals=HALVES),
         Task("Ant-v5", 60),
         Task("Humanoid-v5", 60),
         Task("Pusher-v5", 30),
         Task("LateCheetah-v0", 30),
+        Task("LunarLander-v3", 30, is_discrete=True),
+        Task("MountainCar-v0", 15, is_discrete=True, rivals=HALVES),
+        Task("MountainCarContinuous-v0", 15, rivals=HALVES),
         Task("erl/Maze-v0", 15, rivals=HALVES),
         Task("TwoHills-v0", 15, rivals=HALVES),
-        Task("MountainCarContinuous-v0", 15, rivals=HALVES),
-        Task("LunarLander-v3", 30, is_discrete=True),
-        Task("MountainCar-v0", 15, is_discrete=True),
+        Task("erl/SparseSwingUp-v0", 15, is_in_c=True, rivals=HALVES),
+        Task("SparseCartpole-v0", 60, rivals=HALVES),
+        Task("SparseCheetah-v0", 30, rivals=HALVES),
     )
 }
