@@ -197,9 +197,12 @@ class Portfolio:
         self, episodes: Sequence[Trajectory], scaling: Scaling, streams: Streams
     ) -> None:
         """Where episodes end by themselves they end the warm-up, so that skill is no survival bonus."""
-        if episodes and self._reward_statistics and self._reward_statistics.has_ended:
-            self._reward_statistics.freeze_shift()
+        statistics = self._reward_statistics
+        if episodes and statistics and statistics.has_ended:
+            statistics.freeze_shift()
         self.store(episodes, scaling, streams)
+        if statistics:
+            statistics.note_demonstrations([each.rewards for each in episodes])
 
     def _view(self, index: int) -> RewardView:
         settings = self.learners[index].settings

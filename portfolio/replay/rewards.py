@@ -62,6 +62,8 @@ class RewardStatistics:
         # Sums of squared distances from the mean, for the raw and for the redistributed rewards.
         self.squares = self.spread_squares = 0.0
         self.has_ended = self.ended_in_warm_up = self.is_settled = False
+        # Whether demonstrations have shown which steps earn the reward. Redistribution would hide that.
+        self.are_immediate = False
 
     def add(self, episodes: Sequence[np.ndarray], any_terminated: bool) -> None:
         """Add each episode's rewards, rounded as replay stores them."""
@@ -88,13 +90,20 @@ class RewardStatistics:
         """Called before the first update. Changing the shift later would change every learned value."""
         self.is_settled = True
 
+    def note_demonstrations(self, episodes: Sequence[np.ndarray]) -> None:
+        """After `add`. A delayed reward is paid in a lump, so one that lasts for several steps is not."""
+        unusual = [each.astype(np.float32) != self.usual for each in episodes]
+        repeats = sum(int(np.count_nonzero(each[1:] & each[:-1])) for each in unusual)
+        self.are_immediate = bool(2 * repeats > sum(map(np.count_nonzero, unusual)))
+
     @property
     def are_sparse(self) -> bool:
         return self.usual_count >= _SPARSE_SHARE * self.count
 
     def view(self, settings: ReplaySettings, learner: int = 0) -> RewardView:
         """That of the learner with these settings and this index."""
-        redistributes = settings.spread == "on" or (settings.spread == "auto" and self.are_sparse)
+        may_be_delayed = self.are_sparse and not self.are_immediate
+        redistributes = settings.spread == "on" or (settings.spread == "auto" and may_be_delayed)
         column = "spread_rewards" if redistributes else "rewards"
         if not (settings.normalize_rewards and self.count):
             return RewardView(column)
