@@ -22,4 +22,5 @@ class Reach(gymnasium.Env):
         self.position += self.speed * action
         self.steps += 1
         distance = float(np.linalg.norm(self.position))
-        return self.position.astype(np.float32), -distance, distance < 0.05, self.steps == 50, {}
+        info = {"effort": float(action @ action)}
+        return self.position.astype(np.float32), -distance, distance < 0.05, self.steps == 50, info

@@ -76,7 +76,8 @@ class ConstrainedRace:
             ):
                 blends = _blends(validation, winner, failed)
                 winner = self._best_that_passes(validation, race, [winner, *blends]) or winner
-        winner = winner or validation.nearest(entrants)
+        if winner is None and (winner := validation.nearest(entrants)) and self.is_last and not budget:
+            validation.play([winner], range(validation.count))  # its check may have ended early
         self._winners_episodes = validation.episodes(winner) if winner else []
         return winner, {each.name: validation.mean_return(each) for each in entrants}
 

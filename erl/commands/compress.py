@@ -34,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     sparsity = arguments.sparsity if arguments.sparsity is not None else 0.0 if arguments.binary else 0.8
     if not 0 <= sparsity < 1 or not (sparsity or arguments.binary):
         raise InputError(f"--sparsity cannot be {sparsity:g}. Give a share between 0 and 1, such as 0.8.")
+    from erl.champion.feasibility import describe
     from erl.deploy.compression.stages import compress_in_stages, load_teacher
     from erl.deploy.targets import beside, prepare_target
     from trackers.model_plots import plot_compression
@@ -56,4 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
     stage.result.save(target)
     plot_compression(sizes, scores, teacher.score_name).savefig(target.with_suffix(".png"), dpi=110)
     print(f"Wrote {target} and {target.with_suffix('.png')}")
+    for each in stage.result.info.get("constraints", ()):
+        print(describe(each))
     return 0

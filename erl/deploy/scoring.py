@@ -73,8 +73,10 @@ def _searching(policy: Policy, task: Task, search: bool | int, film: Path | None
     return planner.greedy(None if search is True else int(search))
 
 
-def _constraint_reports(texts: list[str], played: list[Episode]) -> dict[str, Any]:
-    constraints = parse_constraints(texts)
+def constraint_reports(texts: list[str] | None, played: list[Episode]) -> dict[str, Any]:
+    """Whether the episodes keep the constraints, if there are any."""
+    if not (constraints := parse_constraints(texts or ())):
+        return {}
     for each in constraints:
         if not is_measured(each, played):
             _log.warning("No step had %r in its info, so %s counts it as 0.", each.key, each)
@@ -190,6 +192,5 @@ def evaluate(
             record(actor, replace(task, step_cap=cap), seeds[0], film)
     returns = [None if episode.fault else episode.total for episode in played]
     score |= {"search_steps": sum(episode.search_steps for episode in played)} if search else {}
-    if constraints:
-        score |= _constraint_reports(constraints, played)
+    score |= constraint_reports(constraints, played)
     return {"env": task.source.name, "episodes": count, **score, "returns": returns, "seeds": seeds}

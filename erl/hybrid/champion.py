@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from erl.champion.constrained_race import Family
 from erl.champion.racing import Candidate
 from erl.champion.schedule import EvaluationSchedule
 from erl.hybrid.best_action import BestAction
@@ -20,6 +20,9 @@ from erl.loop import reaches
 from erl.rollout.jobs import Episode, Runner
 from populations.networks.acting import Actor
 from populations.population import rank
+
+if TYPE_CHECKING:
+    from erl.champion.constrained_race import Family
 
 # A greedy policy may last this long, however short the episodes of the noisy ones have been.
 _LEAST_EXPECTED_LENGTH = 500
@@ -98,7 +101,7 @@ class ChampionKeeper:
         if last:
             evaluator.require_score()
 
-    def _families(self, record: GenerationRecord, last: bool) -> list[Family]:
+    def _families(self, record: GenerationRecord, last: bool) -> list["Family"]:
         if not (last and self.learners.constraints):
             return []
         rng = self.members.sampler.seeds.rng("variants", record.generation)

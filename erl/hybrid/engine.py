@@ -8,7 +8,6 @@ from erl.champion.schedule import EvaluationSchedule
 from erl.envs.task import Task
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.champion import ChampionKeeper
-from erl.hybrid.constrained_learners import ConstrainedLearners
 from erl.hybrid.constraint_scoring import ConstraintScoring
 from erl.hybrid.crashes import Crashes
 from erl.hybrid.evaluator import Evaluator
@@ -67,11 +66,11 @@ class Engine:
         self.sampler = Sampler(
             self.seeds, self.budget, self.cap, self.outliers, self.counters, self.crashes, self.constraints
         )
-        self.constrained_learners = (
-            ConstrainedLearners(self.constraints, self.portfolio)
-            if self.constraints and self.portfolio
-            else None
-        )
+        self.constrained_learners = None
+        if self.constraints and self.portfolio:
+            from erl.hybrid.constrained_learners import ConstrainedLearners
+
+            self.constrained_learners = ConstrainedLearners(self.constraints, self.portfolio)
         self.learners = Learners(
             config, self.sampler, self.normaliser, self.portfolio, self.constrained_learners
         )

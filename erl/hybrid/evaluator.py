@@ -5,11 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from erl.champion.constrained_race import ConstrainedRace
 from erl.champion.racing import Candidate, PlayRound, race, safest
 from erl.envs.task import Task
 from erl.errors import RunError
@@ -21,6 +20,9 @@ from erl.rollout.jobs import TEST, TRAIN, Episode, Job, Runner
 from erl.rollout.step_caps import play_to_completion
 from erl.seeds import Seeds
 from populations.networks.acting import Actor
+
+if TYPE_CHECKING:
+    from erl.champion.constrained_race import ConstrainedRace
 
 KEPT_CHAMPIONS = 3
 _PRESENT_CHAMPION = "champion"

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from erl.champion.racing import Candidate
 from erl.errors import RunError
-from erl.hybrid.constrained_learners import ConstrainedLearners
 from erl.hybrid.record import Result
 from erl.hybrid.sampler import Pending, Sampler
 from erl.hybrid.step import Step
@@ -24,6 +23,9 @@ from portfolio.faults import LearnerFault
 from portfolio.portfolio import Portfolio
 from portfolio.replay.store import POPULATION, Trajectory
 
+if TYPE_CHECKING:
+    from erl.hybrid.constrained_learners import ConstrainedLearners
+
 _log = logging.getLogger("erl")
 
 
@@ -35,7 +37,7 @@ class Learners:
     sampler: Sampler
     normaliser: Normaliser
     portfolio: Portfolio | None
-    constraints: ConstrainedLearners | None = None
+    constraints: "ConstrainedLearners | None" = None
     diverged: list[int] = field(default_factory=list, init=False)
     """The learners that were reset during the present step."""
     step_costs: np.ndarray = field(default_factory=lambda: np.zeros(0), init=False)

@@ -118,6 +118,8 @@ class HybridLoop(Loop):
         self._notices.after(record)
         tests = record.evaluation.champion.info["test_seeds"] if record.evaluation else ()
         self._is_scored = len(tests) == self.config.test_episodes  # a brief evaluation has fewer
+        if constrained := engine.evaluator.constrained:
+            self._is_scored &= constrained.is_last
         return log_rows.rows(engine, record, self.columns, self._baseline.row())
 
     def _faults(self) -> int:

@@ -16,7 +16,7 @@ from erl.data.gan.generator import draw_latents, network_of
 from erl.data.gan.model import Generator
 from erl.data.model import Model
 from erl.data.supervised.model import Predictor
-from erl.deploy.scoring import TIMEOUT
+from erl.deploy.scoring import TIMEOUT, constraint_reports
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.hybrid.evaluator import tested
@@ -140,10 +140,11 @@ class PolicyTeacher(Teacher):
 
     def result(self, genome: np.ndarray | None, record: dict[str, Any]) -> Policy:
         genome = self.genome if genome is None else genome
-        score = tested(self._play(genome, self._seeds, record=False))
+        score = tested(played := self._play(genome, self._seeds, record=False))
         actor, *codecs = parts_of(self._policy)
         info = self._policy.info | record | {"test_seeds": self._seeds, "test_info": score["info"]}
         info |= {"test_return": score["mean"], "test_std": score["std"], "test_faults": score["faults"]}
+        info |= constraint_reports(info.get("constraint"), played)
         return Policy(replace(actor, weights=genome), *codecs, info)  # type: ignore[arg-type, call-arg]
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from erl.champion.constrained_race import ConstrainedRace
 from erl.champion.schedule import EvaluationSchedule
 from erl.envs.spaces import ObservationCodec
 from erl.errors import InputError
@@ -141,6 +140,8 @@ def assemble(
     )
     evaluator.incumbent = first
     if constraints:
+        from erl.champion.constrained_race import ConstrainedRace
+
         evaluator.constrained = ConstrainedRace(
             constraints.constraints, config.validation_episodes, config.frame_cost, TEST in tasks
         )

@@ -75,6 +75,14 @@ def test_a_run_that_keeps_no_limit_says_so_everywhere_and_does_not_stop_at_its_r
     assert "--init-policy" in capsys.readouterr().err
 
 
+def test_a_run_that_is_stopped_gets_a_whole_check(tmp_path):
+    def stop(row):
+        raise erl.Stop
+
+    run = erl.train(speed(tmp_path, eval_every=100, validation_episodes=30), on_generation=stop)
+    assert run.policy.info["constraints"][0]["episodes"] == 30 + 2
+
+
 def test_a_study_ranks_such_a_run_last(tmp_path):
     shared = {
         name: value for name, value in settings(None, frames=300).items() if name not in ("out", "constraint")
