@@ -1,6 +1,7 @@
 """Write a run's champion in a form that other programs read."""
 
 import argparse
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -25,11 +26,17 @@ def _onnx(source: Path, target: Path, env: str | None, trust: bool) -> str:
     return _policy_as_onnx(load_policy(source, trust=trust), target)
 
 
+def _warn_of_broken_limits(policy: "Policy") -> None:
+    if broken := [each["constraint"] for each in policy.info.get("constraints", ()) if not each["kept"]]:
+        logging.getLogger("erl").warning("This policy does not keep %s.", " or ".join(broken))
+
+
 def _policy_as_onnx(policy: "Policy", target: Path) -> str:
     require_extra("onnx", "Exporting to ONNX", "onnx", "onnxruntime")
     from erl.deploy.export_checks import PROBES
     from erl.deploy.onnx_export import write_onnx
 
+    _warn_of_broken_limits(policy)
     difference = write_onnx(policy, target)
     return (
         f"On {PROBES} observations, onnxruntime is within {difference:.1g} of the engine, "
@@ -52,6 +59,7 @@ def _policy_as_header(policy: "Policy", target: Path) -> str:
     from erl.deploy.c_export import write_header
     from erl.deploy.export_checks import PROBES
 
+    _warn_of_broken_limits(policy)
     difference = write_header(policy, target)
     return (
         f"Compiled, it is within {difference:.1g} of the engine on {PROBES} observations, "

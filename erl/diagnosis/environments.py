@@ -10,7 +10,12 @@ _CAUSES = (
     causes.diverging_critic,
     causes.actions_at_bounds,
 )
-_SYMPTOMS = (symptoms.untrained_champion, symptoms.no_better_than_random, symptoms.greedy_policy_is_worse)
+_SYMPTOMS = (
+    symptoms.constraint_not_kept,
+    symptoms.untrained_champion,
+    symptoms.no_better_than_random,
+    symptoms.greedy_policy_is_worse,
+)
 # Every run begins no better than random, so an unfinished one is judged after so many frames, or half of all.
 _FRAMES_BEFORE_JUDGING = 10_000
 
@@ -27,7 +32,8 @@ def _examine_training(evidence: Evidence) -> tuple[str, list[Finding]]:
     if evidence.is_solved:
         return f"{summary} That reaches the return at which the task counts as solved.", []
     if run.frames < min(_FRAMES_BEFORE_JUDGING, run.config.frames / 2):
-        return f"{summary} It is too early to judge.", [*filter(None, [causes.diverging_critic(evidence)])]
+        early = causes.diverging_critic(evidence), symptoms.constraint_not_kept(evidence, None)
+        return f"{summary} It is too early to judge.", [*filter(None, early)]
     if "terminated_share" not in run.progress.names:
         summary += (
             " Its logs do not say how episodes ended or what the actions were, so those are not checked."

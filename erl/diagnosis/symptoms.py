@@ -2,6 +2,7 @@
 
 import math
 
+from erl.champion.feasibility import describe
 from erl.diagnosis.evidence import FEWEST_EPISODES, LATE_SHARE, Evidence, Sample
 from erl.diagnosis.findings import Finding, Remedy, number
 from erl.diagnosis.learner_remedies import STEADIER, is_unsteady, steadier, with_learners
@@ -25,6 +26,17 @@ def _more_training(evidence: Evidence) -> Remedy:
     if evidence.has_not_learned and evidence.updates >= _FAIR_TRIAL_UPDATES and is_unsteady(evidence.run):
         return with_learners(evidence.run, STEADIER, steadier)
     return evidence.run.train_longer(3, 10 * config.warmup_frames if config.learners else 0)
+
+
+def constraint_not_kept(evidence: Evidence, remedy: Remedy | None) -> Finding | None:
+    if not (broken := [each for each in evidence.run.champion.get("constraints", ()) if not each["kept"]]):
+        return None
+    text = (
+        f"It saved the one that came nearest. {'. '.join(map(describe, broken))}. If more training does not "
+        "help, there may be no such policy: start a new run with looser limits."
+    )
+    headline = "The run has found no policy within its limits."
+    return Finding("constraint_not_kept", headline, text, remedy or evidence.run.train_longer(2))
 
 
 def untrained_champion(evidence: Evidence, remedy: Remedy | None) -> Finding | None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl import storage
-from erl.champion.feasibility import describe
 from erl.demonstrations.sources import with_full_path
 from erl.errors import InputError, disk_errors
 from erl.hybrid.build.learners import moved_learners
@@ -42,10 +41,6 @@ if TYPE_CHECKING:
 
     from populations.front import Front
 
-_NOT_KEPT_WARNING = (
-    "The run found no policy within its limits, and saved the nearest one. %s. Resume it with more --frames, "
-    "or start a new run with looser limits."
-)
 _log = logging.getLogger("erl")
 
 
@@ -246,7 +241,4 @@ def _outcome(folder: RunFolder, config: Config, frames: int, stopper: Stopper, t
     run = Run(folder.given, config.replace(out=folder.given), frames, score, trust, violation=violation)
     if stopper.signal is not None and not run.finished:
         raise Interrupted(stopper.signal)
-    if violation:
-        broken = "; ".join(describe(each) for each in info["constraints"] if not each["kept"])
-        _log.warning(_NOT_KEPT_WARNING, broken)
     return run

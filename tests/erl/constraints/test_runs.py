@@ -65,11 +65,13 @@ def test_the_champion_keeps_the_limit_and_the_logs_have_true_returns(tmp_path, w
 def test_a_run_that_keeps_no_limit_says_so_everywhere_and_does_not_stop_at_its_return(tmp_path, capsys):
     changes = {"constraint": ("speed>=-99", "cost<=-1"), "stop_at": -99}
     assert main(["train", *flags(settings(tmp_path, **changes))]) == 1
-    out, err = capsys.readouterr()
-    assert "speed>=-99 is kept" in out and "cost<=-1 is NOT kept: 0 " in out and "found no policy" in err
+    out = capsys.readouterr().out
+    assert "speed>=-99 is kept" in out and "cost<=-1 is NOT kept: 0 " in out and "found no policy" in out
     run = erl.resume(tmp_path)
     assert run.violation == run.policy.info["violation"] == log(tmp_path).violation.iloc[-1] == 1
-    assert run.frames == 1200
+    assert run.frames == 1200 and "constraint_not_kept" in [
+        each.kind for each in erl.diagnose(tmp_path).findings
+    ]
     assert main(["evaluate", str(tmp_path)]) == 0 and "cost<=-1 is NOT kept" in capsys.readouterr().out
     assert main(["resume", str(tmp_path), "--constraint", "cost<=0"]) == 2
     assert "--init-policy" in capsys.readouterr().err
