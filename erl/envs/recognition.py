@@ -78,6 +78,8 @@ def _makes_environments(found: Any, depth: int) -> bool:
     """An Env, VectorEnv or wrapper class, or a function whose code leads to one, or to Gymnasium."""
     if any(found is each for each in (gymnasium, gymnasium.make, gymnasium.make_vec, gymnasium.wrappers)):
         return True
+    if type(found).__module__ == "supersuit.utils.wrapper_chooser":  # the kind of its PettingZoo wrappers
+        return True
     found = inspect.unwrap(getattr(found, "func", found)) if callable(found) else found
     if isinstance(found, type):
         return issubclass(found, gymnasium.Env | gymnasium.vector.VectorEnv) or is_pettingzoo(found)
