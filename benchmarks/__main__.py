@@ -16,6 +16,7 @@ NAMES = (
     "two_cores",
     "cheap_frames",
     "vector",
+    "teams",
     "studies",
     "function_study",
     "significance",
