@@ -18,9 +18,10 @@ from portfolio.processes import ProcessLost
 
 
 def global_state(connection: Connection) -> tuple[Any, ...]:
-    """What a call depends on besides its arguments: the global generators, and the precision of products."""
+    """What a call depends on besides its arguments: the global generators, and whether a GPU uses TF32."""
     states = [each.get_state().numpy() for each in connection.generators]
-    return states, random.getstate(), np.random.get_state(), torch.get_float32_matmul_precision()  # noqa: NPY002
+    precision = torch.backends.cuda.matmul.fp32_precision
+    return states, random.getstate(), np.random.get_state(), precision  # noqa: NPY002
 
 
 def _set_global_state(connection: Connection, state: tuple[Any, ...]) -> None:
@@ -29,7 +30,7 @@ def _set_global_state(connection: Connection, state: tuple[Any, ...]) -> None:
         generator.set_state(torch.tensor(each))
     random.setstate(of_python)
     np.random.set_state(of_numpy)  # noqa: NPY002
-    torch.set_float32_matmul_precision(precision)
+    torch.backends.cuda.matmul.fp32_precision = precision
 
 
 def serve(requests: Iterator[bytes], reply: Callable[[object], None]) -> None:

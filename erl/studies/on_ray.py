@@ -54,7 +54,10 @@ class OnRay:
             cpus=max(
                 max(config.data_parallel, int(config.workers) if config.env else 0) for config in portable
             ),
-            gpus=max(config.data_parallel if _uses_gpu(config) else 0 for config in configs),
+            gpus=max(
+                config.data_parallel if config.device == "cuda" else int(_uses_gpu(config))
+                for config in configs
+            ),
         )
         address, patience, runs = configs[0].ray, configs[0].ray_wait, len(configs)
         count = self._jobs and min(self._jobs, runs)
