@@ -11,7 +11,7 @@ import numpy as np
 
 from erl.envs.task import Task
 from erl.envs.teams.lanes import TeamLanes
-from erl.errors import InputError
+from erl.errors import InputError, RunError
 from erl.rollout.controller import controlling, is_controller, own_observation
 from erl.rollout.episode_buffer import LARGEST_REWARD, invalid_reward_message
 from erl.rollout.jobs import TRAIN, Episode, Job, Monitor
@@ -71,7 +71,7 @@ class TeamPlayer:
         self._has_earned = self._has_earned or max(map(abs, rewards)) > 1e-6 * largest
         self._cancelled += largest > 0
         if self._cancelled >= _CANCELLED_EPISODES and not self._has_earned:
-            raise InputError(
+            raise RunError(
                 f"The agents of {self._task.source.name} are opponents: their rewards have summed to 0 at "
                 "every step, so no policy that plays them all is better than another. Write a --wrapper "
                 "that plays one side and shows only the other."

@@ -173,7 +173,6 @@ def test_check_describes_the_team(capsys):
     [
         ({"env": f"{FILE}:Uneven"}, r"b has Discrete\(4\).*supersuit:pad_action_space_v0"),
         ({"env": f"{FILE}:in_turns"}, "take turns.*write a gymnasium.Env"),
-        ({"env": f"{FILE}:Duel"}, "are opponents"),
         ({"env": "simple_spread_v4"}, ":parallel_env"),
         ({"frame_skip": 2}, "frame_skip_v0,num_frames=2"),
         ({"wrapper": "FlattenObservation"}, "takes a ParallelEnv"),
@@ -184,3 +183,8 @@ def test_check_describes_the_team(capsys):
 def test_what_one_policy_cannot_play_is_refused(tmp_path, changes, remedy):
     with pytest.raises(InputError, match=remedy):
         erl.train(team(tmp_path / "run", **UNPROBED | changes))
+
+
+def test_a_zero_sum_game_stops_the_run(tmp_path):
+    with pytest.raises(RunError, match="are opponents"):
+        erl.train(team(tmp_path, env=f"{FILE}:Duel", **UNPROBED))
