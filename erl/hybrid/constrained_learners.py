@@ -34,6 +34,7 @@ class ConstrainedLearners:
     def __init__(self, scoring: ConstraintScoring, portfolio: Portfolio) -> None:
         self._scoring, self._portfolio = scoring, portfolio
         self._controllers = [Controller.new(len(scoring.constraints)) for _ in portfolio.learners]
+        self._is_least_length = [each.is_length and each.sign < 0 for each in scoring.constraints]
         self._is_greedy: list[bool] = []  # for each rollout of the present step
         self._set_weights()
 
@@ -61,7 +62,9 @@ class ConstrainedLearners:
             controller.frames += result.episode.length
             if is_greedy and result.is_whole and not result.episode.fault:
                 (excess,) = self._scoring.excesses([result.episode])
-                controller.measure(excess, self._scoring.room, bool(self._portfolio.updates[learner]))
+                controller.measure(
+                    excess, self._scoring.room, bool(self._portfolio.updates[learner]), self._is_least_length
+                )
         self._set_weights()
 
     def score(self, learner: int, total: float) -> float:

@@ -7,9 +7,13 @@ have no unit, and on errors that have none either, so nothing has to be tuned to
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 # Of the logarithm. A low start lets the learner find the reward before it learns that doing nothing is safe.
 _START, _LOWEST, _HIGHEST = -2.0, -7.0, 5.0
+# The penalty for a least length is a bonus for each step. Once that exceeds the rewards' size, lasting pays.
+# A larger one cannot teach a learner how to last, and only drowns the reward.
+_HIGHEST_FOR_LASTING = 0.25
 _PROPORTIONAL_GAIN, _LARGEST_STEP = 0.5, 0.4
 # A lasting error of 1 adds 1 to the logarithm in this share of the learner's frames, or in so many frames.
 _SHARE_OF_FRAMES, _FEWEST_FRAMES = 0.2, 500
@@ -50,7 +54,9 @@ class Controller:
     def weights(self) -> np.ndarray:
         return np.asarray(np.exp(self.integral + _PROPORTIONAL_GAIN * self.error))
 
-    def measure(self, excess: np.ndarray, room: np.ndarray, is_learning: bool) -> None:
+    def measure(
+        self, excess: np.ndarray, room: np.ndarray, is_learning: bool, is_least_length: ArrayLike = False
+    ) -> None:
         """Take a greedy episode's excess. `room` is the farthest that any has been inside each bound."""
         self.measurements += 1
         recency, follows_kept = max(_RECENCY, 1 / self.measurements), self.streak > 0
@@ -63,7 +69,8 @@ class Controller:
         if is_learning:
             error = self._error(excess, room, follows_kept)
             gain = min(_LARGEST_STEP, frames / max(_FEWEST_FRAMES, _SHARE_OF_FRAMES * self.frames))
-            self.integral = np.clip(self.integral + gain * error, _LOWEST, _HIGHEST)
+            highest = np.where(is_least_length, _HIGHEST_FOR_LASTING, _HIGHEST)
+            self.integral = np.clip(self.integral + gain * error, _LOWEST, highest)
             self.error = self.error + recency * (error - self.error)
 
     def _error(self, excess: np.ndarray, room: np.ndarray, follows_kept: np.ndarray) -> np.ndarray:

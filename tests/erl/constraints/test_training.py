@@ -144,6 +144,14 @@ def test_the_multiplier_settles_just_inside_the_bound_in_any_unit(unit, needed):
     assert 0.85 < costs.mean() / unit < 1
 
 
+def test_the_bonus_for_lasting_stops_just_above_the_size_of_the_rewards():
+    controller = Controller.new(2)
+    for _ in range(300):
+        controller.frames += 200
+        controller.measure(np.ones(2), np.zeros(2), is_learning=True, is_least_length=[True, False])
+    assert 1 < controller.weights[0] < 2.5 and controller.weights[1] > 100
+
+
 def test_rare_large_costs_count_in_full():
     _, costs = controlled(lambda weight, rng: float(rng.random() < 0.1 / weight), 0.1, episodes=2000)
     assert 0.02 < costs.mean() < 0.1
