@@ -10,11 +10,12 @@ from erl.diagnosis.evidence import Evidence, Player
 from erl.diagnosis.findings import Finding, Remedy, number
 from erl.diagnosis.learner_remedies import STEADIER, has_option, more_persistent, steadier, with_learners
 from erl.envs.codecs import described_codec
+from erl.envs.task import SLOW_FRAME_COST
 from erl.policies.module_factory import PLAIN
 from erl.policies.policy import POLICY_FILE
 
-# An end is a failure if its step costs this many times as much as the other steps.
-_FAILURE_COST = 1.5
+# Learning to last, and then to do well, takes about so many whole episodes.
+_WHOLE_EPISODES = 200
 # Noise that is clipped at a bound pulls the mean action this far back from it.
 _STUCK_BIAS = 0.85
 _IMPOSSIBLE_VALUE, _LOSS_GROWTH = 10, 100
@@ -81,7 +82,6 @@ def _wider_exploration(evidence: Evidence) -> Remedy:
 
 
 def ending_early_pays(evidence: Evidence) -> Finding | None:
-    """Where the end is the goal, steps cost too, but the last one costs no more than the others."""
     info, training, since = evidence.run.champion, evidence.training, evidence.run.frames / 2
     cap, length, earned = evidence.step_cap, info.get("test_length", math.inf), info["test_return"]
     step, final = training.mean("step_reward", since), training.mean("final_reward", since)
@@ -89,7 +89,7 @@ def ending_early_pays(evidence: Evidence) -> Finding | None:
         return None
     # Exploration may fail where the champion reaches a goal, so its own last reward must look bad too.
     champions_final = earned - step * (length - 1)
-    is_failure = final < _FAILURE_COST * step and champions_final < _FAILURE_COST * step
+    is_failure = evidence.is_failure(final, since) and evidence.is_failure(champions_final, since)
     if not (is_failure and step * cap < earned) or "episode_length" in str(evidence.config.constraint):
         return None
     text = (
@@ -103,7 +103,7 @@ def ending_early_pays(evidence: Evidence) -> Finding | None:
             learner.mean("rollout_length", evidence.late),
             evidence.lately(learner),
         )
-        if lasted > 2 * length and late and late.mean < _FAILURE_COST * earned:
+        if lasted > 2 * length and late and late.mean < earned + step * length:
             text += (
                 f" The learner {name} lasts {number(lasted)} steps, and so earns only {number(late.mean)}."
             )
@@ -111,8 +111,11 @@ def ending_early_pays(evidence: Evidence) -> Finding | None:
         f"If episodes should end at a goal, make a failure cost more than {number(-step * cap)} in your "
         "environment. If they should last, require it:"
     )
-    limits = [*evidence.config.constraint, f"episode_length>={cap}"]
-    remedy = Remedy(advice, "train", {"constraint": limits})
+    config = evidence.config
+    changes: dict[str, Any] = {"constraint": [*config.constraint, f"episode_length>={cap}"]}
+    if config.frames < _WHOLE_EPISODES * cap and config.frame_cost < SLOW_FRAME_COST:
+        changes["frames"] = _WHOLE_EPISODES * cap
+    remedy = Remedy(advice, "train", changes)
     return Finding("ending_early_pays", "Ending an episode early pays better than lasting.", text, remedy)
 
 
@@ -217,7 +220,7 @@ def discount_too_short(evidence: Evidence) -> Finding | None:
 def _failure(evidence: Evidence) -> str:
     """A sentence that shows the learners to be failing, if they are."""
     lately = [sample for each in evidence.learners if (sample := evidence.lately(each))]
-    if not (lately and evidence.baseline) or evidence.is_constrained:
+    if not (lately and evidence.baseline) or evidence.may_trail_random:
         return ""
     best = max(lately)
     # Exploration noise may hide what a learner can do, but then its greedy policy is the champion.

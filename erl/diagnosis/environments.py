@@ -1,5 +1,6 @@
 """The diagnosis of a run on an environment. docs/when-it-does-not-learn.md states each check."""
 
+from erl.champion.feasibility import describe
 from erl.diagnosis import causes, symptoms
 from erl.diagnosis.evidence import Evidence
 from erl.diagnosis.findings import Finding, number
@@ -52,4 +53,8 @@ def _summary(evidence: Evidence) -> str:
     info = evidence.run.champion
     text = f"Its champion, {info['origin']} at {info['frames']:,} frames, earns {evidence.champion}"
     text += f" in episodes of {number(info['test_length'])} steps." if "test_length" in info else "."
-    return f"{text} For comparison, {evidence.baseline_text}." if evidence.baseline else text
+    if evidence.baseline:
+        length = evidence.progress.last("random_length")
+        text += f" For comparison, {evidence.baseline_text}"
+        text += f" in {number(length)} steps." if length and length != info.get("test_length") else "."
+    return " ".join([text, *(f"{describe(each)}." for each in info.get("constraints", ()) if each["kept"])])

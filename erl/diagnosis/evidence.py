@@ -18,6 +18,8 @@ FEWEST_EPISODES = 5
 # "Lately" is this last share of the frames.
 LATE_SHARE = 0.2
 _ROUNDING = 1e-6
+# An end is a failure if its step costs this many times as much as the other steps.
+_FAILURE_COST = 1.5
 
 
 class Sample(NamedTuple):
@@ -137,14 +139,22 @@ class Evidence:
 
     @cached_property
     def has_not_learned(self) -> bool:
-        """A few test episodes cannot show a small gain in a game of chance, but the training episodes can.
-
-        A policy that keeps a constraint may rightly earn less than random actions do.
-        """
-        if self.baseline is None or self.is_constrained:
+        """A few test episodes cannot show a small gain in a game of chance, but the training episodes can."""
+        if self.baseline is None or self.may_trail_random:
             return False
         test_shows_gain = not self.config.test_env and self.champion.exceeds(self.baseline)
         return not (test_shows_gain or any(map(self.beats_baseline, self.players)))
+
+    def is_failure(self, final_reward: float, since: float) -> bool:
+        """Whether an end with this reward is a failure. At a goal, it costs no more than a step."""
+        return final_reward < _FAILURE_COST * self.training.mean("step_reward", since) < 0
+
+    @cached_property
+    def may_trail_random(self) -> bool:
+        """A good policy may earn less if it keeps a constraint, or pays for steps that a failure spares."""
+        random_length = self.progress.last("random_length") or math.inf
+        lasts = self.run.champion.get("test_length", 0) > 2 * random_length
+        return self.is_constrained or (lasts and self.is_failure(self.training.mean("final_reward", 0), 0))
 
     @property
     def is_constrained(self) -> bool:

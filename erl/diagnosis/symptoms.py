@@ -113,7 +113,7 @@ def no_better_than_random(evidence: Evidence, remedy: Remedy | None) -> Finding 
 def greedy_policy_is_worse(evidence: Evidence, remedy: Remedy | None) -> Finding | None:
     """Where states look alike, random play may succeed while every greedy policy is stuck."""
     config, champion = evidence.config, evidence.champion
-    if config.test_env or config.test_env_kwargs or evidence.is_constrained or not evidence.run.is_at_limit:
+    if config.test_env or config.test_env_kwargs or evidence.may_trail_random or not evidence.run.is_at_limit:
         return None
     # A planning learner's rollouts owe their lead to its search.
     players = [each for each in evidence.players if not len(each.filled("expert_return"))]
@@ -143,14 +143,18 @@ def still_improving(evidence: Evidence) -> Finding | None:
     if not run.is_at_limit or evidence.has_not_learned:
         return None
     start, tests = evidence.late - LATE_SHARE * run.frames, evidence.progress.curve("test_return")
-    origin = baseline.mean if baseline and not evidence.is_constrained else value_at(tests, 0)
+    players, origin = evidence.players, baseline.mean if baseline else value_at(tests, 0)
+    if evidence.may_trail_random:
+        # The highest returns may come from failing, so only the champion's own learner shows progress.
+        players = [each for each in evidence.learners if each.name in run.champion["origin"]]
+        origin = min((each.filled("rollout_return").min(initial=origin) for each in players), default=origin)
     material = _MATERIAL_SHARE * (champion.mean - origin)
     recent_tests = tests[1][(start < tests[0]) & (tests[0] < run.frames)]
     if material <= 0 or (len(recent_tests) and champion.mean - recent_tests[0] < material):
         return None
     pairs: list[tuple[Sample, Sample, str]] = [
         (late, before, each.name)
-        for each in evidence.players
+        for each in players
         if (late := evidence.lately(each)) and (before := evidence.returns(each, start, evidence.late))
     ]
     if not pairs:

@@ -87,6 +87,11 @@ HEALTHY = {
     "a lucky first policy is equalled": changed(UNTRAINED, learner={"validation_return": LEARNED[-1]}),
     "training shows what few tests hide": {"champion": {"test_return": -60, "test_std": 100}},
     "a constraint costs return": {"returns": FLAT - 50, "settings": {"constraint": "cost<=1"}},
+    "it lasts, where random actions fail cheaply": {
+        "returns": FLAT - 50,
+        "progress": {"final_reward": -10, "random_length": 20},
+        "learner": {"gamma": 0.9},
+    },
     "it reached stop_at": {"returns": RISING, "settings": {"stop_at": -25}},
     "only the noise is shrinking": {"returns": RISING, "progress": {"test_return": -20}},
     "it has far to go": {"returns": RISING, "settings": {"frames": 10**6}},
@@ -94,6 +99,16 @@ HEALTHY = {
 }
 FAULTY = {
     "no_better_than_random": ({"returns": FLAT}, {"frames": 300_000}),
+    "constraint_not_kept": (
+        {
+            "settings": {"constraint": "cost<=1"},
+            "champion": {
+                "violation": 1.0,
+                "constraints": [{"constraint": "cost<=1", "kept": False, "value": None}],
+            },
+        },
+        {"frames": 200_000},
+    ),
     "still_improving": ({"returns": RISING}, {"frames": 200_000}),
     "ending_early_pays": (CRASHING, {"constraint": ["episode_length>=200"]}),
     "untrained_champion": (changed(UNTRAINED, learner={"validation_return": -60}), {"frames": 300_000}),

@@ -65,6 +65,13 @@ def test_a_run_that_ships_an_early_crash_says_so_and_keeps_the_policy_that_lasts
     assert erl.evaluate(latest, episodes=2)["mean"] < -30  # 300 steps of 0.1 or more
 
 
+def test_requiring_the_length_makes_a_lasting_policy_the_champion(crashing, tmp_path):
+    changes = erl.diagnose(crashing.folder).findings[0].remedy.changes
+    assert changes == {"constraint": ["episode_length>=300"], "frames": 60_000}
+    run = erl.train(crashing.config.replace(out=tmp_path, constraint=changes["constraint"]))
+    assert run.log().test_length.iloc[-1] == 300 and set(kinds(tmp_path)) <= {"still_improving"}
+
+
 def test_the_plot_shows_how_training_goes(crashing):
     panels = {axes.get_title(): axes for axes in plot_runs([crashing.folder]).axes}
     rows, last = crashing.log("learners"), crashing.log().iloc[-1]
