@@ -36,14 +36,16 @@ def reward_never_seen(evidence: Evidence) -> Finding | None:
             [] if evidence.config.test_env else progress.curve("test_return")[1],
         ]
     )
-    if len(returns) < 3 or evidence.is_constrained:
+    # Equal returns from a given policy, with nothing to compare them with, may be perfect ones.
+    if len(returns) < 3 or evidence.is_constrained or evidence.baseline is None:
         return None
     # The lengths cover the members too. The frame limit may have cut an episode of the last generation.
     ends, lengths = progress.curve("terminated_share")[1], progress["episode_length"][:-1]
     has_never_ended = len(ends) > 0 and not ends.any() and bool((lengths == lengths[:1]).all())
+    was_paid = (progress["highest_step_reward"] > 0).any()
     if np.allclose(returns, returns[0], rtol=1e-9, atol=0):
         seen = f"Every episode has returned {number(returns[0])}, whatever the policy did."
-    elif threshold and returns.max() <= 0 < threshold and has_never_ended:
+    elif threshold and returns.max() <= 0 < threshold and has_never_ended and not was_paid:
         seen = (
             f"The task counts as solved at {number(threshold)}, but the best mean return is "
             f"{number(returns.max())}, and no training episode has reached a terminal state."
@@ -134,7 +136,7 @@ def _sign_of_divergence(evidence: Evidence, learner: Player) -> str:
         times = "once" if resets[-1] == 1 else f"{resets[-1]:.0f} times"
         return f"The learner {learner.name} reached NaN or infinity {times}, and was started afresh."
     values, losses = learner.filled("policy_q"), learner.filled("critic_loss")
-    if not (len(values) and len(losses)):
+    if not (len(values) and len(losses)) or evidence.is_constrained:  # its values then include penalties
         return ""
     value, possible = values[-1], _largest_value(evidence, learner)
     # An entropy bonus also lifts the values, but it leaves the loss small.
@@ -183,8 +185,9 @@ def actions_at_bounds(evidence: Evidence) -> Finding | None:
         added = () if has_sac else ("sac,normalize_rewards=true",)
         remedy = with_learners(evidence.run, advice, steadier, *added, **settings)
     else:
-        advice = "Start from small weights, and change them in small steps:"
-        remedy = Remedy(advice, "train", {"founders": "plain", "mutation": "gaussian", **settings})
+        advice = "Start from small weights, on observations of a standard size:"
+        settings |= {} if evidence.config.founders == "plain" else {"founders": "plain"}
+        remedy = Remedy(advice, "train", settings) if settings else evidence.run.train_longer(3)
     return Finding("actions_at_bounds", "The actions are stuck at their bounds.", text, remedy)
 
 
@@ -228,6 +231,7 @@ def _failure(evidence: Evidence) -> str:
     if not best.exceeds(evidence.baseline) and (evidence.has_not_learned or not has_won):
         return f"They earn {number(best.mean)} at best, and {evidence.baseline_text}."
     earlier = [evidence.returns(each, evidence.run.frames / 3, evidence.late) for each in evidence.learners]
-    if evidence.threshold and not any(each and best.exceeds(each) for each in earlier):
+    is_far = evidence.threshold and evidence.champion.mean < (evidence.threshold + evidence.baseline.mean) / 2
+    if evidence.threshold and is_far and not any(each and best.exceeds(each) for each in earlier):
         return f"They have stalled at {number(best.mean)}, short of the goal of {number(evidence.threshold)}."
     return ""

@@ -31,6 +31,7 @@ def training_statistics(episodes: Sequence[Episode], is_continuous: bool) -> Row
     )
     if len(rewards):
         row["step_reward"] = float(rewards.sum()) / len(rewards)
+        row["highest_step_reward"] = float(rewards.max())
     if is_continuous:
         actions = np.concatenate([steps.actions for steps, _ in read])
         starts = [0, *accumulate(len(steps.actions) for steps, _ in read[:-1])]

@@ -25,7 +25,7 @@ _COLUMNS = {
     "selection_intensity boltzmann_share migrant_elite_rate migrant_selection_rate gradient_share faults "
     "evaluation_frames test_return test_std champion_origin takeover episode_length operator_share "
     "test_length train_return train_length terminated_share step_reward final_reward action_bias critic_loss "
-    "random_return random_std random_length random_episodes",
+    "highest_step_reward random_return random_std random_length random_episodes",
 }
 _MEANS = ("fitness_mean", "diversity", "takeover", "selection_intensity", "boltzmann_share")
 _SEARCH_COLUMNS = ["expert_return", "apprentice_return", "search_steps"]

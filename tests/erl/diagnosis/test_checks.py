@@ -92,6 +92,9 @@ HEALTHY = {
         "progress": {"final_reward": -10, "random_length": 20},
         "learner": {"gamma": 0.9},
     },
+    "some steps are paid, though returns are negative": changed(
+        SOLVED_AT_475, progress={"highest_step_reward": 0.1}
+    ),
     "it reached stop_at": {"returns": RISING, "settings": {"stop_at": -25}},
     "only the noise is shrinking": {"returns": RISING, "progress": {"test_return": -20}},
     "it has far to go": {"returns": RISING, "settings": {"frames": 10**6}},

@@ -138,6 +138,7 @@ def test_the_statistics_of_episodes():
         "terminated_share": 0.5,
         "final_reward": -10,
         "step_reward": -9 / 5,
+        "highest_step_reward": -1,
         "action_bias": 2 / 6,
     }
 
