@@ -52,7 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
         tuning = run_tuning(_from_file(arguments, typed), typed, arguments.jobs, Console())
     folder = tuning.folder
     print(f"\n{tuning.verdict}")
-    if tuning.beats_default:
+    if tuning.comparison and tuning.beats_default:
+        tuned, default = tuning.comparison.summary["seconds"]
+        print(
+            f"A run took {tuned:,.1f} s, and one of the default {default:,.1f} s, under the load at the time."
+        )
         print(f"To train with them: erl --config {shell_word(folder / BEST_FILE)}")
     else:
         candidate = f" The best trial's are in {folder / CANDIDATE_FILE}." if tuning.values else ""

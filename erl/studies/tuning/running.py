@@ -80,6 +80,8 @@ class _Tuner:
         own = {name: given.get(name, default) for name, default in _DEFAULTS.items()}
         self._settings = {name: value for name, value in given.items() if name not in (*own, "time_limit")}
         self._config = config = Config(**self._settings, time_limit=given.get("time_limit"))
+        if not config.objective:  # a run's own config.toml spells out that it has none
+            self._settings.pop("objective", None)
         self._deadline = time.monotonic() + (config.time_limit or math.inf)
         self._budget = _count("trials", own["trials"], 1, _MOST_TRIALS)
         fresh_seeds = _count("seeds", own["seeds"], fewest_seeds(RANK_SUM, 1), _MOST_SEEDS)

@@ -8,7 +8,6 @@ if TYPE_CHECKING:
 
 DEFAULT = "default"
 _FAULTS = {"failed": "failed", "infeasible": "broke the limits"}
-_SHORTEST_TIMED = 0.1  # seconds
 _NAMES = {"test_return": "test return", "restricted_frames": "frames to reach the return"}
 
 
@@ -30,13 +29,9 @@ def verdict_on(comparison: "Comparison") -> tuple[bool, str]:
     for column, what in _FAULTS.items():
         figures += f". The default {what} on {default[column]} seeds" if default[column] else ""
     if pair["verdict"] == "a is better":
-        slowdown = (
-            tuned["seconds"] / default["seconds"] if default["seconds"] >= _SHORTEST_TIMED else math.nan
-        )
-        time = f" A run takes {slowdown:.2g} times as long." if math.isfinite(slowdown) else ""
-        return True, (
-            f"The tuned settings beat the default on {seeds} fresh seeds (p = {pair['p']:.2g}). "
-            f"{figures}.{time}"
+        return (
+            True,
+            f"The tuned settings beat the default on {seeds} fresh seeds (p = {pair['p']:.2g}). {figures}.",
         )
     reason = {
         "b is better": f"the default is better (p = {pair['p']:.2g})",

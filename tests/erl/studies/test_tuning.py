@@ -17,7 +17,7 @@ from erl.studies.tuning.space import Space
 from erl.studies.tuning.trials import Result, Trial, best_trial, prune, ranked
 from erl.studies.tuning.verdict import verdict_on
 from tests.erl.studies.test_studies import executed, in_scratch_folder  # noqa: F401  (fixtures)
-from tests.runs import UNPROBED, assert_same_run
+from tests.runs import UNPROBED, assert_same_run, tiny
 from trackers.studies.results import RunResult
 from trackers.studies.tables import compare_runs
 
@@ -153,6 +153,14 @@ def test_the_built_in_ranges_suit_the_run(given, tuned):
 def test_a_mistake_is_refused_before_anything_is_written(capsys, words, message):
     assert main(["tune", "--objective", "sphere", *words.split()]) == 2
     assert message in capsys.readouterr().err and not Path("studies").exists()
+
+
+def test_a_runs_config_fixes_every_setting_that_has_no_range(capsys):
+    erl.train(tiny("run", frames=20))
+    assert main(["tune", "--config", "run/config.toml"]) == 2
+    assert "nothing to tune" in capsys.readouterr().err
+    assert main(["tune", "--config", "run/config.toml", "--range", "learners.gamma", "0.5..2"]) == 2
+    assert "The range of learners.gamma includes 2.0" in capsys.readouterr().err
 
 
 def trials_with(*stages):
