@@ -61,8 +61,10 @@ class ConstrainedRace:
         ]
         validation, winner = Validation(self._constraints, play, budget), None
         with contextlib.suppress(OutOfBudget):
-            (first,) = validation.play(entrants[:1], range(1))
-            validation.count = self._episodes_per_check(max(first.length, 1), allowance, budget)
+            lengths = [
+                each.length for each in validation.play(entrants[:1] if budget else entrants, range(1))
+            ]
+            validation.count = self._episodes_per_check(max(*lengths, 1), allowance, budget)
             # A hard budget is too small for the search.
             found = [] if budget else self._relatives_near_bound(validation, entrants)
             entrants += found

@@ -144,7 +144,7 @@ class PolicyTeacher(Teacher):
         actor, *codecs = parts_of(self._policy)
         info = self._policy.info | record | {"test_seeds": self._seeds, "test_info": score["info"]}
         info |= {"test_return": score["mean"], "test_std": score["std"], "test_faults": score["faults"]}
-        info |= constraint_reports(info.get("constraint"), played)
+        info |= constraint_reports(self._policy.info.get("constraint"), played)
         return Policy(replace(actor, weights=genome), *codecs, info)  # type: ignore[arg-type, call-arg]
 
 
