@@ -76,7 +76,7 @@ def test_another_selection_operator_keeps_the_plain_genetic_algorithm(tmp_path):
 def test_the_command_ends_with_the_hypervolume(tmp_path, capsys):
     assert main(["--objective", "dtlz,function=2", "--frames", "300", "--out", str(tmp_path)]) == 0
     front = erl.resume(tmp_path).front
-    ending = capsys.readouterr().out.splitlines()[-1]
+    ending = capsys.readouterr().out.partition("\n\n")[0].splitlines()[-1]
     assert (
         f"Hypervolume {front.hypervolume(-1.1):.6g}, of {len(front)} points" in ending
         and "front.csv" in ending

@@ -85,14 +85,15 @@ def test_a_task_that_the_constructor_draws_repeats_in_runs_and_evaluations(tmp_p
 def test_the_choice_is_reported_with_its_limitations_stored_and_can_be_overridden(tmp_path, caplog):
     settings = QUICK | {"env": named("NextLevel"), "frames": 100}
     run = erl.train(erl.Config(**settings | {"workers": 2}, out=tmp_path / "probed"))
-    (line, workers) = caplog.messages
+    line, workers, findings = caplog.messages
+    assert findings.startswith("Findings")  # the run ends in its warm-up
     assert "carries history" in line and "--play sequence" in line and "not exact" in line
     assert "one process plays all" in workers
     assert 'play = "sequence"' in (run.folder / "config.toml").read_text()
     assert erl.evaluate(run.folder)["mean"] == run.test_return
     caplog.clear()
     assert erl.train(erl.Config(**settings, play="together", out=tmp_path / "told")).config.play == "together"
-    assert not caplog.messages
+    assert all(each.startswith("Findings") for each in caplog.messages)
 
 
 @pytest.mark.parametrize(("frames", "workers"), [(600, 0), (1500, 1)])
