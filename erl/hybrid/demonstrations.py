@@ -148,12 +148,16 @@ class Demonstrations:
 
 
 def _are_worse(episodes: Sequence[Demonstration], untrained: list[Episode]) -> bool:
-    """Whether they earn less in an episode. A file may hold only parts of episodes, so unless all of them
-    end by themselves, they must also earn less in a step.
+    """Whether they earn less in an episode, and show no reward that is new.
+
+    A file may hold only parts of episodes. So unless all end by themselves, they must earn less per step too.
     """
     paid = [each.rewards for each in episodes if each.rewards is not None]
-    untrained = [each for each in untrained if not each.fault]
+    untrained = [each for each in untrained if each.steps]
     if not (paid and untrained):
+        return False
+    known = np.concatenate([each.steps.rewards for each in untrained if each.steps])
+    if max(each.max() for each in paid) > known.max() + np.ptp(known):
         return False
     total, other_total = sum(float(each.sum()) for each in paid), sum(each.total for each in untrained)
     mean, other_mean = total / len(paid), other_total / len(untrained)

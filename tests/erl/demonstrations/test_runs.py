@@ -78,6 +78,14 @@ def test_demonstrations_that_are_worse_than_untrained_policies_change_nothing(tm
     assert "does not learn from them" in caplog.text
 
 
+def test_demonstrations_that_show_a_rare_reward_are_used_however_little_they_earn(tmp_path):
+    rewards, observations = np.append(np.full(19, -9), 50), np.arange(20)
+    np.savez(
+        tmp_path / "log.npz", obs=observations, actions=np.ones(20), rewards=rewards, terminal=rewards > 0
+    )
+    assert 50 in after_a_generation(demonstrations=tmp_path / "log.npz").portfolio.replay.rewards
+
+
 @pytest.mark.parametrize("evolution", ["cma", "es,linear=true"])
 def test_a_strategy_that_takes_no_migrants_starts_from_the_clone(tmp_path, evolution):
     file = save_log(tmp_path / "log.npz", 0.7)
