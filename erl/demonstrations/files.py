@@ -51,8 +51,10 @@ def read_episodes(path: Path, options: dict[str, Any], task: Task) -> list[Demon
     actions = _actions(columns, task, masks)
     rewards = columns.block("reward", 1).values[:, 0].astype(float) if columns.has("reward") else None
 
-    episodes = []
-    for rows, terminated in _episodes(columns, task, frames, following):
+    spans, episodes = _episodes(columns, task, frames, following), []
+    if rewards is not None and not any(map(columns.has, ("terminated", "truncated", "done"))):
+        _refuse_unmarked_outcomes(columns, rewards, [rows for rows, _ in spans], task.step_cap)
+    for rows, terminated in spans:
         parts = [block.values[rows] for block in frames]
         if following:
             last = [block.values[rows][-1:] for block in following]
@@ -200,6 +202,21 @@ def _episodes(
         is_terminal = terminated[stop - 1] if columns.has("terminated") else ended_early
         episodes.append((slice(start, stop), bool(is_terminal)))
     return episodes
+
+
+def _refuse_unmarked_outcomes(columns: Columns, rewards: np.ndarray, spans: list[slice], cap: int) -> None:
+    """An unmarked end counts as a time limit. That would lose or misjudge the reward of a goal or a crash."""
+    others = np.delete(rewards, [rows.stop - 1 for rows in spans])
+    if not len(others):
+        return
+    lowest, highest = others.min() - np.ptp(others), others.max() + np.ptp(others)
+    for rows in spans:
+        if rows.stop - rows.start < cap and not lowest <= (last := rewards[rows.stop - 1]) <= highest:
+            raise InputError(
+                f"In {columns.sheet.source}, an episode ends early with the unusual reward {last:g}, in "
+                f"{columns.place('reward', rows.stop - 1)}, and nothing says whether the task was over. Add "
+                "a column called terminated, with 1 where it was and 0 elsewhere."
+            )
 
 
 def _ends_of_labels(columns: Columns, known_ends: np.ndarray) -> np.ndarray:

@@ -109,6 +109,10 @@ def test_arrays_may_be_of_steps_of_transitions_or_of_episodes(tmp_path):
         ({"terminated": [0, 0, 2, 0, 0, 0]}, "row 4 of the column 'terminated' is 2, and must be 0 or 1"),
         ({"obs_1": None}, r"observation needs 2 columns, and .* has 1 \(obs_0\).*observation=A\+B"),
         ({"episode": [0, 1, 0, 1, 0, 1]}, "row 4 of the column 'episode' goes back to an earlier episode"),
+        (
+            {"episode": [0, 0, 1, 1, 1, 2], "terminated": None, "reward": [0, 9, 0, 0, 0, 0]},
+            "ends early with the unusual reward 9, in row 3 .* Add a column called terminated",
+        ),
         ({"episode": None, "terminated": None}, "does not say where episodes end"),
     ],
 )
