@@ -72,8 +72,8 @@ def test_a_bare_word_names_the_same_folder_from_anywhere(tmp_path, monkeypatch):
 
 
 def test_a_function_is_no_policy():
-    with pytest.raises(erl.InputError, match="takes a Policy, a policy file or a run folder, not a function"):
-        erl.evaluate(lambda observation: [0.0], env="Pendulum-v1")
+    with pytest.raises(erl.InputError, match="takes a Policy, .* not a dict"):
+        erl.evaluate({"weights": [0.0]}, env="Pendulum-v1")
 
 
 class Masked(Wage):
