@@ -1,7 +1,8 @@
 """Default runs with and without demonstrations, scored after a third of their frames and at the end.
 
 `python -m benchmarks.demonstrations CASE...` measures only those cases. Each has a file in
-results/demonstrations/. No default was chosen on the cases `mountain-car` and `lander`, or on these seeds.
+results/demonstrations/. No default was chosen on the measured seeds, or on the cases
+`mountain-car` and `lander`.
 """
 
 import logging
@@ -21,6 +22,8 @@ from benchmarks.scoring import FIRST_SEED, score
 from erl.plugins.user_code import load_object
 
 SEEDS, EPISODES, LOGGED_EPISODES = range(701, 707), 10, 10
+# The first seeds of this case led to a change of the rule, so it is measured on others.
+OWN_SEEDS = {"continuous-car": range(711, 719)}
 swing = load_object(f"{Path(__file__).parents[1]}/examples/swing.py:act")
 
 
@@ -87,7 +90,7 @@ def measure_case(name: str) -> dict[str, Any]:
     task, frames, controllers = CASES[name]
     runs = {}
     for arm, act in ({"unaided": None} | controllers).items():
-        runs[arm] = [one_run(task, frames, arm, act, seed) for seed in SEEDS]
+        runs[arm] = [one_run(task, frames, arm, act, seed) for seed in OWN_SEEDS.get(name, SEEDS)]
         print(name, arm, runs[arm], flush=True)
     scores = {
         arm: erl.evaluate(act, env=task, episodes=EPISODES, seed=FIRST_SEED)["mean"]

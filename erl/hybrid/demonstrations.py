@@ -15,6 +15,7 @@ import numpy as np
 from erl.champion.racing import Candidate
 from erl.demonstrations.cloning import can_clone_into, cloned, weights_under
 from erl.demonstrations.episodes import Demonstration
+from erl.demonstrations.worth import Worth, worth_of
 from erl.errors import RunError
 from erl.hybrid.learners import Learners
 from erl.hybrid.lineage import Lineage
@@ -34,10 +35,7 @@ _FRAMES, _MOST_EPISODES = 1000, 200
 _MIGRATIONS = 5
 # A long file counts as so many steps in the normaliser, so that the run's own steps can still move that.
 _MOST_COUNTED_STEPS = 5000
-_WORSE = (
-    "The demonstrations earn %.4g in an episode, and untrained policies %.4g. So the run does not learn from "
-    "them."
-)
+_WORSE = "The demonstrations earn less than untrained policies do, so the run does not learn from them."
 _log = logging.getLogger("erl")
 
 
@@ -57,7 +55,7 @@ class Demonstrations:
         self._network, self._unused, self._episodes, self._policy = network, recorded, episodes, policy
         self._played: list[Episode] = []
         self._clone: Actor | None = None
-        self._has_seeded_members = False
+        self._migrates = self._has_seeded_members = False
 
     def begin(
         self, runner: Runner, record: GenerationRecord, learners: Learners, members: Lineage | None
@@ -106,12 +104,22 @@ class Demonstrations:
 
     def record(self, record: GenerationRecord, learners: Learners) -> None:
         """After each step. After the first, `record` has only the episodes of untrained policies."""
+        if not (self._unused or self._played):
+            return
         untrained, episodes, self._unused = by_agent(record.episodes), self._unused, ()
         record.episodes[:0], self._played = self._played, []
+        if episodes:
+            self._learn_from(episodes, untrained, learners)
+
+    def _learn_from(
+        self, episodes: Sequence[Demonstration], untrained: list[Episode], learners: Learners
+    ) -> None:
         sampler, portfolio = learners.sampler, learners.portfolio
         # Under constraints, a controller that earns little may be the only one to keep them.
         is_comparable = not (sampler.constraints or self._has_seeded_members)
-        if not episodes or (is_comparable and _are_worse(episodes, untrained)):
+        worth = worth_of(episodes, [each.steps.rewards for each in untrained if each.steps and is_comparable])
+        if worth is Worth.WORSE:
+            _log.warning(_WORSE)
             return
         rng = sampler.seeds.rng("cloning")
         learners.normaliser.update(_some_states(episodes, rng))
@@ -122,13 +130,15 @@ class Demonstrations:
             portfolio.store_demonstrations(_best_experience(episodes, scale, room), scaling, streams)
         if can_clone_into(self._network):
             self._clone = cloned(self._network, episodes, scaling, rng)
-            for index in range(learners.count):
-                assert portfolio
-                portfolio.load(index, self._clone.weights)
+            # A clone that is no better would only make the learners and the members all alike.
+            self._migrates = worth is Worth.BETTER
+            if portfolio and self._migrates:
+                for index in range(learners.count):
+                    portfolio.load(index, self._clone.weights)
 
     def migrants(self, generation: int, scaling: Scaling) -> dict[str, np.ndarray]:
         """For the open lineage, after its generation of that number."""
-        if self._clone is None or generation > _MIGRATIONS:
+        if not (self._clone and self._migrates) or generation > _MIGRATIONS:
             return {}
         return {CLONE: weights_under(self._clone, scaling)}
 
@@ -139,32 +149,18 @@ class Demonstrations:
 
     def state(self) -> dict[str, Any]:
         clone = self._clone
-        return {"weights": clone.weights, "scaling": vars(clone.scaling)} if clone else {}
+        return (
+            {"weights": clone.weights, "scaling": vars(clone.scaling), "migrates": self._migrates}
+            if clone
+            else {}
+        )
 
     def restore(self, state: dict[str, Any]) -> None:
         """Every checkpoint comes after the first step, so the episodes have been used."""
         self._unused = ()
-        self._clone = Actor(self._network, state["weights"], Scaling(**state["scaling"])) if state else None
-
-
-def _are_worse(episodes: Sequence[Demonstration], untrained: list[Episode]) -> bool:
-    """Whether they earn less in an episode, and show no reward that is new.
-
-    A file may hold only parts of episodes. So unless all end by themselves, they must earn less per step too.
-    """
-    paid = [each.rewards for each in episodes if each.rewards is not None]
-    untrained = [each for each in untrained if each.steps]
-    if not (paid and untrained):
-        return False
-    known = np.concatenate([each.steps.rewards for each in untrained if each.steps])
-    if max(each.max() for each in paid) > known.max() + np.ptp(known):
-        return False
-    total, other_total = sum(float(each.sum()) for each in paid), sum(each.total for each in untrained)
-    mean, other_mean = total / len(paid), other_total / len(untrained)
-    rate, other_rate = total / sum(map(len, paid)), other_total / sum(each.length for each in untrained)
-    if are_worse := mean < other_mean and (rate < other_rate or all(each.terminated for each in episodes)):
-        _log.warning(_WORSE, mean, other_mean)
-    return bool(are_worse)
+        if state:
+            self._clone = Actor(self._network, state["weights"], Scaling(**state["scaling"]))
+            self._migrates = state["migrates"]
 
 
 def _some_states(episodes: Sequence[Demonstration], rng: np.random.Generator) -> np.ndarray:

@@ -18,7 +18,7 @@ from tests.runs import TINY, UNPROBED, assert_same_run, log, tiny
 # Recorder pays -1 - |action|, so this is the best that there is, and 1 is the worst.
 BEST, WORST = 0.0, 1.0
 RECORDER = {"env": Recorder, "frames": 400, **UNPROBED}
-COUNTING = "steps = 0\n\ndef act(observation):\n    global steps\n    steps += 1\n    return 0.01 * steps\n"
+COUNTING = "steps = 0\n\ndef act(observation):\n    global steps\n    steps += 1\n    return 1e-6 * steps\n"
 
 
 def save_log(path, action, with_rewards=True):
@@ -78,14 +78,6 @@ def test_demonstrations_that_are_worse_than_untrained_policies_change_nothing(tm
     assert "does not learn from them" in caplog.text
 
 
-def test_demonstrations_that_show_a_rare_reward_are_used_however_little_they_earn(tmp_path):
-    rewards, observations = np.append(np.full(19, -9), 50), np.arange(20)
-    np.savez(
-        tmp_path / "log.npz", obs=observations, actions=np.ones(20), rewards=rewards, terminal=rewards > 0
-    )
-    assert 50 in after_a_generation(demonstrations=tmp_path / "log.npz").portfolio.replay.rewards
-
-
 @pytest.mark.parametrize("evolution", ["cma", "es,linear=true"])
 def test_a_strategy_that_takes_no_migrants_starts_from_the_clone(tmp_path, evolution):
     file = save_log(tmp_path / "log.npz", 0.7)
@@ -97,6 +89,7 @@ def test_a_strategy_that_takes_no_migrants_starts_from_the_clone(tmp_path, evolu
 def test_a_controller_in_workers_and_a_resumed_run_give_the_same_bytes(tmp_path):
     (tmp_path / "my.py").write_text(COUNTING)
     settings = {"demonstrations": f"{tmp_path}/my.py:act,episodes=3", "frames": 700, "eval_every": 200}
+    settings |= {"env": Recorder, **UNPROBED}
     whole = erl.train(tiny(tmp_path / "whole", **settings))
     erl.train(tiny(tmp_path / "broken", **settings, workers=2), on_generation=stop)
     erl.resume(tmp_path / "broken", workers=0)

@@ -71,8 +71,8 @@ def test_a_bare_word_names_the_same_folder_from_anywhere(tmp_path, monkeypatch):
     assert folders == {Path.cwd()} == {tmp_path / "elsewhere"}
 
 
-def test_a_function_is_no_policy():
-    with pytest.raises(erl.InputError, match="takes a Policy, .* not a dict"):
+def test_weights_are_no_policy():
+    with pytest.raises(erl.InputError, match=r"takes a Policy, .* not a dict"):
         erl.evaluate({"weights": [0.0]}, env="Pendulum-v1")
 
 
