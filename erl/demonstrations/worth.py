@@ -1,6 +1,6 @@
 """How demonstrations compare with the episodes of untrained policies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
 import numpy as np
@@ -28,6 +28,7 @@ def worth_of(episodes: Sequence[Demonstration], untrained: Sequence[np.ndarray])
     known = np.concatenate(untrained)
     if max(each.max() for each in paid) > known.max() + np.ptp(known):
         return Worth.BETTER  # they show a rare reward, whatever it cost them
+    measures: list[Callable[[np.ndarray], float]]
     measures = [np.sum] if all(each.terminated for each in episodes) else [np.sum, np.mean]
     pairs = [([*map(measure, paid)], [*map(measure, untrained)]) for measure in measures]
     if all(np.mean(own) < np.mean(others) for own, others in pairs):
