@@ -66,7 +66,7 @@ class ReplaySettings(Settings):
     )
     spread: Literal["off", "on", "auto"] = Field(
         "off",
-        description="Redistribute returns evenly over their episodes. auto: while rewards are sparse.",
+        description="Redistribute returns evenly over their episodes. auto: while paid in rare lumps.",
     )
     average_share: float = Field(
         0.0, ge=0, le=1, description="Evaluate the policy's mean over this share of its updates; 0 is off."

@@ -57,7 +57,7 @@ class Portfolio:
         self.resets = np.zeros(len(learners), np.int64)
         shares = [getattr(learner.settings, "average_share", 0) for learner in learners]
         self.searches: dict[int, SearchCost] = {}
-        self._averages = {index: Average(share) for index, share in enumerate(shares) if share}
+        self.averages = {index: Average(share) for index, share in enumerate(shares) if share}
 
     def actor(self, index: int, scaling: Scaling, rng: np.random.Generator | None = None) -> Actor:
         """A copy of the policy, with its exploration noise. With `rng`, noisy weights are sampled."""
@@ -65,7 +65,7 @@ class Portfolio:
 
     def evaluation_actor(self, index: int, scaling: Scaling) -> Actor:
         """The policy to evaluate: the learner's running mean, if it keeps one."""
-        actor, average = self.actor(index, scaling), self._averages.get(index)
+        actor, average = self.actor(index, scaling), self.averages.get(index)
         return replace(actor, weights=average.genome) if average and average.genome is not None else actor
 
     def genome(self, index: int) -> np.ndarray:
@@ -142,7 +142,7 @@ class Portfolio:
                 self._reset(index, rng)
             else:
                 reports[index] = self._view(index).reported(measured)
-                if average := self._averages.get(index):
+                if average := self.averages.get(index):
                     average.add(self.genome(index), int(counts[index]))
         return reports
 
@@ -189,7 +189,7 @@ class Portfolio:
                 self._reset(index, streams(index))
             elif measured:
                 reports[index] = measured
-                if learner.on_policy and (average := self._averages.get(index)):
+                if learner.on_policy and (average := self.averages.get(index)):
                     average.add(self.genome(index), 1)
         return reports
 
@@ -201,8 +201,6 @@ class Portfolio:
         if episodes and statistics and statistics.has_ended:
             statistics.freeze_shift()
         self.store(episodes, scaling, streams)
-        if statistics:
-            statistics.note_demonstrations([each.rewards for each in episodes])
 
     def _view(self, index: int) -> RewardView:
         settings = self.learners[index].settings
@@ -216,7 +214,7 @@ class Portfolio:
         self.learners[index].reset(rng)
         self.allocator.reset(index)
         self.resets[index] += 1
-        if average := self._averages.get(index):
+        if average := self.averages.get(index):
             average.reset()
 
     def critic(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -236,7 +234,7 @@ class Portfolio:
             "updates": self.updates,
             "resets": self.resets,
             "tally": self._reward_statistics.state() if self._reward_statistics else None,
-            "averages": [each.state() for each in self._averages.values()],
+            "averages": [each.state() for each in self.averages.values()],
             "searches": [[each.frames, each.steps] for each in self.searches.values()],
         }
 
@@ -249,7 +247,7 @@ class Portfolio:
         if self._reward_statistics:
             self._reward_statistics.restore(state["tally"])
             self._resolve_layer_norm()
-        for average, saved in zip(self._averages.values(), state["averages"], strict=True):
+        for average, saved in zip(self.averages.values(), state["averages"], strict=True):
             average.restore(saved)
         for searches, counts in zip(self.searches.values(), state["searches"], strict=True):
             searches.frames, searches.steps = counts

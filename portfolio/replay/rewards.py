@@ -62,8 +62,8 @@ class RewardStatistics:
         # Sums of squared distances from the mean, for the raw and for the redistributed rewards.
         self.squares = self.spread_squares = 0.0
         self.has_ended = self.ended_in_warm_up = self.is_settled = False
-        # Whether demonstrations have shown which steps earn the reward. Redistribution would hide that.
-        self.are_immediate = False
+        # How many steps with an unusual reward followed another such step.
+        self.repeats = 0
 
     def add(self, episodes: Sequence[np.ndarray], any_terminated: bool) -> None:
         """Add each episode's rewards, rounded as replay stores them."""
@@ -72,6 +72,8 @@ class RewardStatistics:
         if not self.count:
             self.usual = float(np.sort(raw)[len(raw) // 2])
         self.usual_count += int(np.count_nonzero(raw == self.usual))
+        for unusual in (each.astype(np.float32) != self.usual for each in episodes):
+            self.repeats += int(np.count_nonzero(unusual[1:] & unusual[:-1]))
         mean, count = float(raw.mean()), self.count + len(raw)
         gap = mean - self.mean
         between = gap * gap * self.count * len(raw) / count
@@ -90,20 +92,18 @@ class RewardStatistics:
         """Called before the first update. Changing the shift later would change every learned value."""
         self.is_settled = True
 
-    def note_demonstrations(self, episodes: Sequence[np.ndarray]) -> None:
-        """After `add`. A delayed reward is paid in a lump, so one that lasts for several steps is not."""
-        unusual = [each.astype(np.float32) != self.usual for each in episodes]
-        repeats = sum(int(np.count_nonzero(each[1:] & each[:-1])) for each in unusual)
-        self.are_immediate = bool(2 * repeats > sum(map(np.count_nonzero, unusual)))
-
     @property
-    def are_sparse(self) -> bool:
-        return self.usual_count >= _SPARSE_SHARE * self.count
+    def may_be_delayed(self) -> bool:
+        """A delayed reward is rare, and paid in a lump.
+
+        One that lasts for several steps shows which states earn it, and redistribution would hide that.
+        """
+        are_sparse = self.usual_count >= _SPARSE_SHARE * self.count
+        return are_sparse and self.repeats <= (1 - _SPARSE_SHARE) * (self.count - self.usual_count)
 
     def view(self, settings: ReplaySettings, learner: int = 0) -> RewardView:
         """That of the learner with these settings and this index."""
-        may_be_delayed = self.are_sparse and not self.are_immediate
-        redistributes = settings.spread == "on" or (settings.spread == "auto" and may_be_delayed)
+        redistributes = settings.spread == "on" or (settings.spread == "auto" and self.may_be_delayed)
         column = "spread_rewards" if redistributes else "rewards"
         if not (settings.normalize_rewards and self.count):
             return RewardView(column)

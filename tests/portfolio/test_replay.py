@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from populations.networks.normaliser import Normaliser, Scaling
+from portfolio.options import ReplaySettings
+from portfolio.replay.rewards import RewardStatistics
 from portfolio.replay.sampling import n_step_returns
 from portfolio.replay.store import Replay
 
@@ -102,3 +104,10 @@ def test_an_entry_that_is_nearly_always_zero_is_not_blown_up():
     after = resumed.scaling(observations)
     assert before[:, 1].max() > 9 and after[:, 1].max() == pytest.approx(1, abs=0.01)
     np.testing.assert_allclose(after[:, [0, 2]], before[:, [0, 2]], atol=1e-5)
+
+
+@pytest.mark.parametrize(("paid_at", "column"), [([5, 6, 7], "rewards"), ([9, 19], "spread_rewards")])
+def test_sparse_rewards_are_redistributed_only_if_they_may_be_delayed(paid_at, column):
+    statistics = RewardStatistics()
+    statistics.add([np.zeros(100), np.isin(np.arange(20), paid_at).astype(float)], False)
+    assert statistics.view(ReplaySettings(spread="auto")).column == column

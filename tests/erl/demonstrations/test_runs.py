@@ -10,8 +10,6 @@ import erl
 from erl.hybrid.build.engine import assemble
 from erl.rollout.local import LocalRunner
 from erl.studies.digests import file_digests
-from portfolio.options import ReplaySettings
-from portfolio.replay.rewards import RewardStatistics
 from tests.envs import Recorder
 from tests.runs import TINY, UNPROBED, assert_same_run, log, tiny
 
@@ -55,14 +53,6 @@ def test_a_file_costs_no_frames_and_reaches_replay_the_learners_and_the_members(
     for index in range(engine.learners.count):
         actor = engine.learners.candidate(index).actor
         assert abs(actor.network.outputs_on(actor.weights, actor.scaling(np.float32([[10]])))) < 0.05
-
-
-@pytest.mark.parametrize(("paid_at", "column"), [([5, 6, 7], "rewards"), ([9, 19], "spread_rewards")])
-def test_sparse_rewards_are_redistributed_only_if_they_may_be_delayed(paid_at, column):
-    statistics, rewards = RewardStatistics(), np.isin(np.arange(20), paid_at).astype(float)
-    statistics.add([np.zeros(100), rewards], False)
-    statistics.note_demonstrations([rewards])
-    assert statistics.view(ReplaySettings(spread="auto")).column == column
 
 
 def test_a_file_without_rewards_is_only_cloned(tmp_path, caplog):
