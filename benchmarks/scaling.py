@@ -17,6 +17,7 @@ import gymnasium
 import numpy as np
 
 import erl
+from benchmarks.peers.installs import ROOT, first_release
 from erl.hybrid.build.engine import assemble
 from erl.hybrid.engine import Engine
 from erl.rollout.runners import open_runner
@@ -40,6 +41,13 @@ WIDE = {
 }
 # Engines with one seed would have the same weights, which a runner sends only once.
 _SEEDS = itertools.count()
+# The first release times its default with its own benchmark, on a cluster of its own.
+_FIRST_RELEASE = """
+import json, pathlib, sys
+from benchmarks import scaling
+scaling.GENERATIONS_BY_SLOTS, scaling.UPDATE_RATES = {16: 1, 1: 1}, ()
+pathlib.Path(sys.argv[1]).write_text(json.dumps(scaling._measure_in_isolation()))
+"""
 
 
 class Sleeper(gymnasium.Env[Any, Any]):
@@ -104,7 +112,7 @@ def _measure_in_isolation() -> dict[str, Any]:
                     rates[str(rate)] = _timed(
                         _warmed(runner, **WIDE | {"updates_per_frame": rate}), runner, 2
                     )
-                defaults = _timed(_warmed(runner), runner, GENERATIONS_BY_SLOTS[most])
+                defaults = _timed(_warmed(runner, ray=cluster.address), runner, GENERATIONS_BY_SLOTS[most])
             curve[slots] = _timed(engine, runner, generations)
     one = curve[1]["frames_per_second"]
     return {
@@ -121,15 +129,20 @@ def _measure_in_isolation() -> dict[str, Any]:
     }
 
 
-def measure() -> dict[str, Any]:
-    if not can_isolate():
-        return {"skipped": "Ray only starts in Linux namespaces of its own, and none can be made here."}
+def _isolated(*arguments: str, code: Path = ROOT) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "scaling.json")
-        result = run_isolated("-m", "benchmarks.scaling", str(file), timeout=900)
+        result = run_isolated(*arguments, str(file), timeout=900, code=code)
         if result.returncode:
             raise RuntimeError(result.stdout)
         return dict(json.loads(file.read_text()))
+
+
+def measure() -> dict[str, Any]:
+    if not can_isolate():
+        return {"skipped": "Ray only starts in Linux namespaces of its own, and none can be made here."}
+    old = _isolated("-c", _FIRST_RELEASE, code=first_release("benchmarks"))["default_settings_on_16_slots"]
+    return _isolated("-m", "benchmarks.scaling") | {"first_release_on_16_slots": old}
 
 
 if __name__ == "__main__":

@@ -47,8 +47,11 @@ def can_isolate():
     return subprocess.run([*_unshare(), "true"], capture_output=True).returncode == 0
 
 
-def run_isolated(*arguments, timeout):
-    """Run `python ARGUMENTS` in new namespaces, with a scratch home. Errors are merged into `stdout`."""
+def run_isolated(*arguments, timeout, code=ROOT):
+    """Run `python ARGUMENTS` in new namespaces, with a scratch home. Errors are merged into `stdout`.
+
+    The engine's packages come from the folder `code`.
+    """
     # Directly under /tmp, because Ray's socket paths are limited to 107 bytes.
     with tempfile.TemporaryDirectory(prefix="r", dir="/tmp") as home:
         Path(home, _BOOTSTRAP_FILE).write_text("{}")
@@ -59,8 +62,8 @@ def run_isolated(*arguments, timeout):
         }
         return subprocess.run(
             [*_unshare(), sys.executable, "-m", "tests.ray_cluster", *arguments],
-            cwd=ROOT,
-            env=inherited | _RAY_SETTINGS | {"HOME": home, "TMPDIR": home, "PYTHONPATH": str(ROOT)},
+            cwd=code,
+            env=inherited | _RAY_SETTINGS | {"HOME": home, "TMPDIR": home, "PYTHONPATH": f"{code}:{ROOT}"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

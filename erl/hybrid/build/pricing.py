@@ -27,6 +27,8 @@ _SAMPLE_EFFICIENT_LEARNER: dict[str, Any] = {
 # A price stands for frames that take from half to twice as long. Updates may take this share of it, so that
 # they take less time than the frames even where the two must share a core.
 _UPDATE_SHARE = 0.4
+# A cluster is there to play episodes side by side. This does not follow its size, so that no result does.
+_CLUSTER_ROLLOUTS = 8
 
 
 def effort(frame_cost: float) -> float:
@@ -42,11 +44,18 @@ def with_preset_price(config: Config, given: Collection[str]) -> Config:
     return config.replace(frame_cost=max(config.frame_cost, LEAST_FRAME_COSTS.get(config.preset, 0)))
 
 
+def _plays_side_by_side(config: Config) -> bool:
+    """Whether the user has asked for a cluster's speed, and not for the most return per frame."""
+    return bool(config.ray) and config.preset not in LEAST_FRAME_COSTS
+
+
 def defaults_for_slow_frames(config: Config, given: Collection[str]) -> dict[str, Any]:
     """They replace the default portfolio's settings, and leave those of a portfolio that the user named."""
     if config.frame_cost < SLOW_FRAME_COST or "learners" in given or config.network != PLAIN:
         return {}
     defaults = _WHEN_SLOW | (_SAMPLE_EFFICIENT_LEARNER if config.learners == CONTINUOUS_LEARNERS else {})
+    if _plays_side_by_side(config):
+        defaults["rollouts"] = _CLUSTER_ROLLOUTS
     kept = {*given, "hidden"} if config.init_policy else given
     return {name: value for name, value in defaults.items() if name not in kept}
 
@@ -55,9 +64,8 @@ def affordable_updates(config: Config, usual: float, update_cost: float) -> floa
     """The updates per frame, lowered toward the `usual` number until they take less time than the frame."""
     if config.frame_cost < SLOW_FRAME_COST or not update_cost:
         return config.updates_per_frame
-    return min(
-        config.updates_per_frame, max(round(_UPDATE_SHARE * config.frame_cost / update_cost, 2), usual)
-    )
+    frame_time = config.frame_cost / (config.rollouts if _plays_side_by_side(config) else 1)
+    return min(config.updates_per_frame, max(round(_UPDATE_SHARE * frame_time / update_cost, 2), usual))
 
 
 def defaults_for_price(

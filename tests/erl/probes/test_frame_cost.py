@@ -180,3 +180,12 @@ def test_a_run_on_dear_frames_takes_more_updates(tmp_path):
         for each in (0.1, 50)
     )
     assert dear.updates.iloc[-1] > 2 * usual.updates.iloc[-1] > 0
+
+
+def test_a_cluster_plays_a_slow_simulators_rollouts_side_by_side_and_its_updates_keep_up():
+    settings = {"env": "Pendulum-v1", "frame_cost": 16}
+    alone, wide = (assemble(erl.Config(**settings, **more)) for more in ({}, {"ray": "127.0.0.1:1"}))
+    assert (alone.config.rollouts, wide.config.rollouts) == (1, 8)
+    assert wide.learners.cost_per_frame() < 16 / 8 < alone.learners.cost_per_frame()
+    frugal = assemble(erl.Config(**settings, ray="127.0.0.1:1", preset="sample-efficient"))
+    assert frugal.config.rollouts == 1
