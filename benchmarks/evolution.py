@@ -10,7 +10,7 @@ import numpy as np
 import erl
 from benchmarks.parallel import each
 from benchmarks.peers import machine
-from benchmarks.timed import engine_run
+from benchmarks.suite.engine_arm import engine_run
 from erl.functions.problems.classic import halves, rastrigin
 
 SEEDS = range(101, 106)

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks import by_case, parallel
 from benchmarks.suite.contestants import SEEDS
-from benchmarks.timed import engine_run
+from benchmarks.suite.engine_arm import engine_run
 
 TASKS, EPISODES = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Swimmer-v5", "Ant-v5"), 20
 _NAME = "million_frames"

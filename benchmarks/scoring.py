@@ -12,7 +12,12 @@ REPORT_SEEDS = (101, 102, 103)
 
 def score(task: str, act: Callable[[Any], Any], episodes: int) -> float:
     """Mean return of `act` on the same episodes for every arm."""
-    total = 0.0
+    return play(task, act, episodes)[0]
+
+
+def play(task: str, act: Callable[[Any], Any], episodes: int) -> tuple[float, float]:
+    """That mean, and the share of the episodes that terminated."""
+    total, ended = 0.0, 0
     with gymnasium.make(task) as env:
         for episode in range(episodes):
             observation, _ = env.reset(seed=FIRST_SEED + episode)
@@ -21,4 +26,5 @@ def score(task: str, act: Callable[[Any], Any], episodes: int) -> float:
                 observation, reward, terminated, truncated, _ = env.step(act(observation))
                 total += float(reward)
                 done = terminated or truncated
-    return total / episodes
+            ended += bool(terminated)
+    return total / episodes, ended / episodes

@@ -8,7 +8,6 @@ from typing import Any
 from unittest import mock
 
 import erl
-from benchmarks.scoring import score
 from erl.hybrid.champion import ChampionKeeper
 from erl.hybrid.learners import Learners
 
@@ -56,12 +55,3 @@ def timed_run(
             start = time.process_time()
             run = erl.train(config, on_generation=stop_in_time)
         yield run, time.process_time() - start
-
-
-def engine_run(
-    task: str, settings: dict[str, Any], seed: int, seconds: float, episodes: int
-) -> dict[str, Any]:
-    with timed_run(task, settings, seed, seconds) as (run, spent):
-        policy = run.policy
-    result = {"seconds": spent, "frames": run.frames, "origin": policy.info["origin"]}
-    return result | {"score": score(task, policy.act, episodes)}

@@ -14,13 +14,12 @@ import gymnasium
 import erl
 from benchmarks.peers import machine
 from benchmarks.peers.arms import Arms
-from benchmarks.peers.installs import LAST_RELEASE, release
+from benchmarks.peers.installs import LAST_RELEASE, ROOT, release
 from benchmarks.peers.stopwatch import EPISODES, Goal
 from benchmarks.scoring import score
-from benchmarks.suite import tasks
 from benchmarks.suite.ars import ars_run
+from benchmarks.suite.engine_arm import engine_run
 from benchmarks.suite.tasks import TASKS, Task
-from benchmarks.timed import engine_run
 from erl.hybrid.build.engine import assemble
 from erl.settings.specs import Spec, parse_spec
 
@@ -31,12 +30,7 @@ SPECIALISTS = ("SAC", "SAC, spread", "ARS", "GA alone", "RLtools")
 # The best specialist is picked on five seeds. Most are hopeless on most tasks, so after two seeds those under
 # half of the leader's gain stop.
 _KEPT_AFTER_SEED = {2: 0.5, 5: 1.0}
-# The last release times itself with its own benchmark, on today's tasks.
-_RELEASE_RUN = """
-import json, sys, benchmarks.suite.tasks
-from benchmarks.timed import engine_run
-print(json.dumps(engine_run(*json.loads(sys.argv[1]))))
-"""
+_SHARED_WITH_RELEASE = ("scoring.py", "suite/engine_arm.py", "suite/tasks.py")
 
 
 def _settings(task: Task, arm: str) -> dict[str, Any]:
@@ -73,8 +67,10 @@ def _play(peers: Arms, task: Task, arm: str, seed: int, seconds: float) -> dict[
         return answer and answer[0]
     if arm == RELEASE:
         code = release(LAST_RELEASE, "benchmarks")
-        shutil.copy(tasks.__file__, code / "benchmarks" / "suite")
-        command = [sys.executable, "-c", _RELEASE_RUN, json.dumps([task.env, {}, seed, seconds, EPISODES])]
+        for name in _SHARED_WITH_RELEASE:
+            shutil.copy(ROOT / "benchmarks" / name, code / "benchmarks" / name)
+        arguments = json.dumps([task.env, {}, seed, seconds, EPISODES])
+        command = [sys.executable, "-m", "benchmarks.suite.engine_arm", arguments]
         return json.loads(machine.start(command, code, {}, stdout=subprocess.PIPE).communicate()[0])
     return engine_run(task.env, _settings(task, arm), seed, seconds, EPISODES)
 
