@@ -8,7 +8,8 @@ import numpy as np
 from erl.rollout.jobs import Episode, was_avoidable
 from populations.networks.acting import Actor
 
-_FIRST_ROUND_EPISODES = 2
+# However small the allowance, the last two of a race that is not brief play this many episodes.
+_FEWEST_FINAL_EPISODES = 4
 # A candidate this many standard errors behind the leader is dropped. After few episodes, it takes more.
 _CLEARLY_BEHIND = 2.0
 
@@ -40,11 +41,12 @@ def race(
 ) -> tuple[Candidate | None, dict[str, float]]:
     """The winner (None if all were faulty), and each candidate's mean over the episodes that it played.
 
-    Rounds continue until one candidate is left or `most_episodes` are played. After `allowance` frames, each
-    round drops the worse half. Of identical candidates, only the first plays and can win.
+    Rounds continue until one candidate is left or `most_episodes` are played. After half of the
+    `allowance` of frames each round drops the worse half, so that the rest goes to the last two. Of identical
+    candidates, only the first plays and can win.
 
     A `budget` is a hard limit, given as (frames, the longest that an episode may be). Candidates that it does
-    not cover are dropped from the end of the list. In a brief race, a round may be a single episode.
+    not cover are dropped from the end of the list. A brief race may end after a single episode.
     A round has about `width` episodes or more, for a simulator that plays that many for the price of one.
     """
     representatives = {each.name: _first_identical(each, candidates) for each in candidates}
@@ -53,7 +55,7 @@ def race(
     returns, frames = np.zeros((len(entrants), 0)), 0
     while entrants:
         played = returns.shape[1]
-        count = max(1 if is_brief else _FIRST_ROUND_EPISODES, played // 2, width // len(entrants))
+        count = max(1, played // 2, width // len(entrants))
         episode_numbers = range(played, min(most_episodes, played + count))
         if budget:
             affordable = int((budget[0] - frames) // budget[1])
@@ -69,8 +71,10 @@ def race(
             continue
         means |= {each.name: float(row.mean()) for each, row in zip(entrants, scores, strict=True)}
         racing = sorted(np.flatnonzero(still_racing(scores)), key=lambda row: -scores[row].mean())
-        if frames >= allowance:
-            racing = racing[: max(1, len(entrants) // 2)]
+        if frames >= allowance and (is_brief or episode_numbers.stop >= _FEWEST_FINAL_EPISODES):
+            racing = racing[:1]
+        elif frames >= allowance / 2:
+            racing = racing[: max(2, (len(entrants) + 1) // 2)]
         entrants, returns = [entrants[row] for row in racing], returns[racing]
         if len(entrants) == 1 or episode_numbers.stop == most_episodes:
             break

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 # Training runs for this many times an evaluation's cost before the next one.
-_TRAINING_PER_EVALUATION, _TRAINING_PER_BRIEF_EVALUATION = 7, 20
+_TRAINING_PER_EVALUATION, _TRAINING_PER_BRIEF_EVALUATION = 7, 40
 _BRIEF_TEST_STEPS, _FEWEST_TEST_EPISODES = 3000, 3
-_RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.05
+# A race may cost this share of the training since the last one. The last may cost a share of the whole run.
+_RACE_SHARE, _BRIEF_RACE_SHARE, _LAST_RACE_SHARE = 0.03, 0.01, 0.04
 
 
 class EvaluationSchedule:
@@ -30,7 +31,8 @@ class EvaluationSchedule:
 
     def allowance(self, cost: float, last: bool) -> float:
         """A soft limit on the race's frames. The last race decides what the user keeps, so it gets more."""
-        return (_LAST_RACE_SHARE * cost if last else _RACE_SHARE * (cost - self._cost)) / self._frame_cost
+        share = _BRIEF_RACE_SHARE if self._brief else _RACE_SHARE
+        return (_LAST_RACE_SHARE * cost if last else share * (cost - self._cost)) / self._frame_cost
 
     def most_test_episodes(self, length: int, last: bool) -> int | None:
         """The limit for episodes of that length, or None if there is no limit."""

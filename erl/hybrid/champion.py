@@ -14,6 +14,7 @@ from erl.hybrid.evaluator import Evaluator
 from erl.hybrid.learners import Learners
 from erl.hybrid.lineage import OPEN
 from erl.hybrid.members import Members
+from erl.hybrid.peaks import Peaks
 from erl.hybrid.record import GenerationRecord
 from erl.hybrid.scheduler import Scheduler
 from erl.loop import reaches
@@ -38,6 +39,7 @@ class ChampionKeeper:
     evaluator: Evaluator
     schedule: EvaluationSchedule
     best_action: BestAction
+    peaks: Peaks
     first_candidates: Callable[[], list[Candidate]] = list
     """Further candidates, until there is a champion."""
 
@@ -48,6 +50,7 @@ class ChampionKeeper:
         self.best_action.consider(
             sampler.constraints.keeping(record.episodes) if sampler.constraints else record.episodes
         )
+        self.peaks.update()
         if not budget.left or self.schedule.due(budget.frames, self.scheduler.cost()):
             self.evaluate(runner, record, last=not budget.left)
         if budget.left and sampler.constraints and record.evaluation:
@@ -64,6 +67,7 @@ class ChampionKeeper:
         is_near = [self.scheduler.is_fixed or each for each in self.scheduler.contenders(_NEAR)]
         chosen = [i for i in range(count) if last or is_near[i] or i == rank(scores)[0]]
         found = [self.learners.candidate(index) for index in chosen]
+        found += [each for index in chosen if is_near[index] for each in self.peaks.candidates(index, last)]
         for lineage, near in zip(self.members.lineages, is_near[count:], strict=True):
             if (near and lineage.generation) or (
                 lineage.name == OPEN and (near or last or not lineage.generation)
@@ -97,6 +101,7 @@ class ChampionKeeper:
             (budget, length) if math.isfinite(budget) else None,
             self.schedule.most_test_episodes(longest, last),
         )
+        self.peaks.note_race()
         self.schedule.note(frames, cost, evaluator.frames - before + evaluator.idle_steps)
         if last:
             evaluator.require_score()

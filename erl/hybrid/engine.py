@@ -15,6 +15,7 @@ from erl.hybrid.learners import Learners
 from erl.hybrid.lineage import Lineage
 from erl.hybrid.members import Members
 from erl.hybrid.outliers import RewardOutliers
+from erl.hybrid.peaks import Peaks
 from erl.hybrid.progress import ProgressRule
 from erl.hybrid.record import Counters, GenerationRecord
 from erl.hybrid.sampler import Sampler
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 _STORED_PARTS = (
     *("normaliser", "portfolio", "scheduler", "evaluator", "schedule", "best_action"),
-    *("outliers", "crashes", "cap", "constraints", "constrained_learners", "demonstrations"),
+    *("peaks", "outliers", "crashes", "cap", "constraints", "constrained_learners", "demonstrations"),
 )
 
 
@@ -78,8 +79,15 @@ class Engine:
             lineage.constraints = self.constraints
         self.members = Members(self.lineages, self.sampler, self.normaliser, self.portfolio is not None)
         self.scheduler = Scheduler(config, self.rule, self.members, self.learners, task.lanes)
+        self.peaks = Peaks(self.learners)
         self.champion = ChampionKeeper(
-            self.scheduler, self.members, self.learners, self.evaluator, self.schedule, self.best_action
+            self.scheduler,
+            self.members,
+            self.learners,
+            self.evaluator,
+            self.schedule,
+            self.best_action,
+            self.peaks,
         )
         if self.demonstrations:
             self.members.more_migrants = self.demonstrations.migrants

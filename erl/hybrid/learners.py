@@ -175,6 +175,9 @@ class Learners:
         updates = self.config.updates_per_frame * self.portfolio.update_cost()
         return updates + self.portfolio.search_cost(self.config.rollouts)
 
+    def has_average(self, index: int) -> bool:
+        return self.portfolio is not None and index in self.portfolio.averages
+
     def candidate(self, index: int) -> Candidate:
         assert self.portfolio
         name, actor = (

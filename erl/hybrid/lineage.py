@@ -10,6 +10,7 @@ import numpy as np
 from erl.champion.racing import Candidate
 from erl.hybrid.behaviour import Behaviour
 from erl.hybrid.constraint_scoring import ConstraintScoring
+from erl.hybrid.novelty import Novelty
 from erl.hybrid.record import ScoredGeneration
 from erl.rollout.jobs import Episode, Job, by_agent, episode_from_tree, episode_tree
 from erl.seeds import Seeds
@@ -43,6 +44,7 @@ class Lineage:
     allowance: float = 0.0
     """How many more of its frames may enter replay, if the learners get only a selection."""
     constraints: ConstraintScoring | None = None
+    novelty: Novelty | None = None
     _actors: list[Actor] = field(default_factory=list)
 
     @property
@@ -84,6 +86,8 @@ class Lineage:
 
     def record(self, episodes: Sequence[Episode]) -> None:
         self.episodes += episodes
+        if self.novelty:
+            self.novelty.record(episodes)
         self.population.observe([each.steps.observations for each in by_agent(episodes) if each.steps])
 
     def by_member(self) -> list[list[Episode]]:
@@ -125,7 +129,10 @@ class Lineage:
             states = self._sample_states(recent, scaling)
             inputs = replace(inputs, states=states, critic=critic and _in_scaling(critic, scaling, shared))
         rng = self.seeds.rng("breeding", scored.number)
-        scored.outcome = self.population.advance(scored.scores(frames, self.behaviour), rng, inputs)
+        scores = scored.scores(frames, self.behaviour)
+        if self.novelty:
+            scores = self.novelty.with_tie_broken(scores)
+        scored.outcome = self.population.advance(scores, rng, inputs)
         self.summary["selection_intensity"] = scored.outcome.intensity
         self.generation, self.episodes, self._actors = scored.number, [], []
         return scored
@@ -189,6 +196,7 @@ class Lineage:
             "generation": self.generation,
             "summary": self.summary,
             "allowance": self.allowance,
+            "novelty": self.novelty and self.novelty.state(),
             "episodes": [episode_tree(each) for each in episodes],
             "scaling": vars(self._actors[0].scaling) if self._actors else None,
         }
@@ -201,6 +209,8 @@ class Lineage:
             state["allowance"],
         )
         self.episodes, self._actors = [episode_from_tree(each) for each in state["episodes"]], []
+        if self.novelty and state["novelty"]:
+            self.novelty.restore(state["novelty"])
         if state["scaling"]:
             scaling = Scaling(**state["scaling"])
             self._actors = [replace(each, scaling=scaling) for each in self.population.actors(scaling)]

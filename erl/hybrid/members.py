@@ -15,6 +15,8 @@ from erl.rollout.jobs import Episode, Job
 from populations.networks.normaliser import Normaliser, Scaling
 from populations.population import rank
 
+# Milliseconds to breed a member and hand out its episode, which is most of its cost where frames are cheap.
+MEMBER_COST = 0.1
 _CHILDREN = ("crossover", "mutation", "clone")
 _MOST_FALLBACKS = 10
 

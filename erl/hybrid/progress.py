@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-# The history gets a row whenever the cost has grown by this factor, so it stays short.
+# The history gets a row whenever the cost has grown by this factor. It only keeps the history short.
 _HISTORY_STEP = 1.05
 # A gain of less than this share of the range may be noise, and so does not end a plateau.
 _NOISE = 0.05
@@ -67,15 +67,14 @@ class Arm:
 class ProgressRule:
     """Weighs each arm by how far its forecast is ahead of all others, and by its chance to catch up.
 
-    `lead` is the weight of a lead as large as the whole range of the scores. `exploration` is the uncertainty
-    of a lineage's forecast, as a share of that range. A learner's is the whole range, since its gains come
-    late, after many updates that show nothing.
+    `exploration` is the uncertainty of a lineage's forecast, as a share of the range of the scores. A
+    learner's is the whole range, since its gains come late, after many updates that show nothing.
     """
 
-    def __init__(self, *, exploration: float = 0.25, lead: float = 5.0) -> None:
-        if not (exploration > 0 and lead >= 0):
-            raise ValueError("it needs exploration > 0 and lead >= 0")
-        self._exploration, self._lead = exploration, lead
+    def __init__(self, *, exploration: float = 0.25) -> None:
+        if not exploration > 0:
+            raise ValueError("it needs exploration > 0")
+        self._exploration = exploration
 
     def weigh(self, arms: Sequence[Arm], learners: int, trial_cost: float) -> tuple[np.ndarray, np.ndarray]:
         """Each arm's share of the work, and its upper bound. The learners are the first arms."""
@@ -97,7 +96,7 @@ class ProgressRule:
         bonus = uncertainty / (1 + gaps / uncertainty) ** 2
         bonus[:learners] /= bonus[:learners].sum()  # a plateau moves work among the learners, not from them
         bonus[[arm.is_warming_up for arm in arms]] = 1
-        weights = self._lead * np.maximum(leads, 0) + bonus
+        weights = np.maximum(leads, 0) / self._exploration + bonus
         return weights / weights.sum(), leads + uncertainty
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from erl.envs.task import SLOW_FRAME_COST
 from erl.hybrid.learners import Learners
 from erl.hybrid.lineage import OPEN
-from erl.hybrid.members import Members
+from erl.hybrid.members import MEMBER_COST, Members
 from erl.hybrid.pacing import row_is_due
 from erl.hybrid.progress import Arm, ProgressRule, score_range
 from erl.hybrid.record import GenerationRecord, Result, ScoredGeneration
@@ -20,17 +20,11 @@ from erl.settings.config import Config
 # An arm has had a fair trial when it has cost as much as this many frames of a learner, with their updates.
 # The learners have the first trial to themselves, which is all that an easy task takes.
 TRIAL_FRAMES = 10_000
-# A step is this share of the run so far, so the learners' data is always about as fresh.
+# A step is this share of the run so far, or of the first trial, so the learners' data stays as fresh.
 STEP_SHARE = 0.02
-# A step's rollouts are at least so many frames and at most so many episodes. Members add so many frames.
-_FEWEST_FRAMES, _MOST_ROLLOUTS, _MEMBER_FRAMES = 500, 16, 2000
-# Beside a slow simulator a step's own cost is nothing, and fresh policies count for more.
-_FEWEST_SLOW_FRAMES = 100
 # An evolution strategy shows nothing in its first generations, however well it will do. So it is given those
-# in any case, once the run has lasted so many trials that it can spare the frames.
-_WARM_UP_GENERATIONS, _WARM_UP_TRIALS = 5, 10
-# Breeding a member and handing out its episode, which is most of the cost where frames are very cheap.
-_MEMBER_COST = 0.1
+# in any case, once the learners have had as many frames as they can take.
+_WARM_UP_GENERATIONS = 5
 
 
 class Scheduler:
@@ -73,26 +67,24 @@ class Scheduler:
     def _adaptive_step(self, rule: ProgressRule, record: GenerationRecord) -> Step:
         count, frame_cost = self._learners.count, self._config.frame_cost
         learner_frame_cost = frame_cost + self._learners.cost_per_frame()
-        shares = self._share_out(rule, TRIAL_FRAMES * learner_frame_cost)
+        shares = self._share_out(rule, learner_frame_cost)
 
-        is_slow = frame_cost >= SLOW_FRAME_COST
-        frames = max(
-            _FEWEST_SLOW_FRAMES if is_slow else _FEWEST_FRAMES, STEP_SHARE * self.cost() / learner_frame_cost
-        )
-        rollouts = max(self._config.rollouts, min(round(frames / self._lengths[0]), _MOST_ROLLOUTS))
+        frames = min(STEP_SHARE * max(self.cost() / learner_frame_cost, TRIAL_FRAMES), TRIAL_FRAMES)
+        rollouts = max(self._config.rollouts, round(frames / self._lengths[0]))
         if self._learners.has_on_policy:  # they update once in a step, so longer steps would slow them
             rollouts = self._config.rollouts
         if (self._credit <= 0).all():
             round_cost = rollouts * self._lengths[0] * learner_frame_cost
             self._credit += shares * (round_cost - self._credit[0]) / shares[0]
 
-        room, members = max(_MEMBER_FRAMES, STEP_SHARE * self._sampler.budget.frames), []
+        room, members = max(rollouts * self._lengths[0], STEP_SHARE * self._sampler.budget.frames), []
         for lineage, credit, length in zip(self._lineages, self._credit[1:], self._lengths[1:], strict=True):
             each = lineage.episodes_each * length
             # The first generation is what the learners warm up on, unless it would take much of a short run.
-            wanted = math.inf if lineage.name == OPEN and not (lineage.generation or is_slow) else credit
+            is_warm_up = lineage.name == OPEN and not lineage.generation and frame_cost < SLOW_FRAME_COST
+            wanted = math.inf if is_warm_up else credit
             # An idle lane costs as much as a busy one.
-            wanted = min(wanted / (each * frame_cost + _MEMBER_COST), room / each)
+            wanted = min(wanted / (each * frame_cost + MEMBER_COST), room / each)
             members.append(min(max(math.ceil(wanted), self._lanes), lineage.waiting) if wanted > 0 else 0)
             room -= members[-1] * each
         learners = self._learners.allocate(rollouts) if self._credit[0] > 0 else ()
@@ -106,15 +98,14 @@ class Scheduler:
             rollouts * self._lengths[0] / 2,
         )
 
-    def _share_out(self, rule: ProgressRule, trial_cost: float) -> np.ndarray:
+    def _share_out(self, rule: ProgressRule, learner_frame_cost: float) -> np.ndarray:
         """Tells the learners their own shares. Returns their sum, and then each lineage's share."""
-        count = self._learners.count
-        is_long_run = self.cost() > _WARM_UP_TRIALS * trial_cost
+        count, trial_cost = self._learners.count, TRIAL_FRAMES * learner_frame_cost
         for arm, lineage in zip(self.arms[count:], self._lineages, strict=True):
-            estimates_gradient = lineage.is_island and not lineage.population.breeder.keeps_winner
-            arm.is_warming_up = (
-                is_long_run and estimates_gradient and lineage.generation < _WARM_UP_GENERATIONS
-            )
+            if lineage.is_island and not lineage.population.breeder.keeps_winner:
+                episodes = _WARM_UP_GENERATIONS * len(lineage.population.members) * lineage.episodes_each
+                is_affordable = self.cost() > episodes * self._sampler.cap.steps * learner_frame_cost
+                arm.is_warming_up = is_affordable and lineage.generation < _WARM_UP_GENERATIONS
         shares, bounds = rule.weigh(self.arms, count, trial_cost)
         if self.cost() < trial_cost:
             shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
@@ -140,7 +131,7 @@ class Scheduler:
 
         for index, (lineage, results) in enumerate(self._members.split(step, played)):
             arm, frames = self.arms[count + index], sum(each.episode.length for each in results)
-            cost = frames * self._config.frame_cost + _MEMBER_COST * len(results) / lineage.episodes_each
+            cost = frames * self._config.frame_cost + MEMBER_COST * len(results) / lineage.episodes_each
             arm.cost += cost
             self._charge(step, 1 + index, lineage.name, results, cost)
             for scored in finished:

@@ -19,7 +19,7 @@ CONTINUOUS_LEARNERS = (
 )
 _DQN = "dqn,double=true,dueling=true"
 DISCRETE_LEARNERS = (
-    f"sac,{_QUICK},gamma=0.99,n_step=3,spread=auto,entropy_share=0.2",
+    f"sac,{_QUICK},gamma=0.99,n_step=3,spread=auto",
     # Holding a random choice for some steps finds rewards that dithering never reaches.
     f"{_DQN},{_QUICK},gamma=0.99,n_step=8,epsilon=0.2,correlation=0.9",
 )

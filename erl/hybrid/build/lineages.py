@@ -9,6 +9,7 @@ from erl.evolution.population import require_fitness_episode_limit
 from erl.hybrid.behaviour import Behaviour
 from erl.hybrid.build.population import make_population, own_normaliser, resolve_founders
 from erl.hybrid.lineage import OPEN, PROTECTED, Lineage
+from erl.hybrid.novelty import Novelty
 from erl.memory import require_memory
 from erl.seeds import Seeds
 from erl.settings.config import Config
@@ -58,6 +59,7 @@ def make_lineages(
     for each in lineages:
         if each.name != OPEN:
             each.population.normaliser = own_normaliser(config, task, None if each.is_island else start)
+            each.novelty = Novelty()
     return lineages
 
 

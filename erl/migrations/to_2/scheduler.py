@@ -21,7 +21,7 @@ def _settings(stored: dict[str, Any]) -> dict[str, Any]:
         return stored
     settings = stored | {"protected": 0}
     if str(stored.get("split")).startswith("adaptive"):
-        settings["split"] = "adaptive,exploration=0.25,lead=5.0"
+        settings["split"] = "adaptive,exploration=0.25"
     if str(stored.get("allocator")).startswith("ucb"):
         settings["allocator"] = re.sub(r",stall=[^,]*", "", stored["allocator"])
     return settings
@@ -33,7 +33,7 @@ def _engine(stored: dict[str, Any]) -> dict[str, Any]:
     parts = stored["islands"]["islands"] if "islands" in stored else []
     if "population" in stored:
         parts = [{"population": stored["population"], "generation": counters["generation"]}, *parts]
-    between_generations = {"summary": {}, "allowance": 0.0, "episodes": [], "scaling": None}
+    between_generations = {"summary": {}, "allowance": 0.0, "episodes": [], "scaling": None, "novelty": None}
     lineages = [
         {name: part[name] for name in ("population", "generation")} | between_generations for part in parts
     ]
@@ -44,4 +44,4 @@ def _engine(stored: dict[str, Any]) -> dict[str, Any]:
         "lengths": [_EPISODE_LENGTH] * (1 + len(lineages)),
     }
     counters |= {"steps": 0, "operator_frames": 0}
-    return engine | {"counters": counters, "lineages": lineages, "scheduler": scheduler}
+    return engine | {"counters": counters, "lineages": lineages, "scheduler": scheduler, "peaks": {}}

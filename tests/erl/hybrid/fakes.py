@@ -47,6 +47,7 @@ class FakeActor:
     name: str
     scaling: Scaling
     noisy: bool = True
+    weights: float = 0.0
 
     def greedy(self):
         return replace(self, noisy=False)
@@ -185,7 +186,7 @@ class FakePortfolio:
         )
         self.allocator, self.replay, self.critic = FakeAllocator(), FakeReplay(), "the critic"
         self.updates, self.resets = np.zeros(3), np.zeros(3, int)
-        self.trains_on_thread = False
+        self.trains_on_thread, self.averages = False, {}
         self.order, self.diverges, self.owed = [1, 2, 0], {}, np.zeros(3)
         self.earned, self.taken, self.draws, self.intake_shifts = [], [], [], []
 
@@ -195,7 +196,8 @@ class FakePortfolio:
     def actor(self, index, scaling, rng=None):
         return FakeActor(self.learners[index].name, scaling)
 
-    evaluation_actor = actor
+    def evaluation_actor(self, index, scaling):
+        return replace(self.actor(index, scaling), weights=self.averages.get(index, 0.0))
 
     def genome(self, index):
         return f"genome {index}"
@@ -243,7 +245,7 @@ class FakePortfolio:
 
 
 class FakeEvaluator:
-    constrained = None
+    constrained, champions = None, ()
 
     def __init__(self, events):
         self.events, self.races, self.frames, self.wants_portable = events, [], 0, False

@@ -159,7 +159,6 @@ RESUMED = {
 
 @pytest.mark.parametrize("name", RESUMED)
 def test_a_run_resumes_exactly_in_the_middle_of_a_lineages_generation(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("erl.hybrid.scheduler._MEMBER_FRAMES", 100)  # so no step holds a whole lineage
 
     def engine():
         return assemble(
