@@ -21,7 +21,7 @@ from trackers.files import write_atomically
 
 _OTHER_LIBRARYS = (
     "To start from another library's model, load its weights in the constructor of an nn.Module, and train "
-    "with --network my.py:Net; see docs/networks.md."
+    "with --network my.py:Net; see docs/guides/networks.md."
 )
 
 

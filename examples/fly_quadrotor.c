@@ -1,5 +1,5 @@
 // Flies the quadrotor from 100 random starts with an exported policy, and with no Python.
-// docs/c-environments.md has the commands that make policy.h and build this program.
+// docs/guides/c-environments.md has the commands that make policy.h and build this program.
 #include <stdio.h>
 #include <stdlib.h>
 

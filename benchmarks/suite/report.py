@@ -12,7 +12,7 @@ from benchmarks.suite.contestants import DEFAULT, RELEASE, RESULTS, SEEDS, SPECI
 from benchmarks.suite.tasks import HALVES, TASKS
 from trackers.studies.statistics import mean_interval
 
-PICTURE = Path(__file__).parents[2] / "docs" / "against-specialists.png"
+PICTURE = Path(__file__).parents[2] / "docs" / "images" / "against-specialists.png"
 
 
 def _summary(result: dict[str, Any]) -> dict[str, Any]:

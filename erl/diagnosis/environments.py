@@ -1,4 +1,4 @@
-"""The diagnosis of a run on an environment. docs/when-it-does-not-learn.md states each check."""
+"""The diagnosis of a run on an environment. docs/guides/when-it-does-not-learn.md states each check."""
 
 from erl.champion.feasibility import describe
 from erl.diagnosis import causes, symptoms

@@ -9,7 +9,7 @@ _counts: ContextVar[Counter[str] | None] = ContextVar("steps of probes", default
 
 
 def count(probe: str, steps: int) -> None:
-    """docs/logs.md explains each name of a `probe`."""
+    """docs/reference/logs.md explains each name of a `probe`."""
     if steps and (counts := _counts.get()) is not None:
         counts[probe] += steps
 

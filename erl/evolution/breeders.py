@@ -86,7 +86,7 @@ def with_breeder_defaults(
     ):
         raise InputError(
             f"The evolution {spec.name} must be a class with a method breed(context, count, rng). "
-            "See docs/evolution.md."
+            "See docs/guides/evolution.md."
         )
     _refuse_ignored_operators(config, spec.name, breeder_class, forced)
     defaults = {**others, **getattr(breeder_class, "defaults", {}), **forced}

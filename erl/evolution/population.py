@@ -44,7 +44,7 @@ def vector_population(config: Config, vectors: GenomeType, has_behaviour: bool) 
     if breeding.needs_behaviour and not has_behaviour:
         raise InputError(
             "This evolution needs the members' behaviour, and the objective gives none. See "
-            "docs/evolution.md."
+            "docs/guides/evolution.md."
         )
     if breeding.breeder.linear:
         raise InputError("Plain vectors are not policies, so they cannot be linear. Leave that option out.")

@@ -1,4 +1,4 @@
-"""The columns of the CSV logs, and a generation's rows. docs/logs.md explains each column."""
+"""The columns of the CSV logs, and a generation's rows. docs/reference/logs.md explains each column."""
 
 import math
 from typing import Any

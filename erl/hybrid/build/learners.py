@@ -63,7 +63,7 @@ def _own(agent_type: Any, options: dict[str, Any], index: int) -> LearnerSpec:
     name = getattr(agent_type, "__name__", type(agent_type).__name__)
     if not (isinstance(agent_type, type) and issubclass(agent_type, Agent)):
         raise InputError(
-            f"The learner {name} must be a subclass of erl.learners.Learner; see docs/own-learners.md."
+            f"The learner {name} must be a subclass of erl.learners.Learner; see docs/guides/own-learners.md."
         )
     if not (defines(agent_type, "update") or defines(agent_type, "observe")):
         raise InputError(

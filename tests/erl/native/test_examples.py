@@ -19,7 +19,7 @@ EXAMPLES = ROOT / "examples"
 
 
 def test_the_page_shows_the_example_as_it_is():
-    assert (EXAMPLES / "hill.c").read_text() in (ROOT / "docs" / "c-environments.md").read_text()
+    assert (EXAMPLES / "hill.c").read_text() in (ROOT / "docs/guides/c-environments.md").read_text()
     env = erl.make_c_env(EXAMPLES / "hill.c", steepness=5)
     env.reset(seed=0)
     assert any(env.step([0])[2] for _ in range(200))

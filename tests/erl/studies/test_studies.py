@@ -267,7 +267,7 @@ def test_the_example_study_runs_from_any_folder_and_flags_override_it(executed):
 
 def test_the_documented_study_has_the_runs_that_the_page_counts():
     runs = Study.from_settings(read_settings(ROOT / "examples/selection_study.toml")).runs()
-    assert f"{len(runs):,} runs" in (ROOT / "docs/selection-study.md").read_text()
+    assert f"{len(runs):,} runs" in (ROOT / "docs/explanation/selection-study.md").read_text()
 
 
 def test_flags_narrow_a_file_and_add_to_its_variants_without_changing_them():
