@@ -88,7 +88,7 @@ class ChampionKeeper:
         candidates = [*self.candidates(record, last), *self.best_action.take(self.members.normaliser.scaling)]
         candidates[:0] = [] if evaluator.champions else self.first_candidates()
         evaluator.training_had_faults, evaluator.step_cap = bool(sampler.counters.faults), step_cap.steps
-        evaluator.longest = step_cap.longest_test(last)
+        evaluator.longest, evaluator.time_limit = step_cap.longest_test(last), step_cap.time_limit
         evaluator.fallbacks = self.members.fallbacks(record)
         if evaluator.constrained:
             evaluator.constrained.is_last, evaluator.constrained.families = last, self._families(record, last)

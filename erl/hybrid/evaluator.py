@@ -99,6 +99,7 @@ class Evaluator:
         self.races_apart = False
         # Training's cap, and how far a test that a guessed cap cuts is followed to see whether it ends.
         self.step_cap, self.longest = tasks[TRAIN].step_cap, 0
+        self.time_limit = self.step_cap
 
     def evaluate(
         self,
@@ -269,7 +270,7 @@ class Evaluator:
             "test_seeds": self._tests,
             "test_return": score["mean"],
             "test_std": score["std"],
-            "step_cap": self._tasks[TRAIN].step_cap,
+            "step_cap": self.time_limit,
             "test_length": score["length"],
             "test_terminated": score["terminated"],
             "test_info": score["info"],

@@ -122,7 +122,7 @@ def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str
             played += runner.start(jobs)()
     lengths, cut = [each.length for each in played], sum(each.capped for each in played)
     limit = (
-        f"{'no limit of its own, so the cap' if task.cap_is_guessed else 'the limit'} is {task.step_cap:,}"
+        f"{'no limit is declared, so the cap' if task.cap_is_guessed else 'the limit'} is {task.step_cap:,}"
     )
     yield (
         "Episodes",

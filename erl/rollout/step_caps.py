@@ -53,6 +53,12 @@ class StepCap:
         self._longest = _affordable_steps(frame_cost) if task.cap_is_guessed else 0
         self._is_guessed = task.cap_is_guessed
         self._has_ended, self._next_trial, self._last_end = False, 0, 0
+        self._longest_truncated = 0
+
+    @property
+    def time_limit(self) -> int:
+        """How long an episode can last: the cap, unless the environment always truncates them sooner."""
+        return (self._is_guessed and self._longest_truncated) or self.steps
 
     def review(self, runner: Runner, episodes: Sequence[Episode], capped: Job | None, frames: int) -> int:
         """Play a job that was `capped` again with a far higher cap, to see how its episode ends.
@@ -60,6 +66,8 @@ class StepCap:
         This happens at most once per doubling of the frames. Returns the number of steps that it took.
         """
         self._has_ended |= any(not (each.capped or each.fault) for each in episodes)
+        truncated = [each.length for each in episodes if not (each.capped or each.fault or each.terminated)]
+        self._longest_truncated = max(self._longest_truncated, self.steps if capped else 0, *truncated)
         if self._is_guessed and self._longest < _FEWEST_STEPS:
             if _FRAME_SHARE * frames < _FEWEST_STEPS:
                 self.is_endless |= bool(capped) and self.steps >= self._longest
@@ -73,7 +81,7 @@ class StepCap:
         if not (uncapped.capped or uncapped.fault):
             # A time limit may also be reported as a terminal state, which then comes at the same step twice.
             if not uncapped.terminated or uncapped.length == self._last_end:
-                self.steps = max(self.steps, uncapped.length)
+                self.steps = self._longest_truncated = max(self.steps, uncapped.length)
             self._has_ended, self._last_end = True, uncapped.length
         return uncapped.length
 

@@ -72,6 +72,12 @@ def test_requiring_the_length_makes_a_lasting_policy_the_champion(crashing, tmp_
     assert run.log().test_length.iloc[-1] == 300 and set(kinds(tmp_path)) <= {"still_improving"}
 
 
+def test_the_required_length_is_the_limit_that_the_environment_keeps_itself(tmp_path):
+    settings = {"frames": 3000, "learners": "none", "workers": 0}
+    erl.train(erl.Config(env=f"{ROOT}/examples/motor.py:Motor", out=tmp_path, **settings, **UNPROBED))
+    assert erl.diagnose(tmp_path).findings[0].remedy.changes["constraint"] == ["episode_length>=100"]
+
+
 def test_the_plot_shows_how_training_goes(crashing):
     panels = {axes.get_title(): axes for axes in plot_runs([crashing.folder]).axes}
     rows, last = crashing.log("learners"), crashing.log().iloc[-1]
