@@ -19,7 +19,7 @@ from erl.envs.task import Task
 from erl.errors import InputError, RunError
 from erl.functions.best import load_best
 from erl.hybrid.build.dry_run import require_copies
-from erl.hybrid.evaluator import tested
+from erl.hybrid.evaluation.testing import tested
 from erl.masking import masking_errors
 from erl.plugins.trust import StoredCode
 from erl.plugins.user_code import chdir_back

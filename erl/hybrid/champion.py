@@ -1,16 +1,15 @@
 """The champion's role in a generation: starting each evaluation, with its candidates and its budget."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from erl.champion.racing import Candidate
 from erl.champion.schedule import EvaluationSchedule
 from erl.hybrid.best_action import BestAction
-from erl.hybrid.evaluator import Evaluator
+from erl.hybrid.evaluation.evaluator import Evaluator
+from erl.hybrid.evaluation.plan import Family, Plan
 from erl.hybrid.learners import Learners
 from erl.hybrid.lineage import OPEN
 from erl.hybrid.members import Members
@@ -21,9 +20,6 @@ from erl.loop import reaches
 from erl.rollout.jobs import Episode, Runner
 from populations.networks.acting import Actor
 from populations.population import rank
-
-if TYPE_CHECKING:
-    from erl.champion.constrained_race import Family
 
 # A greedy policy may last this long, however short the episodes of the noisy ones have been.
 _LEAST_EXPECTED_LENGTH = 500
@@ -40,20 +36,16 @@ class ChampionKeeper:
     schedule: EvaluationSchedule
     best_action: BestAction
     peaks: Peaks
-    first_candidates: Callable[[], list[Candidate]] = list
-    """Further candidates, until there is a champion."""
 
     def update(self, runner: Runner, record: GenerationRecord) -> None:
         sampler, budget = self.members.sampler, self.members.sampler.budget
-        self.evaluator.frames += sampler.checking_steps
+        self.evaluator.episodes.frames += sampler.checking_steps
         sampler.checking_steps = 0
-        self.best_action.consider(
-            sampler.constraints.keeping(record.episodes) if sampler.constraints else record.episodes
-        )
+        self.best_action.consider(sampler.scoring.feasible(record.episodes))
         self.peaks.update()
         if not budget.left or self.schedule.due(budget.frames, self.scheduler.cost()):
             self.evaluate(runner, record, last=not budget.left)
-        if budget.left and sampler.constraints and record.evaluation:
+        if budget.left and record.evaluation and record.evaluation.is_provisional:
             info = record.evaluation.champion.info
             if reaches(self.learners.config, info["test_return"], info["violation"]):
                 self.evaluate(runner, record, last=True)  # the run is about to stop, so check thoroughly
@@ -76,43 +68,47 @@ class ChampionKeeper:
         return found
 
     def evaluate(self, runner: Runner, record: GenerationRecord, last: bool) -> None:
-        sampler, evaluator, cost = self.members.sampler, self.evaluator, self.scheduler.cost()
-        frames, step_cap = sampler.budget.frames, sampler.cap
-        longest = max(each.length for each in record.episodes)
-        cap = _fixed_length(record.episodes) or step_cap.steps
+        if (plan := self._plan(record, last)) is None:
+            return
+        played = self.evaluator.episodes
+        before = played.frames + played.idle_steps
+        record.evaluation = self.evaluator.evaluate(runner, plan)
+        self.peaks.note_race()
+        self.schedule.note(plan.frames, self.scheduler.cost(), played.frames + played.idle_steps - before)
+        if last:
+            self.evaluator.require_score()
+
+    def _plan(self, record: GenerationRecord, last: bool) -> Plan | None:
+        """None if the evaluation must wait until it can be afforded."""
+        sampler, evaluator = self.members.sampler, self.evaluator
+        frames, longest = sampler.budget.frames, max(each.length for each in record.episodes)
+        cap = _fixed_length(record.episodes) or sampler.cap.steps
         length = min(cap, max(_LEAST_EXPECTED_LENGTH, 2 * longest))
         test_frames = evaluator.test_episodes() * min(cap, 2 * length)  # no test is cut short
-        budget = self.schedule.budget(frames, evaluator.frames, test_frames, length, last)
+        budget = self.schedule.budget(frames, evaluator.episodes.frames, test_frames, length, last)
         if budget is None:
-            return
-        candidates = [*self.candidates(record, last), *self.best_action.take(self.members.normaliser.scaling)]
-        candidates[:0] = [] if evaluator.champions else self.first_candidates()
-        evaluator.training_had_faults, evaluator.step_cap = bool(sampler.counters.faults), step_cap.steps
-        evaluator.longest, evaluator.time_limit = step_cap.longest_test(last), step_cap.time_limit
-        evaluator.fallbacks = self.members.fallbacks(record)
-        if evaluator.constrained:
-            evaluator.constrained.is_last, evaluator.constrained.families = last, self._families(record, last)
-        before = evaluator.frames
-        record.evaluation = evaluator.evaluate(
-            runner,
+            return None
+        candidates = [] if evaluator.champions else self.members.demonstrations.candidates()
+        candidates += self.candidates(record, last) + self.best_action.take(self.members.normaliser.scaling)
+        return Plan(
             candidates,
             frames,
-            self.schedule.allowance(cost, last),
-            (budget, length) if math.isfinite(budget) else None,
-            self.schedule.most_test_episodes(longest, last),
+            sampler.cap.steps,
+            time_limit=sampler.cap.time_limit,
+            allowance=self.schedule.allowance(self.scheduler.cost(), last),
+            budget=(budget, length) if math.isfinite(budget) else None,
+            most_tests=self.schedule.most_test_episodes(longest, last),
+            longest_test=sampler.cap.longest_test(last),
+            is_last=last,
+            training_had_faults=bool(sampler.counters.faults),
+            fallbacks=self.members.fallbacks(record),
+            families=self._families(record) if last else (),
         )
-        self.peaks.note_race()
-        self.schedule.note(frames, cost, evaluator.frames - before + evaluator.idle_steps)
-        if last:
-            evaluator.require_score()
 
-    def _families(self, record: GenerationRecord, last: bool) -> list["Family"]:
-        if not (last and self.learners.constraints):
-            return []
+    def _families(self, record: GenerationRecord) -> list[Family]:
         rng = self.members.sampler.seeds.rng("variants", record.generation)
-        return self.learners.constraints.families(
-            self.scheduler.contenders(_NEAR), self.members.normaliser.scaling, rng
-        )
+        is_near = self.scheduler.contenders(_NEAR)
+        return self.learners.rules.families(is_near, self.members.normaliser.scaling, rng)
 
     def best_in_training(self, record: GenerationRecord) -> Actor:
         """The greedy form of whatever has lately earned most."""

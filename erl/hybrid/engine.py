@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.envs.task import Task
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.champion import ChampionKeeper
-from erl.hybrid.constraint_scoring import ConstraintScoring
 from erl.hybrid.crashes import Crashes
-from erl.hybrid.evaluator import Evaluator
-from erl.hybrid.learners import Learners
+from erl.hybrid.demonstrations import Demonstrations
+from erl.hybrid.evaluation.evaluator import Evaluator
+from erl.hybrid.learners import Learners, RolloutRules
 from erl.hybrid.lineage import Lineage
 from erl.hybrid.members import Members
 from erl.hybrid.outliers import RewardOutliers
@@ -20,6 +20,7 @@ from erl.hybrid.progress import ProgressRule
 from erl.hybrid.record import Counters, GenerationRecord
 from erl.hybrid.sampler import Sampler
 from erl.hybrid.scheduler import Scheduler
+from erl.hybrid.scoring import Scoring
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import TRAIN, Runner
 from erl.rollout.step_caps import StepCap
@@ -29,12 +30,9 @@ from populations.networks.normaliser import Normaliser
 from populations.population import Population
 from portfolio.portfolio import Portfolio
 
-if TYPE_CHECKING:
-    from erl.hybrid.demonstrations import Demonstrations
-
 _STORED_PARTS = (
     *("normaliser", "portfolio", "scheduler", "evaluator", "schedule", "best_action"),
-    *("peaks", "outliers", "crashes", "cap", "constraints", "constrained_learners", "demonstrations"),
+    *("peaks", "outliers", "crashes", "cap", "scoring", "rollout_rules", "demonstrations"),
 )
 
 
@@ -53,8 +51,9 @@ class Engine:
     schedule: EvaluationSchedule
     budget: FrameBudget
     best_action: BestAction
-    constraints: ConstraintScoring | None = None
-    demonstrations: "Demonstrations | None" = None
+    scoring: Scoring = field(default_factory=Scoring)
+    rollout_rules: RolloutRules = field(default_factory=RolloutRules)
+    demonstrations: Demonstrations = field(default_factory=Demonstrations)
     counters: Counters = field(default_factory=Counters)
     outliers: RewardOutliers = field(default_factory=RewardOutliers)
     record: GenerationRecord = field(init=False, repr=False)
@@ -65,19 +64,12 @@ class Engine:
         self.crashes = Crashes(can_compare_members=config.population > 1)
         self.cap = StepCap(task, config.frame_cost)
         self.sampler = Sampler(
-            self.seeds, self.budget, self.cap, self.outliers, self.counters, self.crashes, self.constraints
+            self.seeds, self.budget, self.cap, self.outliers, self.counters, self.crashes, self.scoring
         )
-        self.constrained_learners = None
-        if self.constraints and self.portfolio:
-            from erl.hybrid.constrained_learners import ConstrainedLearners
-
-            self.constrained_learners = ConstrainedLearners(self.constraints, self.portfolio)
-        self.learners = Learners(
-            config, self.sampler, self.normaliser, self.portfolio, self.constrained_learners
+        self.learners = Learners(config, self.sampler, self.normaliser, self.portfolio, self.rollout_rules)
+        self.members = Members(
+            self.lineages, self.sampler, self.normaliser, self.portfolio is not None, self.demonstrations
         )
-        for lineage in self.lineages:
-            lineage.constraints = self.constraints
-        self.members = Members(self.lineages, self.sampler, self.normaliser, self.portfolio is not None)
         self.scheduler = Scheduler(config, self.rule, self.members, self.learners, task.lanes)
         self.peaks = Peaks(self.learners)
         self.champion = ChampionKeeper(
@@ -89,9 +81,6 @@ class Engine:
             self.best_action,
             self.peaks,
         )
-        if self.demonstrations:
-            self.members.more_migrants = self.demonstrations.migrants
-            self.champion.first_candidates = self.demonstrations.candidates
 
     @property
     def population(self) -> Population | None:
@@ -103,18 +92,17 @@ class Engine:
         self.counters.generation += 1
         self.record = record = GenerationRecord(self.counters.generation)
 
-        if self.demonstrations and record.generation == 1:
-            self.demonstrations.begin(runner, record, learners, self.lineages[0] if self.population else None)
+        self.demonstrations.begin(runner, record, learners, self.lineages)
         for step in scheduler.plan(record):
             pending = sampler.start(runner, step, members.jobs(step), learners.jobs(step))
             played, rollouts = learners.train_while(step, pending)
             shared_episodes = members.record(step, played)
             learners.record(step, shared_episodes, rollouts)
-            if self.demonstrations:
-                self.demonstrations.record(record, learners)
+            self.demonstrations.record(record, learners)
             bred = members.evolve(step, learners, played + rollouts)
             scheduler.record(step, played, rollouts, bred)
 
+        self.scoring.end_generation()
         sampler.check_faults(runner, record)
         self.champion.update(runner, record)
         return record
@@ -137,4 +125,5 @@ class Engine:
             lineage.restore(saved)
 
     def _parts(self) -> dict[str, Any]:
-        return {name: part for name in _STORED_PARTS if (part := getattr(self, name)) is not None}
+        """A part that the run does without has nothing to store."""
+        return {name: part for name in _STORED_PARTS if hasattr(part := getattr(self, name), "state")}

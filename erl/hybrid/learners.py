@@ -1,32 +1,54 @@
 """The learners' role in a generation: they play rollouts, store all shared episodes, and take updates."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from erl.champion.racing import Candidate
 from erl.errors import RunError
+from erl.hybrid.evaluation.plan import Family
 from erl.hybrid.record import Result
 from erl.hybrid.sampler import Pending, Sampler
 from erl.hybrid.step import Step
 from erl.rollout.jobs import Episode, Job, by_agent
 from erl.settings.config import Config
 from populations.context import Critic
-from populations.networks.normaliser import Normaliser
+from populations.networks.normaliser import Normaliser, Scaling
 from portfolio.allocator import Progress
 from portfolio.faults import LearnerFault
 from portfolio.portfolio import Portfolio
 from portfolio.replay.store import POPULATION, Trajectory
 
-if TYPE_CHECKING:
-    from erl.hybrid.constrained_learners import ConstrainedLearners
-
 _log = logging.getLogger("erl")
+
+
+class RolloutRules:
+    """Every rollout explores, and its return is its learner's score. Constraints have a subclass.
+
+    In each method, `learners` has the learner of each of the present step's rollouts.
+    """
+
+    def jobs(self, learners: Sequence[int], jobs: list[Job]) -> list[Job]:
+        return jobs
+
+    def producers(self, learners: Sequence[int]) -> list[int]:
+        """Whose steps each rollout's count as in replay."""
+        return list(learners)
+
+    def record(self, learners: Sequence[int], rollouts: list[Result]) -> None:
+        """Called before the rollouts are scored."""
+
+    def score(self, learner: int, total: float) -> float:
+        return total
+
+    def families(self, is_near: Sequence[bool], scaling: Scaling, rng: np.random.Generator) -> list[Family]:
+        """For the last evaluation. `is_near` says of each learner whether it is near the lead."""
+        return []
 
 
 @dataclass
@@ -37,7 +59,7 @@ class Learners:
     sampler: Sampler
     normaliser: Normaliser
     portfolio: Portfolio | None
-    constraints: "ConstrainedLearners | None" = None
+    rules: RolloutRules
     diverged: list[int] = field(default_factory=list, init=False)
     """The learners that were reset during the present step."""
     step_costs: np.ndarray = field(default_factory=lambda: np.zeros(0), init=False)
@@ -75,7 +97,7 @@ class Learners:
             start, noise = seeds.episode("rollout", step.index, slot), seeds.key("noise", step.index, slot)
             name = f"learner {self.portfolio.learners[learner].name}"
             jobs.append(Job(name, actor, start, self.sampler.cap.steps, noise_seed=noise, record=True))
-        return self.constraints.jobs(step.learners, jobs) if self.constraints else jobs
+        return self.rules.jobs(step.learners, jobs)
 
     def train_while(self, step: Step, pending: Pending) -> tuple[list[Result], list[Result]]:
         """Take the updates that earlier steps earned, while this step's episodes are played."""
@@ -97,8 +119,8 @@ class Learners:
         episodes = [*map(self.sampler.crashes.as_experience, shared + own)]
         if portfolio := self.portfolio:
             before = portfolio.committed_costs()
-            producers = self.constraints.producers(step.learners) if self.constraints else step.learners
-            self._store(portfolio, step, episodes, [POPULATION] * len(shared) + list(producers))
+            producers = [POPULATION] * len(shared) + self.rules.producers(step.learners)
+            self._store(portfolio, step, episodes, producers)
         # The normaliser moves last, so that on-policy learners see the steps as they did when playing.
         if seen := [episode.steps.observations for episode in by_agent(episodes) if episode.steps]:
             self.normaliser.update(*seen)
@@ -121,7 +143,7 @@ class Learners:
         for episode, producer in [(each, producer) for team, producer in played for each in by_agent([team])]:
             if steps := episode.steps:
                 rewards, ended = steps.rewards * self.config.reward_scale, episode.terminated
-                costs = self.sampler.constraints.costs(episode) if self.sampler.constraints else None
+                costs = self.sampler.scoring.costs(episode)
                 sound.append(
                     Trajectory(
                         steps.observations, steps.actions, rewards, ended, producer, steps.notes, costs
@@ -130,7 +152,8 @@ class Learners:
         self._learn(portfolio, step, "on-policy updates", partial(portfolio.store, sound))
 
     def _record_rollouts(self, portfolio: Portfolio, step: Step, rollouts: list[Result]) -> None:
-        returns = []
+        self.rules.record(step.learners, rollouts)
+        scores = []
         for learner, (_, episode, is_whole) in zip(step.learners, rollouts, strict=False):
             if learner in portfolio.searches:
                 portfolio.searches[learner].add(episode.length, episode.search_steps)
@@ -138,12 +161,10 @@ class Learners:
                 step.record.rollouts.setdefault(learner, []).append(episode)
             # A learner that was just reset is not the one that earned this return.
             if is_whole and learner not in self.diverged:
-                returns.append((learner, self.sampler.crashes.as_experience(episode).total))
-        if self.constraints:
-            self.constraints.record(step.learners, rollouts)
-            returns = [(learner, self.constraints.score(learner, total)) for learner, total in returns]
+                total = self.sampler.crashes.as_experience(episode).total
+                scores.append((learner, self.rules.score(learner, total)))
         if step.learners:
-            portfolio.allocator.record(returns)
+            portfolio.allocator.record(scores)
 
     def _train(self, step: Step) -> None:
         assert self.portfolio

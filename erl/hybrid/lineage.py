@@ -9,9 +9,9 @@ import numpy as np
 
 from erl.champion.racing import Candidate
 from erl.hybrid.behaviour import Behaviour
-from erl.hybrid.constraint_scoring import ConstraintScoring
 from erl.hybrid.novelty import Novelty
 from erl.hybrid.record import ScoredGeneration
+from erl.hybrid.scoring import Scoring
 from erl.rollout.jobs import Episode, Job, by_agent, episode_from_tree, episode_tree
 from erl.seeds import Seeds
 from populations.context import Critic
@@ -35,6 +35,7 @@ class Lineage:
     episodes_each: int
     behaviour: Behaviour | None = None
     needs_states: bool = False
+    scoring: Scoring = field(default_factory=Scoring)
     generation: int = 0
     """How many of its generations are finished."""
     summary: dict[str, float | None] = field(default_factory=dict)
@@ -43,7 +44,6 @@ class Lineage:
     """Those of the generation under way, in the order of the members."""
     allowance: float = 0.0
     """How many more of its frames may enter replay, if the learners get only a selection."""
-    constraints: ConstraintScoring | None = None
     novelty: Novelty | None = None
     _actors: list[Actor] = field(default_factory=list)
 
@@ -98,12 +98,7 @@ class Lineage:
     def _scored(self) -> ScoredGeneration:
         population = self.population
         scored = ScoredGeneration(
-            self.name,
-            self.generation + 1,
-            population.members,
-            self._actors,
-            self.by_member(),
-            self.constraints,
+            self.name, self.generation + 1, population.members, self._actors, self.by_member(), self.scoring
         )
         self.summary = scored.summary()
         if not self.is_island:

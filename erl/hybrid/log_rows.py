@@ -8,7 +8,7 @@ import numpy as np
 from erl.envs.task import Task
 from erl.hybrid.engine import Engine
 from erl.hybrid.episode_statistics import training_statistics
-from erl.hybrid.evaluator import summary
+from erl.hybrid.evaluation.testing import summary
 from erl.hybrid.lineage import OPEN, Lineage
 from erl.hybrid.record import GenerationRecord, ScoredGeneration
 from erl.loop import Row, cell
@@ -44,7 +44,7 @@ def columns(engine: Engine) -> dict[str, list[str]]:
     }
     if engine.config.brief_evaluations:
         tracked["progress"].insert(0, "test_episodes")
-    if engine.constraints:
+    if engine.config.constraint:
         tracked["progress"].append("violation")
         tracked["population"].append("violation")
         tracked["learners"] += _multiplier_columns(engine)
@@ -136,8 +136,8 @@ def _progress_row(engine: Engine, record: GenerationRecord) -> Row:
     row = _population_figures(_logged_lineages(engine)) | {
         "updates": engine.portfolio.updates.sum() if engine.portfolio else 0,
         "gradient_share": _share(record, "learners"),
-        "faults": counters.faults + engine.evaluator.faults,
-        "evaluation_frames": engine.evaluator.frames,
+        "faults": counters.faults + engine.evaluator.episodes.faults,
+        "evaluation_frames": engine.evaluator.episodes.frames,
         "episode_length": sum(episode.length for episode in record.episodes) / len(record.episodes),
         "operator_share": counters.operator_frames / max(engine.budget.frames, 1),
     }

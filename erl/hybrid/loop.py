@@ -15,6 +15,7 @@ from erl.hybrid import log_rows
 from erl.hybrid.build.engine import assemble
 from erl.hybrid.build.tasks import provenance
 from erl.hybrid.engine import Engine
+from erl.hybrid.evaluation.evaluator import Evaluation
 from erl.hybrid.learner_files import LearnerWriter
 from erl.hybrid.notices import Notices
 from erl.hybrid.random_baseline import RandomBaseline
@@ -116,14 +117,16 @@ class HybridLoop(Loop):
         has_faults = self._faults() > faults
         self._faults_began, self._had_faults = has_faults and not self._had_faults, has_faults
         self._notices.after(record)
-        tests = record.evaluation.champion.info["test_seeds"] if record.evaluation else ()
-        self._is_scored = len(tests) == self.config.test_episodes  # a brief evaluation has fewer
-        if constrained := engine.evaluator.constrained:
-            self._is_scored &= constrained.is_last
+        self._is_scored = self._could_be_last(record.evaluation)
         return log_rows.rows(engine, record, self.columns, self._baseline.row())
 
+    def _could_be_last(self, evaluation: Evaluation | None) -> bool:
+        if evaluation is None or evaluation.is_provisional:
+            return False
+        return len(evaluation.champion.info["test_seeds"]) == self.config.test_episodes
+
     def _faults(self) -> int:
-        return self._engine.counters.faults + self._engine.evaluator.faults
+        return self._engine.counters.faults + self._engine.evaluator.episodes.faults
 
     def _as_python_steps(self, frames: int) -> int:
         """The probes step through Python in a new process, so beside frames in C they must be far rarer."""
@@ -169,8 +172,7 @@ class HybridLoop(Loop):
     def _set_play(self, play: str) -> None:
         engine = self._engine
         engine.tasks = {name: replace(task, play=play) for name, task in engine.tasks.items()}
-        engine.evaluator.set_tasks(engine.tasks, provenance(self.config, engine.tasks))
-        engine.evaluator.races_apart = play != self.config.play
+        engine.evaluator.set_play(provenance(self.config, engine.tasks), races_apart=play != self.config.play)
 
     def logged(self, is_checkpointed: bool) -> None:
         self._runner.next_generation(is_checkpointed)

@@ -1,18 +1,17 @@
 """Evolution's role in a generation: members play for their fitness, and are replaced when all have played."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from erl.champion.racing import Candidate
+from erl.hybrid.demonstrations import Demonstrations
 from erl.hybrid.learners import Learners
 from erl.hybrid.lineage import OPEN, Lineage
 from erl.hybrid.record import GenerationRecord, Result, ScoredGeneration
 from erl.hybrid.sampler import Sampler
 from erl.hybrid.step import Step
 from erl.rollout.jobs import Episode, Job
-from populations.networks.normaliser import Normaliser, Scaling
+from populations.networks.normaliser import Normaliser
 from populations.population import rank
 
 # Milliseconds to breed a member and hand out its episode, which is most of its cost where frames are cheap.
@@ -29,8 +28,7 @@ class Members:
     sampler: Sampler
     normaliser: Normaliser
     has_learners: bool
-    more_migrants: Callable[[int, Scaling], dict[str, np.ndarray]] | None = None
-    """Genomes that join the learners' after the open lineage's generation of that number."""
+    demonstrations: Demonstrations
 
     def jobs(self, step: Step) -> list[Job]:
         scaling, cap = self.normaliser.scaling, self.sampler.cap.steps
@@ -76,9 +74,7 @@ class Members:
         """
         if record is None or (lineage.name == OPEN and not lineage.generation):
             return episodes
-        totals, chosen = np.array([each.total for each in episodes]), []
-        if self.sampler.constraints:
-            totals = self.sampler.constraints.scores(episodes)
+        totals, chosen = self.sampler.scoring.scores(episodes), []
         for index in rank(totals).tolist():
             is_good = lineage.name == OPEN or (totals[index] > record and totals[index] >= lineage.score)
             if not is_good or lineage.allowance <= 0:
@@ -92,11 +88,10 @@ class Members:
         budget, finished = self.sampler.budget, []
         for lineage in self.lineages:
             if not lineage.waiting:
-                takes_migrants = lineage.name == OPEN and lineage.population.breeder.takes_migrants
-                migrants = learners.migrants(lineage.generation + 1) if takes_migrants else {}
-                scaling, critic = self.normaliser.scaling, learners.critic()
-                if takes_migrants and self.more_migrants:
-                    migrants |= self.more_migrants(lineage.generation + 1, scaling)
+                scaling, critic, migrants = self.normaliser.scaling, learners.critic(), {}
+                if lineage.name == OPEN and lineage.population.breeder.takes_migrants:
+                    number = lineage.generation + 1
+                    migrants = learners.migrants(number) | self.demonstrations.migrants(number, scaling)
                 finished.append(
                     lineage.evolve(
                         budget.frames, scaling, migrants, critic, [each.episode for each in results]

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from erl.hybrid.behaviour import Behaviour
-from erl.hybrid.constraint_scoring import ConstraintScoring
-from erl.hybrid.evaluator import Evaluation
+from erl.hybrid.evaluation.evaluator import Evaluation
+from erl.hybrid.scoring import Scoring
 from erl.rollout.jobs import Episode, Job
 from populations.constraints import penalised
 from populations.context import Scores
@@ -47,7 +47,7 @@ class ScoredGeneration:
     members: Sequence[Member]
     actors: Sequence[Actor]
     episodes: list[list[Episode]]
-    constraints: ConstraintScoring | None = None
+    scoring: Scoring = field(default_factory=Scoring)
     outcome: SelectionOutcome | None = None
 
     def __post_init__(self) -> None:
@@ -57,12 +57,7 @@ class ScoredGeneration:
         self.returns = np.array([[each.total for each in played] for played in self.episodes], float)
         if self.episodes:
             self.fitness[: len(self.episodes)] = self.returns.mean(axis=1)
-        self.violation: np.ndarray | None = None
-        if constraints := self.constraints:
-            self._excesses = np.full((len(self.members), len(constraints.constraints)), np.nan)
-            for member in np.flatnonzero(np.isfinite(self.fitness)).tolist():
-                self._excesses[member] = constraints.excesses(self.episodes[member]).mean(axis=0)
-            self.violation = constraints.violation(self._excesses)
+        self.violation = self.scoring.violations(self.fitness, self.episodes)
 
     def ranking(self) -> list[int]:
         return list(rank(penalised(self.fitness, self.violation)).tolist())
@@ -72,9 +67,7 @@ class ScoredGeneration:
         if not (is_sound := np.isfinite(self.fitness)).any():
             return {}
         best = self.ranking()[: min(math.ceil(len(self.fitness) / 4), is_sound.sum())]
-        score = self.fitness[best].mean()
-        if self.constraints:
-            score = self.constraints.score(score, self._excesses[best].mean(axis=0))
+        score = self.scoring.score_of_members(self.fitness[best].mean(), [self.episodes[i] for i in best])
         return {
             "fitness_best": float(self.fitness[best[0]]),
             "fitness_mean": float(self.fitness[is_sound].mean()),

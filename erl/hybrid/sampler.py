@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from erl.errors import RunError
-from erl.hybrid.constraint_scoring import ConstraintScoring
 from erl.hybrid.crashes import Crashes
 from erl.hybrid.outliers import RewardOutliers
 from erl.hybrid.record import Counters, GenerationRecord, Result
+from erl.hybrid.scoring import Scoring
 from erl.hybrid.step import Step
 from erl.rollout.budget import FrameBudget
 from erl.rollout.jobs import Job, Runner
@@ -31,7 +31,7 @@ class Sampler:
     outliers: RewardOutliers
     counters: Counters
     crashes: Crashes
-    constraints: ConstraintScoring | None = None
+    scoring: Scoring
     checking_steps: int = 0
     """Taken to check the step cap or a run of faults, and not yet counted as evaluation steps."""
     _last_job: Job = field(init=False)
@@ -48,8 +48,7 @@ class Sampler:
             step.record.episodes += episodes
             self._count_faults(results)
             self.crashes.note_returns(episodes)
-            if self.constraints:
-                self.constraints.note(episodes)
+            self.scoring.note(episodes)
             capped = next((job for job, episode, is_whole in results if is_whole and episode.capped), None)
             self.checking_steps += self.cap.review(runner, episodes, capped, self.budget.frames)
             return results[: len(member_jobs)], results[len(member_jobs) :]
@@ -63,9 +62,7 @@ class Sampler:
         self.counters.faults += len(faults)
 
     def check_faults(self, runner: Runner, record: GenerationRecord) -> None:
-        """Stop the run if the environment gives nothing but faults, or lacks a constraint's info entry."""
-        if self.constraints:
-            self.constraints.require_entries()
+        """Stop the run if the environment gives nothing but faults."""
         is_all_faults = all(episode.fault for episode in record.episodes)
         self.counters.faulty_generations = self.counters.faulty_generations + 1 if is_all_faults else 0
         if self.counters.faulty_generations < FAULTY_GENERATIONS:

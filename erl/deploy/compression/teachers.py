@@ -19,7 +19,7 @@ from erl.data.supervised.model import Predictor
 from erl.deploy.scoring import TIMEOUT, constraint_reports
 from erl.envs.task import Task
 from erl.errors import InputError, RunError
-from erl.hybrid.evaluator import tested
+from erl.hybrid.evaluation.testing import tested
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.rollout.jobs import TEST, Episode, Job, by_agent
 from erl.rollout.runners import single_process_runner

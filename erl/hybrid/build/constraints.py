@@ -1,17 +1,14 @@
-"""From --constraint to the parts that respect it, and the refusal of what cannot."""
+"""What --constraint asks of a run's tasks, probes and learners."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from erl.champion.feasibility import tracked_for
 from erl.envs.task import Task
-from erl.errors import InputError, suggestion
-from erl.hybrid.constraint_scoring import ConstraintScoring, missing_entry
+from erl.errors import InputError
 from erl.probes.findings import Findings
 from erl.probes.settings import ProbeFunction
-from erl.rollout.jobs import TEST, TRAIN
-from erl.settings.config import Config
-from erl.settings.constraints import EPISODE_LENGTH, Constraint, parse_constraints
+from erl.settings.constraints import parse_constraints
 from portfolio.learner import LearnerSpec
 from portfolio.table import PLANNING
 
@@ -38,34 +35,6 @@ class InfoKeys:
 
     def of(self, task: Task) -> tuple[str, ...]:
         return self._found.get(id(task.source), ())
-
-
-def make_scoring(config: Config, tasks: Mapping[str, Task], keys: InfoKeys) -> ConstraintScoring | None:
-    """A key that the probes did not see may come later in an episode, so the first generation decides."""
-    constraints, known = parse_constraints(config.constraint), keys.of(tasks[TRAIN])
-    tested = tasks.get(TEST, tasks[TRAIN])
-    for each in constraints:
-        if each.is_length:
-            _require_long_episodes(each, tasks)
-        elif each.how == "max" and config.frame_skip > 1:
-            raise InputError(
-                f"With --frame-skip, {each} would miss the skipped steps. Put a number in info that is "
-                "above 0 when the value is too high, and bound its sum, as in 'too_high<=0'."
-            )
-        elif each.key not in known and suggestion(each.key, [*known, EPISODE_LENGTH], cutoff=0.85):
-            raise missing_entry(each, known)
-        elif each.key in known and not tested.lanes and each.key not in keys.of(tested):
-            raise missing_entry(each, keys.of(tested), "The test environment")
-    return ConstraintScoring(constraints, known) if constraints else None
-
-
-def _require_long_episodes(constraint: Constraint, tasks: Mapping[str, Task]) -> None:
-    cap = min(task.step_cap for name, task in tasks.items() if name in (TRAIN, TEST))
-    if constraint.sign < 0 and constraint.bound > cap:
-        raise InputError(
-            f"Episodes are cut at {cap:,} steps, so no policy can keep {constraint}. Lower the bound, or "
-            "raise --max-episode-steps."
-        )
 
 
 def require_penalisable(specs: Sequence[LearnerSpec]) -> None:

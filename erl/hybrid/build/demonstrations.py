@@ -6,7 +6,7 @@ from erl.demonstrations.controllers import with_controller
 from erl.demonstrations.sources import demonstrating_policy, kind_of, path_of, spec_of
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.hybrid.demonstrations import Demonstrations
+from erl.hybrid.given_demonstrations import GivenDemonstrations
 from erl.policies.kinds import factory_of
 from erl.policies.policy import Policy, parts_of
 from erl.rollout.jobs import TEST, TRAIN
@@ -20,7 +20,7 @@ _log = logging.getLogger("erl")
 
 def make_demonstrations(
     config: Config, tasks: dict[str, Task], network: Network
-) -> tuple[Demonstrations, dict[str, Task]]:
+) -> tuple[GivenDemonstrations, dict[str, Task]]:
     """Also returns the tasks, of which those for training and testing have any controller."""
     source = config.demonstrations
     spec, path = spec_of(source), path_of(source)
@@ -32,7 +32,7 @@ def make_demonstrations(
             _log.warning("%s has no rewards, so it is only cloned. If it has, add ,reward=NAME.", path)
         elif config.constraint:
             _log.warning("A file has none of the costs that --constraint needs, so %s is only cloned.", path)
-        return Demonstrations(network, recorded), tasks
+        return GivenDemonstrations(network, recorded), tasks
 
     options = dict(spec.options)
     episodes = options.pop("episodes", 1 if tasks[TRAIN].is_one_decision else None)
@@ -43,7 +43,7 @@ def make_demonstrations(
     controller = demonstrating_policy(path) if path else spec.name or source
     controlled = {name: with_controller(tasks[name], controller) for name in (TRAIN, TEST) if name in tasks}
     policy = _as_candidate(controller, tasks[TRAIN]) if isinstance(controller, Policy) else None
-    return Demonstrations(network, episodes=episodes, policy=policy), tasks | controlled
+    return GivenDemonstrations(network, episodes=episodes, policy=policy), tasks | controlled
 
 
 def _as_candidate(policy: Policy, task: Task) -> Actor | None:

@@ -5,13 +5,13 @@ from typing import Any
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.envs.spaces import ObservationCodec
+from erl.envs.task import Task
 from erl.errors import InputError
 from erl.evolution.breeders import make_breeding, with_breeder_defaults
 from erl.hybrid.best_action import BestAction
 from erl.hybrid.build.behaviour import make_behaviour
 from erl.hybrid.build.checks import build, require_room
-from erl.hybrid.build.constraints import VALIDATION_EPISODES, InfoKeys, make_scoring
-from erl.hybrid.build.defaults import defaults_for, lane_defaults, module_frame_cost
+from erl.hybrid.build.constraints import InfoKeys
 from erl.hybrid.build.kernel import resolve_kernel
 from erl.hybrid.build.lineages import make_lineages
 from erl.hybrid.build.networks import (
@@ -24,26 +24,36 @@ from erl.hybrid.build.networks import (
 from erl.hybrid.build.portfolio import make_portfolio
 from erl.hybrid.build.pricing import (
     affordable_updates,
-    defaults_for_price,
     defaults_for_slow_frames,
     with_preset_price,
 )
+from erl.hybrid.build.settings import (
+    given_settings,
+    require_something_to_train,
+    with_price_defaults,
+    with_task_defaults,
+)
 from erl.hybrid.build.tasks import open_tasks, provenance
-from erl.hybrid.build.teams import within_time_limit
+from erl.hybrid.demonstrations import Demonstrations
 from erl.hybrid.engine import Engine
-from erl.hybrid.evaluator import Evaluator
+from erl.hybrid.evaluation.choosing import Chooser
+from erl.hybrid.evaluation.evaluator import Evaluator
+from erl.hybrid.learners import RolloutRules
 from erl.hybrid.progress import ProgressRule
+from erl.hybrid.scoring import Scoring
 from erl.policies.kinds import factory_of
 from erl.policies.policy import Policy, fitted, parts_of
 from erl.probes.settings import ProbeFunction, probe_and_log, probed_settings
 from erl.rollout.budget import FrameBudget
-from erl.rollout.jobs import TEST, TRAIN
+from erl.rollout.jobs import TRAIN
 from erl.seeds import Seeds
-from erl.settings.config import AUTO, Config
+from erl.settings.config import Config
 from populations.networks.acting import Actor
 from populations.networks.mlp import Mlp
 from populations.networks.normaliser import Normaliser
+from populations.networks.protocol import Network
 from populations.strategies.genetic import Genetic
+from portfolio.portfolio import Portfolio
 
 
 def assemble(
@@ -54,48 +64,24 @@ def assemble(
     `seen_as` takes the place of the codec that the observations would get.
     """
     start = initial_policy(config) if config.init_policy else None
-    typed = config.model_fields_set
+    typed, seeds, keys = config.model_fields_set, Seeds(config.seed), InfoKeys(probe)
     config = with_network(with_breeder_defaults(config, {}), start)
     tasks = open_tasks(config, start, seen_as)
     task = tasks[TRAIN]
+
     config = config.replace(network=resolve_network(config, task))
-    given = config.model_fields_set - ({"learners"} if config.learners == (AUTO,) else set())
-    config = config.replace(
-        **{name: value for name, value in defaults_for(task, config).items() if name not in given}
-    )
-    if task.lanes:
-        config = config.replace(**lane_defaults(task, config, typed))
-    if config.constraint and "validation_episodes" not in given and not task.is_one_decision:
-        config = config.replace(validation_episodes=VALIDATION_EPISODES)
-    wants_full_tests = config.eval_every != AUTO or "test_episodes" in given or config.stop_at is not None
-    if wants_full_tests and "brief_evaluations" not in given:
-        config = config.replace(brief_evaluations=False)
+    given = given_settings(config)
+    config = with_task_defaults(config, task, given, typed)
     if start:
         config = _inherit_shape(config, start, "hidden" in given)
-    if not config.population and not config.learners:
-        raise InputError(
-            "With --population 0 and --learners none, nothing would train. Keep at least one of them."
-        )
-    if config.data_parallel > 1 and not config.learners:
-        raise InputError(
-            "--data-parallel splits the learners' batches, and this run has no learners. To play episodes in "
-            "several processes, use --workers."
-        )
-
-    wrapper_config = task.source.wrapper_config
-    resolved: dict[str, Any] = {
-        "action_mask": wrapper_config.action_mask,
-        "frame_stack": wrapper_config.frame_stack,
-    }
-    seeds = Seeds(config.seed)
+    require_something_to_train(config)
     breeder = make_breeding(config).breeder
-    first = fitted(start, task)[0] if start else None
-    if first and isinstance(first.network, Mlp) and not first.network.hidden:
-        first = first if breeder.linear and not config.learners else _widened(first, config, seeds)
+    first = _first_actor(config, task, start, breeder.linear, seeds) if start else None
     network = first.network if first else make_network(config, task)
     require_acting_device(config, network)
     require_room(config, network.layout.size)
-    keys = InfoKeys(probe)
+
+    # The probes measure the price of a frame, from which the other defaults follow.
     config = config.replace(
         kernel=resolve_kernel(config, network), **probed_settings(config, tasks, keys.probe)
     )
@@ -103,48 +89,41 @@ def assemble(
     config = config.replace(**(for_slow_frames := defaults_for_slow_frames(config, given)))
     if "hidden" in for_slow_frames:
         network = make_network(config, task)
-    constraints = make_scoring(
-        config, {name: each.with_settings(config) for name, each in tasks.items()}, keys
-    )
-    config = config.replace(**defaults_for_price(config, task, given, isinstance(breeder, Genetic)))
-    if task.agents and "learners" not in given:
-        config = config.replace(learners=within_time_limit(config.learners, task))
-    if factory_of(network) and "frame_cost" not in given:
-        config = config.replace(frame_cost=max(config.frame_cost, module_frame_cost(network)))
-    rule, breeding = _rule(config, resolved), make_breeding(config)
+    config = with_price_defaults(config, task, network, given, isinstance(breeder, Genetic))
     tasks = {name: each.with_settings(config) for name, each in tasks.items()}
-    demonstrations = None
-    if config.demonstrations:
-        from erl.hybrid.build.demonstrations import make_demonstrations
+    return _make_engine(config, tasks, network, first, keys, usual_updates)
 
-        demonstrations, tasks = make_demonstrations(config, tasks, network)
+
+def _make_engine(
+    config: Config,
+    tasks: dict[str, Task],
+    network: Network,
+    first: Actor | None,
+    keys: InfoKeys,
+    usual_updates: float,
+) -> Engine:
+    """Each part enters in `resolved` the settings that it spells out."""
+    seeds, wrapper_config = Seeds(config.seed), tasks[TRAIN].source.wrapper_config
+    resolved: dict[str, Any] = {
+        "action_mask": wrapper_config.action_mask,
+        "frame_stack": wrapper_config.frame_stack,
+    }
+    rule, breeding = _rule(config, resolved), make_breeding(config)
+    demonstrations, tasks = _demonstrations(config, tasks, network)
     task = tasks[TRAIN]
     portfolio = make_portfolio(config, task, network, seeds, first, resolved) if config.learners else None
     if portfolio:
         resolved["updates_per_frame"] = affordable_updates(config, usual_updates, portfolio.update_cost())
+    scoring, rollout_rules, chooser = _criteria(config, tasks, keys, portfolio)
     behaviour, tasks[TRAIN] = make_behaviour(config, breeding, task, resolved)
-    lineages = make_lineages(config, breeding, behaviour, task, network, seeds, first, resolved)
+    lineages = make_lineages(config, breeding, behaviour, task, network, seeds, first, scoring, resolved)
     normaliser = Normaliser(
         task.observations.continuous() & config.normalize_observations,
         first.scaling if first else None,
         task.observations.pictures,
         task.normaliser_rows,
     )
-    evaluator = Evaluator(
-        tasks,
-        seeds,
-        config.validation_episodes,
-        config.test_episodes,
-        provenance(config, tasks),
-        factory_of(network),
-    )
-    evaluator.incumbent = first
-    if constraints:
-        from erl.champion.constrained_race import ConstrainedRace
-
-        evaluator.constrained = ConstrainedRace(
-            constraints.constraints, config.validation_episodes, config.frame_cost, TEST in tasks
-        )
+    episodes, info = (config.validation_episodes, config.test_episodes), provenance(config, tasks)
     return Engine(
         config.replace(**resolved),
         tasks,
@@ -153,15 +132,37 @@ def assemble(
         lineages,
         portfolio,
         rule,
-        evaluator,
+        Evaluator(tasks, seeds, *episodes, info, factory_of(network), first, chooser),
         EvaluationSchedule(
             config.eval_every, config.frame_cost, config.evaluation_share, config.brief_evaluations
         ),
         FrameBudget(config.frames, plays_ahead=task.plays_in_c or bool(task.lanes)),
         BestAction(task),
-        constraints,
+        scoring,
+        rollout_rules,
         demonstrations,
     )
+
+
+def _demonstrations(
+    config: Config, tasks: dict[str, Task], network: Network
+) -> tuple[Demonstrations, dict[str, Task]]:
+    if not config.demonstrations:
+        return Demonstrations(), tasks
+    from erl.hybrid.build.demonstrations import make_demonstrations
+
+    return make_demonstrations(config, tasks, network)
+
+
+def _criteria(
+    config: Config, tasks: dict[str, Task], keys: InfoKeys, portfolio: Portfolio | None
+) -> tuple[Scoring, RolloutRules, Chooser]:
+    """The parts that judge episodes, learners and candidates."""
+    if not config.constraint:
+        return Scoring(), RolloutRules(), Chooser()
+    from erl.hybrid.build.constrained_parts import constrained_parts
+
+    return constrained_parts(config, tasks, keys, portfolio)
 
 
 def _rule(config: Config, resolved: dict[str, Any]) -> ProgressRule | None:
@@ -189,6 +190,13 @@ def _inherit_shape(config: Config, start: Policy, hidden_was_given: bool) -> Con
             f"{config.init_policy} has the hidden layers {hidden}. Set --hidden to those, or leave it out."
         )
     return config.replace(hidden=hidden)
+
+
+def _first_actor(config: Config, task: Task, start: Policy, breeds_linear: bool, seeds: Seeds) -> Actor:
+    """The initial policy as the run holds it."""
+    first = fitted(start, task)[0]
+    is_linear = isinstance(first.network, Mlp) and not first.network.hidden
+    return _widened(first, config, seeds) if is_linear and (config.learners or not breeds_linear) else first
 
 
 def _widened(linear: Actor, config: Config, seeds: Seeds) -> Actor:

@@ -10,6 +10,7 @@ from erl.hybrid.behaviour import Behaviour
 from erl.hybrid.build.population import make_population, own_normaliser, resolve_founders
 from erl.hybrid.lineage import OPEN, PROTECTED, Lineage
 from erl.hybrid.novelty import Novelty
+from erl.hybrid.scoring import Scoring
 from erl.memory import require_memory
 from erl.seeds import Seeds
 from erl.settings.config import Config
@@ -31,6 +32,7 @@ def make_lineages(
     network: Network,
     seeds: Seeds,
     start: Actor | None,
+    scoring: Scoring,
     resolved: dict[str, Any],
 ) -> list[Lineage]:
     """The open and the protected lineage each have an instance of the operators, which may keep state."""
@@ -57,6 +59,7 @@ def make_lineages(
     if config.islands:
         lineages += _islands(config, task, network, seeds, resolved)
     for each in lineages:
+        each.scoring = scoring
         if each.name != OPEN:
             each.population.normaliser = own_normaliser(config, task, None if each.is_island else start)
             each.novelty = Novelty()

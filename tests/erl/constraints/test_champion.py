@@ -1,12 +1,12 @@
 """Choosing a champion under constraints, among policies whose return and cost are known."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
-from erl.champion.constrained_race import ConstrainedRace, Family
 from erl.champion.racing import Candidate, race
+from erl.hybrid.constraints.choosing import ConstrainedChooser
+from erl.hybrid.evaluation.choosing import Choice
+from erl.hybrid.evaluation.plan import Family, Plan
 from erl.rollout.jobs import Episode
 from erl.settings.constraints import parse_constraints
 from populations.networks.acting import Actor
@@ -33,11 +33,15 @@ def choose(limit, speeds, cost, seed=0, is_last=True, budget=None, families=()):
         costs = [(speed_of(each), cost(speed_of(each), draw)) for each in entrants for draw in draws]
         return [Episode(speed, 10, info={"cost": value, "cost_max": value}) for speed, value in costs]
 
-    chooser = ConstrainedRace(parse_constraints([limit]), 200, 0.1, has_test_task=False)
-    chooser.is_last, chooser.families = is_last, families
-    by_return = partial(race, most_episodes=200, allowance=100)
-    winner, _ = chooser.run([*map(policy, speeds)], (), play, by_return, 100, budget)
-    return speed_of(winner), played and chooser.info([]), played
+    def by_return(plan, play):
+        return Choice(*race(plan.candidates, play, most_episodes=200, allowance=100))
+
+    chooser = ConstrainedChooser(parse_constraints([limit]), 200, 0.1, has_test_task=False)
+    plan = Plan(
+        [*map(policy, speeds)], 1000, 10, allowance=100, budget=budget, is_last=is_last, families=families
+    )
+    choice = chooser.choose(plan, (), play, by_return)
+    return speed_of(choice.winner), played and chooser.info([], choice.checks), played
 
 
 def test_the_best_policy_within_the_limit_wins_and_no_episode_is_played_twice():

@@ -8,8 +8,8 @@ import pytest
 
 from erl.envs.task import open_task
 from erl.hybrid.build.constraints import with_constraints
-from erl.hybrid.constraint_scoring import ConstraintScoring
-from erl.hybrid.multipliers import Controller
+from erl.hybrid.constraints.multipliers import Controller
+from erl.hybrid.constraints.scoring import ConstraintScoring
 from erl.hybrid.record import ScoredGeneration
 from erl.rollout.jobs import TRAIN, Episode, Steps, by_agent
 from erl.rollout.runners import single_process_runner

@@ -13,6 +13,8 @@ import numpy as np
 
 from erl.champion.schedule import EvaluationSchedule
 from erl.hybrid.engine import Engine
+from erl.hybrid.evaluation.episodes import EvaluationEpisodes
+from erl.hybrid.evaluation.evaluator import Evaluation
 from erl.hybrid.lineage import OPEN, PROTECTED, Lineage
 from erl.hybrid.step import Step
 from erl.rollout.budget import FrameBudget
@@ -245,17 +247,16 @@ class FakePortfolio:
 
 
 class FakeEvaluator:
-    constrained, champions = None, ()
+    champions, wants_portable = (), False
 
     def __init__(self, events):
-        self.events, self.races, self.frames, self.wants_portable = events, [], 0, False
-        self.idle_steps = 0
+        self.events, self.races, self.episodes = events, [], EvaluationEpisodes({})
 
-    def evaluate(self, runner, candidates, frames, allowance, budget, most_tests):
+    def evaluate(self, runner, plan):
         self.events.append("evaluate")
-        actors, fallbacks = ([each.actor for each in some] for some in (candidates, self.fallbacks))
-        self.races.append(SimpleNamespace(actors=actors, fallbacks=fallbacks, frames=frames))
-        return f"evaluation {len(self.races)}"
+        actors, fallbacks = ([each.actor for each in some] for some in (plan.candidates, plan.fallbacks))
+        self.races.append(SimpleNamespace(actors=actors, fallbacks=fallbacks, frames=plan.frames))
+        return Evaluation(f"champion {len(self.races)}", {})
 
     def test_episodes(self):
         return 1

@@ -9,7 +9,8 @@ import pytest
 import erl
 from erl.champion.racing import Candidate
 from erl.envs.task import open_task
-from erl.hybrid.evaluator import Evaluator
+from erl.hybrid.evaluation.evaluator import Evaluator
+from erl.hybrid.evaluation.plan import Plan
 from erl.policies.policy import planner_of
 from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN
@@ -89,7 +90,7 @@ def test_a_champion_that_is_tested_again_keeps_its_spread_and_its_search():
     tasks = {TRAIN: open_task("Pendulum-v1", {})}
     noisy = replace(random_actor(tasks[TRAIN]), exploration=Exploration(np.zeros(1)), planner="the search")
     evaluator, runner = Evaluator(tasks, Seeds(0), 2, 3, {}), LocalRunner(tasks)
-    evaluator.evaluate(runner, [Candidate("one", "one", noisy.greedy(), noisy)], 1, 0, most_tests=1)
-    champion = evaluator.evaluate(runner, [], 2, 0).champion
+    evaluator.evaluate(runner, Plan([Candidate("one", "one", noisy.greedy(), noisy)], 1, 200, most_tests=1))
+    champion = evaluator.evaluate(runner, Plan([], 2, 200)).champion
     assert len(champion.info["test_seeds"]) == 3 and planner_of(champion) == "the search"
     assert len(np.unique(champion.predict(np.ones((9, 3)), deterministic=False)[0])) == 9

@@ -11,9 +11,10 @@ import erl
 from erl.champion.racing import Candidate
 from erl.cli import main
 from erl.envs.task import open_task
-from erl.hybrid import evaluator as evaluator_module
 from erl.hybrid.build.engine import assemble
-from erl.hybrid.evaluator import Evaluator
+from erl.hybrid.evaluation import evaluator as evaluator_module
+from erl.hybrid.evaluation.evaluator import Evaluator
+from erl.hybrid.evaluation.plan import Plan
 from erl.hybrid.sampler import FAULTY_GENERATIONS
 from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Episode, Job, was_avoidable
@@ -152,8 +153,8 @@ def test_a_policy_that_crashes_loses_to_one_that_does_not():
     ]
     for seed in range(5):
         evaluator = Evaluator(tasks, Seeds(seed), 40, 2, {})
-        evaluator.training_had_faults = True
-        assert evaluator.evaluate(LocalRunner(tasks), candidates, 1, 0).champion.info["origin"] == "safe"
+        plan = Plan(candidates, 1, tasks[TRAIN].step_cap, training_had_faults=True)
+        assert evaluator.evaluate(LocalRunner(tasks), plan).champion.info["origin"] == "safe"
 
 
 def test_a_safe_member_is_the_champion_if_every_candidate_crashes():

@@ -259,7 +259,7 @@ def test_when_due_the_learners_and_the_best_member_race_without_noise():
     loop = make_loop(eval_every=70)
     loop.runner.returns = {"m1": 1}
     evaluations = [loop.generation().evaluation for _ in range(4)]
-    assert evaluations == [None, "evaluation 1", None, "evaluation 2"]
+    assert [each and each.champion for each in evaluations] == [None, "champion 1", None, "champion 2"]
     assert [race.frames for race in loop.evaluator.races] == [80, 160]
     actors = loop.evaluator.races[0].actors
     assert [actor.name for actor in actors] == ["a", "b", "c", "m1"]

@@ -8,6 +8,7 @@ import numpy as np
 
 from erl.champion.feasibility import is_measured, tracked_for, value_of
 from erl.errors import InputError, RunError, suggestion
+from erl.hybrid.scoring import Scoring
 from erl.rollout.jobs import Episode
 from erl.settings.constraints import EPISODE_LENGTH, Constraint
 
@@ -17,7 +18,7 @@ _LEAST_ROOM = 0.1
 _MOST_PENALTY = 2.0
 
 
-class ConstraintScoring:
+class ConstraintScoring(Scoring):
     """It keeps the ranges of the returns and of the excesses, so that no result depends on their units.
 
     `info_keys` are those that the environment is known to give.
@@ -55,7 +56,7 @@ class ConstraintScoring:
         ]
         self._returns = [min(returns), max(returns)]
 
-    def require_entries(self) -> None:
+    def end_generation(self) -> None:
         """A misspelt key would count as 0, and every policy would seem to keep its limit."""
         if self._unseen and self._returns:
             raise missing_entry(
@@ -89,7 +90,18 @@ class ConstraintScoring:
     def scores(self, episodes: Sequence[Episode]) -> np.ndarray:
         return np.asarray(self.score(np.array([each.total for each in episodes]), self.excesses(episodes)))
 
-    def keeping(self, episodes: Sequence[Episode]) -> list[Episode]:
+    def score_of_members(self, mean_return: float, played: Sequence[Sequence[Episode]]) -> float:
+        excesses = np.array([self.excesses(each).mean(axis=0) for each in played])
+        return float(self.score(mean_return, excesses.mean(axis=0)))
+
+    def violations(self, fitness: np.ndarray, played: Sequence[Sequence[Episode]]) -> np.ndarray:
+        """NaN for a member that has no fitness."""
+        excesses = np.full((len(fitness), len(self.constraints)), np.nan)
+        for member in np.flatnonzero(np.isfinite(fitness)).tolist():
+            excesses[member] = self.excesses(played[member]).mean(axis=0)
+        return self.violation(excesses)
+
+    def feasible(self, episodes: list[Episode]) -> list[Episode]:
         return [each for each, row in zip(episodes, self.excesses(episodes), strict=True) if (row <= 0).all()]
 
     def costs(self, episode: Episode) -> np.ndarray:

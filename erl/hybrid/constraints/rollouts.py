@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from erl.champion.constrained_race import Family
 from erl.champion.racing import Candidate
-from erl.hybrid.constraint_scoring import ConstraintScoring
-from erl.hybrid.multipliers import Controller
+from erl.hybrid.constraints.multipliers import Controller
+from erl.hybrid.constraints.scoring import ConstraintScoring
+from erl.hybrid.evaluation.plan import Family
+from erl.hybrid.learners import RolloutRules
 from erl.hybrid.record import Result
 from erl.rollout.jobs import Job
 from populations.networks.normaliser import Scaling
@@ -26,7 +27,7 @@ _FACTORS = np.array([3.0, 9.0, 27.0])
 _MOST_FAMILIES = 2
 
 
-class ConstrainedLearners:
+class ConstrainedRollouts(RolloutRules):
     """The saved policy is greedy, and exploration breaks limits that it would keep. So some of each learner's
     rollouts are played without noise, and only those set its multipliers and the penalty in its score.
     """
@@ -50,7 +51,7 @@ class ConstrainedLearners:
         return jobs
 
     def producers(self, learners: Sequence[int]) -> list[int]:
-        """Whose steps each rollout's are. An on-policy learner is not shown its greedy ones."""
+        """An on-policy learner is not shown its greedy ones."""
         return [
             POPULATION if is_greedy and self._portfolio.learners[learner].on_policy else learner
             for learner, is_greedy in zip(learners, self._is_greedy, strict=True)
