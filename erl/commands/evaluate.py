@@ -1,4 +1,4 @@
-"""Score a run's champion, a policy file, a model, or a controller of your own."""
+"""Score a run's champion, a policy file, a model or a controller."""
 
 import argparse
 import json

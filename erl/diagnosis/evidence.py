@@ -92,7 +92,7 @@ class Evidence:
         self.run, self.config, self.progress, info = run, run.config, run.progress, run.champion
         self.late = (1 - LATE_SHARE) * run.frames
         self.champion = Sample(info["test_return"], info["test_std"], len(info["test_seeds"]))
-        log = Log(run.folder / "learners.csv")
+        log = run.log("learners")
         self.learners = [
             Player(name, log, rows := log["learner"] == name, "rollout_return", log["rollouts"][rows])
             for name in dict.fromkeys(log["learner"])

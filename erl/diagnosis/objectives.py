@@ -3,7 +3,7 @@
 import numpy as np
 
 from erl.diagnosis.findings import Finding, Remedy, number
-from erl.diagnosis.run_state import Log, RunState, value_at
+from erl.diagnosis.run_state import RunState, value_at
 
 # A run is still improving if its last quarter gave this share of all that it gained after its first tenth.
 _MATERIAL_SHARE = 0.1
@@ -27,7 +27,7 @@ def examine_function(run: RunState) -> tuple[str, list[Finding]]:
         return summary, _still_improving(
             run, "test score", run.progress.curve("test_return"), info["test_std"]
         )
-    frames, scores = curve = Log(run.folder / "improvements.csv").curve("fitness")
+    frames, scores = curve = run.log("improvements").curve("fitness")
     population = run.config.population
     if len(scores) != 1 or frames[0] > 1 or run.frames < _GENERATIONS_BEFORE_JUDGING * population:
         return summary, _still_improving(run, "best score", curve)

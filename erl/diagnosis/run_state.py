@@ -1,5 +1,6 @@
 """What is known of a run of any kind: its settings, its champion, its logs and how far it has come."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,15 +10,15 @@ import numpy as np
 
 from erl.diagnosis.findings import Remedy
 from erl.settings.config import Config
-from trackers.reading import read_rows, typed_column
+from trackers.reading import typed_column
 
 
 class Log:
     """A column is converted when it is first asked for. One that the log lacks is all NaN."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, rows: list[list[str]]) -> None:
         self._path, self._columns = path, dict[str, np.ndarray]()
-        self.names, *self._rows = read_rows(path)
+        self.names, *self._rows = rows
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -49,10 +50,12 @@ class RunState:
     champion: dict[str, Any]
     frames: int
     is_live: bool
+    log: Callable[[str], Log]
+    """Reads the log of that name."""
 
     @cached_property
     def progress(self) -> Log:
-        return Log(self.folder / "progress.csv")
+        return self.log("progress")
 
     @property
     def is_at_limit(self) -> bool:

@@ -88,8 +88,12 @@ class ChampionKeeper:
         budget = self.schedule.budget(frames, evaluator.episodes.frames, test_frames, length, last)
         if budget is None:
             return None
-        candidates = [] if evaluator.champions else self.members.demonstrations.candidates()
-        candidates += self.candidates(record, last) + self.best_action.take(self.members.normaliser.scaling)
+        candidates = self.candidates(record, last) + self.best_action.take(self.members.normaliser.scaling)
+        fallbacks, demonstrated = self.members.fallbacks(record), self.members.demonstrations.candidates()
+        if evaluator.champions:
+            fallbacks += demonstrated  # they may be all that keeps a limit, or causes no fault
+        else:
+            candidates = demonstrated + candidates
         return Plan(
             candidates,
             frames,
@@ -101,7 +105,7 @@ class ChampionKeeper:
             longest_test=sampler.cap.longest_test(last),
             is_last=last,
             training_had_faults=bool(sampler.counters.faults),
-            fallbacks=self.members.fallbacks(record),
+            fallbacks=fallbacks,
             families=self._families(record) if last else (),
         )
 

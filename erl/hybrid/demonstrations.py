@@ -28,5 +28,5 @@ class Demonstrations:
         return {}
 
     def candidates(self) -> list[Candidate]:
-        """For the first champion."""
+        """They race for the first champion, and are fallbacks after that."""
         return []

@@ -225,8 +225,15 @@ def naming_imports(references: Iterable[Any]) -> Iterator[None]:
         _log.info("Importing %s.", ", ".join(sorted(map(str, named))))
     before = set(sys.modules)
     yield
-    if others := set(own_modules(before).values()) - {located(file.resolve()) for file in named}:
+    known = {located(file.resolve()) for file in named}
+    if others := {_package_or(file, name) for name, file in own_modules(before).items() if file not in known}:
         _log.info("Imported %s.", ", ".join(sorted(map(str, others))))
+
+
+def _package_or(file: Path, module: str) -> Path:
+    """The outermost package's folder stands for all of its files, which may be hundreds."""
+    folders = getattr(sys.modules.get(module.partition(".")[0]), "__path__", ())
+    return next((Path(each) for each in folders if file.is_relative_to(each)), file)
 
 
 def chdir_back() -> contextlib.AbstractContextManager[None]:

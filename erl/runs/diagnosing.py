@@ -5,21 +5,25 @@ from pathlib import Path
 
 from erl.diagnosis import environments, objectives
 from erl.diagnosis.findings import Diagnosis
-from erl.diagnosis.run_state import RunState
+from erl.diagnosis.run_state import Log, RunState
 from erl.errors import InputError
 from erl.runs.folder import RunFolder
 from erl.settings.config import Config
 from erl.settings.stored import placeholders, stored_settings
-from trackers.reading import LogError
+from trackers.reading import LogError, read_rows
 
 
 def diagnose(folder: str | Path) -> Diagnosis:
     """How a run stands, and why it is not learning if it is not. It may be running, and may be anyone's."""
     run_folder = RunFolder(Path(folder).expanduser())
     config, is_live = run_folder.read_config(), run_folder.is_live()
+
+    def log(name: str) -> Log:
+        return Log(file := run_folder.given / f"{name}.csv", read_rows(file))
+
     try:
         frames = run_folder.logged_frames()[0]
-        run = RunState(run_folder.given, config, run_folder.result_info(), frames, is_live)
+        run = RunState(run_folder.given, config, run_folder.result_info(), frames, is_live, log)
         if not frames and not is_live:
             run.progress["frames"]  # if the log is damaged, this says how
         return _diagnosis_of(run)
@@ -29,11 +33,17 @@ def diagnose(folder: str | Path) -> Diagnosis:
 
 def closing_findings(folder: Path, config: Config, frames: int, program: str | None) -> str:
     """The findings of a run that this process has just ended, in words. Empty if there are none."""
-    run = RunState(folder, config, RunFolder(folder).result_info(), frames, is_live=False)
+    run_folder = RunFolder(folder)
+
+    def log(name: str) -> Log:
+        """No editor has saved a spare, so it needs no decoder, whose import would slow every run."""
+        return Log(file := run_folder.spare_log(name), read_rows(file, bytes.decode))
+
+    run = RunState(folder, config, run_folder.result_info(), frames, is_live=False, log=log)
     try:
         return _diagnosis_of(run).findings_text(program)
     except LogError:
-        return ""  # a log was edited during the run, which is no reason for the run to fail
+        return ""  # the spares were deleted, which is no reason for the run to fail
 
 
 def _diagnosis_of(run: RunState) -> Diagnosis:

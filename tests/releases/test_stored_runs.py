@@ -25,6 +25,8 @@ def test_a_stored_run_of_each_format_opens_and_resumes(tmp_path, version):
     actions = json.loads((folder / "actions.json").read_text())
     np.testing.assert_allclose(erl.load_policy(folder).predict(OBSERVATIONS)[0], actions, atol=1e-4)
 
+    assert "has stopped after" in erl.diagnose(folder).summary
+
     before, members, rows = log(folder), log(folder, "population"), []
     run = erl.resume(folder, on_generation=rows.append)
     assert run.finished and np.isfinite(run.test_return)

@@ -35,9 +35,10 @@ class Validation:
         self, constraints: Sequence[Constraint], play: PlayRound, budget: tuple[float, int] | None
     ) -> None:
         self._constraints, self._play, self.count = constraints, play, 1
-        self._frames_left, self._longest = budget or (math.inf, 0)
+        self._most_frames, self._longest = budget or (math.inf, 0)
         self._played: dict[str, dict[int, Episode]] = {}
         self._failed: list[Candidate] = []
+        self.frames = 0
 
     def play(self, entrants: Sequence[Candidate], numbers: range) -> list[Episode]:
         missing: dict[range, list[Candidate]] = {}
@@ -45,13 +46,13 @@ class Validation:
             if new := [i for i in numbers if i not in self._played.setdefault(each.name, {})]:
                 missing.setdefault(range(new[0], new[-1] + 1), []).append(each)
         for lacking, group in missing.items():
-            if len(lacking) * len(group) * self._longest > self._frames_left:
+            if self.frames + len(lacking) * len(group) * self._longest > self._most_frames:
                 raise OutOfBudget
             episodes = iter(self._play(group, lacking))
             for each in group:
                 for number in lacking:
                     self._played[each.name][number] = episode = next(episodes)
-                    self._frames_left -= episode.length
+                    self.frames += episode.length
         return [self._played[each.name][number] for each in entrants for number in numbers]
 
     def episodes(self, candidate: Candidate) -> list[Episode]:

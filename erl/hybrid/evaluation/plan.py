@@ -35,6 +35,6 @@ class Plan:
     training_had_faults: bool = False
     """If so, a winner must show that it causes none."""
     fallbacks: Sequence[Candidate] = ()
-    """Other members, best first. One of them wins if all candidates cause faults and it does not."""
+    """Further policies, best first, in case all candidates cause faults or break a limit."""
     families: Sequence[Family] = ()
     """Forms of the learners with other penalties, among which the last race under constraints searches."""

@@ -23,7 +23,7 @@ def speed_of(candidate):
     return float(candidate.actor.weights[0])
 
 
-def choose(limit, speeds, cost, seed=0, is_last=True, budget=None, families=()):
+def choose(limit, speeds, cost, seed=0, is_last=True, budget=None, families=(), frame_cost=0.1):
     """The return is the speed. Gives the winner's speed, its record, and the episodes that were played."""
     played = []
 
@@ -36,7 +36,7 @@ def choose(limit, speeds, cost, seed=0, is_last=True, budget=None, families=()):
     def by_return(plan, play):
         return Choice(*race(plan.candidates, play, most_episodes=200, allowance=100))
 
-    chooser = ConstrainedChooser(parse_constraints([limit]), 200, 0.1, has_test_task=False)
+    chooser = ConstrainedChooser(parse_constraints([limit]), 200, frame_cost, has_test_task=False)
     plan = Plan(
         [*map(policy, speeds)], 1000, 10, allowance=100, budget=budget, is_last=is_last, families=families
     )
@@ -97,6 +97,17 @@ def test_a_family_is_followed_to_the_bound_from_either_side(start):
 
     families = [Family(f"speed {start}", relatives)]
     assert 4.9 < choose("cost<=5", [start], lambda speed, _: speed, families=families)[0] <= 5
+
+
+def test_the_search_ends_early_where_frames_are_expensive_and_the_winner_still_gets_its_check():
+    def relatives(is_more_cautious):
+        yield from map(policy, (2, 3, 9))
+
+    families = [Family("speed 1", relatives)]
+    speed, info, played = choose("cost<=5", [1], lambda speed, _: speed, families=families, frame_cost=10)
+    checked = info["constraints"][0]["episodes"]
+    # The search may take 500 frames, and ends the try that passes them. An episode has 10.
+    assert 3 <= speed <= 4.9 and checked == 40 and len(played) <= 50 + 10 + checked
 
 
 @pytest.mark.parametrize("frames", [0, 35, 300])

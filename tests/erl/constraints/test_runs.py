@@ -103,6 +103,35 @@ def test_resuming_and_workers_give_the_same_bytes(tmp_path):
     assert log(tmp_path / "broken", "learners").multiplier_1.nunique() > 2
 
 
+def slow(observation):
+    return [0.25]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"learners": "xqc"},
+        {"env": "tests.team_envs:Shifts", "env_kwargs": {"continuous": True}, "constraint": "cost<=15"},
+    ],
+    ids=["xqc", "a team"],
+)
+def test_a_limit_and_a_controller_work_together_and_resume_exactly(tmp_path, changes):
+    changes = changes | {"demonstrations": f"{__name__}:slow,episodes=3"}
+    changes |= {"frames": 700, "checkpoint_every": 100, "eval_every": 200}
+    info = erl.train(speed(tmp_path / "unbroken", **changes)).policy.info
+    erl.resume(crashed(settings(tmp_path / "broken", **changes), frames=400))
+    assert_same_run(tmp_path / "unbroken", tmp_path / "broken")
+    assert info["violation"] == info["controller_violation"] == 0 and info["controller_return"] > 0
+
+
+def test_the_clone_of_a_controller_is_there_to_fall_back_on_in_the_last_race(tmp_path):
+    engine = assemble(speed(tmp_path, demonstrations=f"{__name__}:slow,episodes=3", population=0))
+    engine.generation(runner := LocalRunner(engine.tasks))
+    engine.evaluate_now(runner)
+    engine.evaluate_now(runner)
+    assert "the clone" in engine.record.evaluation.validation
+
+
 def test_the_search_for_a_champion_leaves_the_learners_as_they_were(tmp_path):
     """A champion that seems to reach `stop_at` gets the last race at once, and training may then go on."""
     states = []

@@ -73,6 +73,22 @@ def test_a_users_factory_is_called_and_its_file_is_named(policy, capsys):
     assert f"Importing {Path.cwd() / 'own.py'}." in capsys.readouterr().err
 
 
+def test_a_package_that_stored_code_imports_is_named_once(tmp_path, monkeypatch, caplog):
+    (tmp_path / "plant_parts" / "inner").mkdir(parents=True)
+    for name in (
+        "plant_parts/__init__.py",
+        "plant_parts/pump.py",
+        "plant_parts/inner/valve.py",
+        "plant_units.py",
+    ):
+        (tmp_path / name).touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    with caplog.at_level("INFO", "erl"), user_code.naming_imports([]):
+        for name in ("plant_parts.pump", "plant_parts.inner.valve", "plant_units"):
+            __import__(name)
+    assert caplog.messages == [f"Imported {tmp_path / 'plant_parts'}, {tmp_path / 'plant_units.py'}."]
+
+
 def test_resume_calls_nothing_from_pythons_own_library(policy):
     config = Path("run/config.toml")
     text = config.read_text().replace('"Pendulum-v1"', '"os:mkdir"')

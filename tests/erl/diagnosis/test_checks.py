@@ -7,10 +7,11 @@ import pytest
 
 import erl
 from erl.diagnosis import environments, objectives
-from erl.diagnosis.run_state import RunState
+from erl.diagnosis.run_state import Log, RunState
 from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS
 from erl.settings.specs import Spec, parse_spec
 from portfolio.table import CONTINUOUS
+from trackers.reading import read_rows
 
 ROWS, FRAMES = 20, 100_000
 STAMPS = {"generation": np.arange(1, ROWS + 1), "frames": np.arange(1, ROWS + 1) * FRAMES // ROWS}
@@ -22,6 +23,13 @@ FLAT, RISING = -100 + WOBBLE, np.linspace(-100, -20, ROWS)
 def spelt_out(text):
     spec = parse_spec(text)
     return str(Spec(spec.name, CONTINUOUS[spec.name].settings_type(**spec.options).model_dump()))
+
+
+def state_of(folder, config, info, is_live=False):
+    def log(name):
+        return Log(file := folder / f"{name}.csv", read_rows(file))
+
+    return RunState(folder, config, info, FRAMES, is_live, log)
 
 
 def write(path, columns):
@@ -50,9 +58,7 @@ def examine(tmp_path):
         info = {"origin": "td3-0", "frames": FRAMES, "test_return": returns[-1], "test_std": 5.0}
         info |= {"test_seeds": [*range(10)], "test_length": 200, "test_terminated": 0, "step_cap": 200}
         config = {"env": "my.py:Env", "frames": FRAMES, "population": 0, "learners": [spelt_out("td3")]}
-        run = RunState(
-            tmp_path, erl.Config(**config | dict(settings)), info | dict(champion), FRAMES, is_live
-        )
+        run = state_of(tmp_path, erl.Config(**config | dict(settings)), info | dict(champion), is_live)
         return {each.kind: each for each in environments.examine(run)[1]}
 
     return examine
@@ -188,5 +194,5 @@ def test_a_model_of_data(tmp_path, losses, accuracy, kinds):
     write(tmp_path / "progress.csv", {"validation_log_loss": losses})
     info = {"test_return": accuracy, "test_std": 0.02, "test_samples": 500, "majority_share": 0.7}
     info |= {"frames": FRAMES, "options": {"task": "classification"}}
-    run = RunState(tmp_path, erl.Config(objective="supervised", frames=FRAMES), info, FRAMES, False)
+    run = state_of(tmp_path, erl.Config(objective="supervised", frames=FRAMES), info)
     assert [each.kind for each in objectives.examine_data(run)[1]] == kinds

@@ -298,12 +298,15 @@ def test_the_cerl_preset_gives_each_of_four_learners_an_update_per_frame(tmp_pat
     assert (learners.updates.tolist(), learners.rollouts.sum()) == ([400] * 4, 10)
 
 
-def test_help_training_and_acting_on_the_cpu_never_import_torch(tmp_path):
+def test_help_training_and_acting_on_the_cpu_import_neither_torch_nor_what_only_a_feature_needs(tmp_path):
     script = f"""
 import contextlib, sys, erl, erl.cli, erl.rollout.worker
 with contextlib.suppress(SystemExit):
     erl.cli.main(["--help"])
 erl.train(erl.Config(**{TINY}, out={str(tmp_path)!r})).policy.act([0, 0, 0])
-assert "torch" not in sys.modules
+print(*sys.modules)
 """
-    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True, capture_output=True)
+    ran = subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True, capture_output=True, text=True)
+    loaded = set(ran.stdout.splitlines()[-1].split())
+    features = {"erl.hybrid.constraints", "erl.hybrid.given_demonstrations", "erl.data_parallel.group"}
+    assert "erl.hybrid.engine" in loaded and not loaded & {"torch", "pandas", "bs4", "pettingzoo", *features}
