@@ -113,6 +113,9 @@ class SoftSettings(ReplaySettings):
     alpha_learning_rate: float = Field(1e-3, ge=0, description="The temperature's step size; 0 fixes it.")
     target_entropy: float = Field(-1.0, description="Target entropy, per action dimension.")
 
+    def exploration_correlation(self, has_trained: bool) -> float:
+        return self.correlation
+
 
 class SacSettings(SoftSettings, ActionValueSettings):
     def passes_per_update(self) -> tuple[float, float]:
@@ -186,6 +189,10 @@ class XqcSettings(ValueRange, SoftSettings):
 
     def passes_per_update(self) -> tuple[float, float]:
         return 1 + 3 / self.policy_delay, self.critics * (4 + 2 / self.policy_delay)
+
+    def exploration_correlation(self, has_trained: bool) -> float:
+        """The first rollouts hold their actions for longer, which finds rewards that dithering misses."""
+        return self.correlation if has_trained else max(self.correlation, 0.9)
 
 
 class DqnSettings(ValueRange, ReplaySettings):

@@ -24,7 +24,8 @@ class CompiledSac(CompiledLearner):
         actor = self.parts["actor"]
         log_std_layer = actor.spec.matrices(actor.weights[0])[-1][self.head.size :]
         bias, weights = log_std_layer[:, 0].copy(), log_std_layer[:, 1:].T.copy()
-        return Exploration(bias, weights, correlation=self.settings.correlation)
+        correlation = self.settings.exploration_correlation(has_trained=bool(self.parts["critic"].steps))
+        return Exploration(bias, weights, correlation=correlation)
 
     def value(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return _lowest_value(self.parts["critic"], states, actions)

@@ -77,4 +77,5 @@ class Sac(Agent):
         return self.critics(observations, actions).amin(0).squeeze(-1)
 
     def exploration(self) -> Exploration:
-        return self.kit.gaussian_exploration(self.actor, self.settings.correlation)
+        correlation = self.settings.exploration_correlation(has_trained=bool(self.critic_optimiser.state))
+        return self.kit.gaussian_exploration(self.actor, correlation)

@@ -19,14 +19,11 @@ _PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
 _ISLAND = "es,linear=true"
 # A slow simulator's runs are short, so the learners start early, get each episode at once, and play most.
 _WHEN_SLOW: dict[str, Any] = {"warmup_frames": 300, "rollouts": 1, "split": "adaptive,exploration=0.05"}
-_SAMPLE_EFFICIENT_LEARNER: dict[str, Any] = {
-    "learners": ("xqc",),
-    "hidden": (128, 128),
-    "critic_hidden": (128, 128, 128),
-}
+# Wider critics gain more than further updates do, if the price leaves room for an update per frame.
+_CRITIC_DEPTH, _NARROW, _WIDE, _WIDE_FROM = 3, 128, 256, 16
 # A price stands for frames that take from half to twice as long. Updates may take this share of it, so that
 # they take less time than the frames even where the two must share a core.
-_UPDATE_SHARE = 0.4
+_UPDATE_SHARE = 1 / 3
 # A cluster is there to play episodes side by side. This does not follow its size, so that no result does.
 _CLUSTER_ROLLOUTS = 8
 
@@ -53,7 +50,10 @@ def defaults_for_slow_frames(config: Config, given: Collection[str]) -> dict[str
     """They replace the default portfolio's settings, and leave those of a portfolio that the user named."""
     if config.frame_cost < SLOW_FRAME_COST or "learners" in given or config.network != PLAIN:
         return {}
-    defaults = _WHEN_SLOW | (_SAMPLE_EFFICIENT_LEARNER if config.learners == CONTINUOUS_LEARNERS else {})
+    defaults = dict(_WHEN_SLOW)
+    if config.learners == CONTINUOUS_LEARNERS:
+        critic_hidden = (_WIDE if config.frame_cost >= _WIDE_FROM else _NARROW,) * _CRITIC_DEPTH
+        defaults |= {"learners": ("xqc",), "hidden": (_NARROW, _NARROW), "critic_hidden": critic_hidden}
     if _plays_side_by_side(config):
         defaults["rollouts"] = _CLUSTER_ROLLOUTS
     kept = {*given, "hidden"} if config.init_policy else given
