@@ -53,7 +53,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/.installed-dev
-	$(INSTALL) --editable '.[bench-modules,bench-teams]' deap ioh pymoo ribs
+	$(INSTALL) --editable '.[bench-modules,bench-suite,bench-teams]' deap ioh pymoo ribs
 	-$(BIN)/python -m compileall -qq -j 0 $(VENV) erl populations portfolio trackers
 	$(BIN)/python -m benchmarks
 
