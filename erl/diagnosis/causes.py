@@ -42,10 +42,9 @@ def reward_never_seen(evidence: Evidence) -> Finding | None:
     # The lengths cover the members too. The frame limit may have cut an episode of the last generation.
     ends, lengths = progress.curve("terminated_share")[1], progress["episode_length"][:-1]
     has_never_ended = len(ends) > 0 and not ends.any() and bool((lengths == lengths[:1]).all())
-    was_paid = (progress["highest_step_reward"] > 0).any()
     if np.allclose(returns, returns[0], rtol=1e-9, atol=0):
         seen = f"Every episode has returned {number(returns[0])}, whatever the policy did."
-    elif threshold and returns.max() <= 0 < threshold and has_never_ended and not was_paid:
+    elif threshold and returns.max() <= 0 < threshold and has_never_ended and not evidence.has_paid_steps():
         seen = (
             f"The task counts as solved at {number(threshold)}, but the best mean return is "
             f"{number(returns.max())}, and no training episode has reached a terminal state."
@@ -86,25 +85,21 @@ def _wider_exploration(evidence: Evidence) -> Remedy:
 def ending_early_pays(evidence: Evidence) -> Finding | None:
     info, training, since = evidence.run.champion, evidence.training, evidence.run.frames / 2
     cap, length, earned = evidence.step_cap, info.get("test_length", math.inf), info["test_return"]
-    step, final = training.mean("step_reward", since), training.mean("final_reward", since)
-    if not (info.get("test_terminated", 0) >= 0.5 and length < cap / 2 and step < 0):
+    step, final = training.mean("step_reward", since), info.get("test_last_reward", math.nan)
+    if not (info.get("test_terminated", 0) >= 0.5 and length < cap / 2 and step * cap < earned):
         return None
-    # Exploration may fail where the champion reaches a goal, so its own last reward must look bad too.
-    champions_final = earned - step * (length - 1)
-    is_failure = evidence.is_failure(final, since) and evidence.is_failure(champions_final, since)
-    if not (is_failure and step * cap < earned) or "episode_length" in str(evidence.config.constraint):
+    # Exploration may fail where the champion reaches a goal, so the champion's own end must be a failure.
+    own_step = (earned - final) / (length - 1) if length > 1 else step
+    if not evidence.is_failure(final, own_step) or "episode_length" in str(evidence.config.constraint):
         return None
     text = (
-        f"The champion stops after {number(length)} of {cap:,} steps, and earns {number(earned)}. "
-        f"In training a step has cost {number(-step)} and an end {number(-final)}, so lasting to the time "
-        f"limit would earn about {number(step * cap)}."
+        f"The champion stops after {number(length)} of {cap:,} steps, and earns {number(earned)}. Its end "
+        f"costs {number(-final)}. In training a step has cost {number(-step)}, so lasting to the time limit "
+        f"would earn about {number(step * cap)}."
     )
     for learner in evidence.learners:
-        name, lasted, late = (
-            learner.name,
-            learner.mean("rollout_length", evidence.late),
-            evidence.lately(learner),
-        )
+        name, late = learner.name, evidence.lately(learner)
+        lasted = learner.mean("rollout_length", evidence.late)
         if lasted > 2 * length and late and late.mean < earned + step * length:
             text += (
                 f" The learner {name} lasts {number(lasted)} steps, and so earns only {number(late.mean)}."

@@ -145,16 +145,25 @@ class Evidence:
         test_shows_gain = not self.config.test_env and self.champion.exceeds(self.baseline)
         return not (test_shows_gain or any(map(self.beats_baseline, self.players)))
 
-    def is_failure(self, final_reward: float, since: float) -> bool:
-        """Whether an end with this reward is a failure. At a goal, it costs no more than a step."""
-        return final_reward < _FAILURE_COST * self.training.mean("step_reward", since) < 0
+    def has_paid_steps(self, above: float = 0) -> bool:
+        """Whether any step before an episode's end has had a higher reward than that."""
+        return bool((self.progress["highest_step_reward"] > above).any())
+
+    def is_failure(self, final_reward: float, step_reward: float) -> bool:
+        """Whether an end is a failure that spares the cost of further steps.
+
+        At a goal, an end costs no more than a step. Where good steps are well paid, lasting may pay too.
+        """
+        is_well_paid = self.has_paid_steps(above=-self.training.mean("step_reward", 0))
+        return final_reward < _FAILURE_COST * step_reward <= 0 and not is_well_paid
 
     @cached_property
     def may_trail_random(self) -> bool:
         """A good policy may earn less if it keeps a constraint, or pays for steps that a failure spares."""
         random_length = self.progress.last("random_length") or math.inf
         lasts = self.run.champion.get("test_length", 0) > 2 * random_length
-        return self.is_constrained or (lasts and self.is_failure(self.training.mean("final_reward", 0), 0))
+        final, step = self.training.mean("final_reward", 0), self.training.mean("step_reward", 0)
+        return self.is_constrained or (lasts and step < 0 and self.is_failure(final, step))
 
     @property
     def is_constrained(self) -> bool:

@@ -72,6 +72,7 @@ class EpisodeBuffer:
             "",
             steps,
             self.tracked_info.results(),
+            self.rewards[-1] if length else 0.0,
             self.search_steps,
         )
 

@@ -66,6 +66,7 @@ class Episode:
     fault: str = ""
     steps: Steps | None = None
     info: dict[str, float] = field(default_factory=dict)
+    last_reward: float = 0.0
     search_steps: int = 0
     earned: float = 0.0
     crash: Steps | None = None

@@ -71,6 +71,7 @@ class Tester:
             "step_cap": plan.time_limit or plan.step_cap,
             "test_length": float(np.mean([each.length for each in episodes])),
             "test_terminated": float(np.mean([each.terminated for each in episodes])),
+            "test_last_reward": float(np.mean([each.last_reward for each in episodes])),
             "test_info": score["info"],
         }
         unless_zero = {

@@ -131,7 +131,8 @@ class Batch:
                 if task.notes:
                     steps.notes = self._notes(info_at, length)
             info = self._info(info_at, length) if info_at and length else {}
-            episode = Episode(total, length, bool(flags & c.TERMINATED), not flags & _ENDS, "", steps, info)
+            terminated, capped = bool(flags & c.TERMINATED), not flags & _ENDS
+            episode = Episode(total, length, terminated, capped, "", steps, info, last_reward)
             episodes.append(episode if flags <= _ENDS else _irregular(job, episode, flags, last_reward))
         return episodes
 

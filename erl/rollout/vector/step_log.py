@@ -95,9 +95,10 @@ def _scattered(blocks: list[np.ndarray], places: np.ndarray) -> np.ndarray:
 
 def _episode(outcome: Outcome, rewards: np.ndarray, steps: Steps | None) -> Episode:
     if not (outcome.fault or outcome.lacks_last_observation):
-        capped = not (outcome.terminated or outcome.truncated)
+        capped, total = not (outcome.terminated or outcome.truncated), math.fsum(rewards.data)
+        last_reward = rewards.item(-1) if outcome.length else 0.0
         return Episode(
-            math.fsum(rewards.data), outcome.length, outcome.terminated, capped, "", steps, outcome.info
+            total, outcome.length, outcome.terminated, capped, "", steps, outcome.info, last_reward
         )
     buffer = EpisodeBuffer(outcome.job, None, InfoAccumulator(()))  # type: ignore[arg-type]
     buffer.terminated, buffer.truncated = outcome.terminated, outcome.truncated

@@ -136,5 +136,6 @@ def _team_episode(job: Job, lanes: TeamLanes, agents: list[Episode], last: list[
         terminated=all(each.terminated for each in last),
         capped=lanes.is_under_way,
         info=info,
+        last_reward=valid[-1] if length else 0.0,
         agents=tuple(replace(each, info=info) for each in agents if job.record),
     )
