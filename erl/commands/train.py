@@ -95,9 +95,10 @@ def _score(info: dict[str, Any]) -> str:
         if "test_seeds" in info
         else f"{info['test_episodes']} evaluations"
     )
-    controller = (
-        f"The controller's is {info['controller_return']:.5g}. " if "controller_return" in info else ""
-    )
+    controller = ""
+    if "controller_return" in info:
+        breaks = ", and it breaks a constraint" if info.get("controller_violation") else ""
+        controller = f"The controller's is {info['controller_return']:.5g}{breaks}. "
     return (
         f"Test return {info['test_return']:.5g} (s.d. {info['test_std']:.3g}, {tests}), by {info['origin']}. "
         f"{controller}"

@@ -1,7 +1,5 @@
 """Checks for what is wrong with the result of a run on an environment. Each takes the remedy of its cause."""
 
-import math
-
 from erl.champion.feasibility import describe
 from erl.diagnosis.evidence import FEWEST_EPISODES, LATE_SHARE, Evidence, Sample
 from erl.diagnosis.findings import Finding, Remedy, number
@@ -82,12 +80,15 @@ def _is_equalled(evidence: Evidence) -> bool:
 
 def controller_is_better(evidence: Evidence) -> Finding | None:
     info = evidence.run.champion
-    if info.get("controller_violation") or not info.get("controller_return", -math.inf) > info["test_return"]:
+    if "controller_return" not in info or info.get("controller_violation"):
         return None
+    if not (info["controller_return"] > info["test_return"] or info.get("violation")):
+        return None
+    limits = " Only the controller keeps the limits." if info.get("violation") else ""
     text = (
         f"In the test, your controller earns {number(info['controller_return'])} (s.d. "
-        f"{number(info['controller_std'])}), and the saved policy earns {evidence.champion}. The saved "
-        "policy is the run's best network, not your code, so keep using the controller for now."
+        f"{number(info['controller_std'])}), and the saved policy earns {evidence.champion}.{limits} The "
+        "saved policy is the run's best network, not your code, so keep using the controller for now."
     )
     headline = "The run has not passed your controller."
     return Finding("controller_is_better", headline, text, evidence.run.train_longer(3))

@@ -67,7 +67,7 @@ def examine(tmp_path):
 CRASHING = {
     "returns": -14 + WOBBLE / 10,
     "progress": {"final_reward": -10, "terminated_share": 1, "train_length": 9},
-    "champion": {"test_length": 9, "test_terminated": 1},
+    "champion": {"test_length": 9, "test_terminated": 1, "test_last_reward": -10},
 }
 UNTRAINED = {"champion": {"frames": 5000}, "learner": {"updates": np.arange(ROWS) * 100}}
 SOLVED_AT_475 = {"settings": {"env": "CartPole-v1"}}
@@ -81,8 +81,13 @@ def changed(case, **parts):
 
 HEALTHY = {
     "plain": {},
-    "the end is a goal": changed(CRASHING, progress={"final_reward": -0.5}),
-    "only exploration fails": changed(CRASHING, returns=-4.5 + WOBBLE / 10),
+    "the end is a goal": changed(
+        CRASHING, progress={"final_reward": -0.5}, champion={"test_last_reward": -0.5}
+    ),
+    "only exploration fails": changed(
+        CRASHING, returns=-4.5 + WOBBLE / 10, champion={"test_last_reward": -0.5}
+    ),
+    "good steps are paid, as in a landing": changed(CRASHING, progress={"highest_step_reward": 2}),
     "failing costs more than lasting": changed(CRASHING, progress={"step_reward": -0.01}),
     "steps are paid": changed(CRASHING, progress={"step_reward": 1}),
     "full throttle is best": {"learner": {"action_bias": 1.0}},
@@ -153,6 +158,24 @@ def test_each_fault_is_found_first_and_its_symptoms_share_its_remedy(examine, ki
     found = examine(**changed(case, settings={"learners": [spelt_out("td3,normalize_rewards=true")]}))
     assert next(iter(found)) == kind
     assert [each.remedy.changes for each in found.values()] == [changes] * len(found)
+
+
+def test_a_cheap_failure_is_judged_by_the_champions_own_steps_and_not_by_wilder_ones(examine):
+    case = changed(CRASHING, returns=-2.5, progress={"step_reward": -1.5, "highest_step_reward": 0.05})
+    found = examine(**changed(case, champion={"test_length": 3, "test_last_reward": -2}))
+    assert next(iter(found)) == "ending_early_pays"
+
+
+@pytest.mark.parametrize(
+    ("controller_return", "controller_violation", "violation", "is_better"),
+    [(-10, 0, 0, True), (-50, 0, 0, False), (-50, 0, 1, True), (-10, 1, 0, False)],
+)
+def test_a_controller_is_compared_by_the_limits_first(
+    examine, controller_return, controller_violation, violation, is_better
+):
+    champion = {"controller_return": controller_return, "controller_std": 1, "violation": violation}
+    found = examine(champion=champion | {"controller_violation": controller_violation})
+    assert ("controller_is_better" in found) == is_better
 
 
 def test_repeated_resets_are_a_diverging_critic(examine):
