@@ -36,7 +36,7 @@ _FRAMES, _MOST_EPISODES = 1000, 200
 _MIGRATIONS = 5
 # A long file counts as so many steps in the normaliser, so that the run's own steps can still move that.
 _MOST_COUNTED_STEPS = 5000
-_WORSE = "The demonstrations earn less than untrained policies do, so the run does not learn from them."
+_WORSE = "The demonstrations earn less than the run's first episodes, so it does not learn from them."
 _log = logging.getLogger("erl")
 
 
@@ -65,7 +65,7 @@ class GivenDemonstrations(Demonstrations):
             return
         if not self._unused:
             self._play(runner, learners)
-        for lineage in lineages:
+        for lineage in () if learners.config.init_policy else lineages:
             if lineage.name == OPEN and not lineage.population.breeder.takes_migrants:
                 self._start_from_clone(lineage, learners)
         if not learners.sampler.budget.left:
@@ -135,7 +135,7 @@ class GivenDemonstrations(Demonstrations):
             self._clone = cloned(self._network, episodes, scaling, rng)
             # A clone that is no better would only make the learners and the members all alike.
             self._migrates = worth is Worth.BETTER
-            if portfolio and self._migrates:
+            if portfolio and self._migrates and not learners.config.init_policy:
                 for index in range(learners.count):
                     portfolio.load(index, self._clone.weights)
 

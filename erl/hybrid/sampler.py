@@ -11,6 +11,7 @@ from erl.hybrid.record import Counters, GenerationRecord, Result
 from erl.hybrid.scoring import Scoring
 from erl.hybrid.step import Step
 from erl.rollout.budget import FrameBudget
+from erl.rollout.controller import CONTROLLER
 from erl.rollout.jobs import Job, Runner
 from erl.rollout.step_caps import StepCap
 from erl.seeds import Seeds
@@ -42,7 +43,8 @@ class Sampler:
         self._last_job, collect = jobs[0], self.budget.start(runner, jobs)
 
         def wait() -> tuple[list[Result], list[Result]]:
-            played = self.outliers.clipped(jobs, collect())
+            # A good controller's rewards are mostly tiny, so its ordinary ones would pass for outliers.
+            played = collect() if jobs[0].actor is CONTROLLER else self.outliers.clipped(jobs, collect())
             results = [Result(job, *each) for job, each in zip(jobs, played, strict=False)]
             episodes = [episode for episode, _ in played]
             step.record.episodes += episodes

@@ -8,6 +8,7 @@ import pytest
 
 import erl
 from erl.hybrid.build.engine import assemble
+from erl.policies.policy import parts_of
 from erl.rollout.local import LocalRunner
 from erl.studies.digests import file_digests
 from tests.envs import Recorder
@@ -53,6 +54,28 @@ def test_a_file_costs_no_frames_and_reaches_replay_the_learners_and_the_members(
     for index in range(engine.learners.count):
         actor = engine.learners.candidate(index).actor
         assert abs(actor.network.outputs_on(actor.weights, actor.scaling(np.float32([[10]])))) < 0.05
+
+
+class Settling(Recorder):
+    """Only the first step costs much, as when a good controller removes an error at once."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward if observation[0] == 1 else reward + 0.999999, *rest
+
+
+def test_a_good_controllers_first_error_is_no_outlier(caplog):
+    engine = after_a_generation(env=Settling, demonstrations=lambda observation: BEST)
+    assert engine.record.episodes[0].total == pytest.approx(-1, abs=1e-3)
+    assert "far larger than all others" not in caplog.text
+
+
+def test_the_learners_keep_an_initial_policy(tmp_path):
+    first = erl.train(tiny(tmp_path / "first", **RECORDER | {"frames": 40}))
+    file = save_log(tmp_path / "log.npz", WORST, with_rewards=False)
+    engine = after_a_generation(demonstrations=file, init_policy=first.folder, updates_per_frame=0)
+    assert np.array_equal(engine.portfolio.genome(0), parts_of(first.policy)[0].weights)
+    assert "clone" in {member.ancestor for member in engine.population.members}
 
 
 def test_a_file_without_rewards_is_only_cloned(tmp_path, caplog):
