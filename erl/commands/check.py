@@ -58,12 +58,12 @@ def _describe_price(frame_cost: float) -> str:
     from erl.envs.task import SLOW_FRAME_COST
     from erl.hybrid.build.pricing import effort
 
-    factor = effort(frame_cost)
-    updates = "the usual updates" if factor == 1 else f"{factor:g} times the usual updates"
-    members = f"{1 / factor:g} times the usual members" if factor < 1 else "the usual members"
+    factor, price = effort(frame_cost), f"about {frame_cost:.2g} ms a frame"
     if frame_cost >= SLOW_FRAME_COST:
-        updates, members = f"up to {updates}", "few members"
-    return f"{frame_cost:.4g} ms a frame, which buys {updates} and {members}"
+        return f"{price}. That is slow, so a run evolves less and takes up to {factor:g} times the updates"
+    if factor < 1:
+        return f"{price}. That is fast, so a run evolves more and takes {factor:g} times the updates"
+    return price if factor == 1 else f"{price}, so a run takes {factor:g} times the usual updates"
 
 
 def _show(label: str, text: str) -> None:

@@ -124,7 +124,7 @@ def test_check_prints_the_findings_and_a_command_that_trains(tmp_path, capsys):
     lines = checked(capsys, named("EveryNth"), "--env-kwargs", '{"every": 1}', "--frame-stack", "2")
     assert "carries history: yes" in lines["Seeded reset"] and lines["Observation"] == "2 entries"
     assert lines["Episodes"].startswith("20 of random play: 5 to 5 steps")
-    assert "ms a frame, which buys" in lines["Price"] and "The probes took" in lines["Price"]
+    assert "ms a frame" in lines["Price"] and "The probes took" in lines["Price"]
     assert "100% not zero" in lines["Rewards"] and "ms a step" in lines["Cost"]
     assert lines["Gymnasium's check"].startswith("failed")
     assert (
