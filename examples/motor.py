@@ -10,7 +10,7 @@ class Motor(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (3,))
     action_space = gymnasium.spaces.Box(-1, 1, (1,))
 
-    def __init__(self, inertia=10.0, trip_cost=2.0):
+    def __init__(self, inertia=10.0, trip_cost=5.0):
         self.inertia, self.trip_cost = inertia, trip_cost
 
     def reset(self, *, seed=None, options=None):
