@@ -111,7 +111,7 @@ def _training_panels(logs: Logs, learners: pd.DataFrame) -> list[Panel]:
             continue
         panels.append(partial(_draw_training, title=title, lines=lines, name=name, logs=logs, random=random))
     if any(log.get("terminated_share", pd.Series()).sum() for _, log in logs):
-        title = "Share of episodes that reach a terminal state"
+        title = "Share of episodes that terminate"
         panels.append(partial(_draw_share, logs=logs, name="terminated_share", title=title))
     return panels
 
