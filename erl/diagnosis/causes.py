@@ -13,6 +13,7 @@ from erl.envs.codecs import described_codec
 from erl.envs.task import SLOW_FRAME_COST
 from erl.policies.module_factory import PLAIN
 from erl.policies.policy import POLICY_FILE
+from erl.settings.config import changes_for_constraints
 
 # Learning to last, and then to do well, takes about so many whole episodes.
 _WHOLE_EPISODES = 200
@@ -110,6 +111,7 @@ def ending_early_pays(evidence: Evidence) -> Finding | None:
     )
     config = evidence.config
     changes: dict[str, Any] = {"constraint": [*config.constraint, f"episode_length>={cap}"]}
+    changes |= changes_for_constraints(config)
     if config.frames < _WHOLE_EPISODES * cap and config.frame_cost < SLOW_FRAME_COST:
         changes["frames"] = _WHOLE_EPISODES * cap
     remedy = Remedy(advice, "train", changes)

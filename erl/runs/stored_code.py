@@ -7,7 +7,7 @@ from erl.envs.recognition import require_environment_or_wrapper, require_harmles
 from erl.errors import InputError
 from erl.plugins.trust import StoredCode, strings_in
 from erl.plugins.user_code import file_of, is_standard_library
-from erl.settings.config import Config, settings_with
+from erl.settings.config import Config, changes_for_constraints, settings_with
 from erl.settings.specs import parse_spec
 from erl.settings.stored import code_references, keyword_values, map_references, spec_options
 from erl.settings.traits import Trait
@@ -39,6 +39,8 @@ def with_code_found(config: Config, code: StoredCode) -> Config:
 
 def config_to_repeat(config: Config, file: Path, typed: Collection[str], trust: bool) -> Config:
     """For a new run from another run's config.toml. The settings that the user has `typed` need no trust."""
+    if "constraint" in typed and "validation_episodes" not in typed:
+        config = config.replace(**changes_for_constraints(config))
     code = [name for name in settings_with(Trait.CODE) if name in typed]
     keywords = [getattr(config, name) for name in settings_with(Trait.KEYWORDS) if name in typed]
     named = tuple(strings_in([code_references(config, code), keywords]))

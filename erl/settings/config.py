@@ -23,7 +23,7 @@ from pydantic import (
 
 from erl.errors import InputError
 from erl.settings import quantities
-from erl.settings.constraints import spelt_out
+from erl.settings.constraints import VALIDATION_EPISODES, spelt_out
 from erl.settings.keywords import read_keywords
 from erl.settings.presets import PRESETS
 from erl.settings.refusals import explain
@@ -387,6 +387,12 @@ class Config(BaseModel):
     def replace(self, **changes: Any) -> "Config":
         """A copy with these settings changed, checked again."""
         return Config(**{name: getattr(self, name) for name in self.model_fields_set} | changes)
+
+
+def changes_for_constraints(stored: Config) -> dict[str, Any]:
+    """A stored config spells out the usual validation episodes, which are too few to check a limit."""
+    is_usual = stored.validation_episodes == Config.model_fields["validation_episodes"].default
+    return {"validation_episodes": VALIDATION_EPISODES} if is_usual else {}
 
 
 def applies(name: str, objective: Any) -> bool:

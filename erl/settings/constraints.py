@@ -9,6 +9,8 @@ from typing import Any
 from erl.settings import quantities
 
 EPISODE_LENGTH = "episode_length"
+# The margin inside a bound, and the rate of a rare event that can go unseen, both fall with this number.
+VALIDATION_EPISODES = 200
 _PARTS = re.compile(r"([^<>=≤≥]*?)(?::(sum|last|mean|max))?\s*([<>=≤≥]+)\s*(.*)", re.DOTALL)
 _SIGNS = {"<=": 1, "≤": 1, ">=": -1, "≥": -1}
 _FORM = "write a key of info or episode_length, then <= or >=, then a number, as in 'cost<=5'"

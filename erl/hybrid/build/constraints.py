@@ -12,9 +12,6 @@ from erl.settings.constraints import parse_constraints
 from portfolio.learner import LearnerSpec
 from portfolio.table import PLANNING
 
-# The margin inside a bound, and the rate of a rare event that can go unseen, both fall with this number.
-VALIDATION_EPISODES = 200
-
 
 def with_constraints(task: Task, texts: Sequence[str]) -> Task:
     """The task, tracking the info entries that the constraints bound."""

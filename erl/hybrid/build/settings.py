@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 from erl.envs.task import Task
 from erl.errors import InputError
-from erl.hybrid.build.constraints import VALIDATION_EPISODES
 from erl.hybrid.build.defaults import defaults_for, lane_defaults, module_frame_cost
 from erl.hybrid.build.pricing import defaults_for_price
 from erl.hybrid.build.teams import within_time_limit
 from erl.policies.kinds import factory_of
 from erl.settings.config import AUTO, Config
+from erl.settings.constraints import VALIDATION_EPISODES
 from populations.networks.protocol import Network
 
 

@@ -169,3 +169,11 @@ def test_a_limit_that_cannot_work_is_refused_and_leaves_no_folder(tmp_path, chan
 def test_a_cost_of_nan_stops_the_run(tmp_path):
     with pytest.raises(erl.RunError, match=r"info\['cost'\] was NaN or infinite"):
         erl.train(speed(tmp_path, env=lambda: Speed(np.nan)))
+
+
+@pytest.mark.parametrize(("own", "expected"), [({}, 200), ({"validation_episodes": 3}, 3)])
+def test_a_limit_that_is_added_to_a_runs_config_gets_the_whole_check(tmp_path, own, expected):
+    config = erl.Config(env=SPEED["env"], max_episode_steps=2, frames=20, workers=0, **own, **UNPROBED)
+    erl.train(config.replace(out=tmp_path / "first"))
+    main(["--config", f"{tmp_path}/first/config.toml", "--constraint", "cost<=2", "--out", f"{tmp_path}/new"])
+    assert erl.resume(tmp_path / "new").config.validation_episodes == expected

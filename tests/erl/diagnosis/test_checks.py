@@ -124,7 +124,7 @@ FAULTY = {
         {"frames": 200_000},
     ),
     "still_improving": ({"returns": RISING}, {"frames": 200_000}),
-    "ending_early_pays": (CRASHING, {"constraint": ["episode_length>=200"]}),
+    "ending_early_pays": (CRASHING, {"constraint": ["episode_length>=200"], "validation_episodes": 200}),
     "untrained_champion": (changed(UNTRAINED, learner={"validation_return": -60}), {"frames": 300_000}),
     "greedy_policy_is_worse": ({"champion": {"test_return": -70}}, {"frame_stack": 4}),
     "discount_too_short": (

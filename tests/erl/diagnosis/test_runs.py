@@ -67,7 +67,7 @@ def test_a_run_that_ships_an_early_crash_says_so_and_keeps_the_policy_that_lasts
 
 def test_requiring_the_length_makes_a_lasting_policy_the_champion(crashing, tmp_path):
     changes = erl.diagnose(crashing.folder).findings[0].remedy.changes
-    assert changes == {"constraint": ["episode_length>=300"], "frames": 60_000}
+    assert changes == {"constraint": ["episode_length>=300"], "validation_episodes": 200, "frames": 60_000}
     run = erl.train(crashing.config.replace(out=tmp_path, constraint=changes["constraint"]))
     assert run.log().test_length.iloc[-1] == 300 and set(kinds(tmp_path)) <= {"still_improving"}
 
