@@ -28,8 +28,8 @@ _OPTIONS_OF_THE_DATA = (*DataOptions.model_fields, "target", "task", "modes")
 class Space:
     """`resolve` gives the config, with every default filled in, of a run with some settings changed.
 
-    `given` are the user's settings, which no built-in range touches. `typed` are those of them that even a
-    range of the user's own may not touch: all but those from a file.
+    `given` are the user's settings, which the built-in ranges avoid. `typed` are those of them that no range
+    may touch: all but those from a file.
     """
 
     def __init__(
@@ -38,8 +38,10 @@ class Space:
         self._resolve, self._default = resolve, resolve({})
         self._given = Config(**given)
         self._given_names = {name for name in given if listed(getattr(self._given, name)) != [AUTO]}
-        self.own = self._read(dict(named_ranges(own_ranges)), self._given_names & typed.keys())
-        self.ranges = self.own or self._built_in()
+        typed_names = self._given_names & typed.keys()
+        self.own = self._read(dict(named_ranges(own_ranges)), typed_names)
+        # A run's own config.toml spells out every setting. Its values are then the default to beat.
+        self.ranges = self.own or self._built_in(self._given_names) or self._built_in(typed_names)
         if not self.ranges:
             raise InputError(
                 "There is nothing to tune, since your settings fix all that would be searched. Leave some "
@@ -106,11 +108,11 @@ class Space:
         specs = listed(getattr(self._given, setting))
         return any(option in parse_spec(specs[at]).options for at in self._specs_with(name))
 
-    def _built_in(self) -> dict[str, Range]:
+    def _built_in(self, fixed: set[str]) -> dict[str, Range]:
         ranges: dict[str, Range] = {}
         for name, rule in rules_for(self._default).items():
             defaults = [each for each in self.defaults_of(name) if type(each) in (int, float)]
-            if defaults and not self._is_fixed(name, self._given_names) and (interval := rule(defaults)):
+            if defaults and not self._is_fixed(name, fixed) and (interval := rule(defaults)):
                 ranges[name] = interval
         return ranges
 

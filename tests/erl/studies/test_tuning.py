@@ -155,10 +155,23 @@ def test_a_mistake_is_refused_before_anything_is_written(capsys, words, message)
     assert message in capsys.readouterr().err and not Path("studies").exists()
 
 
-def test_a_runs_config_fixes_every_setting_that_has_no_range(capsys):
+def test_a_runs_config_is_the_default_to_beat(capsys):
     erl.train(tiny("run", frames=20))
-    assert main(["tune", "--config", "run/config.toml"]) == 2
-    assert "nothing to tune" in capsys.readouterr().err
+    words = [
+        "--config",
+        "run/config.toml",
+        "--batch-size",
+        "8",
+        "--trials",
+        "1",
+        "--seeds",
+        "4",
+        "--jobs",
+        "1",
+    ]
+    assert main(["tune", *words, "--out", "tuned"]) == 0
+    searched = capsys.readouterr().out.partition("Training the default")[0]
+    assert "learners.gamma" in searched and "batch_size" not in searched
     assert main(["tune", "--config", "run/config.toml", "--range", "learners.gamma", "0.5..2"]) == 2
     assert "The range of learners.gamma includes 2.0" in capsys.readouterr().err
 
