@@ -52,6 +52,7 @@ def read_episodes(path: Path, options: dict[str, Any], task: Task) -> list[Demon
     rewards = columns.block("reward", 1).values[:, 0].astype(float) if columns.has("reward") else None
 
     spans, episodes = _episodes(columns, task, frames, following), []
+    _refuse_skipped_steps(sheet, [rows for rows, _ in spans], task)
     if rewards is not None and not any(map(columns.has, ("terminated", "truncated", "done"))):
         _refuse_unmarked_outcomes(columns, rewards, [rows for rows, _ in spans], task.step_cap)
     for rows, terminated in spans:
@@ -202,6 +203,16 @@ def _episodes(
         is_terminal = terminated[stop - 1] if columns.has("terminated") else ended_early
         episodes.append((slice(start, stop), bool(is_terminal)))
     return episodes
+
+
+def _refuse_skipped_steps(sheet: Sheet, spans: list[slice], task: Task) -> None:
+    """Rows of single steps would teach the learners that a frame changes far less than it does."""
+    skip, longest = task.source.wrapper_config.frame_skip, max(rows.stop - rows.start for rows in spans)
+    if skip > 1 and longest > task.step_cap + 1:
+        raise InputError(
+            f"{sheet.source} has an episode of {longest:,} rows, and with --frame-skip {skip} one has at "
+            f"most {task.step_cap:,} frames. Give it a row for every {skip} steps, or leave --frame-skip out."
+        )
 
 
 def _refuse_unmarked_outcomes(columns: Columns, rewards: np.ndarray, spans: list[slice], cap: int) -> None:

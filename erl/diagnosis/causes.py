@@ -75,9 +75,9 @@ def _wider_exploration(evidence: Evidence) -> Remedy:
             return with_learners(
                 run, "Let exploration keep its direction for several steps:", more_persistent
             )
-    # Hindsight, vector environments and teams all refuse --frame-skip.
+    # Hindsight, vector environments and teams all refuse --frame-skip, and demonstrations may not fit it.
     can_repeat = has_vectors and not has_hindsight and not run.champion.keys() & {"lanes", "agents"}
-    if can_repeat and config.frame_skip < _REPEATS:
+    if can_repeat and not config.demonstrations and config.frame_skip < _REPEATS:
         advice = f"Hold each action for {_REPEATS} steps, so that exploration gets further from the start:"
         return Remedy(advice, "train", {"frame_skip": _REPEATS})
     return run.train_longer(3)

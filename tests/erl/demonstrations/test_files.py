@@ -180,3 +180,9 @@ def test_a_minari_data_set_is_found_by_its_id_and_copied_into_the_run(tmp_path, 
     episodes = read_episodes(tmp_path / "run" / "demonstrations.npz", {}, open_task("Pendulum-v1", {}))
     assert [each.rewards.tolist() for each in episodes] == [[1, 2, 3]] * 2
     assert np.array_equal(episodes[1].observations, observations) and (episodes[1].actions == 0.5).all()
+
+
+def test_rows_of_single_steps_are_refused_where_frames_are_skipped(tmp_path):
+    assert_as_written(from_csv(tmp_path, task=task_with(frame_skip=2)))
+    with pytest.raises(InputError, match="an episode of 6 rows, and with --frame-skip 2 one has at most"):
+        from_csv(tmp_path, {"episode": [0] * 6}, task_with(frame_skip=2))

@@ -9,6 +9,8 @@ import pytest
 
 import erl
 from erl.cli import main
+from erl.hybrid.build.engine import assemble
+from erl.runs.folder import read_config_file
 from erl.settings.specs import parse_spec
 from erl.studies import tune
 from erl.studies.dry_run import DryRun
@@ -157,21 +159,11 @@ def test_a_mistake_is_refused_before_anything_is_written(capsys, words, message)
 
 def test_a_runs_config_is_the_default_to_beat(capsys):
     erl.train(tiny("run", frames=20))
-    words = [
-        "--config",
-        "run/config.toml",
-        "--batch-size",
-        "8",
-        "--trials",
-        "1",
-        "--seeds",
-        "4",
-        "--jobs",
-        "1",
-    ]
-    assert main(["tune", *words, "--out", "tuned"]) == 0
-    searched = capsys.readouterr().out.partition("Training the default")[0]
-    assert "learners.gamma" in searched and "batch_size" not in searched
+    given = read_config_file(Path("run/config.toml"))
+    space = Space(
+        given, {"batch_size": 16}, {}, lambda changes: assemble(erl.Config(**given | changes)).config
+    )
+    assert "learners.gamma" in space.ranges and "batch_size" not in space.ranges
     assert main(["tune", "--config", "run/config.toml", "--range", "learners.gamma", "0.5..2"]) == 2
     assert "The range of learners.gamma includes 2.0" in capsys.readouterr().err
 
