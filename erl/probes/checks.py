@@ -10,14 +10,14 @@ from erl.envs.making import open_files
 from erl.envs.masks import offered_mask
 from erl.envs.prices import probing_price, takes_over
 from erl.envs.results import failure
-from erl.envs.task import DEFAULT_STEP_CAP, FULLY_RESET_FAMILIES, Task
+from erl.envs.task import DEFAULT_STEP_CAP, FULLY_RESET_FAMILIES, SLOW_FRAME_COST, Task
 from erl.envs.timing import Timing, timed, typical
 from erl.envs.tracking import NotTrackable
 from erl.envs.variables import variables
 from erl.envs.wrappers import Env
 from erl.errors import RunError
 from erl.probes import history
-from erl.probes.findings import Findings
+from erl.probes.findings import SHORT_EPISODE_STEPS, Findings
 from erl.probes.frame_cost import needs_timing_in_c, with_timing_in_c, with_timing_of_traces
 from erl.probes.offsets import large_offsets
 from erl.probes.traces import Trace, Tracer
@@ -110,7 +110,7 @@ def _probes_in_python(
             found = _after_two_episodes(tracer, env, steps, first, second, found)
         found = replace(found, offsets=large_offsets(task.observations, tracer.seen))
         if task.play_is_given:
-            yield Stage(found)
+            yield Stage(_with_short_time_limit(tracer, env, first, found))
             return
 
         if tracer.actor and found.repeats:
@@ -123,6 +123,7 @@ def _probes_in_python(
         yield Stage(found, "after many episodes")
         if found.repeats and not found.has_history and _still_works(tracer, env):
             found = replace(found, has_history=history.changes_later(tracer, env, steps, first, second))
+        found = _with_short_time_limit(tracer, env, first, found)
         is_known = type(env.unwrapped).__module__.startswith(FULLY_RESET_FAMILIES)
     is_slow = not tracer.actor and takes_over(
         task.source.identity, found.make, _SLOW_TO_MAKE_MILLISECONDS, "making"
@@ -196,6 +197,27 @@ def _first_episode(tracer: Tracer, env: Env, trace: Trace, found: Findings) -> F
     return replace(
         found, truncates_at=length * trace.was_truncated, unused_mask=_unused_mask(task, env, trace)
     )
+
+
+def _with_short_time_limit(tracer: Tracer, env: Env, first: Trace, found: Findings) -> Findings:
+    """Some environments also truncate a failure, so other starts and actions must give the same length."""
+    length, cap = len(first.rows) - 1, tracer.task.step_cap
+
+    def is_cut(trace: Trace) -> bool:
+        has_length = len(trace.rows) - 1 == length
+        return has_length and (trace.was_truncated or length == cap) and not trace.was_terminated
+
+    is_affordable = not tracer.actor and tracer.step_price < SLOW_FRAME_COST
+    if not (is_affordable and length < SHORT_EPISODE_STEPS and is_cut(first)):
+        return found
+    for seed in (2, 3):
+        other, trace = replace(tracer, action_seed=seed, steps=0, seen=[]), Trace()
+        with contextlib.suppress(Exception):  # training reports a failure, and says in which episode it came
+            other.play(env, length, trace, seed, seed)
+        tracer.steps += other.steps
+        if not is_cut(trace):
+            return found
+    return replace(found, short_time_limit=length)
 
 
 def _unused_mask(task: Task, env: Env, trace: Trace) -> str:

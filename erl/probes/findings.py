@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from erl.envs.play_modes import PLAY_MODES, SINGLE_PROCESS_MODES
 from erl.envs.timing import Timing
 
+SHORT_EPISODE_STEPS = 100
 _UNTIMED = Timing()
 _NO_WORKERS = "--workers has no effect"
 _INEXACT = "runs neither repeat nor resume exactly"
@@ -40,6 +41,8 @@ class Findings:
     steps: int = 0
     longest_episode: int = 0
     truncates_at: int = 0
+    # Several episodes were all cut after this many steps, and none reached a terminal state.
+    short_time_limit: int = 0
     # (entry, offset) for each observation entry whose changes float32 would lose.
     offsets: tuple[tuple[int, float], ...] = ()
     # The info key or method of an action mask that it offers and the run does not use.

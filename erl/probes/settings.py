@@ -12,7 +12,7 @@ from erl.envs.task import DEFAULT_STEP_CAP, SLOW_FRAME_COST, Task
 from erl.errors import InputError, RunError
 from erl.masking import is_secret
 from erl.probes.execution import probe_environment, probe_with_policy
-from erl.probes.findings import Findings
+from erl.probes.findings import SHORT_EPISODE_STEPS, Findings
 from erl.probes.frame_cost import time_standard_task
 from erl.probes.traces import Tracer
 from erl.rollout.jobs import TRAIN, Runner
@@ -138,6 +138,8 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
     ]
     if max(lengths, default=0) > DEFAULT_STEP_CAP:
         settings["endless_cap"] = max(lengths)
+    if TRAIN in tasks and (limit := _short_time_limit(tasks[TRAIN], findings.get(TRAIN, Findings()))):
+        settings["short_time_limit"] = limit
     if TRAIN in findings and findings[TRAIN].offsets:
         settings["observation_offsets"] = [f"{entry}={value!r}" for entry, value in findings[TRAIN].offsets]
     unknown = [name for name, task in tasks.items() if not task.reusable]
@@ -155,6 +157,12 @@ def settings_for(findings: Mapping[str, Findings], tasks: Mapping[str, Task]) ->
             "test_episodes": min(max(_TEST_STEPS // cap, 2), 10),
         }
     return settings
+
+
+def _short_time_limit(task: Task, found: Findings) -> int:
+    """No probe plays whole episodes of Gymnasium's own tasks or of a vector environment."""
+    is_declared = (task.is_standard or task.lanes) and not task.cap_is_guessed
+    return task.step_cap if is_declared and task.step_cap < SHORT_EPISODE_STEPS else found.short_time_limit
 
 
 def _is_worth_reusing(found: Findings) -> bool:

@@ -41,6 +41,7 @@ class Trace:
     is_box2d: bool = False
     ended: bool = False
     was_truncated: bool = False
+    was_terminated: bool = False
 
     def timed(self, call: Callable[..., Any], *arguments: Any) -> Any:
         return timed(self.timings, call, *arguments) if self.is_timed else call(*arguments)
@@ -82,6 +83,7 @@ class Tracer:
     steps: int = 0
     resets: int = 0
     seen: list[np.ndarray] = field(default_factory=list)
+    action_seed: int = 0
 
     @property
     def cost(self) -> float:
@@ -110,7 +112,8 @@ class Tracer:
             seen, reward, terminated, truncated, info = step_parts(trace.timed(env.step, action))
             trace.info_keys.update(info or ())
             tracked_info.add(info)
-            trace.ended, trace.was_truncated = bool(terminated or truncated), bool(truncated)
+            trace.was_terminated, trace.was_truncated = bool(terminated), bool(truncated)
+            trace.ended = trace.was_terminated or trace.was_truncated
             if not trace.ended:
                 observation = self._encoded(seen, trace)
             trace.rows.append(np.append(observation, reward))
@@ -153,7 +156,7 @@ class Tracer:
         if self.actor:
             batch = ActorBatch([self.actor], [0])
             return lambda observation: batch.act(np.nan_to_num(observation, posinf=0, neginf=0))[0]
-        rng, head = np.random.default_rng(0), self.task.actions.head
+        rng, head = np.random.default_rng(self.action_seed), self.task.actions.head
         return lambda seen: greedy_actions(head, rng.standard_normal((1, head.outputs), np.float32), seen)
 
 

@@ -150,6 +150,13 @@ class Config(BaseModel):
     endless_cap: Count = _environment(
         1000, "N", "Cuts episodes that are not found to end by themselves.", _PROBED
     )
+    short_time_limit: Whole = _environment(
+        0,
+        "N",
+        "Where all episodes are cut, if before step 100. It lowers the default discounts.",
+        _PROBED,
+        ge=0,
+    )
     frame_skip: Whole = _environment(1, "N", "Repeat each action; the repeats are one frame.", ge=1)
     frame_stack: Whole = _environment(1, "N", "Observe the last N frames.", ge=1, le=1000)
     wrapper: Annotated[tuple[Named, ...], BeforeValidator(_texts)] = _environment(

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from erl.envs.task import Task
 from erl.errors import InputError
 from erl.hybrid.build.defaults import defaults_for, lane_defaults, module_frame_cost
+from erl.hybrid.build.discounts import within_time_limit
 from erl.hybrid.build.pricing import defaults_for_price
-from erl.hybrid.build.teams import within_time_limit
 from erl.policies.kinds import factory_of
 from erl.settings.config import AUTO, Config
 from erl.settings.constraints import VALIDATION_EPISODES
@@ -48,8 +48,8 @@ def with_price_defaults(
     config: Config, task: Task, network: Network, given: Collection[str], is_genetic: bool
 ) -> Config:
     config = config.replace(**defaults_for_price(config, task, given, is_genetic))
-    if task.agents and "learners" not in given:
-        config = config.replace(learners=within_time_limit(config.learners, task))
+    if "learners" not in given:
+        config = within_time_limit(config, task)
     if factory_of(network) and "frame_cost" not in given:
         config = config.replace(frame_cost=max(config.frame_cost, module_frame_cost(network)))
     return config

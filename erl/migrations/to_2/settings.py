@@ -17,6 +17,7 @@ _IMPLIED: dict[str, Any] = {
     "objective_kwargs": {},
     "stop_at": None,
     "endless_cap": 1000,
+    "short_time_limit": 0,
     "frame_stack": 1,
     "wrapper": [],
     "action_mask": "none",

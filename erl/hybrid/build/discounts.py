@@ -1,0 +1,33 @@
+"""The default learners' discounts, where a time limit cuts episodes short."""
+
+import math
+
+from erl.envs.task import Task
+from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS, DISCRETE_LEARNERS
+from erl.settings.config import Config
+from erl.settings.specs import Spec, parse_spec
+from portfolio.table import table_for
+
+# An episode lasts at least this many of a learner's horizons, which are 1 / (1 - gamma) steps each.
+_HORIZONS_PER_EPISODE = 2.5
+
+
+def within_time_limit(config: Config, task: Task) -> Config:
+    """Gives the default learners discounts that look no further than a short episode lasts.
+
+    No step follows the states at a time limit, so nothing corrects their values. With a longer horizon those
+    values make up most of every target, and the critics diverge.
+    """
+    if task.agents:
+        limit = min(task.known_step_limit or math.inf, math.inf if task.cap_is_guessed else task.step_cap)
+    elif config.short_time_limit and config.learners in (CONTINUOUS_LEARNERS, DISCRETE_LEARNERS):
+        limit = config.short_time_limit
+    else:
+        return config
+    largest, table = round(max(1 - _HORIZONS_PER_EPISODE / limit, 0.5), 4), table_for(task.actions.head)
+
+    def limited(spec: Spec) -> Spec:
+        gamma = table[spec.name].settings_type(**spec.options).gamma
+        return Spec(spec.name, spec.options | {"gamma": min(gamma, largest)})
+
+    return config.replace(learners=[str(limited(parse_spec(each))) for each in config.learners])
