@@ -34,7 +34,7 @@ def reward_never_seen(evidence: Evidence) -> Finding | None:
         [
             *(progress.curve(name)[1] for name in ("fitness_best", "fitness_mean", "random_return")),
             *(each.filled("rollout_return") for each in evidence.learners),
-            [] if evidence.config.test_env else progress.curve("test_return")[1],
+            [] if evidence.has_test_task else progress.curve("test_return")[1],
         ]
     )
     # Equal returns from a given policy, with nothing to compare them with, may be perfect ones.

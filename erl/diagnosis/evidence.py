@@ -142,7 +142,7 @@ class Evidence:
         """A few test episodes cannot show a small gain in a game of chance, but the training episodes can."""
         if self.baseline is None or self.may_trail_random:
             return False
-        test_shows_gain = not self.config.test_env and self.champion.exceeds(self.baseline)
+        test_shows_gain = not self.has_test_task and self.champion.exceeds(self.baseline)
         return not (test_shows_gain or any(map(self.beats_baseline, self.players)))
 
     def has_paid_steps(self, above: float = 0) -> bool:
@@ -166,6 +166,11 @@ class Evidence:
         return self.is_constrained or (lasts and step < 0 and self.is_failure(final, step))
 
     @property
+    def has_test_task(self) -> bool:
+        """If so, the champion's score cannot be compared with what training or random actions earn."""
+        return bool(self.config.test_env or self.config.test_env_kwargs)
+
+    @property
     def is_constrained(self) -> bool:
         return bool(self.config.constraint)
 
@@ -185,7 +190,7 @@ class Evidence:
     def threshold(self) -> float | None:
         """The return at which Gymnasium counts the task as solved, if it is played as registered."""
         config = self.config
-        if config.env_kwargs or config.wrapper or config.test_env or config.test_env_kwargs:
+        if config.env_kwargs.keys() - {"num_envs"} or config.wrapper or self.has_test_task:
             return None
         spec = self._registered
         is_as_registered = spec and config.max_episode_steps in (AUTO, spec.max_episode_steps)

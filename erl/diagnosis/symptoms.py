@@ -99,6 +99,8 @@ def no_better_than_random(evidence: Evidence, remedy: Remedy | None) -> Finding 
         return None
     text = f"The champion earns {evidence.champion}, and {evidence.baseline_text}."
     text += " The training episodes show no clear gain either"
+    if evidence.has_test_task:
+        text = f"In the training environment, {evidence.baseline_text}. Its episodes show no clear gain"
     text += f", after {evidence.updates:,} updates." if evidence.updates else "."
     if not remedy and (evidence.updates or not evidence.learners):
         assert evidence.baseline
@@ -114,7 +116,7 @@ def no_better_than_random(evidence: Evidence, remedy: Remedy | None) -> Finding 
 def greedy_policy_is_worse(evidence: Evidence, remedy: Remedy | None) -> Finding | None:
     """Where states look alike, random play may succeed while every greedy policy is stuck."""
     config, champion = evidence.config, evidence.champion
-    if config.test_env or config.test_env_kwargs or evidence.may_trail_random or not evidence.run.is_at_limit:
+    if evidence.has_test_task or evidence.may_trail_random or not evidence.run.is_at_limit:
         return None
     # A planning learner's rollouts owe their lead to its search.
     players = [each for each in evidence.players if not len(each.filled("expert_return"))]
@@ -129,8 +131,8 @@ def greedy_policy_is_worse(evidence: Evidence, remedy: Remedy | None) -> Finding
         f"greedy, earns {champion}. The task may need random actions, which a sac learner's policy gives "
         "with predict(deterministic=False), or it may need memory."
     )
-    is_mature = evidence.run.frames >= _MATURE_FRAMES
-    if not remedy and config.frame_stack == 1 and is_mature and not still_improving(evidence):
+    can_stack = config.frame_stack == 1 and not config.init_policy
+    if not remedy and can_stack and evidence.run.frames >= _MATURE_FRAMES and not still_improving(evidence):
         remedy = Remedy(
             "Let the policy see its last few observations:", "train", {"frame_stack": _STACKED_FRAMES}
         )
