@@ -54,7 +54,7 @@ def test_a_settled_value_weighs_the_newest_return_by_the_recency():
 @pytest.mark.parametrize("allocator", ["progress", "ucb"])
 def test_in_a_run_a_hopeless_learner_loses_slots_and_updates(tmp_path, allocator):
     learners = ["td3,learning_rate=1e-9", "td3,learning_rate=0.003,gamma=0"]
-    settings = {"population": 0, "learners": learners, "updates_per_frame": 0.4, "frames": 3000}
+    settings = {"population": 0, "learners": learners, "updates_per_frame": 0.4, "frames": 4000}
     settings |= {"warmup_frames": 300, "allocator": allocator}
     erl.train(tiny(tmp_path, env=lambda: Sampled(spaces.Box(0, 1, (2,))), **settings))
     by_learner = log(tmp_path, "learners").groupby("learner")

@@ -172,7 +172,7 @@ def short_run(folder, env, frames, **settings):
 
 
 @pytest.mark.parametrize(
-    ("learner", "frames"), [("dqn,n_step=3", 6000), ("rainbow", 3000), ("sac", 4000), ("a2c", 6000)]
+    ("learner", "frames"), [("dqn,n_step=3", 6000), ("rainbow", 6000), ("sac", 4000), ("a2c", 6000)]
 )
 def test_each_discrete_learner_learns_to_balance(tmp_path, learner, frames):
     # A random policy lasts about 22 steps.

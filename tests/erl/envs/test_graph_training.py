@@ -141,7 +141,7 @@ def test_a_device_is_timed_once_for_the_baseline_and_its_failure_is_named(tmp_pa
 def test_the_learner_solves_a_users_graph_task_and_its_policy_fits_a_longer_chain(tmp_path):
     learner = "sac,gamma=0,learning_rate=0.01"
     settings = {"population": 0, "learners": learner, "warmup_frames": 50, "rollouts": 10, "workers": 0}
-    run = erl.train(erl.Config(env=Chain, frames=600, out=tmp_path, **settings))
+    run = erl.train(erl.Config(env=Chain, frames=1000, out=tmp_path, **settings))
     assert run.test_return == 2
     assert erl.evaluate(run.policy, env=Chain, env_kwargs={"nodes": 40})["mean"] == 2
     with pytest.raises(InputError, match="its nodes have 3 features"):

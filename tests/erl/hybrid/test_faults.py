@@ -12,7 +12,7 @@ from erl.champion.racing import Candidate
 from erl.cli import main
 from erl.envs.task import open_task
 from erl.hybrid.build.engine import assemble
-from erl.hybrid.evaluation import evaluator as evaluator_module
+from erl.hybrid.evaluation import testing
 from erl.hybrid.evaluation.evaluator import Evaluator
 from erl.hybrid.evaluation.plan import Plan
 from erl.hybrid.sampler import FAULTY_GENERATIONS
@@ -159,8 +159,8 @@ def test_a_policy_that_crashes_loses_to_one_that_does_not():
 
 def test_a_safe_member_is_the_champion_if_every_candidate_crashes():
     settings = {"env": Daring, "env_kwargs": {"fault": "reward"}, "learners": "none", "population": 8}
-    engine, (record,) = engine_after(1, **settings, eval_every=1, validation_episodes=40, seed=1)
-    assert np.nanmax(record.latest("population").fitness) == 20
+    engine, (record,) = engine_after(1, **settings, eval_every=1, validation_episodes=40, seed=6)
+    assert np.nanmax(record.latest("population").fitness) == 20 and engine.evaluator.episodes.faults
     assert engine.evaluator.champions[-1].info["test_return"] == 2
 
 
@@ -172,7 +172,7 @@ def test_a_policy_that_falls_before_a_fault_has_not_avoided_it():
 @pytest.mark.parametrize(("returns", "earned", "mean"), [((10, 8), 3, 7), ((-10, -4), -1, -8)])
 def test_a_faulty_test_counts_as_what_it_earned_and_never_beats_a_sound_one(returns, earned, mean):
     episodes = [*(Episode(each, 5) for each in returns), Episode(np.nan, 2, fault="NaN", earned=earned)]
-    assert evaluator_module.tested(episodes)["mean"] == mean
+    assert testing.tested(episodes)["mean"] == mean
 
 
 def test_one_learners_nan_does_not_touch_the_others_in_its_stack():

@@ -18,7 +18,7 @@ from tests import own_evolution
 from tests.runs import TINY, assert_same_run, log, tiny
 from tests.stopped_runs import killed_runs, linux_only
 
-# Where frames count as dear, the lineages play few members at a time, so their generations span several rows.
+# Where frames are expensive, the lineages play few members at a time, so their generations span several rows.
 # With much exploration, each gets its turns however it scores.
 BRISK = {
     "split": "adaptive,exploration=1",

@@ -41,7 +41,7 @@ def test_a_price_is_within_a_factor_of_four_from_a_microsecond_to_a_second(milli
 
 
 @pytest.mark.parametrize("milliseconds", [0.02, 0.7, 30, 1000])
-def test_a_run_times_its_frames_and_takes_few_steps_on_a_dear_simulator(clock, pendulum, milliseconds):
+def test_a_run_times_its_frames_and_takes_few_steps_on_a_slow_simulator(clock, pendulum, milliseconds):
     clock.milliseconds = [milliseconds]
     assert 1 / 4 < resolved().frame_cost / milliseconds < 4
     assert 0 < clock.steps <= max(8, 256 / milliseconds)
@@ -126,10 +126,10 @@ def test_a_busy_core_gives_the_same_run_and_a_resumed_run_keeps_its_price(clock,
     assert erl.resume(idle.folder, frames=500).config.frame_cost == idle.config.frame_cost
 
 
-def test_cheap_frames_buy_members_and_dear_ones_buy_updates():
-    cheap, usual, dear = (resolved(frame_cost=each) for each in (0.001, 0.1, 50))
-    assert cheap.population > usual.population > dear.population
-    assert cheap.updates_per_frame < usual.updates_per_frame < dear.updates_per_frame
+def test_cheap_frames_buy_members_and_expensive_ones_buy_updates():
+    cheap, usual, expensive = (resolved(frame_cost=each) for each in (0.001, 0.1, 50))
+    assert cheap.population > usual.population > expensive.population
+    assert cheap.updates_per_frame < usual.updates_per_frame < expensive.updates_per_frame
     assert resolved(frame_cost=50, updates_per_frame=0.3).updates_per_frame == 0.3
 
 
@@ -162,11 +162,11 @@ def test_the_sample_efficient_preset_treats_any_simulator_as_slow(clock, millise
 
 @pytest.mark.parametrize("preset", ["erl", "cerl"])
 def test_the_papers_presets_do_not_follow_the_price(preset):
-    cheap, dear = (resolved(preset=preset, frame_cost=each) for each in (0.001, 50))
-    assert (cheap.population, cheap.updates_per_frame) == (dear.population, dear.updates_per_frame)
+    cheap, expensive = (resolved(preset=preset, frame_cost=each) for each in (0.001, 50))
+    assert (cheap.population, cheap.updates_per_frame) == (expensive.population, expensive.updates_per_frame)
 
 
-def test_a_run_on_dear_frames_takes_more_updates(tmp_path):
+def test_a_run_on_expensive_frames_takes_more_updates(tmp_path):
     settings = {
         "env": "Pendulum-v1",
         "max_episode_steps": 20,
@@ -175,11 +175,11 @@ def test_a_run_on_dear_frames_takes_more_updates(tmp_path):
         "workers": 0,
     }
     settings |= {"hidden": 4, "critic_hidden": 4, "batch_size": 8, "test_episodes": 1, "population": 2}
-    usual, dear = (
+    usual, expensive = (
         erl.train(erl.Config(**settings, frame_cost=each, out=tmp_path / str(each))).log()
         for each in (0.1, 50)
     )
-    assert dear.updates.iloc[-1] > 2 * usual.updates.iloc[-1] > 0
+    assert expensive.updates.iloc[-1] > 2 * usual.updates.iloc[-1] > 0
 
 
 def test_a_cluster_plays_a_slow_simulators_rollouts_side_by_side_and_its_updates_keep_up():

@@ -1,4 +1,4 @@
-"""Every step of the probes is counted, and they take few where steps are dear."""
+"""Every step of the probes is counted, and they take few where steps are expensive."""
 
 import os
 from contextlib import closing
@@ -83,7 +83,7 @@ def test_an_extended_run_adds_to_its_probes_and_keeps_its_other_logs(tmp_path):
 
 @pytest.mark.parametrize(("step", "frames"), [(10, 20_000), (100, 5000), (1000, 2000)])
 @pytest.mark.parametrize("length", [20, 200, None])
-def test_all_probes_are_a_small_part_of_a_short_run_on_a_dear_simulator(clock, caplog, step, frames, length):
+def test_all_probes_are_a_small_part_of_a_short_run_on_a_slow_simulator(clock, caplog, step, frames, length):
     engine = assemble(erl.Config(env=simulator(clock, step, length=length), hidden=4, critic_hidden=4))
     assert engine.config.play == "together" and f"The probes took {clock.steps} steps" in caplog.text
     task = engine.tasks[TRAIN]

@@ -184,6 +184,7 @@ def test_a_script_without_a_main_guard_runs_once_and_without_torch(tmp_path):
     (tmp_path / "script.py").write_text(
         (ROOT / "tests" / "faulty_envs.py").read_text()
         + "\nimport erl\nprint('started')\ngymnasium.register('Mine-v0', Drift)\n"
+        + "import logging\nlogging.getLogger('erl').addFilter(lambda each: 'Findings' not in each.msg)\n"
         + "erl.train(erl.Config(**drift('run', env='Mine-v0', test_env=Drift, frames=200, workers=1)))\n"
         + "print('torch' in sys.modules)\n"
     )

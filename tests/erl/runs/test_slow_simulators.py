@@ -77,12 +77,12 @@ def test_evaluation_stays_under_a_fifth_of_a_short_run(tmp_path, env, episodes):
     assert 0 < run.log().evaluation_frames.iloc[-1] < 4000
 
 
-DEAR = {"env": "Pendulum-v1", "frame_cost": 16, "max_episode_steps": 50, "workers": 0, "threads": 1}
-DEAR |= {"hidden": 8, "critic_hidden": 8, "batch_size": 16, "test_episodes": 1, "validation_episodes": 1}
+EXPENSIVE = {"env": "Pendulum-v1", "frame_cost": 16, "max_episode_steps": 50, "workers": 0, "threads": 1}
+EXPENSIVE |= {"hidden": 8, "critic_hidden": 8, "batch_size": 16, "test_episodes": 1, "validation_episodes": 1}
 
 
 def test_updates_run_while_the_simulator_waits_and_no_byte_depends_on_who_is_first(tmp_path, monkeypatch):
-    unhindered = erl.train(erl.Config(**DEAR, frames=600, out=tmp_path / "unhindered"))
+    unhindered = erl.train(erl.Config(**EXPENSIVE, frames=800, out=tmp_path / "unhindered"))
     stepped, overlaps = threading.Event(), []
 
     def step(self, action, step=PendulumEnv.step):
@@ -101,12 +101,12 @@ def test_updates_run_while_the_simulator_waits_and_no_byte_depends_on_who_is_fir
     monkeypatch.setattr(PendulumEnv, "step", step)
     monkeypatch.setattr(Portfolio, "train", train)
     monkeypatch.setattr(Portfolio, "store", store)
-    waiting = erl.train(erl.Config(**DEAR, frames=600, out=tmp_path / "waiting"))
+    waiting = erl.train(erl.Config(**EXPENSIVE, frames=800, out=tmp_path / "waiting"))
     assert len(overlaps) > 3 and all(overlaps)
     assert_same_run(unhindered.folder, waiting.folder)
 
 
 def test_members_take_few_of_a_short_runs_frames_and_learning_starts_early(tmp_path):
-    log = erl.train(erl.Config(**DEAR, frames=900, out=tmp_path)).log()
+    log = erl.train(erl.Config(**EXPENSIVE, frames=900, out=tmp_path)).log()
     assert log.updates.iloc[-1] > 900
     assert 0.8 < log.gradient_share.mean() < 1

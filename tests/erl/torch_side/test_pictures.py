@@ -59,7 +59,7 @@ def test_the_sides_are_found_and_every_pixel_is_seen(shape, axes):
     ],
 )
 def test_replay_gives_back_what_was_played_from_one_frame_a_step(space, stack, step_bytes):
-    engine = engine_on(space, frame_stack=stack, warmup_frames=10)
+    engine = engine_on(space, frame_stack=stack, warmup_frames=10, split="fixed")  # it stores in order
     assert engine.config.network.startswith("cnn") and engine.portfolio.replay.step_bytes == step_bytes + 25
     runner = LocalRunner(engine.tasks)
     episodes = [each.steps.observations for each in engine.generation(runner).episodes]
