@@ -207,8 +207,8 @@ def _with_short_time_limit(tracer: Tracer, env: Env, first: Trace, found: Findin
         has_length = len(trace.rows) - 1 == length
         return has_length and (trace.was_truncated or length == cap) and not trace.was_terminated
 
-    is_affordable = not tracer.actor and tracer.step_price < SLOW_FRAME_COST
-    if not (is_affordable and length < SHORT_EPISODE_STEPS and is_cut(first)):
+    is_slow = tracer.reset_price + length * tracer.step_price >= length * SLOW_FRAME_COST
+    if tracer.actor or is_slow or length >= SHORT_EPISODE_STEPS or not is_cut(first):
         return found
     for seed in (2, 3):
         other, trace = replace(tracer, action_seed=seed, steps=0, seen=[]), Trace()

@@ -10,6 +10,8 @@ from portfolio.table import table_for
 
 # An episode lasts at least this many of a learner's horizons, which are 1 / (1 - gamma) steps each.
 _HORIZONS_PER_EPISODE = 2.5
+# Below this, even a reward that comes one step after its cause would count for too little.
+_LEAST_GAMMA = 0.8
 
 
 def within_time_limit(config: Config, task: Task) -> Config:
@@ -24,10 +26,11 @@ def within_time_limit(config: Config, task: Task) -> Config:
         limit = config.short_time_limit
     else:
         return config
-    largest, table = round(max(1 - _HORIZONS_PER_EPISODE / limit, 0.5), 4), table_for(task.actions.head)
+    largest = round(max(1 - _HORIZONS_PER_EPISODE / limit, _LEAST_GAMMA), 4)
+    table = table_for(task.actions.head)
 
     def limited(spec: Spec) -> Spec:
         gamma = table[spec.name].settings_type(**spec.options).gamma
         return Spec(spec.name, spec.options | {"gamma": min(gamma, largest)})
 
-    return config.replace(learners=[str(limited(parse_spec(each))) for each in config.learners])
+    return config.replace(learners=[str(limited(parse_spec(str(each)))) for each in config.learners])

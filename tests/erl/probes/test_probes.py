@@ -2,6 +2,7 @@
 
 import random
 import socket
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -18,7 +19,8 @@ from tests.stopped_runs import linux_only
 
 def probed(env, **keywords):
     task = open_task(env, keywords)
-    return settings_for({TRAIN: execution.probe_environment(task, 600)}, {TRAIN: task})
+    found = execution.probe_environment(task, 600)
+    return settings_for({TRAIN: replace(found, short_time_limit=0)}, {TRAIN: task})  # all have short episodes
 
 
 @pytest.mark.parametrize(
