@@ -45,6 +45,10 @@ def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     return f" Did you mean {near[0]}?" if near else ""
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Refuse, before any work is done, what needs a package that is not installed."""
     for module in modules:

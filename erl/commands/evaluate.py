@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from erl.commands.flags import add_trust_flag, whole
+from erl.errors import counted
 from erl.settings.config import Config
 
 
@@ -47,7 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
     if "samples" in result:
         print("test {measure} {mean:.6g} (s.e. {std:.2g}, {samples:,} samples)".format(**result))
     else:
-        print("{env}: mean return {mean:.6g} (s.d. {std:.4g}, {episodes} episodes)".format(**result))
+        count = counted(result["episodes"], "episode")
+        print("{env}: mean return {mean:.6g} (s.d. {std:.4g}, {count})".format(**result, count=count))
     for key, value in result["info"].items():
         print(f"info {key}: mean {value:.6g}")
     for each in result.get("constraints", ()):

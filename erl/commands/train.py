@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from erl.commands.flags import add_setting_flags, add_trust_flag, given_settings, user_path
-from erl.errors import RunError, shell_word
+from erl.errors import RunError, counted, shell_word
 from erl.settings.config import Config
 
 if TYPE_CHECKING:
     from erl.runs.training import Run
+
+_MEASURES = {"regression": "R²", "classification": "the accuracy"}
+_ORIGINS = {"favourite": "the strategy's own choice", "sample": "one of the strategy's samples"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,9 +80,9 @@ def _score(info: dict[str, Any]) -> str:
     if not info:
         return ""
     if "test_samples" in info:
-        return "Test return {test_return:.5g} (s.e. {test_std:.2g}, {test_samples:,} samples). ".format(
-            **info
-        )
+        error = "s.e. {test_std:.2g}, {test_samples:,} samples".format(**info)
+        measure = "minus the squared MMD" if "test_mmd" in info else _MEASURES[info["options"]["task"]]
+        return f"Test return {info['test_return']:.5g} ({error}), which is {measure}. "
     if info.get("hypervolume") == 0:
         point = ",".join(f"{each:g}" for each in info["reference"])
         return (
@@ -88,18 +91,18 @@ def _score(info: dict[str, Any]) -> str:
         )
     if info.get("hypervolume") is not None:
         return "Hypervolume {hypervolume:.6g}, of {front_size:,} points. ".format(**info)
+    origin = _ORIGINS.get(info["origin"], info["origin"])
     if not info.get("noisy", True):
-        return "Best score {test_return:z.5g}, by {origin}. ".format(**info)
-    tests = (
-        f"{len(info['test_seeds'])} episodes"
-        if "test_seeds" in info
-        else f"{info['test_episodes']} evaluations"
-    )
+        return f"Best score {info['test_return']:z.5g}, by {origin}. "
+    if "test_seeds" in info:
+        tests = counted(len(info["test_seeds"]), "episode")
+    else:
+        tests = counted(info["test_episodes"], "evaluation")
     controller = ""
     if "controller_return" in info:
         breaks = ", and it breaks a constraint" if info.get("controller_violation") else ""
         controller = f"The controller's is {info['controller_return']:.5g}{breaks}. "
     return (
-        f"Test return {info['test_return']:.5g} (s.d. {info['test_std']:.3g}, {tests}), by {info['origin']}. "
+        f"Test return {info['test_return']:.5g} (s.d. {info['test_std']:.3g}, {tests}), by {origin}. "
         f"{controller}"
     )

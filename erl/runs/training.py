@@ -41,6 +41,10 @@ if TYPE_CHECKING:
 
     from populations.front import Front
 
+_NO_CHECKPOINT_WARNING = (
+    "%s has no checkpoint, so the run is repeated from its start. That is usual if it ended within its first "
+    "generation, and the result is the same."
+)
 _log = logging.getLogger("erl")
 
 
@@ -194,7 +198,7 @@ def continue_run(
         if changed := run_folder.changes_since_start(local):
             _log.warning("Changed since the run began, so it may go on otherwise: %s.", ", ".join(changed))
         if logged and not loop.frames and not command:  # a study expects that of its brief runs
-            _log.warning("%s has no checkpoint, so the run is repeated from its start.", run_folder.path)
+            _log.warning(_NO_CHECKPOINT_WARNING, run_folder.path)
         with loop.opened(run_folder.path, stopper, on_steps):
             session.rewind()  # first, or a row that the old limit cut could pass for one under the new
             run_folder.write_settings(settings)
