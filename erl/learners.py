@@ -1,4 +1,4 @@
-"""For a learner of your own, in plain torch. docs/guides/own-learners.md explains each name."""
+"""For a learner of your own, in plain torch. docs/reference/api.md explains each name."""
 
 from erl.hybrid.learner_check import check_learner as check
 from populations.networks.acting import Exploration

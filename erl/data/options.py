@@ -1,4 +1,4 @@
-"""The options of the objectives that learn from data. docs/guides/data.md gives the meaning of each."""
+"""The options of the objectives that learn from data. docs/reference/data.md explains each."""
 
 from typing import Annotated, Any, Literal, Self
 

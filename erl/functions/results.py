@@ -52,7 +52,7 @@ def _table(key: str, value: Any, rows: int) -> np.ndarray:
     wanted = "one number" if key == "fitness" else "a row of numbers"
     remedy = f"it must give {wanted} for each of the {rows} rows of genomes"
     if key == "fitness":
-        remedy += ", as in genomes.sum(axis=1). More goes in a dict; see docs/guides/functions.md"
+        remedy += ", as in genomes.sum(axis=1). More goes in a dict; see docs/reference/objectives.md"
     raise BadResult(f"returned {found} as its {key}; {remedy}")
 
 

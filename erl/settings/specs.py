@@ -72,7 +72,7 @@ def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given:
         inspect.signature(function).bind_partial(*[None] * given)
     except TypeError:
         raise InputError(
-            f"The {kind} {spec.name} must take {given} positional arguments; see docs/reference/api.md."
+            f"The {kind} {spec.name} must take {given} positional arguments; see docs/reference/operators.md."
         ) from None
     named = [each for each in parameters[given:] if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     defaults = {each.name: each.default for each in named if each.name != "context"}

@@ -7,8 +7,8 @@ from erl.settings.traits import Trait
 # Each with the trait of the settings that apply to it, and what it does without.
 SUBJECTS = {
     "function": (Trait.FUNCTION, "an objective, whose run has no environment, network, learner or worker"),
-    "gan": (Trait.GAN, "the objective gan (docs/guides/data.md lists its settings)"),
-    "supervised": (Trait.SUPERVISED, "the objective supervised (docs/guides/data.md lists its settings)"),
+    "gan": (Trait.GAN, "the objective gan (docs/reference/data.md lists its settings)"),
+    "supervised": (Trait.SUPERVISED, "the objective supervised (docs/reference/data.md lists its settings)"),
 }
 ON_DATA = ("gan", "supervised")
 BUILT_IN_DATA = ("ring", "grid")

@@ -148,7 +148,7 @@ class Kit:
         unit: float = 1.0,
         **rules: Any,
     ) -> Planner:
-        """A search on a learned model of three `mlp`s. See docs/guides/planning.md."""
+        """A search on a learned model of three `mlp`s. See docs/reference/api.md."""
         return self._planner(unit, rules, model=[*map(_layers, (representation, dynamics, prediction))])
 
     def _planner(self, unit: float, rules: dict[str, Any], **parts: Any) -> Planner:

@@ -32,7 +32,8 @@ def make_allocator(choice: Choice, learners: int, resolved: dict[str, Any]) -> U
         return build("allocator", choice, ALLOCATORS, resolved, learners)
     if not (inspect.isclass(maker) and hasattr(maker, "shares")):
         raise InputError(
-            f"The allocator {spec.name} must be a class with shares(standing). See docs/guides/evolution.md."
+            f"The allocator {spec.name} must be a class with shares(standing). "
+            "See docs/reference/operators.md."
         )
     return _OwnAllocator(Plugin("allocator", choice, {}, 0, learners), learners)
 
