@@ -95,9 +95,10 @@ def _each_note_once() -> Iterator[None]:
     seen: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:
-        count = len(seen)
+        if record.getMessage() in seen:
+            return False
         seen.add(record.getMessage())
-        return len(seen) > count
+        return True
 
     logging.getLogger("erl").addFilter(is_new)
     try:

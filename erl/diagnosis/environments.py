@@ -24,7 +24,9 @@ _FRAMES_BEFORE_JUDGING = 10_000
 def examine(run: RunState) -> tuple[str, list[Finding]]:
     evidence = Evidence(run)
     summary, findings = _examine_training(evidence)
-    return summary, [*filter(None, [symptoms.controller_is_better(evidence)]), *findings]
+    if finding := symptoms.controller_is_better(evidence):
+        findings.insert(0, finding)
+    return summary, findings
 
 
 def _examine_training(evidence: Evidence) -> tuple[str, list[Finding]]:
@@ -43,10 +45,13 @@ def _examine_training(evidence: Evidence) -> tuple[str, list[Finding]]:
         return summary, [finding]  # with nothing to learn from, the other checks say nothing new
     found = [finding for check in _CAUSES if (finding := check(evidence))]
     # The evidence against the discount is the weakest, and a longer one would make those causes worse.
-    found = found or [*filter(None, [causes.discount_too_short(evidence)])]
+    if not found and (finding := causes.discount_too_short(evidence)):
+        found = [finding]
     remedy = found[0].remedy if found else None
     found += [finding for symptom in _SYMPTOMS if (finding := symptom(evidence, remedy))]
-    return summary, found or [*filter(None, [symptoms.still_improving(evidence)])]
+    if not found and (finding := symptoms.still_improving(evidence)):
+        found = [finding]
+    return summary, found
 
 
 def _summary(evidence: Evidence) -> str:

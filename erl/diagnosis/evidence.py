@@ -102,7 +102,7 @@ class Evidence:
         # Members share their starts, so their mean counts as one episode. Rows repeat it until the next.
         is_new = np.diff(self.progress["fitness_mean"], prepend=np.nan) != 0
         self.population = Player("the population", self.progress, is_new, "fitness_mean", ones[is_new])
-        self.players = [*self.learners, *[self.population] * bool(self.config.population)]
+        self.players = [*self.learners, self.population] if self.config.population else self.learners
 
     @cached_property
     def random(self) -> Sample | None:

@@ -67,10 +67,8 @@ class Diagnosis:
         """Without a `program`, the commands are in Python. No command is wrapped, so each can be pasted."""
         paragraphs, remedies = [], [each.remedy for each in self.findings]
         for index, finding in enumerate(self.findings):
-            lines, remedy = (
-                [f"{index + 1}. {finding.headline}", _wrapped(finding.evidence, 3)],
-                finding.remedy,
-            )
+            remedy = finding.remedy
+            lines = [f"{index + 1}. {finding.headline}", _wrapped(finding.evidence, 3)]
             if (first := remedies.index(remedy)) < index:
                 lines.append(f"   Try the command under {first + 1}.")
             else:

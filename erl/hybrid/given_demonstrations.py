@@ -65,8 +65,9 @@ class GivenDemonstrations(Demonstrations):
             return
         if not self._unused:
             self._play(runner, learners)
-        for lineage in () if learners.config.init_policy else lineages:
-            if lineage.name == OPEN and not lineage.population.breeder.takes_migrants:
+        for lineage in lineages:
+            takes_migrants = lineage.population.breeder.takes_migrants
+            if lineage.name == OPEN and not takes_migrants and not learners.config.init_policy:
                 self._start_from_clone(lineage, learners)
         if not learners.sampler.budget.left:
             self.record(record, learners)
@@ -109,8 +110,9 @@ class GivenDemonstrations(Demonstrations):
         """After the run's first step, `record` has only the episodes of untrained policies."""
         if not (self._unused or self._played):
             return
-        untrained, episodes, self._unused = by_agent(record.episodes), self._unused, ()
-        record.episodes[:0], self._played = self._played, []
+        untrained, episodes = by_agent(record.episodes), self._unused
+        record.episodes[:0] = self._played
+        self._unused, self._played = (), []
         if episodes:
             self._learn_from(episodes, untrained, learners)
 
@@ -150,12 +152,9 @@ class GivenDemonstrations(Demonstrations):
         return [Candidate(f"the {name}", name, each, None, math.inf) for name, each in actors.items() if each]
 
     def state(self) -> dict[str, Any]:
-        clone = self._clone
-        return (
-            {"weights": clone.weights, "scaling": vars(clone.scaling), "migrates": self._migrates}
-            if clone
-            else {}
-        )
+        if not (clone := self._clone):
+            return {}
+        return {"weights": clone.weights, "scaling": vars(clone.scaling), "migrates": self._migrates}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Every checkpoint comes after the first step, so the episodes have been used."""

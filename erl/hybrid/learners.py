@@ -201,10 +201,8 @@ class Learners:
 
     def candidate(self, index: int) -> Candidate:
         assert self.portfolio
-        name, actor = (
-            self.portfolio.learners[index].name,
-            self.portfolio.evaluation_actor(index, self.normaliser.scaling),
-        )
+        name = self.portfolio.learners[index].name
+        actor = self.portfolio.evaluation_actor(index, self.normaliser.scaling)
         return Candidate(name, name, actor.greedy(), actor, self.scores()[index])
 
     def migrants(self, generation: int) -> dict[str, np.ndarray]:

@@ -86,7 +86,8 @@ def assemble(
         kernel=resolve_kernel(config, network), **probed_settings(config, tasks, keys.probe)
     )
     config, usual_updates = with_preset_price(config, given), config.updates_per_frame
-    config = config.replace(**(for_slow_frames := defaults_for_slow_frames(config, given)))
+    for_slow_frames = defaults_for_slow_frames(config, given)
+    config = config.replace(**for_slow_frames)
     if "hidden" in for_slow_frames:
         network = make_network(config, task)
     config = with_price_defaults(config, task, network, given, isinstance(breeder, Genetic))

@@ -110,16 +110,7 @@ def make_portfolio(
         _require_splittable(portfolio.learners)
     for index in map(specs.index, may_fail):
         if planner := portfolio.actor(index, Normaliser(task.observations.continuous()).scaling).planner:
-            if task.lanes:
-                raise InputError(
-                    f"{task.source.name} is a vector environment, in which {specs[index].algorithm_name} "
-                    "cannot search. Give a single environment."
-                )
-            if task.agents:
-                raise InputError(
-                    f"{task.source.name} has several agents, for whom {specs[index].algorithm_name} cannot "
-                    "search. Use another learner."
-                )
+            _require_searchable(task, specs[index].algorithm_name)
             portfolio.searches[index] = SearchCost(planner, config.frame_cost)
             if planner.copies:
                 require_copies(task, specs[index].algorithm_name)
@@ -138,9 +129,8 @@ def _make_setup(
     config: Config, task: Task, network: Network, specs: list[LearnerSpec], resolved: dict[str, Any]
 ) -> Setup:
     critics, processes = critic_spec(config, task, network, resolved), processes_for(config)
-    if processes.count > 1 and (
-        moved := [each for each in specs if each.settings.device not in ("", config.device)]
-    ):
+    moved = [each for each in specs if each.settings.device not in ("", config.device)]
+    if processes.count > 1 and moved:
         raise InputError(
             f"The learner {moved[0].name} has a device of its own, and --data-parallel spreads every learner "
             "over all devices. Leave one of the two out."
@@ -186,6 +176,16 @@ def _make_setup(
         config.reward_scale,
         processes,
     )
+
+
+def _require_searchable(task: Task, learner: str) -> None:
+    name = task.source.name
+    if task.lanes:
+        raise InputError(
+            f"{name} is a vector environment, in which {learner} cannot search. Give a single environment."
+        )
+    if task.agents:
+        raise InputError(f"{name} has several agents, for whom {learner} cannot search. Use another learner.")
 
 
 def _require_splittable(learners: Sequence[Any]) -> None:

@@ -46,10 +46,9 @@ class ConstrainedChooser(Chooser):
         limit = max(_SEARCH_SHARE * plan.frames, _LEAST_SEARCH_COST / self._frame_cost)
 
         def best_that_passes(remaining: list[Candidate]) -> Candidate | None:
-            while remaining and (
-                best := race(replace(plan, candidates=remaining, fallbacks=()), validation.play).winner
-            ):
-                if validation.passes(best, _margin(best, plan.is_last)):
+            while remaining:
+                best = race(replace(plan, candidates=remaining, fallbacks=()), validation.play).winner
+                if best is None or validation.passes(best, _margin(best, plan.is_last)):
                     return best
                 remaining = [each for each in remaining if each is not best]
             return None
@@ -140,7 +139,8 @@ def _blends(validation: Validation, inside: Candidate, outside: Candidate, limit
     for _ in range(_MOST_BISECTIONS):
         if validation.frames >= limit or episodes >= _CHECKS_PER_BISECTION * validation.count:
             break
-        blend = _blend(inside, outside, share := (passing[-1] + failing) / 2)
+        share = (passing[-1] + failing) / 2
+        blend = _blend(inside, outside, share)
         if validation.may_pass(blend):
             passing.append(share)
         else:

@@ -59,9 +59,8 @@ class ConstraintScoring(Scoring):
     def end_generation(self) -> None:
         """A misspelt key would count as 0, and every policy would seem to keep its limit."""
         if self._unseen and self._returns:
-            raise missing_entry(
-                next(each for each in self.constraints if each.quantity == self._unseen[0]), self._info_keys
-            )
+            constraint = next(each for each in self.constraints if each.quantity in self._unseen)
+            raise missing_entry(constraint, self._info_keys)
 
     def excesses(self, episodes: Sequence[Episode]) -> np.ndarray:
         """`[episodes, constraints]`. Under a bound on the maximum, no episode makes up for another."""

@@ -32,12 +32,8 @@ if TYPE_CHECKING:
 
     from trackers.studies.results import Comparison
 
-BEST_FILE, CANDIDATE_FILE, TABLE_FILE, CONFIRMATION = (
-    "best.toml",
-    "candidate.toml",
-    "trials.csv",
-    "confirmation",
-)
+BEST_FILE, CANDIDATE_FILE, TABLE_FILE = "best.toml", "candidate.toml", "trials.csv"
+CONFIRMATION = "confirmation"
 _DEFAULTS = {"trials": 32, "seeds": 10, "out": "studies/tuning", "ranges": {}}
 _MOST_TRIALS = _MOST_SEEDS = 10_000
 _FIRST_FRESH_SEED = 1000
@@ -63,9 +59,9 @@ def run_tuning(from_file: Settings, typed: Settings, jobs: int | None, console: 
     """Both have training settings, and the keys trials, seeds, ranges and out. `typed` takes precedence."""
     tuner = _Tuner(from_file | typed, typed, jobs, console)
     folder = tuner.folder
-    if not (folder / TRIALS_FILE).exists():
-        for name in filter(lambda name: (folder / name).exists(), (BEST_FILE, CANDIDATE_FILE, TABLE_FILE)):
-            raise InputError(f"{folder} has {name}, which a tuning would overwrite. Choose another --out.")
+    existing = [name for name in (BEST_FILE, CANDIDATE_FILE, TABLE_FILE) if (folder / name).exists()]
+    if existing and not (folder / TRIALS_FILE).exists():
+        raise InputError(f"{folder} has {existing[0]}, which a tuning would overwrite. Choose another --out.")
     with RunFolder(folder).locked(), disk_errors(folder, "The same command continues the tuning."):
         try:
             return tuner.run()
