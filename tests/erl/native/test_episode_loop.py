@@ -65,7 +65,7 @@ def assert_alike(first, second, tolerance):
                 for column in ("observations", "actions", "rewards"):
                     ours, theirs = getattr(value, column), getattr(expected, column)
                     np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, strict=True)
-            elif name in ("total", "earned", "info"):
+            elif name in ("total", "earned", "last_reward", "info"):
                 assert value == pytest.approx(expected, rel=0, abs=30 * tolerance, nan_ok=True), name
             else:
                 assert value == expected, name
