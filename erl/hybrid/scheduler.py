@@ -67,12 +67,15 @@ class Scheduler:
     def _adaptive_step(self, rule: ProgressRule, record: GenerationRecord) -> Step:
         count, frame_cost = self._learners.count, self._config.frame_cost
         learner_frame_cost = frame_cost + self._learners.cost_per_frame()
-        shares = self._share_out(rule, learner_frame_cost)
+        is_first_trial = self.cost() < TRIAL_FRAMES * learner_frame_cost
+        shares = self._share_out(rule, learner_frame_cost, is_first_trial)
 
         frames = min(STEP_SHARE * max(self.cost() / learner_frame_cost, TRIAL_FRAMES), TRIAL_FRAMES)
         rollouts = max(self._config.rollouts, round(frames / self._lengths[0]))
         if self._learners.has_on_policy:  # they update once in a step, so longer steps would slow them
             rollouts = self._config.rollouts
+        if is_first_trial:  # unspent credit lapses, or cheap members would use up a short run's frames
+            self._credit[1:] = np.minimum(self._credit[1:], 0)
         if (self._credit <= 0).all():
             round_cost = rollouts * self._lengths[0] * learner_frame_cost
             self._credit += shares * (round_cost - self._credit[0]) / shares[0]
@@ -98,7 +101,7 @@ class Scheduler:
             rollouts * self._lengths[0] / 2,
         )
 
-    def _share_out(self, rule: ProgressRule, learner_frame_cost: float) -> np.ndarray:
+    def _share_out(self, rule: ProgressRule, learner_frame_cost: float, is_first_trial: bool) -> np.ndarray:
         """Tells the learners their own shares. Returns their sum, and then each lineage's share."""
         count, trial_cost = self._learners.count, TRIAL_FRAMES * learner_frame_cost
         for arm, lineage in zip(self.arms[count:], self._lineages, strict=True):
@@ -107,7 +110,7 @@ class Scheduler:
                 is_affordable = self.cost() > episodes * self._sampler.cap.steps * learner_frame_cost
                 arm.is_warming_up = is_affordable and lineage.generation < _WARM_UP_GENERATIONS
         shares, bounds = rule.weigh(self.arms, count, trial_cost)
-        if self.cost() < trial_cost:
+        if is_first_trial:
             shares[count:] *= [lineage.name == OPEN for lineage in self._lineages]
         self._learners.set_shares(shares[:count], bounds[:count])
         return np.array([shares[:count].sum(), *shares[count:]])
