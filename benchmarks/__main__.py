@@ -36,7 +36,7 @@ NAMES = (
     "suite",
     "million_frames",
     "presets",
-    "dear_frames",
+    "sample_efficiency",
     "constraints",
 )
 WITH_A_GPU = ("devices",)

@@ -20,7 +20,8 @@ from erl.settings.config import Config
 # An arm has had a fair trial when it has cost as much as this many frames of a learner, with their updates.
 # The learners have the first trial to themselves, which is all that an easy task takes.
 TRIAL_FRAMES = 10_000
-# A step is this share of the run so far, or of the first trial, so the learners' data stays as fresh.
+# A step is this share of the run so far, so the learners' data stays as fresh. Where frames are so quick that
+# a step's overhead counts, it is at least this share of the first trial.
 STEP_SHARE = 0.02
 # An evolution strategy shows nothing in its first generations, however well it will do. So it is given those
 # in any case, once the learners have had as many frames as they can take.
@@ -70,7 +71,8 @@ class Scheduler:
         is_first_trial = self.cost() < TRIAL_FRAMES * learner_frame_cost
         shares = self._share_out(rule, learner_frame_cost, is_first_trial)
 
-        frames = min(STEP_SHARE * max(self.cost() / learner_frame_cost, TRIAL_FRAMES), TRIAL_FRAMES)
+        shortest = STEP_SHARE * TRIAL_FRAMES if frame_cost < SLOW_FRAME_COST else 0
+        frames = min(max(STEP_SHARE * self.cost() / learner_frame_cost, shortest), TRIAL_FRAMES)
         rollouts = max(self._config.rollouts, round(frames / self._lengths[0]))
         if self._learners.has_on_policy:  # they update once in a step, so longer steps would slow them
             rollouts = self._config.rollouts

@@ -12,7 +12,7 @@ from erl.settings.presets import LEAST_FRAME_COSTS
 from erl.settings.specs import parse_spec
 
 # The defaults are made for frames of so many milliseconds, as Gymnasium's own tasks have.
-_CHEAPEST_USUAL, _DEAREST_USUAL = 1 / 64, 1 / 4
+_CHEAPEST_USUAL, _COSTLIEST_USUAL = 1 / 64, 1 / 4
 _LEAST_EFFORT, _MOST_EFFORT = 1 / 4, 8
 _PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
 # It follows a smooth slope further than mutation does.
@@ -30,12 +30,12 @@ _CLUSTER_ROLLOUTS = 8
 
 def effort(frame_cost: float) -> float:
     """How many times the usual updates a frame is worth."""
-    usual = min(max(frame_cost, _CHEAPEST_USUAL), _DEAREST_USUAL)
+    usual = min(max(frame_cost, _CHEAPEST_USUAL), _COSTLIEST_USUAL)
     return min(max(math.sqrt(frame_cost / usual), _LEAST_EFFORT), _MOST_EFFORT)
 
 
 def with_preset_price(config: Config, given: Collection[str]) -> Config:
-    """A preset may ask for frames to be treated as dearer than they were measured to be."""
+    """A preset may ask for frames to be treated as more expensive than they were measured to be."""
     if "frame_cost" in given:
         return config
     return config.replace(frame_cost=max(config.frame_cost, LEAST_FRAME_COSTS.get(config.preset, 0)))

@@ -11,16 +11,16 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import erl
 from benchmarks import by_case
+from benchmarks.peers.installs import LAST_RELEASE, ROOT, release
 from benchmarks.scoring import score
 from benchmarks.slowed import STEP_SECONDS
 
-NAME, ROOT, LAST_RELEASE = "dear_frames", Path(__file__).parent.parent, "2260831"
+NAME = "sample_efficiency"
 SEEDS, EPISODES = range(101, 106), 20
 _SLOWED = ("--wrapper", f"{ROOT / 'benchmarks' / 'slowed.py'}:Slowed")
 _SLOWED_TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Pusher-v5", "LunarLander-v3")
@@ -37,17 +37,11 @@ ARMS = {
 CASES = [f"{arm}_{task}_{seed}" for arm, (*_, tasks) in ARMS.items() for task in tasks for seed in SEEDS]
 
 
-def _last_release(folder: str) -> str:
-    archive = subprocess.run(["git", "archive", LAST_RELEASE], cwd=ROOT, stdout=subprocess.PIPE, check=True)
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    return folder
-
-
 def measure_case(case: str) -> dict[str, Any]:
     arm, task, seed = case.split("_")
     frames, flags, _ = ARMS[arm]
     with tempfile.TemporaryDirectory() as folder:
-        source, out = _last_release(folder) if arm == "before" else ROOT, f"{folder}/run"
+        source, out = release(LAST_RELEASE) if arm == "before" else ROOT, f"{folder}/run"
         command = [sys.executable, "-m", "erl", "train", "--env", task, "--seed", seed, "--out", out, *flags]
         command += ["--frames", str(frames), "--workers", "0", "--threads", "1"]
         start, cpu_before = time.monotonic(), os.times()
