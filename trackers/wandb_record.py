@@ -29,10 +29,11 @@ class WandbRecord:
         import wandb
 
         defaults = _ONLY_THE_LOGS | {"project": DEFAULT_PROJECT, "run_id": run.identifier, "quiet": True}
+        if earlier_copies := list(run.folder.glob("wandb/offline-run-*")):
+            defaults["mode"] = "offline"  # a resume must not upload what the user chose to keep here
         settings = {
             name: each for name, each in defaults.items() if f"WANDB_{name.upper()}" not in os.environ
         }
-        earlier_copies = list(run.folder.glob("wandb/offline-run-*"))
         self._record = wandb.init(
             dir=run.folder,
             name=os.environ.get("WANDB_NAME", run.name),

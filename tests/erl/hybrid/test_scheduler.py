@@ -76,6 +76,20 @@ def test_the_learners_and_the_open_lineage_start_alone_and_then_every_lineage_is
     assert min(each.generation for each in loop.lineages) >= 1
 
 
+def test_the_learners_play_half_of_a_short_run_however_cheap_a_members_frames_are():
+    loop = adaptive(frame_cost=1e-6, rule=GivenShares(0.02, 0.96, 0.02), frames=TRIAL_FRAMES)
+    records(loop)
+    names = [name for name, *_ in jobs(loop)]
+    assert sum(name in "abc" for name in names) >= 0.45 * len(names)
+
+
+@pytest.mark.parametrize(("frame_cost", "episodes"), [(1, 20), (4, 2)])
+def test_on_a_slow_simulator_the_first_steps_have_only_the_rollouts_that_were_asked_for(frame_cost, episodes):
+    loop = adaptive(members=0, protected=0, step_cap=10, frames=600, frame_cost=frame_cost)
+    records(loop)
+    assert {*map(len, loop.runner.batches)} == {episodes}
+
+
 @pytest.mark.parametrize("change", [{"eval_every": 700}, {"frames": 61_234}], ids=str)
 def test_neither_evaluating_nor_the_limit_changes_who_plays(change):
     plain, changed = (adaptive(**{"frames": 40_000, "frame_cost": 1} | each) for each in ({}, change))

@@ -109,13 +109,35 @@ def test_a_resumed_run_continues_one_record_with_each_point_once_and_no_secret(t
     assert [file for file in files if SECRET.encode() in file.read_bytes()] == []
 
 
-def test_wandb_gets_only_the_steps_that_its_server_lacks_and_obeys_the_users_variables(tmp_path, monkeypatch):
+@pytest.fixture
+def fake_wandb(monkeypatch):
+    """The steps that it is sent, and the options that it is opened with. Its record has reached step 100."""
     steps, options = [], {}
     record = types.SimpleNamespace(step=101, log=lambda _, step, commit: steps.append(step), finish=dict)
     fake = types.SimpleNamespace(
         init=lambda **given: options.update(given) or record, Settings=dict, __spec__=1
     )
     monkeypatch.setitem(sys.modules, "wandb", fake)
+    return steps, options
+
+
+@pytest.mark.parametrize(("variable", "mode"), [(None, "offline"), ("online", None)])
+def test_an_offline_record_stays_offline_unless_the_user_says_otherwise(
+    tmp_path, monkeypatch, fake_wandb, variable, mode
+):
+    erl.train(erl.Config(**SPHERE, out="run"))
+    (tmp_path / "run" / "wandb" / "offline-run-1").mkdir(parents=True)
+    monkeypatch.delenv("WANDB_MODE")
+    if variable:
+        monkeypatch.setenv("WANDB_MODE", variable)
+    erl.resume("run", wandb=True)
+    assert fake_wandb[1]["settings"].get("mode") == mode
+
+
+def test_wandb_gets_only_the_steps_that_its_server_lacks_and_obeys_the_users_variables(
+    monkeypatch, fake_wandb
+):
+    steps, options = fake_wandb
     monkeypatch.setenv("WANDB_CONSOLE", "wrap")
     erl.train(erl.Config(**SPHERE, out="run"))
     erl.resume("run", wandb=True)
