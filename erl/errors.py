@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 
+from erl.extras import install_advice
 from erl.masking import masked
 
 
@@ -53,10 +54,7 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Refuse, before any work is done, what needs a package that is not installed."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise InputError(
-                f"{purpose} needs {module}, which is not installed. "
-                f"In the project's folder, run: pip install '.[{extra}]'"
-            )
+            raise InputError(f"{purpose} needs {module}, which is not installed. {install_advice(extra)}")
 
 
 def shell_word(text: object) -> str:

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 
 import pytest
 
+from erl.extras import REQUIREMENTS
 from tests.runs import ROOT, log
 
 PACKAGED = ["erl", "populations", "portfolio", "trackers", "pyproject.toml", "README.md", "LICENSE"]
@@ -52,3 +54,10 @@ def test_an_installed_copy_trains_with_a_worker(tmp_path, source):
     if source == "wheel":
         flags = ["--env", "erl/Pendulum-v1", "--frames", "300", "--learners", "none", "--out", "in-c"]
         call(sys.executable, "-S", site / "bin/erl", *flags, cwd=tmp_path, env=environment)
+
+
+def test_messages_name_the_packages_of_each_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    named_by_the_users_own_import = {"pettingzoo"}
+    features = {name for name in extras if not name.startswith(("bench", "dev"))}
+    assert {name: extras[name] for name in features - named_by_the_users_own_import} == REQUIREMENTS

@@ -16,6 +16,7 @@ from erl.envs import generators
 from erl.envs.task import Task
 from erl.envs.wrappers import Env
 from erl.errors import InputError, RunError, require_extra
+from erl.extras import install_advice
 from erl.rollout.child import SECONDS_TO_STOP, ChildProcess
 from erl.rollout.controller import controlling, is_controller, own_observation
 from erl.rollout.jobs import TEST, Job
@@ -171,7 +172,7 @@ def _picture(task: Task, env: Env) -> np.ndarray:
 def _cannot_draw(task: Task, error: Exception) -> InputError:
     remedy = 'It must accept render_mode="rgb_array", and render() must return [height, width, 3] bytes.'
     if "pygame" in str(error):
-        remedy = "In the project's folder, run: pip install '.[video]'"
+        remedy = install_advice("video")
     elif task.source.uses_mujoco or "GL" in str(error):
         remedy = _EGL_REMEDY
     return InputError(f"{task.source.name} cannot be drawn ({type(error).__name__}: {error}). {remedy}")

@@ -8,6 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from erl.errors import InputError, suggestion
+from erl.extras import install_advice
 from erl.plugins.user_code import file_of, import_module, is_c_file, load_object
 
 _EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "atari", "pygame": "video"}
@@ -95,5 +96,5 @@ def _import_remedy(name: str, error: Exception) -> str:
         return f"this version does not run here. Use {newest}."
     for package, extra in _EXTRAS.items():
         if package in str(error).lower():
-            return f"{package} is not installed. In the project's folder, run: pip install '.[{extra}]'"
+            return f"{package} is not installed. {install_advice(extra)}"
     return f"{error}. Install what it needs."

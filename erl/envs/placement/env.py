@@ -16,6 +16,7 @@ from erl.envs.placement.hardware import DEFAULT_HARDWARE, Hardware, read_hardwar
 from erl.envs.placement.simulator import Simulator
 from erl.envs.placement.workload import Workload
 from erl.errors import InputError
+from erl.extras import install_advice
 from erl.plugins.user_code import load_object
 
 # From {node name: (memory of its weights, memory of its output)} to seconds.
@@ -167,7 +168,5 @@ def _read_once(
     try:
         from erl.envs.placement.onnx_reader import read_onnx
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"Reading {path} needs onnx. In the project's folder, run: pip install '.[onnx]'"
-        ) from error
+        raise InputError(f"Reading {path} needs onnx. {install_advice('onnx')}") from error
     return read_onnx(path, dict(dimensions), None if operations is None else dict(operations))

@@ -118,7 +118,7 @@ def test_frames_as_people_type_them(typed):
         ("--env missing.py:Env", "no file"),
         ("--env own_envs.py", "own_envs.py:MyEnv"),
         ("--env own_envs.py:Mina", "Did you mean Mine?"),
-        ("--env own_envs.py:needs_mujoco", "pip install '.[mujoco]'"),
+        ("--env own_envs.py:needs_mujoco", 'pip install "gymnasium[mujoco]" "mujoco>='),
         ("--env own_envs.py:unbounded", "must be finite"),
         ('--env own_envs.py:unbounded --env-kwargs {"bound":3.4e38}', "must be finite"),
         ("--env own_envs.py:text", "Text is not supported. Supported:"),

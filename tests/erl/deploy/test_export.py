@@ -166,5 +166,5 @@ def test_bad_exports_name_the_remedy(tmp_path, capsys, monkeypatch):
     assert "Give a run folder" in capsys.readouterr().err
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert main(["export", str(file)]) == 2
-    assert "pip install '.[onnx]'" in capsys.readouterr().err
+    assert 'extra onnx, run: pip install "onnx>=' in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [file]

@@ -59,7 +59,7 @@ def test_videos_that_cannot_be_made_name_the_remedy(run, tmp_path, monkeypatch):
     with pytest.raises(erl.InputError, match="cannot be drawn"):
         erl.evaluate(run.folder, env=Drift, video=tmp_path / "episode.gif")
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
-    with pytest.raises(erl.InputError, match=r"pip install '\.\[video\]'"):
+    with pytest.raises(erl.InputError, match='extra video, run: pip install "imageio-ffmpeg>='):
         erl.evaluate(run.folder, video=tmp_path / "episode.mp4")
     assert not list(tmp_path.iterdir())
 

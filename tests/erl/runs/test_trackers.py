@@ -214,6 +214,6 @@ def test_repeating_a_study_sends_only_what_a_failed_tracker_lacks(monkeypatch):
 @pytest.mark.parametrize("name", ["mlflow", "wandb", "tensorboard"])
 def test_a_missing_package_is_refused_before_the_folder_is_made(tmp_path, monkeypatch, name):
     monkeypatch.setitem(sys.modules, name, None)
-    with pytest.raises(erl.InputError, match=rf"pip install '\.\[{name}\]'"):
+    with pytest.raises(erl.InputError, match=f'extra {name}, run: pip install "{name}'):
         erl.train(erl.Config(**SPHERE, out="run", **{name: True}))
     assert not (tmp_path / "run").exists()
