@@ -14,8 +14,8 @@ from typing import Any, NoReturn, TextIO
 
 from erl.errors import InputError, RunError, suggestion
 from erl.masking import masking_errors
-from erl.settings.config import SPACE_OPTIONS
-from erl.settings.refusals import FORMER_NAMES
+from erl.settings.config import SPACE_OPTIONS, Config
+from erl.settings.refusals import LEARNER_OPTIONS, NAMES_ELSEWHERE
 from erl.settings.specs import SWITCHES
 from erl.version import __version__
 from trackers.reading import LogError
@@ -71,10 +71,21 @@ def _refuse(word: str, parser: argparse.ArgumentParser) -> NoReturn:
     if not word.startswith("-"):
         raise InputError(f"Unexpected argument {word!r}. See `{parser.prog} --help`.")
     typed = word.partition("=")[0]
-    if replacement := FORMER_NAMES.get(typed.lstrip("-").replace("-", "_")):
+    name = typed.lstrip("-").replace("-", "_")
+    if any(name == each.dest and not each.option_strings for each in parser._actions):
+        raise InputError(f"`{parser.prog}` takes that argument without a flag. Leave out {typed}.")
+    if parser.prog == "erl resume" and typed.startswith("--") and name in Config.model_fields:
+        raise InputError(
+            f"{typed} cannot change when a run resumes. Give it to a new run, as in "
+            f"`erl --config RUN/config.toml {typed} ...`."
+        )
+    trains = "--frames" in parser._option_string_actions
+    if trains and (replacement := NAMES_ELSEWHERE.get(name)):
         raise InputError(f"There is no flag {typed}. Use --{replacement.replace('_', '-')}.")
-    if (option := typed.lstrip("-")) in SPACE_OPTIONS:
-        raise InputError(f"There is no flag {typed}. Write --objective NAME,{option}=VALUE.")
+    if trains and (option := LEARNER_OPTIONS.get(name)):
+        raise InputError(f"There is no flag {typed}. It is an option, as in --learners sac,{option}=VALUE.")
+    if name in SPACE_OPTIONS:
+        raise InputError(f"There is no flag {typed}. Write --objective NAME,{name}=VALUE.")
     hint = suggestion(typed, parser._option_string_actions) or f" See `{parser.prog} --help`."
     raise InputError(f"There is no flag {typed}.{hint}")
 
@@ -122,7 +133,9 @@ def _dispatch(words: list[str]) -> int:
         print(_overview())
         raise SystemExit(0)
     if named and words[0] not in COMMANDS:
-        hint = suggestion(words[0], COMMANDS) or f" Commands: {', '.join(COMMANDS)}."
+        hint = suggestion(words[0], COMMANDS) or (
+            f" To train on an environment, put --env before it. Commands: {', '.join(COMMANDS)}."
+        )
         raise InputError(f"There is no command {words[0]!r}.{hint}")
     name = words[0] if named else "train"
     command = importlib.import_module(f"erl.commands.{name}")

@@ -42,7 +42,9 @@ class Stop(Exception):
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """' Did you mean ...?' for the known word nearest to `word`, or nothing."""
-    near = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
+    known = list(known)
+    in_other_case = [each for each in known if each.casefold() == word.casefold()]
+    near = in_other_case or difflib.get_close_matches(word, known, n=1, cutoff=cutoff)
     return f" Did you mean {near[0]}?" if near else ""
 
 

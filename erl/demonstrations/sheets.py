@@ -162,6 +162,9 @@ def spelt_as_in(names: list[str], name: str, source: str) -> str:
         return name
     if len(found := [each for each in names if each.casefold() == name.casefold()]) == 1:
         return found[0]
+    if "," in name:
+        joined = name.replace(",", "+")
+        raise InputError(f"{source} has no column {name!r}. Join several columns with +, as in {joined}.")
     raise InputError(
         f"{source} has no column {name!r}.{suggestion(name, names) or f' It has: {listed(names)}.'}"
     )

@@ -5,6 +5,7 @@ import traceback
 from pathlib import Path
 
 import gymnasium
+from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from erl.errors import InputError, suggestion
@@ -82,12 +83,15 @@ def failure_to_make(name: str, error: BaseException, has_keywords: bool) -> Inpu
     if isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled):
         return InputError(f"Cannot make {name}: {_import_remedy(name, error)}")
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{Path(frame.filename).name}, line {frame.lineno}"
+    file = Path(frame.filename)
+    # A call with a wrong keyword fails in the caller, whose line would tell the user nothing.
+    is_callers = file.is_relative_to(Path(__file__).parent) or file == Path(registration.__file__)
+    place = "" if is_callers else f" in {file.name}, line {frame.lineno},"
     cause = f"{error}".rstrip(".") or frame.line
     remedy = (
         "Check --env-kwargs." if has_keywords else "Fix it there, or pass what it needs with --env-kwargs."
     )
-    return InputError(f"Making {name} failed in {place}, with {type(error).__name__}: {cause}. {remedy}")
+    return InputError(f"Making {name} failed{place} with {type(error).__name__}: {cause}. {remedy}")
 
 
 def _import_remedy(name: str, error: Exception) -> str:

@@ -45,7 +45,8 @@ class Objective:
         own = {name: options.pop(name) for name in names if name in options}
         if problem:
             self._check_single_problem(problem, own | options)
-        completed = complete_options("objective", Spec(self.name, options), self._function, 2)
+        usage = "write def f(genomes, rng), and return a fitness for each row of genomes"
+        completed = complete_options("objective", Spec(self.name, options), self._function, 2, usage)
         passed = completed if problem else {name: completed[name] for name in options}
         own = self._own_options(self._with_usual_space(problem, own, passed) if problem else own)
         try:

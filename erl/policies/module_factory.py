@@ -64,7 +64,9 @@ class ModuleFactory:
             target, spec.name, json.dumps(with_switches(f"{kind} {spec.name}", target, spec.options))
         )
         given = {"action_size": 0} if factory.takes_actions and kind != "network" else {}
-        complete_options(kind, Spec(spec.name, spec.options | given), target, 2)
+        complete_options(
+            kind, Spec(spec.name, spec.options | given), target, 2, "see docs/guides/networks.md"
+        )
         return factory
 
     @cached_property

@@ -16,7 +16,7 @@ from gymnasium.utils.env_checker import check_env
 from erl.envs import generators
 from erl.envs.play_modes import PERSISTENT_MODES
 from erl.envs.task import Task
-from erl.errors import shell_word
+from erl.errors import counted, shell_word
 from erl.probes.copying import copying_problem
 from erl.probes.execution import probe_environment
 from erl.probes.findings import Findings
@@ -30,6 +30,8 @@ from erl.settings.secrets import hidden
 _EPISODES, _SECONDS = 20, 3.0
 _ANSWERS = {True: "yes", False: "no", None: "not examined"}
 _KINDS = {"box": "standardised", "one_hot": "one-hot", "binary": "0 or 1"}
+# Gymnasium's advice on bounds, which the engine's own scaling makes needless.
+_NEEDLESS_REMARK = re.compile(r"observation space m..imum value is -?infinity|symmetric and normalized space")
 
 
 def check_report(
@@ -65,6 +67,7 @@ def check_report(
         yield from _gymnasium_checker(task)
     if settings["play"] not in PERSISTENT_MODES:
         del settings["play"]  # with --play auto, the run probes again with its trained policies
+        settings.pop("short_time_limit", None)  # as a flag, it would outlast a change to the episodes
     frames = "20k" if "frame_cost" in settings else "100k"
     yield (
         "Command",
@@ -76,7 +79,7 @@ def _spaces(task: Task) -> Iterator[tuple[str, str]]:
     codec, head = task.observations, task.actions.head
     if task.agents:
         yield "Agents", f"{task.agents:,}, played by one policy. A return is the sum of all their rewards"
-    yield "Observation", f"{codec.size:,} entries"
+    yield "Observation", "1 entry" if codec.size == 1 else f"{codec.size:,} entries"
     for leaf, columns in zip(codec.leaves, codec.slices, strict=True):
         name = ".".join(map(str, leaf["path"])) or "all"
         kind = (
@@ -86,7 +89,8 @@ def _spaces(task: Task) -> Iterator[tuple[str, str]]:
             if "picture" in leaf
             else _KINDS[leaf["kind"]]
         )
-        yield "", f"{name}: shape {tuple(leaf['shape'])}, {columns.stop - columns.start:,} inputs, {kind}"
+        inputs = counted(columns.stop - columns.start, "input")
+        yield "", f"{name}: shape {tuple(leaf['shape'])}, {inputs}, {kind}"
     if head.discrete:
         yield "Action", f"{head.size} of {' or '.join(map(str, sorted(set(head.choices))))} choices"
     else:
@@ -121,9 +125,12 @@ def _episodes(task: Task, found: Findings, timeout: float) -> Iterator[tuple[str
             jobs = [Job("random actions", actor, seed, cap, noise_seed=seed, record=True) for seed in seeds]
             played += runner.start(jobs)()
     lengths, cut = [each.length for each in played], sum(each.capped for each in played)
-    limit = (
-        f"{'no limit is declared, so the cap' if task.cap_is_guessed else 'the limit'} is {task.step_cap:,}"
-    )
+    if not task.cap_is_guessed:
+        limit = f"the limit is {task.step_cap:,}"
+    elif any(not (each.terminated or each.capped or each.fault) for each in played):
+        limit = f"the environment truncates them itself, and the cap is {task.step_cap:,}"
+    else:
+        limit = f"no limit is declared, so the cap is {task.step_cap:,}"
     yield (
         "Episodes",
         f"{len(played)} of random play: {min(lengths):,} to {max(lengths):,} steps, {cut} cut short; {limit}",
@@ -151,6 +158,7 @@ def _gymnasium_checker(task: Task) -> Iterator[tuple[str, str]]:
         except Exception as error:
             failure = [f"failed: {error}"]
     remarks = [re.sub(r"\x1b\[\d+m|WARN: ", "", str(each.message)) for each in caught]
+    remarks = [each for each in remarks if not _NEEDLESS_REMARK.search(each)]
     for remark in dict.fromkeys([*(failure or ["passed"]), *remarks]):
         yield label, " ".join(remark.split())[:300]
         label = ""

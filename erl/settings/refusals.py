@@ -6,8 +6,8 @@ from pydantic import BaseModel, ValidationError
 
 from erl.errors import suggestion
 
-# Flags of the ERL and CERL research code, with what replaces each.
-FORMER_NAMES = {
+# Names in the ERL and CERL research code, and those usual in other libraries, with the setting for each.
+NAMES_ELSEWHERE = {
     "total_steps": "frames (a count, so 2 becomes 2M)",
     "popsize": "population",
     "pop_size": "population",
@@ -16,12 +16,19 @@ FORMER_NAMES = {
     "gradperstep": "updates_per_frame (summed over the learners)",
     "savetag": "out",
     "portfolio": "learners",
+    **dict.fromkeys(["steps", "timesteps", "total_timesteps"], "frames"),
+    **dict.fromkeys(["algo", "algorithm"], "learners"),
+    "learning_starts": "warmup_frames",
 }
+# Options of a learner that other libraries take as settings of the run.
+LEARNER_OPTIONS = {"lr": "learning_rate", **{name: name for name in ("learning_rate", "gamma", "tau")}}
 
 
 def unknown_name(name: str, known: Any, kind: str) -> str:
-    if name in FORMER_NAMES:
-        return f"There is no {kind} {name!r}. Use {FORMER_NAMES[name]}."
+    if kind == "setting" and name in NAMES_ELSEWHERE:
+        return f"There is no setting {name!r}. Use {NAMES_ELSEWHERE[name]}."
+    if kind == "setting" and (option := LEARNER_OPTIONS.get(name)):
+        return f'There is no setting {name!r}. It is an option, as in learners = "sac,{option}=VALUE".'
     return (
         f"There is no {kind} {name!r}.{suggestion(name, known) or ' Choose from: ' + ', '.join(known) + '.'}"
     )

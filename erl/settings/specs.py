@@ -65,15 +65,22 @@ def choose(kind: str, name: str, table: Mapping[str, Any]) -> Any:
     return table[name]
 
 
-def complete_options(kind: str, spec: Spec, function: Callable[..., Any], given: int) -> dict[str, Any]:
-    """The spec's options with the defaults filled in. The engine passes the first `given` arguments."""
+def complete_options(
+    kind: str,
+    spec: Spec,
+    function: Callable[..., Any],
+    given: int,
+    usage: str = "see docs/reference/operators.md",
+) -> dict[str, Any]:
+    """The spec's options with the defaults filled in. The engine passes the first `given` arguments.
+
+    `usage` tells the user which those are, if `function` cannot take them.
+    """
     parameters = list(inspect.signature(function).parameters.values())
     try:
         inspect.signature(function).bind_partial(*[None] * given)
     except TypeError:
-        raise InputError(
-            f"The {kind} {spec.name} must take {given} positional arguments; see docs/reference/operators.md."
-        ) from None
+        raise InputError(f"The {kind} {spec.name} must take {given} positional arguments; {usage}.") from None
     named = [each for each in parameters[given:] if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     defaults = {each.name: each.default for each in named if each.name != "context"}
     open_ended = any(each.kind is each.VAR_KEYWORD for each in parameters)

@@ -124,10 +124,14 @@ def test_frames_as_people_type_them(typed):
         ("--env own_envs.py:text", "Text is not supported. Supported:"),
         ("--env own_envs.py:dict_actions", "Dict is not supported. Supported:"),
         ('--env-kwargs {"gravity":1}', "Check --env-kwargs"),
+        ('--env own_envs.py:unbounded --env-kwargs {"bond":1}', "unbounded failed with TypeError"),
         ("--env-kwargs g=1", "not JSON"),
         ("--populaton 5", "Did you mean --population?"),
         ("--config typo.toml", "Did you mean population?"),
         ("--popsize 5", "Use --population"),
+        ("--steps 5", "Use --frames"),
+        ("--learning-rate 1e-3", "--learners sac,learning_rate=VALUE"),
+        ("--learners PPO", "Did you mean ppo?"),
         ("--frames 1.5", "add an M"),
         ("--frames 0", "frames cannot be"),
         ("--population many", "population cannot be 'many'"),
@@ -156,6 +160,22 @@ def test_bad_input_gets_one_message_and_leaves_no_folder(here, capsys, words, me
     assert message in error
     assert error.startswith("error: ") and error.count("\n") == 1
     assert not (here / "a").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("check --env Pendulum-v1", "Leave out --env"),
+        ("resume a --seed 2", "--seed cannot change when a run resumes"),
+        ("Pendulum-v1 --frames 1k", "put --env before it"),
+        ("--objective own_envs.py:unbounded,genes=2", "write def f(genomes, rng)"),
+        ("--env Pendulum-v1 --config usual.toml", 'learners = "sac,gamma=VALUE"'),
+    ],
+)
+def test_a_misplaced_argument_is_told_where_it_belongs(here, capsys, words, message):
+    (here / "usual.toml").write_text("gamma = 0.9\n")
+    assert run(words) == 2
+    assert message in capsys.readouterr().err
 
 
 def test_a_used_folder_is_refused_and_left_alone(here, capsys):

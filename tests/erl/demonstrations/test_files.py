@@ -79,6 +79,11 @@ def test_other_names_and_dialects_are_options(tmp_path):
     assert_as_written(from_csv(tmp_path, changes, options=options, sep=";", decimal=","))
 
 
+def test_columns_that_are_listed_with_commas_are_told_to_use_plus(tmp_path):
+    with pytest.raises(InputError, match=r"as in obs_0\+obs_1"):
+        from_csv(tmp_path, options={"observation": "obs_0,obs_1"})
+
+
 def test_done_at_the_time_limit_is_no_terminal_state(tmp_path):
     episodes = from_csv(tmp_path, {"episode": None, "terminated": None, "done": [0, 0, 1, 0, 1, 0]})
     assert [(len(each.actions), each.terminated) for each in episodes] == [(3, False), (2, True), (1, False)]

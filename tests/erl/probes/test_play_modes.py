@@ -10,7 +10,7 @@ import pytest
 import erl
 from erl.cli import main
 from tests import quirky_envs as quirky
-from tests.runs import assert_same_run
+from tests.runs import ROOT, assert_same_run
 from tests.stopped_runs import command, crashed, linux_only
 
 QUICK = {
@@ -133,6 +133,16 @@ def test_check_prints_the_findings_and_a_command_that_trains(tmp_path, capsys):
     )
     info = erl.load_policy(tmp_path).info
     assert (info["play"], info["frame_stack"], info["env_kwargs"]) == ("sequence", 2, {"every": 1})
+
+
+def test_check_gives_no_needless_advice_on_an_environment_with_its_own_time_limit(tmp_path, capsys):
+    source = (ROOT / "examples/motor.py").read_text()
+    source = source.replace("self.steps == 100", "self.steps == 2").replace("Box(-1, 1,", "Box(0, 0.5,")
+    (tmp_path / "brief.py").write_text(source)
+    assert main(["check", f"{tmp_path}/brief.py:Motor"]) == 0
+    report = capsys.readouterr().out
+    assert "2 to 2 steps, 0 cut short; the environment truncates them itself" in report
+    assert "Gymnasium's check passed\nCommand" in report and "--short-time-limit" not in report
 
 
 def test_check_passes_a_task_of_gymnasiums(capsys):
