@@ -10,6 +10,8 @@ from populations.networks.acting import Actor
 
 # However small the allowance, the last two of a race that is not brief play this many episodes.
 _FEWEST_FINAL_EPISODES = 4
+# A race's winner plays on until the race has taken this many frames, or its allowance.
+_CONFIRMING_FRAMES = 10_000
 # A candidate this many standard errors behind the leader is dropped. After few episodes, it takes more.
 _CLEARLY_BEHIND = 2.0
 
@@ -30,6 +32,28 @@ class Candidate:
 PlayRound = Callable[[Sequence[Candidate], range], list[Episode]]
 
 
+class _Results:
+    """Each candidate's returns in one race, and the frames that they took."""
+
+    def __init__(self, play: PlayRound) -> None:
+        self._play, self.frames = play, 0
+        self.returns: dict[str, list[float]] = {}
+
+    def add(self, entrants: Sequence[Candidate], numbers: range) -> np.ndarray:
+        """Plays those episodes, and gives a row of returns for each entrant."""
+        episodes = self._play(entrants, numbers)
+        self.frames += sum(episode.length for episode in episodes)
+        rows = np.reshape([each.total for each in episodes], (len(entrants), -1))
+        for each, row in zip(entrants, rows, strict=True):
+            self.returns.setdefault(each.name, []).extend(row.tolist())
+        return rows
+
+    def mean(self, name: str) -> float:
+        """A fault counts as the worst return in the race."""
+        every, own = np.concatenate([*self.returns.values()]), np.array(self.returns[name])
+        return float(np.where(np.isfinite(own), own, every[np.isfinite(every)].min()).mean())
+
+
 def race(
     candidates: Sequence[Candidate],
     play: PlayRound,
@@ -43,7 +67,8 @@ def race(
 
     Rounds continue until one candidate is left or `most_episodes` are played. After half of the
     `allowance` of frames each round drops the worse half, so that the rest goes to the last two. Of identical
-    candidates, only the first plays and can win.
+    candidates, only the first plays and can win. Unless the race is brief or has a budget, the winner is then
+    confirmed.
 
     A `budget` is a hard limit, given as (frames, the longest that an episode may be). Candidates that it does
     not cover are dropped from the end of the list. A brief race may end after a single episode.
@@ -52,35 +77,64 @@ def race(
     representatives = {each.name: _first_identical(each, candidates) for each in candidates}
     entrants = [each for each in candidates if representatives[each.name] is each]
     means: dict[str, float] = {}
-    returns, frames = np.zeros((len(entrants), 0)), 0
+    returns, results = np.zeros((len(entrants), 0)), _Results(play)
     while entrants:
         played = returns.shape[1]
         count = max(1, played // 2, width // len(entrants))
         episode_numbers = range(played, min(most_episodes, played + count))
         if budget:
-            affordable = int((budget[0] - frames) // budget[1])
+            affordable = int((budget[0] - results.frames) // budget[1])
             entrants, returns = entrants[: max(1, affordable)], returns[: max(1, affordable)]
             if len(entrants) < 2:
                 break
             episode_numbers = episode_numbers[: affordable // len(entrants)]
-        episodes = play(entrants, episode_numbers)
-        frames += sum(episode.length for episode in episodes)
-        returns = np.hstack([returns, np.reshape([each.total for each in episodes], (len(entrants), -1))])
+        returns = np.hstack([returns, results.add(entrants, episode_numbers)])
         if (scores := impute_faults(returns)) is None:
             entrants = entrants if episode_numbers.stop < most_episodes else []
             continue
         means |= {each.name: float(row.mean()) for each, row in zip(entrants, scores, strict=True)}
         racing = sorted(np.flatnonzero(still_racing(scores)), key=lambda row: -scores[row].mean())
-        if frames >= allowance and (is_brief or episode_numbers.stop >= _FEWEST_FINAL_EPISODES):
+        if results.frames >= allowance and (is_brief or episode_numbers.stop >= _FEWEST_FINAL_EPISODES):
             racing = racing[:1]
-        elif frames >= allowance / 2:
+        elif results.frames >= allowance / 2:
             racing = racing[: max(2, (len(entrants) + 1) // 2)]
         entrants, returns = [entrants[row] for row in racing], returns[racing]
         if len(entrants) == 1 or episode_numbers.stop == most_episodes:
             break
-    return next(iter(entrants), None), {
-        name: means.get(first.name, np.nan) for name, first in representatives.items()
-    }
+    winner = next(iter(entrants), None)
+    rivals = [each for each in candidates if each is not winner and each.name in results.returns]
+    if winner and rivals and not (is_brief or budget):
+        winner, later_means = _confirm(winner, rivals, results, most_episodes, allowance, width)
+        means |= later_means
+    return winner, {name: means.get(first.name, np.nan) for name, first in representatives.items()}
+
+
+def _confirm(
+    winner: Candidate,
+    rivals: Sequence[Candidate],
+    results: _Results,
+    most_episodes: int,
+    allowance: float,
+    width: int,
+) -> tuple[Candidate, dict[str, float]]:
+    """The best candidate after all, and the means of those that played again.
+
+    The rivals left after a few episodes, which can miss a rare failure of the winner. So the winner plays on,
+    and a rival whose mean is then higher makes up the episodes that it missed.
+    """
+    count, played_again = len(results.returns[winner.name]), set()
+    while count < most_episodes and results.frames < min(allowance, _CONFIRMING_FRAMES):
+        numbers = range(count, min(most_episodes, count + max(1, count // 2, width)))
+        results.add([winner], numbers)
+        count = numbers.stop
+        played_again.add(winner.name)
+    for rival in sorted(rivals, key=lambda each: -len(results.returns[each.name])):
+        missed = range(len(results.returns[rival.name]), count)
+        if missed and results.frames < allowance and results.mean(rival.name) > results.mean(winner.name):
+            results.add([rival], missed)
+            played_again.add(rival.name)
+            winner = max(winner, rival, key=lambda each: results.mean(each.name))
+    return winner, {name: results.mean(name) for name in sorted(played_again)}
 
 
 def safest(ranked: Sequence[Candidate], play: PlayRound, episodes: int) -> Candidate:

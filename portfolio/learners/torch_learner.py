@@ -11,7 +11,7 @@ from torch import Tensor
 from populations.networks.acting import Actor, Exploration
 from populations.networks.normaliser import Scaling
 from portfolio import costs
-from portfolio.faults import LearnerFault
+from portfolio.faults import LearnerFault, users_line
 from portfolio.learner import COMMON_COLUMNS, LearnerSpec, Measurements
 from portfolio.learner_setup import Setup
 from portfolio.learners import snapshots
@@ -73,9 +73,8 @@ class TorchLearner:
         except (LearnerFault, ProcessLost):
             raise
         except Exception as error:
-            raise LearnerFault(
-                f"The learner {self.name} raised {type(error).__name__} {doing}: {str(error).rstrip('.')}."
-            ) from error
+            problem = f"{type(error).__name__} {doing}{users_line(error)}: {str(error).rstrip('.')}"
+            raise LearnerFault(f"The learner {self.name} raised {problem}.") from error
 
     @contextmanager
     def _learning(self, doing: str, rng: np.random.Generator) -> Iterator[None]:

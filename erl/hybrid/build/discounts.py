@@ -21,7 +21,8 @@ def within_time_limit(config: Config, task: Task) -> Config:
     values make up most of every target, and the critics diverge.
     """
     if task.agents:
-        limit = min(task.known_step_limit or math.inf, math.inf if task.cap_is_guessed else task.step_cap)
+        cap = 0 if task.cap_is_guessed else task.step_cap
+        limit = min(each or math.inf for each in (task.known_step_limit, cap, config.short_time_limit))
     elif config.short_time_limit and config.learners in (CONTINUOUS_LEARNERS, DISCRETE_LEARNERS):
         limit = config.short_time_limit
     else:

@@ -125,6 +125,9 @@ def _towards_bound(
 ) -> tuple[list[Candidate], tuple[Candidate, Candidate] | None]:
     """The relatives that were tried, and the neighbours inside and outside the bound, if it was crossed."""
     line, is_inside = [first], validation.may_pass(first)
+    # The search cannot turn back, so its direction rests on a whole check if that leaves it enough frames.
+    if is_inside and validation.frames < limit / 8:
+        is_inside = validation.passes(first, MARGIN)
     with contextlib.closing(family.relatives(not is_inside)) as relatives:
         while validation.frames < limit and (each := next(relatives, None)):
             line.append(each)

@@ -99,6 +99,18 @@ def test_a_family_is_followed_to_the_bound_from_either_side(start):
     assert 4.9 < choose("cost<=5", [start], lambda speed, _: speed, families=families)[0] <= 5
 
 
+def test_the_search_turns_to_caution_if_only_a_whole_check_shows_the_cost():
+    def relatives(is_more_cautious):
+        yield from map(policy, (3, 2) if is_more_cautious else (5, 6))
+
+    def cost(speed, draw):
+        return 2 * (speed > 3 and draw == np.random.default_rng([0, 150]).random())
+
+    families = [Family("speed 4", relatives)]
+    speed, _, played = choose("cost:max<=1", [4], cost, families=families, frame_cost=0.01)
+    assert 2 <= speed <= 3 and "speed 5" not in dict(played)
+
+
 def test_the_search_ends_early_where_frames_are_expensive_and_the_winner_still_gets_its_check():
     def relatives(is_more_cautious):
         yield from map(policy, (2, 3, 9))

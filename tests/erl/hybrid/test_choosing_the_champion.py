@@ -34,6 +34,13 @@ def test_the_last_two_get_enough_episodes_to_show_a_fall():
     assert played["d"] == 1 and played.total() == 13
 
 
+def test_a_clear_leader_has_to_show_that_it_has_no_rare_failure():
+    returns = {"risky": [*[102] * 9, -200] * 5, "its twin": [*[101] * 9, -200] * 5}
+    returns |= {"steady": [100] * 50, "poor": [50] * 50}
+    winner, played = raced(returns, allowance=200)
+    assert winner == "steady" and played["steady"] == 50 and played["poor"] == 2
+
+
 def test_a_brief_race_ends_with_its_allowance():
     winner, played = raced(RETURNS, allowance=3, is_brief=True)
     assert winner == "fast" and set(played.values()) == {1}

@@ -64,7 +64,10 @@ def changed(**members):
         (dict, "subclass of erl.learners.Learner"),
         (type("Idle", (Learner,), {}), "would never learn"),
         (changed(__init__=lambda self, kit: Learner.__init__(self)), r"self.actor = kit.actor\(\)"),
-        (changed(wanted=lambda self, batch: batch.rewards), r"Mine-0 raised AttributeError in update\(\)"),
+        (
+            changed(wanted=lambda self, batch: batch.rewards),
+            r"Mine-0 raised AttributeError in update\(\) \(.*own_torch.py, line \d+",
+        ),
         (changed(update=lambda self, batch: {"loss": 1}), "reports 'loss'.*`columns`"),
         (changed(update=lambda self, batch: 1.5), "must return a dict"),
         (changed(columns=("updates",)), "has a column updates already"),

@@ -131,6 +131,7 @@ def test_a_frame_is_a_step_of_the_team_and_replay_gets_every_agents_step(tmp_pat
         (500, {}, [0.99, 0.995]),
         (None, {}, [0.99, 0.997]),
         (500, {"max_episode_steps": 50}, [0.95, 0.95]),
+        (None, {"short_time_limit": 25}, [0.9, 0.9]),
         (25, {"learners": "sac"}, [0.99]),
     ],
 )
