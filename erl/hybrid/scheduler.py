@@ -76,7 +76,8 @@ class Scheduler:
         rollouts = max(self._config.rollouts, round(frames / self._lengths[0]))
         if self._learners.has_on_policy:  # they update once in a step, so longer steps would slow them
             rollouts = self._config.rollouts
-        if is_first_trial:  # unspent credit lapses, or cheap members would use up a short run's frames
+        if is_first_trial and self._credit[0] <= 0:
+            # Members do not play on alone yet, or cheap ones would use up a short run's frames.
             self._credit[1:] = np.minimum(self._credit[1:], 0)
         if (self._credit <= 0).all():
             round_cost = rollouts * self._lengths[0] * learner_frame_cost

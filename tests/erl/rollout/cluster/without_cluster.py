@@ -35,7 +35,7 @@ def test_what_is_no_running_cluster_is_refused(address, variable, remedy, tmp_pa
 
 def test_a_missing_ray_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(erl.InputError, match=r"\[ray\]"):
+    with pytest.raises(erl.InputError, match='the extra ray, run: pip install "ray'):
         erl.train(erl.Config(**TINY, ray="auto", out=tmp_path / "run"))
 
 
