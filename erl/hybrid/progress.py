@@ -87,10 +87,10 @@ class ProgressRule:
         leads = _leads(arms, forecasts, learners) / span
         gaps = np.maximum(-leads, 0)
         gaps[[arm.follows for arm in arms]] = 0  # its episodes feed the learners, so they are not lost
-        # Learners trail only behind each other, or a member that stands still could starve them all.
-        gaps[:learners] = _gaps(arms[:learners], forecasts[:learners]) / span
         trials = np.array([arm.plateau(_NOISE * span) for arm in arms]) / trial_cost
         uncertainty = np.where(np.arange(len(arms)) < learners, 1, self._exploration) / np.sqrt(1 + trials)
+        # Learners trail only behind each other, or a member that stands still could starve them all.
+        gaps[:learners] = _gaps(arms[:learners], forecasts[:learners], uncertainty[:learners]) / span
 
         # As under any UCB rule, an arm's share falls with the square of its gap over its uncertainty.
         bonus = uncertainty / (1 + gaps / uncertainty) ** 2
@@ -113,14 +113,16 @@ def _leads(arms: Sequence[Arm], forecasts: np.ndarray, learners: int) -> np.ndar
     return np.where(only_lasts | follows, np.minimum(leads, 0), leads)
 
 
-def _gaps(arms: Sequence[Arm], forecasts: np.ndarray) -> np.ndarray:
-    """How far each is behind the best, apart from what that one earns only by longer episodes."""
-    best = int(forecasts.argmax())
-    lengths = np.array([arm.record_length for arm in arms]) / arms[best].record_length
-    targets = np.minimum(forecasts[best], forecasts[best] * np.minimum(lengths, 1))
-    return np.maximum(
-        np.subtract(targets, forecasts, out=np.zeros(len(arms)), where=np.isfinite(forecasts)), 0
-    )
+def _gaps(arms: Sequence[Arm], forecasts: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+    """How far each is behind what another might earn in episodes as long as its own.
+
+    One that earns more per step may yet learn to last as long. That hope fades with its uncertainty.
+    """
+    lengths = np.array([arm.record_length for arm in arms])
+    ratios = lengths[:, None] / lengths
+    growth = np.minimum(ratios, 1) + uncertainty * np.maximum(ratios - 1, 0)
+    targets = np.where(forecasts > 0, forecasts * growth, forecasts).max(axis=1)
+    return np.subtract(targets, forecasts, out=np.zeros(len(arms)), where=np.isfinite(forecasts))
 
 
 def score_range(arms: Sequence[Arm]) -> float:

@@ -151,3 +151,20 @@ def test_a_learner_on_a_plateau_hands_work_to_one_that_is_behind_and_rising():
 
 def test_a_learner_that_only_lasts_longer_does_not_starve_the_other():
     assert second_learners_share(first_length=lambda turn: 100 * turn) > 20 * second_learners_share()
+
+
+def standing_learners_share(rivals_plateau):
+    """It earns 1000 in 1000 steps. Its rival earns twice as much per step, but falls after 250."""
+    standing, falling = Arm(), Arm()
+    for arm, score, length, turns in ((standing, 1000.0, 1000, 1), (falling, 500.0, 250, 1 + rivals_plateau)):
+        arm.cost = 1
+        arm.note(0.0, length)
+        arm.cost = 2
+        arm.note(score, length)
+        arm.cost = 100 * turns
+    return ProgressRule().weigh([standing, falling], 2, trial_cost=200)[0][0]
+
+
+def test_a_learner_that_earns_more_per_step_gets_the_work_until_it_fails_to_last():
+    assert standing_learners_share(rivals_plateau=0) < 0.25
+    assert standing_learners_share(rivals_plateau=100) > 0.75
