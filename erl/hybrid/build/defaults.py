@@ -17,11 +17,13 @@ CONTINUOUS_LEARNERS = (
     f"td3,{_QUICK},layer_norm=auto,gamma=0.997,n_step=16,noise=0.3,correlation=0.7,recent_steps=10000,"
     "recent_own=true,drop_survival_bonus=true",
 )
+SLOW_FRAME_LEARNERS = ("xqc",)
 _DQN = "dqn,double=true,dueling=true"
 DISCRETE_LEARNERS = (
-    f"sac,{_QUICK},gamma=0.99,n_step=3,spread=auto",
+    # With a shorter horizon it keeps away from a risky end of the episode, however well that pays.
+    f"sac,{_QUICK},gamma=0.997,n_step=3,spread=auto",
     # Holding a random choice for some steps finds rewards that dithering never reaches.
-    f"{_DQN},{_QUICK},gamma=0.99,n_step=8,epsilon=0.2,correlation=0.9",
+    f"{_DQN},{_QUICK},gamma=0.99,n_step=8,correlation=0.9",
 )
 # Protected members do the searching, so the lineage that takes migrants can be small.
 FOCUSED: dict[str, Any] = {"population": 6, "rollouts": 2}

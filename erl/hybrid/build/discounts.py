@@ -3,7 +3,7 @@
 import math
 
 from erl.envs.task import Task
-from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS, DISCRETE_LEARNERS
+from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS, DISCRETE_LEARNERS, SLOW_FRAME_LEARNERS
 from erl.settings.config import Config
 from erl.settings.specs import Spec, parse_spec
 from portfolio.table import table_for
@@ -12,6 +12,7 @@ from portfolio.table import table_for
 _HORIZONS_PER_EPISODE = 2.5
 # Below this, even a reward that comes one step after its cause would count for too little.
 _LEAST_GAMMA = 0.8
+_FOR_VECTORS = (CONTINUOUS_LEARNERS, DISCRETE_LEARNERS, SLOW_FRAME_LEARNERS)
 
 
 def within_time_limit(config: Config, task: Task) -> Config:
@@ -23,7 +24,7 @@ def within_time_limit(config: Config, task: Task) -> Config:
     if task.agents:
         cap = 0 if task.cap_is_guessed else task.step_cap
         limit = min(each or math.inf for each in (task.known_step_limit, cap, config.short_time_limit))
-    elif config.short_time_limit and config.learners in (CONTINUOUS_LEARNERS, DISCRETE_LEARNERS):
+    elif config.short_time_limit and config.learners in _FOR_VECTORS:
         limit = config.short_time_limit
     else:
         return config

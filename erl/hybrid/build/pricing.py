@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from erl.envs.task import SLOW_FRAME_COST, Task
-from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS
+from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS, SLOW_FRAME_LEARNERS
 from erl.policies.module_factory import PLAIN
 from erl.settings.config import AUTO, Config
 from erl.settings.presets import LEAST_FRAME_COSTS
@@ -53,7 +53,11 @@ def defaults_for_slow_frames(config: Config, given: Collection[str]) -> dict[str
     defaults = dict(_WHEN_SLOW)
     if config.learners == CONTINUOUS_LEARNERS:
         critic_hidden = (_WIDE if config.frame_cost >= _WIDE_FROM else _NARROW,) * _CRITIC_DEPTH
-        defaults |= {"learners": ("xqc",), "hidden": (_NARROW, _NARROW), "critic_hidden": critic_hidden}
+        defaults |= {
+            "learners": SLOW_FRAME_LEARNERS,
+            "hidden": (_NARROW, _NARROW),
+            "critic_hidden": critic_hidden,
+        }
     if _plays_side_by_side(config):
         defaults["rollouts"] = _CLUSTER_ROLLOUTS
     kept = {*given, "hidden"} if config.init_policy else given

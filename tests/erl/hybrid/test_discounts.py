@@ -34,6 +34,7 @@ class Walk(gymnasium.Env):
         ({"play": "together"}, [0.9, 0.9]),
         ({"env_kwargs": {"steps": 500}, "max_episode_steps": 50}, [0.95, 0.95]),
         ({"env": "Pendulum-v1", "max_episode_steps": 50}, [0.95, 0.95]),
+        ({"env": "Pendulum-v1", "max_episode_steps": 50, "preset": "sample-efficient"}, [0.95]),
         ({"env_kwargs": {"steps": 3}}, [0.8, 0.8]),
         ({"env_kwargs": {"steps": 100}}, USUAL),
         ({"env_kwargs": {"terminates": True}}, USUAL),
