@@ -39,14 +39,16 @@ class _Results:
         self._play, self.frames = play, 0
         self.returns: dict[str, list[float]] = {}
 
-    def add(self, entrants: Sequence[Candidate], numbers: range) -> np.ndarray:
-        """Plays those episodes, and gives a row of returns for each entrant."""
+    def play(self, entrants: Sequence[Candidate], numbers: range) -> None:
         episodes = self._play(entrants, numbers)
         self.frames += sum(episode.length for episode in episodes)
         rows = np.reshape([each.total for each in episodes], (len(entrants), -1))
         for each, row in zip(entrants, rows, strict=True):
             self.returns.setdefault(each.name, []).extend(row.tolist())
-        return rows
+
+    def table(self, entrants: Sequence[Candidate]) -> np.ndarray:
+        """A row of returns for each of those, which have all played the same episodes."""
+        return np.array([self.returns.get(each.name, []) for each in entrants])
 
     def mean(self, name: str) -> float:
         """A fault counts as the worst return in the race."""
@@ -77,19 +79,19 @@ def race(
     representatives = {each.name: _first_identical(each, candidates) for each in candidates}
     entrants = [each for each in candidates if representatives[each.name] is each]
     means: dict[str, float] = {}
-    returns, results = np.zeros((len(entrants), 0)), _Results(play)
+    results = _Results(play)
     while entrants:
-        played = returns.shape[1]
+        played = results.table(entrants).shape[1]
         count = max(1, played // 2, width // len(entrants))
         episode_numbers = range(played, min(most_episodes, played + count))
         if budget:
             affordable = int((budget[0] - results.frames) // budget[1])
-            entrants, returns = entrants[: max(1, affordable)], returns[: max(1, affordable)]
+            entrants = entrants[: max(1, affordable)]
             if len(entrants) < 2:
                 break
             episode_numbers = episode_numbers[: affordable // len(entrants)]
-        returns = np.hstack([returns, results.add(entrants, episode_numbers)])
-        if (scores := impute_faults(returns)) is None:
+        results.play(entrants, episode_numbers)
+        if (scores := impute_faults(results.table(entrants))) is None:
             entrants = entrants if episode_numbers.stop < most_episodes else []
             continue
         means |= {each.name: float(row.mean()) for each, row in zip(entrants, scores, strict=True)}
@@ -98,7 +100,7 @@ def race(
             racing = racing[:1]
         elif results.frames >= allowance / 2:
             racing = racing[: max(2, (len(entrants) + 1) // 2)]
-        entrants, returns = [entrants[row] for row in racing], returns[racing]
+        entrants = [entrants[row] for row in racing]
         if len(entrants) == 1 or episode_numbers.stop == most_episodes:
             break
     winner = next(iter(entrants), None)
@@ -125,13 +127,13 @@ def _confirm(
     count, played_again = len(results.returns[winner.name]), set()
     while count < most_episodes and results.frames < min(allowance, _CONFIRMING_FRAMES):
         numbers = range(count, min(most_episodes, count + max(1, count // 2, width)))
-        results.add([winner], numbers)
+        results.play([winner], numbers)
         count = numbers.stop
         played_again.add(winner.name)
     for rival in sorted(rivals, key=lambda each: -len(results.returns[each.name])):
         missed = range(len(results.returns[rival.name]), count)
         if missed and results.frames < allowance and results.mean(rival.name) > results.mean(winner.name):
-            results.add([rival], missed)
+            results.play([rival], missed)
             played_again.add(rival.name)
             winner = max(winner, rival, key=lambda each: results.mean(each.name))
     return winner, {name: results.mean(name) for name in sorted(played_again)}
