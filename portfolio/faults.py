@@ -1,4 +1,4 @@
-"""Errors in a user's torch code."""
+"""Errors in a user's code."""
 
 import traceback
 

@@ -19,6 +19,7 @@ from erl.settings.specs import SWITCHES, Spec, choose, complete_options, parse_s
 from populations.context import Scores
 from populations.networks.layout import REAL
 from populations.vectors import Vectors
+from portfolio.faults import users_line
 
 # The engine's too, unless the function has a parameter of that name.
 _FURTHER_OPTIONS = ("genome", "noisy", "reference")
@@ -157,7 +158,7 @@ class Objective:
             if self.built_in and isinstance(error, ValueError):
                 raise self.error(f"is not possible: {error}") from None
             raise self.error(
-                f"raised {type(error).__name__}: {error}{_source_line(error)}. It gets genomes as "
+                f"raised {type(error).__name__}: {error}{users_line(error)}. It gets genomes as "
                 f"[members, genes], here {list(genomes.shape)}"
             ) from error
 
@@ -178,9 +179,3 @@ def _parameters(function: Any) -> list[str]:
     with suppress(TypeError, ValueError):
         return list(inspect.signature(function).parameters)[2:]
     return []
-
-
-def _source_line(error: Exception) -> str:
-    """The line of the user's function that raised, since the command line shows no traceback."""
-    inner = error.__traceback__ and error.__traceback__.tb_next
-    return f" ({inner.tb_frame.f_code.co_filename}, line {inner.tb_lineno})" if inner else ""
