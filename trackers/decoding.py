@@ -9,7 +9,10 @@ _ENCODINGS = ("utf-8", "windows-1252", "latin-1")
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 with a byte-order mark, or Windows-1252, with plain line ends."""
-    from bs4.dammit import UnicodeDammit  # a run that reads no file does not pay for the import
+    if data.isascii():  # as a run's own logs are, so that it does not pay for the import
+        text = data.decode()
+    else:
+        from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup
+        text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
     return io.StringIO(text, newline=None).read()

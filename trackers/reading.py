@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +25,7 @@ class LogError(ValueError):
     """A log cannot be read, or is not what the run wrote."""
 
 
-def read_rows(path: Path, decode: Callable[[bytes], str] = decode) -> list[list[str]]:
+def read_rows(path: Path) -> list[list[str]]:
     """The header and the complete rows. A last row that was cut off mid-write is left out."""
     try:
         text = decode(path.read_bytes())

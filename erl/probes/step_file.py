@@ -17,8 +17,7 @@ def move_to_file(steps: Counter[str], folder: Path, generation: int, frames: int
     if not steps and path.exists():
         return
     with contextlib.suppress(PermissionError, LogError):
-        # The file is ASCII, and the general decoder's import would slow every run.
-        rows = read_rows(path, lambda data: data.decode("latin-1")) if path.exists() else [_HEADER]
+        rows = read_rows(path) if path.exists() else [_HEADER]
         rows += [[str(generation), str(frames), probe, str(count)] for probe, count in steps.items()]
         write_atomically(path, "".join(",".join(row) + "\n" for row in rows).encode())
         steps.clear()

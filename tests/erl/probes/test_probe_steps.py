@@ -1,6 +1,7 @@
 """Every step of the probes is counted, and they take few where steps are expensive."""
 
 import os
+from collections import Counter
 from contextlib import closing
 
 import gymnasium
@@ -12,6 +13,7 @@ import erl
 from erl.envs.task import open_task
 from erl.hybrid.build.engine import assemble
 from erl.probes.settings import recheck_play_mode, tracer_for_recheck
+from erl.probes.step_file import move_to_file
 from erl.probes.worker_consistency import random_actor
 from erl.rollout.jobs import TRAIN, Job
 from erl.rollout.local import LocalRunner
@@ -108,3 +110,15 @@ def test_a_worker_that_dies_in_a_recheck_is_replaced():
     with closing(ProcessRunner({TRAIN: task}, 1, 600)) as runner:
         assert recheck_play_mode(tracer_for_recheck(task, actor, 100, 0.1), TRAIN, runner, 600) == "together"
         assert runner.start([Job("random", actor, 0, 10)])()[0].length == 5
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_that_a_spreadsheet_has_saved_gets_further_rows(tmp_path, encoding):
+    (tmp_path / "probes.csv").write_text(
+        "generation;frames;probe;steps\r\n0;0;start;7\r\n", encoding, newline=""
+    )
+    move_to_file(Counter(recheck=5), tmp_path, 2, 300)
+    assert pd.read_csv(tmp_path / "probes.csv").to_numpy().tolist() == [
+        [0, 0, "start", 7],
+        [2, 300, "recheck", 5],
+    ]
