@@ -50,7 +50,7 @@ EDITS = {
         ("_population(0.9,", "_population(0.4,"),
     ],
     "erl/hybrid/learners.py": [("self.config.reward_scale", "self.config.reward_scale * self.config.gain")],
-    "erl/hybrid/build/defaults.py": [("gamma=0.99,n_step=8,epsilon", "gamma=0.5,n_step=8,epsilon")],
+    "erl/hybrid/build/defaults.py": [("gamma=0.99,n_step=8,", "gamma=0.5,n_step=8,")],
     "populations/mutation.py": [
         (
             "    limit: float = 100.0,",
