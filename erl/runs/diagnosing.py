@@ -36,7 +36,7 @@ def closing_findings(folder: Path, config: Config, frames: int, program: str | N
     run_folder = RunFolder(folder)
 
     def log(name: str) -> Log:
-        """No editor has saved a spare, so it needs no decoder, whose import would slow every run."""
+        """From its spare, which no editor has saved."""
         return Log(file := run_folder.spare_log(name), read_rows(file))
 
     run = RunState(folder, config, run_folder.result_info(), frames, is_live=False, log=log)
