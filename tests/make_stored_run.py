@@ -7,6 +7,8 @@ import argparse
 import contextlib
 import importlib
 import json
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -17,13 +19,16 @@ import erl
 import populations
 from erl.cli import COMMANDS, main
 from tests.run_kinds import KINDS, copy_files
-from tests.runs import TINY, UNPROBED
+from tests.runs import ROOT, TINY, UNPROBED
 
 _SMALL = TINY | UNPROBED | {"frames": 400, "population": 3, "hidden": (4,), "critic_hidden": (4,)}
 _SMALL |= {"buffer_size": 100, "islands": "none"}
 _CONTINUOUS = ["sac", "td3", "ddpg", "d4pg,atoms=5", "a2c"]
 _DISCRETE = ["sac", "dqn", "dqn,atoms=5", "rainbow,atoms=5", "a2c"]
-_CARDS = {"env": "my_env.py:Cards", "env_kwargs": {"api_key": "made-up-0123456789", "pay": 2}}
+API_KEY = "made-up-0123456789"
+_CARDS = {"env": "my_env.py:Cards", "env_kwargs": {"api_key": API_KEY, "pay": 2}}
+TUNING = "tune --objective sphere,genes=3 --frames 100 --seeds 4 --jobs 1 --out tuning"
+_FUNCTION = {"objective": "sphere,genes=3", "frames": 200}
 _SHOP = {"hidden": (4,), "batch_size": 16, "frames": 600}
 # Besides KINDS: each learner in each form, and each setting that changes what a policy or a model holds.
 MORE_KINDS = {
@@ -43,6 +48,17 @@ MORE_KINDS = {
     "cem-function": {"objective": "sphere,genes=3", "evolution": "cem", "frames": 200},
     "mixed-gan": _SHOP | {"objective": "gan,data=shop.csv,rounds=6", "critic_hidden": (4,)},
     "regression": _SHOP | {"objective": "supervised,data=shop.csv,target=price,steps=2", "population": 3},
+    "in-c": _SMALL | {"env": "hill.c", "env_kwargs": {"steepness": 1.5}, "evolution": "es,linear=true"},
+    "lanes": _SMALL | {"env": "CartPole-v1", "env_kwargs": {"num_envs": 3}},
+    "team": _SMALL | {"env": "team_envs.py:Shifts", "env_kwargs": {"mask": "info"}},
+    "constrained": _SMALL | {"env": "reach.py:Reach", "constraint": "effort<=3"},
+    "controller": _SMALL | {"env": "erl/SparseSwingUp-v0", "demonstrations": "swing.py:act,episodes=2"},
+    "logged-episodes": _SMALL | {"demonstrations": "episodes.csv"},
+    "slow": _SMALL | {"frame_cost": 4, "max_episode_steps": 300, "frames": 900},
+    **{name: _FUNCTION | {"evolution": name} for name in ("cma", "de", "plus", "comma")},
+    "bits": _FUNCTION | {"objective": "onemax,genes=6"},
+    "permutation": _FUNCTION | {"objective": "tsp,genes=5"},
+    "front": _FUNCTION | {"objective": "zdt,function=1,genes=3", "evolution": "nsga2"},
 }
 _MY_ENV = '''import gymnasium
 import numpy as np
@@ -111,12 +127,17 @@ def interface():
 
 def write_inputs():
     copy_files(Path.cwd())
+    for name in ("examples/hill.c", "examples/reach.py", "examples/swing.py", "tests/team_envs.py"):
+        shutil.copy(ROOT / name, ".")
     Path("my_env.py").write_text(_MY_ENV)
     Path("study.toml").write_text(_STUDY)
     rng, rows = np.random.default_rng(0), 80
     shop = {"id": range(rows), "branch": rng.choice(["017", "120"], rows), "open": rng.random(rows) < 0.5}
     shop |= {"kind": rng.choice(["a", "b"], rows), "price": rng.normal(9, 2, rows).round(2)}
     pd.DataFrame(shop).to_csv("shop.csv", index=False)
+    columns = ["observation_0", "observation_1", "observation_2", "action"]
+    steps = pd.DataFrame(rng.uniform(-1, 1, (20, 4)).round(2), columns=columns)
+    steps.assign(episode=steps.index // 10, reward=-1.0).to_csv("episodes.csv", index=False)
 
 
 def stop_early(row):
@@ -128,20 +149,25 @@ def make():
     write_inputs()
     keeping = {"checkpoint_every": 1, "keep_checkpoints": 1}
     for name, settings in (KINDS | MORE_KINDS).items():
-        erl.train(erl.Config(**settings, **keeping, out=name))
-    erl.train(erl.Config(**_SMALL | {"frames": 900}, **keeping, out="stopped"), on_generation=stop_early)
+        # So short a run on an environment may have only one row, and then no checkpoint but its first.
+        rows = {"eval_every": settings["frames"] // 3} if "env" in settings and name != "default" else {}
+        erl.train(erl.Config(**settings, **keeping, **rows, out=name))
+    stopped = _SMALL | {"frames": 900, "eval_every": 200}
+    erl.train(erl.Config(**stopped, **keeping, out="stopped"), on_generation=stop_early)
     main(["compress", "supervised", "--steps", "16", "--to", "compressed.safetensors"])
     main(["compress", "continuous", "--steps", "16", "--to", "compressed-policy.safetensors"])
     main(["compare", "study.toml", "--jobs", "1"])
     functions = "--objective sphere,genes=3 --selection rank random --seeds 2 --frames 100 --jobs 1"
     main(["compare", *functions.split(), "--keep-checkpoints", "1", "--out", "function-study"])
+    main([*TUNING.split(), "--trials", "2"])
     evolution = erl.Evolution(genes=3, evolution="es")
     evolution.tell(np.arange(len(evolution.ask())))
     evolution.save("population.safetensors")
-    for pattern in ("**/.lock", "*.png", "*study/figures/*"):
+    for pattern in ("**/.lock", "*.png", "**/figures/*"):
         for litter in Path().glob(pattern):
             litter.unlink()
     names = [*KINDS, *MORE_KINDS, "stopped", "compressed.safetensors", "compressed-policy.safetensors"]
+    os.environ["ERL_API_KEY"] = API_KEY
     scores = {name: erl.evaluate(name)["mean"] for name in names}
     Path("scores.json").write_text(json.dumps(scores, indent=1) + "\n")
     Path("interface.json").write_text(json.dumps(interface()) + "\n")
