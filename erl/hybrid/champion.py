@@ -81,7 +81,7 @@ class ChampionKeeper:
     def _plan(self, record: GenerationRecord, last: bool) -> Plan | None:
         """None if the evaluation must wait until it can be afforded."""
         sampler, evaluator = self.members.sampler, self.evaluator
-        frames, longest = sampler.budget.frames, max(each.length for each in record.episodes)
+        frames, longest = sampler.budget.frames, sampler.cap.longest_of(record.episodes)
         cap = _fixed_length(record.episodes) or sampler.cap.steps
         length = min(cap, max(_LEAST_EXPECTED_LENGTH, 2 * longest))
         test_frames = evaluator.test_episodes() * min(cap, 2 * length)  # no test is cut short

@@ -28,7 +28,7 @@ _log = logging.getLogger("erl")
 
 
 class RolloutRules:
-    """Every rollout explores, and its return is its learner's score. Constraints have a subclass.
+    """Every rollout explores, and its return is its learner's score. Subclasses change that.
 
     In each method, `learners` has the learner of each of the present step's rollouts.
     """

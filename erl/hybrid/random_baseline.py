@@ -61,7 +61,7 @@ class RandomBaseline:
             return 0
         allowed = (_FREE_MILLISECONDS + _COST_SHARE * engine.scheduler.cost()) / config.frame_cost
         if not self.played:
-            longest = max(engine.cap.steps if each.capped else each.length for each in training)
+            longest = engine.cap.longest_of(training)
             return 0 if task.slow and longest > allowed else min(max(task.lanes, 1), _FEWEST_EPISODES)
         length = max(self.steps / self.played, 1)
         wanted = min(max(math.ceil(_ENOUGH_STEPS / length), _FEWEST_EPISODES), _MOST_EPISODES)

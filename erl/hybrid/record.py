@@ -18,7 +18,7 @@ from populations.population import Member, SelectionOutcome, rank
 
 
 class Result(NamedTuple):
-    """`is_whole` is false if the frame limit cut the episode short."""
+    """`is_whole` is false if the frame limit cut the episode short, or if it was a short rollout."""
 
     job: Job
     episode: Episode
@@ -98,7 +98,7 @@ class ScoredGeneration:
 
 @dataclass
 class GenerationRecord:
-    """`episodes` has all that were played, and `rollouts` those of each learner that the limit left whole."""
+    """`episodes` has all that were played, and `rollouts` each learner's whole ones."""
 
     generation: int
     episodes: list[Episode] = field(default_factory=list)

@@ -45,7 +45,10 @@ class Sampler:
         def wait() -> tuple[list[Result], list[Result]]:
             # A good controller's rewards are mostly tiny, so its ordinary ones would pass for outliers.
             played = collect() if jobs[0].actor is CONTROLLER else self.outliers.clipped(jobs, collect())
-            results = [Result(job, *each) for job, each in zip(jobs, played, strict=False)]
+            results = [
+                Result(job, episode, is_whole and job.step_cap >= self.cap.steps)
+                for job, (episode, is_whole) in zip(jobs, played, strict=False)
+            ]
             episodes = [episode for episode, _ in played]
             step.record.episodes += episodes
             self._count_faults(results)

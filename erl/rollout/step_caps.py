@@ -60,6 +60,10 @@ class StepCap:
         """How long an episode can last: the cap, unless the environment always truncates them sooner."""
         return (self._is_guessed and self._longest_truncated) or self.steps
 
+    def longest_of(self, episodes: Sequence[Episode]) -> int:
+        """An episode that was cut short might have lasted until the cap."""
+        return max(self.steps if each.capped else each.length for each in episodes)
+
     def review(self, runner: Runner, episodes: Sequence[Episode], capped: Job | None, frames: int) -> int:
         """Play a job that was `capped` again with a far higher cap, to see how its episode ends.
 

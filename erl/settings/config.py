@@ -271,6 +271,9 @@ class Config(BaseModel):
         Trait.ADJUSTABLE,
     )
     warmup_frames: Whole = _learners(1000, "N", "Steps in replay before the first update.", ge=0)
+    short_rollouts: Whole = _learners(
+        0, "N", "Frames of shortened rollouts between whole ones. 3000 on a slow simulator.", ge=0
+    )
     critic_network: Named = _learners(
         AUTO,
         "SPEC",

@@ -160,10 +160,20 @@ def _criteria(
 ) -> tuple[Scoring, RolloutRules, Chooser]:
     """The parts that judge episodes, learners and candidates."""
     if not config.constraint:
-        return Scoring(), RolloutRules(), Chooser()
+        return Scoring(), _rollout_rules(config, portfolio), Chooser()
+    if config.short_rollouts:
+        raise InputError("A --constraint is measured on whole rollouts. Leave out --short-rollouts.")
     from erl.hybrid.build.constrained_parts import constrained_parts
 
     return constrained_parts(config, tasks, keys, portfolio)
+
+
+def _rollout_rules(config: Config, portfolio: Portfolio | None) -> RolloutRules:
+    if not (config.short_rollouts and portfolio):
+        return RolloutRules()
+    from erl.hybrid.short_rollouts import ShortRollouts
+
+    return ShortRollouts(config.short_rollouts, max(each.settings.gamma for each in portfolio.learners))
 
 
 def _rule(config: Config, resolved: dict[str, Any]) -> ProgressRule | None:

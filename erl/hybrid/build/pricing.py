@@ -19,6 +19,8 @@ _PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
 _ISLAND = "es,linear=true"
 # A slow simulator's runs are short, so the learners start early, get each episode at once, and play most.
 _WHEN_SLOW: dict[str, Any] = {"warmup_frames": 300, "rollouts": 1, "split": "adaptive,exploration=0.05"}
+# Three quarters of the early frames, where an episode has 1,000 steps.
+_SHORT_ROLLOUT_FRAMES = 3000
 # Wider critics gain more than further updates do, if the price leaves room for an update per frame.
 _CRITIC_DEPTH, _NARROW, _WIDE, _WIDE_FROM = 3, 128, 256, 16
 # A price stands for frames that take from half to twice as long. Updates may take this share of it, so that
@@ -58,6 +60,9 @@ def defaults_for_slow_frames(config: Config, given: Collection[str]) -> dict[str
             "hidden": (_NARROW, _NARROW),
             "critic_hidden": critic_hidden,
         }
+        # A given start needs no second tries, and may be on a real machine. Limits are on whole episodes.
+        if not (config.init_policy or config.demonstrations or config.constraint):
+            defaults["short_rollouts"] = _SHORT_ROLLOUT_FRAMES
     if _plays_side_by_side(config):
         defaults["rollouts"] = _CLUSTER_ROLLOUTS
     kept = {*given, "hidden"} if config.init_policy else given

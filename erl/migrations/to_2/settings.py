@@ -18,6 +18,7 @@ _IMPLIED: dict[str, Any] = {
     "stop_at": None,
     "endless_cap": 1000,
     "short_time_limit": 0,
+    "short_rollouts": 0,
     "frame_stack": 1,
     "wrapper": [],
     "action_mask": "none",
