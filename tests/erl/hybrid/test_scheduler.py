@@ -61,6 +61,18 @@ def test_a_step_has_at_least_the_rollouts_that_were_asked_for():
     assert set(counts) - {0} == {30}
 
 
+def test_a_step_of_early_falls_does_not_make_the_next_one_huge():
+    loop = adaptive(members=0, protected=0, step_cap=500, frames=60_000)
+    falls = iter([5, 5])
+    for name in "abc":
+        loop.runner.curves[name] = lambda _: (
+            0.0,
+            next(falls, 500) if loop.engine.budget.frames > 40_000 else 500,
+        )
+    records(loop)
+    assert not list(falls) and max(map(len, loop.runner.batches)) <= 4
+
+
 def test_beside_an_on_policy_learner_a_step_has_no_more_rollouts_than_were_asked_for():
     loop = adaptive(members=0, protected=0, step_cap=10, frames=600)
     loop.portfolio.learners[1].on_policy = True
