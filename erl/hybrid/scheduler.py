@@ -153,11 +153,10 @@ class Scheduler:
         step.record.costs[name] = step.record.costs.get(name, 0.0) + cost
         self._credit[entry] -= cost
         if results:
+            mean = sum(each.episode.length for each in results) / len(results)
             # After one early fall, the learners' next step would have very many rollouts, perhaps all long.
             least = 0 if entry else self._lengths[0] / 2
-            self._lengths[entry] = max(
-                1.0, least, sum(each.episode.length for each in results) / len(results)
-            )
+            self._lengths[entry] = max(1.0, least, mean)
 
     def contenders(self, within: float) -> list[bool]:
         """For each arm, whether its record is within that share of the range from the best."""
