@@ -39,8 +39,9 @@ def with_code_found(config: Config, code: StoredCode) -> Config:
 
 def config_to_repeat(config: Config, file: Path, typed: Collection[str], trust: bool) -> Config:
     """For a new run from another run's config.toml. The settings that the user has `typed` need no trust."""
-    if "constraint" in typed and "validation_episodes" not in typed:
-        config = config.replace(**changes_for_constraints(config))
+    if "constraint" in typed:
+        changes = changes_for_constraints(config)
+        config = config.replace(**{name: value for name, value in changes.items() if name not in typed})
     code = [name for name in settings_with(Trait.CODE) if name in typed]
     keywords = [getattr(config, name) for name in settings_with(Trait.KEYWORDS) if name in typed]
     named = tuple(strings_in([code_references(config, code), keywords]))

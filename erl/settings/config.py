@@ -400,9 +400,10 @@ class Config(BaseModel):
 
 
 def changes_for_constraints(stored: Config) -> dict[str, Any]:
-    """A stored config spells out the usual validation episodes, which are too few to check a limit."""
+    """A stored config spells out defaults that cannot check a limit: few validation episodes, or cut ones."""
     is_usual = stored.validation_episodes == Config.model_fields["validation_episodes"].default
-    return {"validation_episodes": VALIDATION_EPISODES} if is_usual else {}
+    changes = {"validation_episodes": VALIDATION_EPISODES} if is_usual else {}
+    return changes | ({"short_rollouts": 0} if stored.short_rollouts else {})
 
 
 def applies(name: str, objective: Any) -> bool:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import erl
+from erl.cli import main
 from erl.hybrid.build.engine import assemble
 from tests.runs import UNPROBED, assert_same_run, log, tiny
 from tests.stopped_runs import crashed
@@ -118,3 +119,11 @@ def test_they_are_the_default_only_for_a_fresh_start_of_the_slow_simulators_lear
         assert resolved(**change).short_rollouts == 0, change
     with pytest.raises(erl.InputError, match="Leave out --short-rollouts"):
         resolved(constraint="length>=5", short_rollouts=100)
+
+
+def test_a_run_that_is_repeated_with_a_constraint_plays_whole_rollouts(tmp_path):
+    erl.train(tiny(tmp_path / "first", frames=40, short_rollouts=SERIES))
+    command = ["--config", str(tmp_path / "first" / "config.toml"), "--constraint", "episode_length>=5"]
+    assert main([*command, "--out", str(tmp_path / "again")]) == 0
+    assert "short_rollouts = 0" in (tmp_path / "again" / "config.toml").read_text()
+    assert main([*command, "--short-rollouts", "100", "--out", str(tmp_path / "refused")]) == 2
