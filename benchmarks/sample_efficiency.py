@@ -21,7 +21,7 @@ from benchmarks.scoring import score
 from benchmarks.slowed import STEP_SECONDS
 
 NAME = "sample_efficiency"
-SEEDS, EPISODES = range(101, 106), 20
+SEEDS, EPISODES = range(111, 116), 20
 _SLOWED = ("--wrapper", f"{ROOT / 'benchmarks' / 'slowed.py'}:Slowed")
 _SLOWED_TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Pusher-v5", "LunarLander-v3")
 # Each arm's frames, flags and tasks.
