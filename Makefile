@@ -42,8 +42,8 @@ oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt --no-deps torch uv
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct \
-		--requirements pyproject.toml $(addprefix --extra ,atari mujoco onnx ray tensorboard video)
-	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python cma hypothesis pytest pytest-xdist
+		--requirements pyproject.toml $(addprefix --extra ,atari ioh minari mlflow mujoco onnx pettingzoo ray tensorboard tune video wandb)
+	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python hypothesis pytest pytest-xdist
 	$(OLDEST)/bin/python -m pytest -q $(PARALLEL) $(OLDEST_TESTS)
 
 lint: $(VENV)/.installed-dev
