@@ -4,6 +4,7 @@ A run that was killed is resumed, and may be killed again. The runs are forks, s
 """
 
 import contextlib
+import logging
 import os
 import random
 import signal
@@ -13,7 +14,7 @@ import time
 from pathlib import Path
 
 import erl
-from tests.run_kinds import KINDS, copy_files
+from tests.run_kinds import API_KEY, KINDS, write_inputs
 from tests.runs import assert_same_run
 
 KILLS = 20
@@ -56,7 +57,9 @@ def check(name):
 
 
 if __name__ == "__main__":
+    logging.getLogger("erl").setLevel(logging.ERROR)  # the findings of so many runs would bury the results
+    os.environ["ERL_API_KEY"] = API_KEY
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        copy_files(folder)
+        write_inputs()
         for name in sys.argv[1:] or KINDS:
             check(name)

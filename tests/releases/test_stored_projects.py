@@ -13,7 +13,8 @@ import pytest
 import erl
 from erl.cli import main
 from erl.runs.folder import RunFolder
-from tests.make_stored_run import API_KEY, TUNING, interface
+from tests.make_stored_run import TUNING, interface
+from tests.run_kinds import API_KEY
 from tests.runs import ROOT, log
 
 STORED = ROOT / "tests" / "stored_runs"
