@@ -8,7 +8,9 @@ QUICK_TESTS ?= $(addprefix tests/,populations trackers erl/settings/test_presets
 	erl/probes/test_frame_cost.py erl/rollout/test_budget.py erl/functions/test_functions.py \
 	erl/data/test_reading.py erl/data/test_splitting.py erl/envs/test_copies.py erl/envs/test_placement.py \
 	portfolio/test_allocator_rules.py portfolio/test_replay.py portfolio/test_replay_rules.py portfolio/test_search.py)
-OLDEST_TESTS ?= $(addprefix tests/,erl/commands erl/deploy erl/envs erl/settings populations releases trackers)
+OLDEST_TESTS ?= $(addprefix tests/,erl/commands erl/demonstrations erl/deploy erl/envs erl/native erl/settings \
+	erl/torch_side/test_pictures.py populations releases trackers)
+OLDEST_EXTRAS := atari ioh minari mlflow mujoco onnx pettingzoo ray tensorboard tune video wandb
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # Nothing is compiled on installing, so without a cache every worker would compile NumPy again.
@@ -42,7 +44,7 @@ oldest:
 	$(PYTHON) -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet --constraint constraints.txt --no-deps torch uv
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct \
-		--requirements pyproject.toml $(addprefix --extra ,atari ioh minari mlflow mujoco onnx pettingzoo ray tensorboard tune video wandb)
+		--requirements pyproject.toml $(addprefix --extra ,$(OLDEST_EXTRAS))
 	$(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python hypothesis pytest pytest-xdist
 	$(OLDEST)/bin/python -m pytest -q $(PARALLEL) $(OLDEST_TESTS)
 

@@ -3,7 +3,7 @@
 # As in pyproject.toml. Messages name these and not the extra: `pip install '.[tune]'` needs a clone, and
 # in the wrong environment `pip install 'erl-engine[tune]'` would fetch whatever has that name on PyPI.
 REQUIREMENTS = {
-    "atari": ["ale-py>=0.10", "opencv-python-headless>=4.10"],
+    "atari": ["ale-py>=0.10", "opencv-python-headless>=4.10.0.84"],
     "box2d": ["gymnasium[box2d]"],
     "ioh": ["ioh>=0.3.18"],
     "minari": ["minari[hdf5]>=0.5.3"],

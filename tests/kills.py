@@ -49,9 +49,10 @@ def check(name):
     go_on(settings, f"{name}-timed")
     seconds = time.monotonic() - start
     while kills < KILLS:
-        out, runs = f"{name}-{runs}", runs + 1
-        while was_killed(settings, out, rng.uniform(0, seconds)):
+        out, runs, longest = f"{name}-{runs}", runs + 1, seconds
+        while was_killed(settings, out, rng.uniform(0, longest)):
             kills += 1
+            longest *= 1.1  # a short run takes longer to resume than it took unbroken
         assert_same_run(f"{name}-unbroken", out)
     print(f"{name}: {kills} kills in {runs} runs changed no byte", flush=True)
 
