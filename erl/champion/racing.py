@@ -18,7 +18,10 @@ _CLEARLY_BEHIND = 2.0
 
 @dataclass(frozen=True)
 class Candidate:
-    """`actor` is greedy. `noisy` is the same policy with its exploration, which earned `training_return`."""
+    """`actor` is greedy, and `noisy` the same policy with its exploration.
+
+    `training_return` is what its learner or member has lately earned, which decides where no race can.
+    """
 
     name: str
     origin: str

@@ -34,9 +34,8 @@ class Peaks:
             return []
         assert present.noisy
         actor = replace(present.noisy, weights=peak["weights"], scaling=Scaling(**peak["scaling"]))
-        return [
-            Candidate(f"{present.name} at its peak", present.origin, actor.greedy(), actor, peak["score"])
-        ]
+        # Its own score is the highest of many, so partly luck. Without a race, it must not win by that.
+        return [replace(present, name=f"{present.name} at its peak", actor=actor.greedy(), noisy=actor)]
 
     def note_race(self) -> None:
         self._peaks = {index: peak | {"has_raced": True} for index, peak in self._peaks.items()}

@@ -57,3 +57,13 @@ def test_a_learner_that_fell_back_races_as_it_was_at_its_peak_in_the_next_race_a
         [4],
         [5, 1],
     ]
+
+
+def test_without_a_race_a_learners_peak_does_not_come_before_the_learner():
+    loop = make_loop(members=0)
+    portfolio, keeper = loop.engine.portfolio, loop.engine.champion
+    for generation, score in enumerate([20, 10]):
+        portfolio.allocator.values[1], portfolio.averages[1] = score, generation + 1
+        record = loop.generation()
+    assert "b at its peak" in [each.name for each in keeper.candidates(record, last=False)]
+    assert keeper.best_in_training(record).weights == 2
