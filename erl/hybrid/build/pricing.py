@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from erl.envs.task import SLOW_FRAME_COST, Task
-from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS, SLOW_FRAME_LEARNERS
+from erl.hybrid.build.defaults import CONTINUOUS_LEARNERS, DISCRETE_LEARNERS, SLOW_FRAME_LEARNERS
 from erl.policies.module_factory import PLAIN
 from erl.settings.config import AUTO, Config
 from erl.settings.presets import LEAST_FRAME_COSTS
@@ -14,6 +14,8 @@ from erl.settings.specs import parse_spec
 # The defaults are made for frames of so many milliseconds, as Gymnasium's own tasks have.
 _CHEAPEST_USUAL, _COSTLIEST_USUAL = 1 / 64, 1 / 4
 _LEAST_EFFORT, _MOST_EFFORT = 1 / 4, 8
+# The default discrete learners have plain critics, which get worse with more updates. They get width instead.
+_MOST_DISCRETE_EFFORT = 2
 _PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
 # It follows a smooth slope further than mutation does.
 _ISLAND = "es,linear=true"
@@ -63,6 +65,8 @@ def defaults_for_slow_frames(config: Config, given: Collection[str]) -> dict[str
         # A given start needs no second tries, and may be on a real machine. Limits are on whole episodes.
         if not (config.init_policy or config.demonstrations or config.constraint):
             defaults["short_rollouts"] = _SHORT_ROLLOUT_FRAMES
+    elif config.learners == DISCRETE_LEARNERS:
+        defaults |= {"hidden": (_NARROW, _NARROW), "critic_hidden": (_NARROW, _NARROW)}
     if _plays_side_by_side(config):
         defaults["rollouts"] = _CLUSTER_ROLLOUTS
     kept = {*given, "hidden"} if config.init_policy else given
@@ -90,7 +94,8 @@ def defaults_for_price(
     if config.allocator == AUTO:
         defaults["allocator"] = "progress" if is_adaptive else "ucb"
     if is_adaptive and "updates_per_frame" not in given:
-        defaults["updates_per_frame"] = config.updates_per_frame * factor
+        most = _MOST_DISCRETE_EFFORT if config.learners == DISCRETE_LEARNERS else _MOST_EFFORT
+        defaults["updates_per_frame"] = config.updates_per_frame * min(factor, most)
     if members > _PROTECTED_MEMBERS:
         sizes = {"island_size"} | (set() if config.learners else {"population"})
         defaults |= {name: max(members, getattr(config, name)) for name in sizes if name not in given}

@@ -143,6 +143,13 @@ def test_slow_frames_get_the_sample_efficient_learner_unless_the_user_names_othe
     assert resolved(frame_cost=4).hidden == (4,)
 
 
+@pytest.mark.parametrize(("frame_cost", "width"), [(1, 64), (4, 128), (64, 128)])
+def test_the_discrete_learners_get_width_in_place_of_further_updates(frame_cost, width):
+    config = assemble(erl.Config(env="CartPole-v1", frame_cost=frame_cost)).config
+    assert config.updates_per_frame == 2
+    assert config.hidden == config.critic_hidden == (width, width)
+
+
 @pytest.mark.parametrize("frame_cost", [4, 16, 64])
 def test_updates_take_less_time_than_the_quickest_frames_of_their_price(frame_cost):
     engine = assemble(erl.Config(env="Pendulum-v1", frame_cost=frame_cost, critic_hidden=(256, 256)))
