@@ -21,25 +21,29 @@ from benchmarks.scoring import score
 from benchmarks.slowed import STEP_SECONDS
 
 NAME = "sample_efficiency"
-SEEDS, EPISODES = range(111, 116), 20
+EPISODES = 20
+_PRESET_SEEDS, _SLOWED_SEEDS = range(111, 116), range(116, 121)
 _SLOWED = ("--wrapper", f"{ROOT / 'benchmarks' / 'slowed.py'}:Slowed")
 _SLOWED_TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Pusher-v5", "LunarLander-v3")
-# Each arm's frames, flags and tasks.
+# Each arm's frames, flags, tasks and seeds.
 ARMS = {
     "preset": (
         100_000,
         ("--preset", "sample-efficient"),
         ("HalfCheetah-v5", "Walker2d-v5", "Ant-v5", "Humanoid-v5"),
+        _PRESET_SEEDS,
     ),
-    "slowed": (10_000, _SLOWED, _SLOWED_TASKS),
-    "before": (20_000, _SLOWED, _SLOWED_TASKS),
+    "slowed": (10_000, _SLOWED, _SLOWED_TASKS, _SLOWED_SEEDS),
+    "before": (20_000, _SLOWED, _SLOWED_TASKS, _SLOWED_SEEDS),
 }
-CASES = [f"{arm}_{task}_{seed}" for arm, (*_, tasks) in ARMS.items() for task in tasks for seed in SEEDS]
+CASES = [
+    f"{arm}_{task}_{seed}" for arm, (*_, tasks, seeds) in ARMS.items() for task in tasks for seed in seeds
+]
 
 
 def measure_case(case: str) -> dict[str, Any]:
     arm, task, seed = case.split("_")
-    frames, flags, _ = ARMS[arm]
+    frames, flags, *_ = ARMS[arm]
     with tempfile.TemporaryDirectory() as folder:
         source, out = release(LAST_RELEASE) if arm == "before" else ROOT, f"{folder}/run"
         command = [sys.executable, "-m", "erl", "train", "--env", task, "--seed", seed, "--out", out, *flags]
