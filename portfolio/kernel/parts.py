@@ -11,6 +11,7 @@ import numpy as np
 
 from portfolio.kernel import structures
 from portfolio.kernel.structures import PANEL, aligned_zeros
+from portfolio.residual import block_starts
 
 _NORM_EPSILON = 1e-5
 _PRODUCTS_PER_NORMALISED_UNIT = 5
@@ -19,7 +20,7 @@ _MOMENT_FACTORS = {"exp_avg": 1 - 0.9, "exp_avg_sq": 1 - 0.999}
 
 
 class Norm(IntEnum):
-    """How each hidden layer is normalised before its ReLU."""
+    """How each hidden layer is normalised before its ReLU. `BATCH` also brings residual blocks."""
 
     NONE, LAYER, BATCH = range(3)
 
@@ -63,16 +64,19 @@ class NetworkSpec:
 
     def forward(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         *hidden, (last, _) = self.layers(weights)
-        for matrix, statistics in hidden:
-            units = inputs @ matrix[:, 1:].T
+        blocks, inputs_of = block_starts(self.widths) if self.norm == Norm.BATCH else [], [inputs]
+        for layer, (matrix, statistics) in enumerate(hidden):
+            units = inputs_of[layer] @ matrix[:, 1:].T
             if self.norm == Norm.BATCH:
                 units = (units - statistics[0]) / np.sqrt(statistics[1] + _NORM_EPSILON)
             units += matrix[:, 0]
             if self.norm == Norm.LAYER:
                 units -= units.mean(axis=1, keepdims=True)
                 units /= np.sqrt(units.var(axis=1, keepdims=True) + _NORM_EPSILON)
-            inputs = np.maximum(units, 0)
-        return np.asarray(inputs @ last[:, 1:].T + last[:, 0])
+            if layer - 1 in blocks:
+                units += inputs_of[layer - 1]
+            inputs_of.append(units if layer + 1 in blocks else np.maximum(units, 0))
+        return np.asarray(inputs_of[-1] @ last[:, 1:].T + last[:, 0])
 
 
 class Part:

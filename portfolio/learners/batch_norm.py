@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from portfolio.modules.splitting import on_whole_batch
+from portfolio.residual import block_starts
 
 _EPSILON, _MOMENTUM, _GROUP = 1e-5, 0.05, 64
 
@@ -43,9 +44,23 @@ def _through_own_statistics(scores: Tensor) -> Tensor:
     return (scores - mean) / std * std.detach() + mean.detach()
 
 
-def with_batch_norm(layers: nn.Sequential) -> nn.Sequential:
-    """The same layers, with each linear one but the last normalised."""
-    *hidden, last = layers
-    return nn.Sequential(
-        *(NormalisedLinear(each) if isinstance(each, nn.Linear) else each for each in hidden), last
-    )
+class NormalisedLayers(nn.Module):
+    """The linear layers of a plain network, normalised but for the last, and joined in residual blocks."""
+
+    def __init__(self, plain: nn.Sequential) -> None:
+        super().__init__()
+        *hidden, last = linears = [each for each in plain if isinstance(each, nn.Linear)]
+        self._blocks = block_starts([linears[0].in_features, *(each.out_features for each in linears)])
+        # They keep their names in the plain network, which a checkpoint uses.
+        for index, layer in enumerate([*map(NormalisedLinear, hidden), last]):
+            self.add_module(str(2 * index), layer)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        *hidden, last = self.children()
+        inputs_of = [inputs]
+        for index, layer in enumerate(hidden):
+            units = layer(inputs_of[index])
+            if index - 1 in self._blocks:
+                units = units + inputs_of[index - 1]
+            inputs_of.append(units if index + 1 in self._blocks else units.relu())
+        return last(inputs_of[-1])

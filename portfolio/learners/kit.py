@@ -12,7 +12,7 @@ from populations.networks.acting import Exploration
 from populations.networks.mlp import Mlp
 from portfolio.faults import LearnerFault, ModuleFault
 from portfolio.learner_setup import Setup
-from portfolio.learners.batch_norm import with_batch_norm
+from portfolio.learners.batch_norm import NormalisedLayers
 from portfolio.learners.graph_module import GraphModule
 from portfolio.learners.networks import Critics, Trainable, linear_from
 from portfolio.modules.adapter import ModuleAdapter
@@ -89,7 +89,7 @@ class Kit:
         hidden = hidden[1:] if encoder and (len(hidden) > 1 or not takes_actions) else hidden
         widths = ((encoder.outputs if encoder else self.observation_size) + action_size, *hidden, outputs)
         mlps = [self._mlp(*widths, layer_norm=layer_norm) for _ in range(count)]
-        heads = [self._trainable(with_batch_norm(each) if batch_norm else each, outputs) for each in mlps]
+        heads = [self._trainable(NormalisedLayers(each) if batch_norm else each, outputs) for each in mlps]
         self.critic_products = _weight_count(heads[0]) + (self.critic_products / count if encoder else 0)
         return Critics(heads, encoder)
 

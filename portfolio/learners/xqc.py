@@ -1,8 +1,8 @@
 """XQC (Palenicek et al. 2026): soft actor-critic with batch-normalised, categorical critics.
 
 Departures: those of `sac.py`. The critics use batch renormalisation in place of a joint batch of present and
-next steps, which halves their cost. The support grows. The actor is the population's plain network, and no
-weights are normalised.
+next steps, which halves their cost. They have residual blocks, and their support grows. The actor is the
+population's plain network, and no weights are normalised.
 """
 
 import torch

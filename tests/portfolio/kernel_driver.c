@@ -64,14 +64,14 @@ FUNCTION int use_a_large_frame(int value) {
 EXPORT int drive(void *kernel, Lookup *lookup) {
     static const char *const names[] = {"sac", "td3", "discrete_sac", "dqn", "xqc"};
     static const Int actors[][4] = {{OBSERVED, 67, 9, 2}, {OBSERVED, 67, 9, 1}, {OBSERVED, 67, 9, 3}};
-    static const Int critic[] = {OBSERVED + 1, 33, 70, 1}, categorical[] = {OBSERVED + 1, 33, 70, 11},
+    static const Int critic[] = {OBSERVED + 1, 33, 70, 1}, categorical[] = {OBSERVED + 1, 33, 70, 33, 11},
                      choices[] = {3};
     for (int index = 0; index < ALGORITHMS; index++) {
         Training *train = trainings + index;
         int discrete = index == 2 || index == 3, is_xqc = index == 4;
         set_up(&train->actor, actors[discrete ? 2 : index == 1], 3, 1);
         train->critic.norm = is_xqc ? BATCH_NORM : NO_NORM;
-        set_up(&train->critic, discrete ? actors[2] : is_xqc ? categorical : critic, 3, 2);
+        set_up(&train->critic, discrete ? actors[2] : is_xqc ? categorical : critic, 3 + is_xqc, 2);
         if (is_xqc) set_up_xqc(train);
         set_up(&train->log_alpha, choices, 0, 1);
         set_up_replay(&train->replay, discrete);

@@ -51,6 +51,8 @@ CASES = {
     "sac normalised hindsight": ("sac", BOX, NORMALISED | {"hindsight_share": 0.6}, {}),
     "xqc": ("xqc", BOX, {}, LARGE),
     "xqc large steps": ("xqc", BOX, LARGE_STEPS | {"alpha": 2.0, "atoms": 2, "critics": 3}, {}),
+    "xqc blocks": ("xqc", BOX, {}, LARGE | {"critic_hidden": (48, 70, 48, 17, 48)}),
+    "xqc a block between plain layers": ("xqc", BOX, {}, ODD | {"critic_hidden": (9, 20, 33, 18, 33, 33)}),
     "xqc odd": ("xqc", ActionHead(9), RECENT | {"critics": 1, "policy_delay": 1, "atoms": 70}, ODD),
     "xqc priorities": ("xqc", BOX, {"priority_exponent": 0.5, "value_low": 3.0, "value_high": 4.0}, LINEAR),
     "discrete sac": ("sac", SINGLE, {"policy_delay": 1, "alpha": 2.0}, LARGE),

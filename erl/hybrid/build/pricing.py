@@ -24,7 +24,8 @@ _WHEN_SLOW: dict[str, Any] = {"warmup_frames": 300, "rollouts": 1, "split": "ada
 # Three quarters of the early frames, where an episode has 1,000 steps.
 _SHORT_ROLLOUT_FRAMES = 3000
 # Wider critics gain more than further updates do, if the price leaves room for an update per frame.
-_CRITIC_DEPTH, _NARROW, _WIDE, _WIDE_FROM = 3, 128, 256, 16
+_NARROW, _WIDE, _WIDE_FROM = 128, 192, 16
+_CRITIC_DEPTH = 5  # a first layer, and two residual blocks
 # A price stands for frames that take from half to twice as long. Updates may take this share of it, so that
 # they take less time than the frames even where the two must share a core.
 _UPDATE_SHARE = 1 / 3

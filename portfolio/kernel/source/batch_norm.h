@@ -1,4 +1,4 @@
-// Batch renormalisation, then a ReLU. The torch module in `batch_norm.py` is the reference.
+// Batch renormalisation. The torch module in `batch_norm.py` is the reference.
 // The layer's matrix is followed by each unit's running mean, and then by each unit's running variance.
 #pragma once
 #include "layers.h"
@@ -12,12 +12,14 @@ INLINE float inverse_std(Dense layer, Int unit) {
 }
 
 // Standardises the sums in place, and writes the units. The bias moves from before that to after it.
-FUNCTION void batch_normalise(Dense layer, Row *sums, Row *units) {
+// Any `skipped` units are added before the ReLU.
+FUNCTION void batch_normalise(Dense layer, Row *sums, const Row *skipped, Row *units, int relu) {
+    float floor = relu ? 0 : -__builtin_inff();
     const float *means = layer.matrix + statistics_start(layer);
     for (Int i = 0; i < layer.outputs; i++) {
         float bias = layer.matrix[i * (1 + layer.inputs)];
         sums[i] = (sums[i] - (bias + means[i])) * inverse_std(layer, i);
-        units[i] = maximum(sums[i] + bias, 0);
+        units[i] = maximum(skipped ? sums[i] + bias + skipped[i] : sums[i] + bias, floor);
     }
 }
 

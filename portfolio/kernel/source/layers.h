@@ -21,6 +21,14 @@ FUNCTION void dense_backward(Dense layer, const Row *grad, Row *units, Int count
     multiply(p, THROUGH_RELU, count, ROW_VECTORS);
 }
 
+// The same for the first layer of a residual block, whose inputs have no ReLU. They are also added to the
+// block's outputs, whose gradient is `skip_grad`.
+FUNCTION void block_backward(Dense layer, const Row *grad, const Row *skip_grad, Row *units) {
+    for (Int i = 0; i < layer.inputs; i++) units[i] = skip_grad[i];
+    Product p = {layer.matrix + 1, 1, 1 + layer.inputs, layer.outputs, grad, (float *)units, PANEL, 0};
+    multiply(p, ADDED, layer.inputs, ROW_VECTORS);
+}
+
 // Adds one panel's gradient of the weights. It works in whole registers, so it adds zeros to as many as
 // LANES - 1 floats after the matrix.
 FUNCTION void dense_gradient(Arena arena, Dense layer, const Row *inputs, const Row *grad, float *gradient) {

@@ -25,6 +25,12 @@ INLINE Dense dense_at(const Part *part, Int layer, Int start) {
     return (Dense){part->weights + start, part->widths[layer], part->widths[layer + 1]};
 }
 
+// Whether this layer and the next form a residual block, by the rule in `portfolio/residual.py`.
+INLINE int starts_block(const Part *part, Int layer) {
+    return part->norm == BATCH_NORM && layer % 2 == 1 && layer + 2 < part->layers &&
+           part->widths[layer] == part->widths[layer + 2];
+}
+
 FUNCTION Int unit_count(const Part *part) {
     Int count = 0;
     for (Int layer = 1; layer <= part->layers; layer++) count += part->widths[layer];
@@ -34,6 +40,7 @@ FUNCTION Int unit_count(const Part *part) {
 FUNCTION Pass forward(Arena *arena, const Part *part, WeightSet weight_set, Int copy, const Row *inputs) {
     Pass pass = {part, copy, inputs, 0};
     const float *matrix = (weight_set == TARGET ? part->target : part->weights) + copy * part->size;
+    const Row *skipped = 0;
     for (Int layer = 0; layer < part->layers; layer++) {
         Dense dense = {matrix, part->widths[layer], part->widths[layer + 1]};
         int hidden = layer + 1 < part->layers;
@@ -41,14 +48,25 @@ FUNCTION Pass forward(Arena *arena, const Part *part, WeightSet weight_set, Int 
         dense_forward(dense, inputs, pass.outputs, hidden && !part->norm);
         if (hidden && part->norm) {
             Row *units = allocate(arena, 1 + dense.outputs) + 1;
-            if (part->norm == BATCH_NORM) batch_normalise(dense, pass.outputs, units);
-            else normalise(pass.outputs, dense.outputs);
+            if (part->norm == LAYER_NORM) normalise(pass.outputs, dense.outputs);
+            else batch_normalise(dense, pass.outputs, skipped, units, !starts_block(part, layer + 1));
             pass.outputs = units;
         }
+        skipped = starts_block(part, layer) ? inputs : 0;
         inputs = pass.outputs;
         matrix += matrix_size(part, layer);
     }
     return pass;
+}
+
+// From the gradient with respect to a layer's sums, overwrites the units before them with their own gradient.
+INLINE Row *earlier_grad(const Part *part, Int layer, Dense dense, Row *grad) {
+    Row *units = grad - dense.inputs;
+    // The block's outputs come after this layer's sums and units, and after the next one's sums.
+    Int to_block_outputs = 2 * dense.outputs + dense.inputs + 2;
+    if (starts_block(part, layer)) block_backward(dense, grad, grad + to_block_outputs, units);
+    else dense_backward(dense, grad, units, dense.inputs);
+    return units;
 }
 
 // Adds the panel's contribution to the part's gradient.
@@ -67,10 +85,7 @@ FUNCTION void backward(Arena arena, Pass pass, Row mean_weights) {
         }
         const Row *inputs = layer ? grad - dense.inputs : pass.inputs;
         dense_gradient(arena, dense, inputs, grad, part->gradient + start);
-        if (layer) {
-            dense_backward(dense, grad, grad - dense.inputs, dense.inputs);
-            grad -= dense.inputs;
-        }
+        if (layer) grad = earlier_grad(part, layer, dense, grad);
     }
 }
 
@@ -89,9 +104,8 @@ FUNCTION Row *input_grad(Arena *arena, Pass pass, Int count) {
             else frozen_norm_backward(dense, grad, scores);
             grad = scores;
         }
-        Row *before = layer ? grad - dense.inputs : result;
-        dense_backward(dense, grad, before, layer ? dense.inputs : count);
-        grad = before;
+        if (layer) grad = earlier_grad(part, layer, dense, grad);
+        else dense_backward(dense, grad, result, count);
     }
     return result;
 }
