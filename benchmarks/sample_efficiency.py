@@ -22,7 +22,7 @@ from benchmarks.slowed import STEP_SECONDS
 
 NAME = "sample_efficiency"
 EPISODES = 20
-_PRESET_SEEDS, _SLOWED_SEEDS = range(121, 126), range(116, 121)
+_PRESET_SEEDS, _SLOWED_SEEDS = range(126, 131), range(116, 121)
 _SLOWED = ("--wrapper", f"{ROOT / 'benchmarks' / 'slowed.py'}:Slowed")
 _SLOWED_TASKS = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Pusher-v5", "LunarLander-v3")
 # Each arm's frames, flags, tasks and seeds.

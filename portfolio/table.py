@@ -36,8 +36,8 @@ class Entry:
 
 
 _XQC = with_defaults(
-    options.XqcSettings, gamma=0.995, tau=0.15, alpha=0.05, correlation=0.5, normalize_rewards=True,
-    spread="auto", recent_share=0.25, recent_steps=10_000, average_share=0.06,
+    options.XqcSettings, gamma=0.995, tau=0.15, alpha=0.05, target_entropy=-0.5, correlation=0.5,
+    normalize_rewards=True, spread="auto", recent_share=0.25, recent_steps=10_000, average_share=0.06,
 )  # fmt: skip
 _D4PG = with_defaults(options.D4pgSettings, n_step=5, priority_exponent=0.6)
 _RAINBOW = with_defaults(

@@ -14,8 +14,8 @@ from erl.settings.specs import parse_spec
 # The defaults are made for frames of so many milliseconds, as Gymnasium's own tasks have.
 _CHEAPEST_USUAL, _COSTLIEST_USUAL = 1 / 64, 1 / 4
 _LEAST_EFFORT, _MOST_EFFORT = 1 / 4, 8
-# The default discrete learners have plain critics, which get worse with more updates. They get width instead.
-_MOST_DISCRETE_EFFORT = 2
+# These learners get worse with more than two updates per frame. They get width instead.
+_MOST_USEFUL_EFFORT = {DISCRETE_LEARNERS: 2, SLOW_FRAME_LEARNERS: 4}
 _PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
 # It follows a smooth slope further than mutation does.
 _ISLAND = "es,linear=true"
@@ -23,8 +23,8 @@ _ISLAND = "es,linear=true"
 _WHEN_SLOW: dict[str, Any] = {"warmup_frames": 300, "rollouts": 1, "split": "adaptive,exploration=0.05"}
 # Three quarters of the early frames, where an episode has 1,000 steps.
 _SHORT_ROLLOUT_FRAMES = 3000
-# Wider critics gain more than further updates do, if the price leaves room for an update per frame.
-_NARROW, _WIDE, _WIDE_FROM = 128, 192, 16
+# The critics get wider once the price leaves room for all the useful updates at that width.
+_NARROW, _WIDE, _WIDE_FROM = 128, 192, 64
 _CRITIC_DEPTH = 5  # a first layer, and two residual blocks
 # A price stands for frames that take from half to twice as long. Updates may take this share of it, so that
 # they take less time than the frames even where the two must share a core.
@@ -95,7 +95,7 @@ def defaults_for_price(
     if config.allocator == AUTO:
         defaults["allocator"] = "progress" if is_adaptive else "ucb"
     if is_adaptive and "updates_per_frame" not in given:
-        most = _MOST_DISCRETE_EFFORT if config.learners == DISCRETE_LEARNERS else _MOST_EFFORT
+        most = _MOST_USEFUL_EFFORT.get(config.learners, _MOST_EFFORT)
         defaults["updates_per_frame"] = config.updates_per_frame * min(factor, most)
     if members > _PROTECTED_MEMBERS:
         sizes = {"island_size"} | (set() if config.learners else {"population"})
