@@ -150,6 +150,12 @@ def test_the_discrete_learners_get_width_in_place_of_further_updates(frame_cost,
     assert config.hidden == config.critic_hidden == (width, width)
 
 
+@pytest.mark.parametrize(("frame_cost", "width"), [(16, 128), (64, 192), (1024, 192)])
+def test_xqc_gets_width_in_place_of_further_updates(frame_cost, width):
+    config = assemble(erl.Config(env="Pendulum-v1", frame_cost=frame_cost)).config
+    assert (config.updates_per_frame, config.critic_hidden) == (2, (width,) * 5)
+
+
 @pytest.mark.parametrize("frame_cost", [4, 16, 64])
 def test_updates_take_less_time_than_the_quickest_frames_of_their_price(frame_cost):
     engine = assemble(erl.Config(env="Pendulum-v1", frame_cost=frame_cost, critic_hidden=(256, 256)))
