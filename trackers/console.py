@@ -70,7 +70,8 @@ class Console:
             self._bar.update(self._task, completed=done, score=note)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_STEP_LINES:
             self._last_line = time.monotonic()
-            print(f"{done:,}/{self._limit:,} frames  score {note}", flush=True)
+            line = f"{done:,}/{self._limit:,} frames  score {note}  {self._figures_text()}"
+            print(line.rstrip(), flush=True)
 
     def __call__(self, row: Mapping[str, Any]) -> None:
         frames, speed, tested = row["frames"], row["frames_per_second"], row["test_return"] is not None

@@ -15,7 +15,7 @@ from erl.settings.specs import parse_spec
 _CHEAPEST_USUAL, _COSTLIEST_USUAL = 1 / 64, 1 / 4
 _LEAST_EFFORT, _MOST_EFFORT = 1 / 4, 8
 # These learners get worse with more than two updates per frame. They get width instead.
-_MOST_USEFUL_EFFORT = {DISCRETE_LEARNERS: 2, SLOW_FRAME_LEARNERS: 4}
+_MOST_USEFUL_EFFORT: dict[tuple[object, ...], int] = {DISCRETE_LEARNERS: 2, SLOW_FRAME_LEARNERS: 4}
 _PROTECTED_MEMBERS, _OPEN_MEMBERS, _FEWEST_PROTECTED = 16, 6, 4
 # It follows a smooth slope further than mutation does.
 _ISLAND = "es,linear=true"
