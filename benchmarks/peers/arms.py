@@ -66,7 +66,7 @@ class Arms:
             if arm == "engine":
                 raise
             print(f"Going on without {arm}: {error}", flush=True)
-            self.missing[arm] = str(error)
+            self.missing[arm] = str(error).replace(f"{ROOT}/", "")  # results are shared
             return None
 
     def close(self) -> None:
