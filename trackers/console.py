@@ -62,6 +62,10 @@ class Console:
             f"{words} {value:{'z,.0f' if 1000 <= abs(value) < 1e7 else 'z.3g'}}" for words, value in shown
         )
 
+    def _print_line(self, progress: str) -> None:
+        self._last_line = time.monotonic()
+        print(f"{progress}  {self._figures_text()}".rstrip(), flush=True)
+
     def on_steps(self, frames: int, evaluation_steps: int) -> None:
         """Show progress within a slow generation."""
         note = f"{self._score} (evaluating: {evaluation_steps:,} steps)" if evaluation_steps else self._score
@@ -69,9 +73,7 @@ class Console:
         if self._bar:
             self._bar.update(self._task, completed=done, score=note)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_STEP_LINES:
-            self._last_line = time.monotonic()
-            line = f"{done:,}/{self._limit:,} frames  score {note}  {self._figures_text()}"
-            print(line.rstrip(), flush=True)
+            self._print_line(f"{done:,}/{self._limit:,} frames  score {note}")
 
     def __call__(self, row: Mapping[str, Any]) -> None:
         frames, speed, tested = row["frames"], row["frames_per_second"], row["test_return"] is not None
@@ -90,10 +92,8 @@ class Console:
         if self._bar:
             self._bar.update(self._task, completed=frames, speed=speed, score=self._score)
         elif tested or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
             left = (self._limit - frames) / max(speed, 1e-9)
-            line = (
+            self._print_line(
                 f"generation {row['generation']}  {frames:,}/{self._limit:,} frames  {speed:,.0f}/s  "
-                f"{left:,.0f} s left  score {self._score}  {self._figures_text()}"
+                f"{left:,.0f} s left  score {self._score}"
             )
-            print(line.rstrip(), flush=True)

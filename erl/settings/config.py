@@ -5,7 +5,6 @@ import functools
 import os
 import re
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -441,7 +440,6 @@ def _spellings_of_none(name: str) -> tuple[str, ...]:
     return ("None",) if name == "out" else ("None", "none")
 
 
-@cache
 @functools.cache
 def role_of(name: str) -> Role:
     return next(each for each in Config.model_fields[name].metadata if isinstance(each, Role))
